@@ -1,0 +1,63 @@
+"""Population Based Augmentation: search a folder of images for its augmentation schedule.
+
+Names load on first use, so `import pba` brings in neither torch nor Ray.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Augment": "augment.module",
+    "Batch": "images",
+    "CompareConfig": "config.settings",
+    "CompareResult": "commands.results",
+    "ImageDataset": "data.dataset",
+    "PBAError": "errors",
+    "Policy": "policy.policy",
+    "Schedule": "policy.schedule",
+    "SearchConfig": "config.settings",
+    "SearchResult": "commands.results",
+    "TrainConfig": "config.settings",
+    "TrainResult": "commands.results",
+    "compare": "commands.compare",
+    "load_model": "training.classifier",
+    "pad_collate": "data.collate",
+    "search": "commands.search",
+    "to_pil": "images",
+    "to_tensor": "images",
+    "train": "commands.train",
+}
+__all__ = sorted(_HOMES)  # noqa: PLE0605
+
+if TYPE_CHECKING:
+    from pba.augment.module import Augment as Augment
+    from pba.commands.compare import compare as compare
+    from pba.commands.results import CompareResult as CompareResult
+    from pba.commands.results import SearchResult as SearchResult
+    from pba.commands.results import TrainResult as TrainResult
+    from pba.commands.search import search as search
+    from pba.commands.train import train as train
+    from pba.config.settings import CompareConfig as CompareConfig
+    from pba.config.settings import SearchConfig as SearchConfig
+    from pba.config.settings import TrainConfig as TrainConfig
+    from pba.data.collate import pad_collate as pad_collate
+    from pba.data.dataset import ImageDataset as ImageDataset
+    from pba.errors import PBAError as PBAError
+    from pba.images import Batch as Batch
+    from pba.images import to_pil as to_pil
+    from pba.images import to_tensor as to_tensor
+    from pba.policy.policy import Policy as Policy
+    from pba.policy.schedule import Schedule as Schedule
+    from pba.training.classifier import load_model as load_model
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pba' has no attribute {name!r}")
+    return getattr(import_module(f"pba.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,79 @@
+"""The per-channel constants of a call: the fill colour and the normalisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from pba.augment.steps import upload
+from pba.errors import PBAError, brief
+
+# Pillow's L = (19595 R + 38470 G + 7471 B + 32768) >> 16.
+LUMA = (19595, 38470, 7471)
+
+
+@dataclass(frozen=True)
+class Colours:
+    fill: tuple[float, ...]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    dtype: torch.dtype  # uint8 when nothing is normalised
+
+    @classmethod
+    def checked(
+        cls,
+        fill: float | Sequence[float],
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> "Colours":
+        if (mean is None) != (std is None):
+            raise PBAError("Give mean and std together, or neither.")
+        dtype = dtype or (torch.uint8 if mean is None else torch.float32)
+        if not dtype.is_floating_point and (dtype != torch.uint8 or mean is not None):
+            raise PBAError(f"dtype must be a floating type such as torch.float32, not {dtype}.")
+        deviation = _per_channel("std", 1 if std is None else std, 1)
+        if min(deviation) == 0:
+            raise PBAError("std must be above 0.")
+        centre = _per_channel("mean", 0 if mean is None else mean, 1)
+        return cls(_per_channel("fill", fill, 255), centre, deviation, dtype)
+
+
+@lru_cache(maxsize=64)
+def constants(colours: Colours, channels: int, device: torch.device) -> torch.Tensor:
+    """Three rows of `channels` floats: fill, scale and offset. Output is pixel * scale + offset."""
+
+    def fitted(values: tuple[float, ...]) -> np.ndarray:
+        if channels == 1 and len(values) == 3:
+            return np.array([np.dot(values, LUMA) / 65536])
+        return np.broadcast_to(values, channels)
+
+    fill, mean, std = fitted(colours.fill), fitted(colours.mean), fitted(colours.std)
+    return upload(np.array([fill.round(), 1 / (255 * std), -mean / std], np.float32), device)
+
+
+def normalise(
+    images: torch.Tensor, colours: Colours, out: torch.Tensor | None = None
+) -> torch.Tensor:
+    """Turn NCHW pixels of 0 to 255 into `colours.dtype`."""
+    if colours.dtype == torch.uint8:
+        return images if out is None else out.copy_(images)
+    _, scale, offset = constants(colours, images.shape[1], images.device)[:, :, None, None]
+    if out is None:
+        out = torch.empty_like(images, dtype=colours.dtype)
+    if out.dtype == torch.float32:
+        return out.copy_(images).mul_(scale).add_(offset)
+    return out.copy_((images.float() * scale).add_(offset))
+
+
+def _per_channel(name: str, value: Any, top: int) -> tuple[float, ...]:
+    try:
+        values = tuple(torch.as_tensor(value, dtype=torch.float64).flatten().tolist())
+    except (TypeError, ValueError, RuntimeError):
+        values = ()
+    if len(values) not in (1, 3) or not all(0 <= v <= top for v in values):
+        raise PBAError(f"{name} must be one or three numbers from 0 to {top}, not {brief(value)}.")
+    return values

@@ -1,0 +1,1 @@
+"""One module for each command; search, train and compare are also the Python API."""

@@ -1,0 +1,1 @@
+"""One typed definition of the settings, for flags, YAML and Python."""

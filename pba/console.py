@@ -1,0 +1,66 @@
+"""Messages and progress. All of it goes to stderr, which keeps stdout clean for results."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_LOG_LINE_SECONDS = 20
+
+
+def printable(text: str) -> str:
+    """Escape what a file name may hold but a terminal or a UTF-8 page must not."""
+    return "".join(
+        c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text
+    )
+
+
+def say(message: str = "") -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"Warning: {message}")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, note="", total=None)`: a live bar on a terminal, sparse lines in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    console = Console(stderr=True)
+    live = console.is_terminal or console.is_jupyter
+    columns = TextColumn(title), BarColumn(20), TaskProgressColumn()
+    note_column = TextColumn("{task.description}", markup=False)
+    last_line = time.monotonic()
+    # The pace counts from the first update, so that start-up does not inflate the time left.
+    first: tuple[float, float] | None = None
+
+    def update(done: float, note: str = "", new_total: float | None = None) -> None:
+        nonlocal first, last_line, total
+        now, total = time.monotonic(), new_total or total
+        first = first or (now, done)
+        if done > first[1]:
+            left = (total - done) * (now - first[0]) / (done - first[1])
+            note = f"{duration(left)} left  {note}"
+        bar.update(task, completed=done, total=total, description=note)
+        if not live and now - last_line > _LOG_LINE_SECONDS:
+            last_line = now
+            say(f"{title} {done / total:4.0%}  {note}")
+
+    bar = Progress(*columns, note_column, console=console, transient=True, refresh_per_second=2)
+    task = bar.add_task("", total=total, completed=int(done))
+    if live:
+        bar.start()
+    try:
+        yield update
+    finally:
+        if live:
+            bar.stop()

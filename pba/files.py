@@ -1,0 +1,114 @@
+"""Reading the text files that users bring, and writing files that a kill cannot tear."""
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pba.errors import PBAError, brief
+
+MEGABYTE = 1 << 20
+MAX_NESTING = 32
+
+
+def text_encoding(head: bytes) -> str:
+    """The encoding that a file's first bytes announce."""
+    is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if is_utf16 else "utf-8-sig"
+
+
+def read_text(path: Path, kind: str, limit: int) -> str:
+    """Read a small text file as any editor may have saved it. `kind` names it in errors."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise PBAError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
+    if len(raw) > limit:
+        raise PBAError(f"{path} is too large for a {kind}: the limit is {limit // MEGABYTE} MB.")
+    try:
+        text = raw.decode(text_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise PBAError(f"{path} is not a text file, so it is no {kind}. Check the path.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in record:
+                raise PBAError(f"{path} gives the key {brief(key)} twice. Remove one.")
+            record[key] = value
+        return record
+
+    try:
+        document = json.loads(text, object_pairs_hook=without_repeats)
+    except ValueError as error:
+        raise PBAError(f"{path} is not valid JSON: {error}. Mend or restore the file.") from None
+    except RecursionError:
+        document = None
+    else:
+        if not _nested_too_deeply(document):
+            return document
+    raise PBAError(f"{path} is nested more than {MAX_NESTING} levels deep. Check the path.")
+
+
+def _nested_too_deeply(document: Any) -> bool:
+    level = [document]
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list)
+            for child in (node.values() if isinstance(node, dict) else node)
+        ]
+    return bool(level)
+
+
+def check_version(document: Any, kind: str, version: int, path: Path) -> None:
+    """Refuse a file of another format, or of a version newer than `version`."""
+    if not isinstance(document, dict) or document.get("format") != kind:
+        raise PBAError(f'{path} is not a {kind} file: it lacks "format": "{kind}".')
+    found = document.get("version")
+    if isinstance(found, bool) or not isinstance(found, int | float) or not found >= 1:
+        raise PBAError(f'{path} needs a "version" number, such as {version}; found {brief(found)}.')
+    if found > version:
+        raise PBAError(
+            f"{path} is {kind} version {found}, and this pba reads up to version {version}. "
+            "Upgrade pba-augment."
+        )
+
+
+def read_record(path: Path, kind: str, version: int = 1) -> dict[str, Any]:
+    """Read one of our own versioned JSON files."""
+    document: dict[str, Any] = parse_json(read_text(path, f"{kind} file", 256 * MEGABYTE), path)
+    check_version(document, kind, version, path)
+    return document
+
+
+def write_record(path: Path, kind: str, fields: dict[str, Any], version: int = 1) -> None:
+    text = json.dumps({"format": kind, "version": version, **fields}, indent=2, allow_nan=False)
+    write_atomically(path, text + "\n")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Readers see the old file or the whole new one, also after a kill or a power cut."""
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        if partial.exists():
+            partial.unlink()

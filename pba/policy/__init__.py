@@ -1,0 +1,1 @@
+"""What to do to images: operations, policies, schedules and their evolution. No torch."""

@@ -1,0 +1,134 @@
+"""The 15 operations, each as a mapping from a strength to a step that back ends can apply."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+LEVELS = 10
+TRIVIAL_MAGNITUDES = 31
+
+
+class Primitive(IntEnum):
+    """What a back end implements. The last three read statistics of the current image."""
+
+    NONE = 0
+    AFFINE = 1
+    TABLE = 2
+    BLEND_GREY = 3
+    BLEND_BLUR = 4
+    BOX = 5
+    BLEND_MEAN = 6
+    EQUALIZE = 7
+    STRETCH = 8
+
+
+class Affine(NamedTuple):
+    """Output pixel (x, y) is read from (xx*x + xy*y, yx*x + yy*y), plus the offsets."""
+
+    xx: float = 1
+    xy: float = 0
+    yx: float = 0
+    yy: float = 1
+    pivot: float = 0  # the fixed point, as a share of each side: 0 is the corner, 0.5 the centre
+    x_pixels: float = 0
+    y_pixels: float = 0
+    x_share: float = 0  # of the width, rounded towards zero to whole pixels
+    y_share: float = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    primitive: Primitive
+    values: tuple[float, ...] = ()
+    table: np.ndarray | None = None
+
+
+_GREYS = np.arange(256)
+
+
+def affine(**fields: float) -> Step:
+    return Step(Primitive.AFFINE, Affine(**fields))
+
+
+def rotate(degrees: float) -> Step:
+    cos, sin = (round(f(math.radians(degrees)), 15) for f in (math.cos, math.sin))
+    return affine(xx=cos, xy=-sin, yx=sin, yy=cos, pivot=0.5)
+
+
+def lookup(table: np.ndarray) -> Step:
+    return Step(Primitive.TABLE, table=table.clip(0, 255).astype(np.uint8))
+
+
+def brightness(factor: float) -> Step:
+    # Pillow blends in float32 and truncates.
+    return lookup(_GREYS.astype(np.float32) * np.float32(factor))
+
+
+def posterize(bits: int) -> Step:
+    return lookup(_GREYS >> (8 - bits) << (8 - bits))
+
+
+def solarize(threshold: float) -> Step:
+    return lookup(np.where(threshold > _GREYS, _GREYS, 255 - _GREYS))
+
+
+def color(factor: float) -> Step:
+    return Step(Primitive.BLEND_GREY, (factor,))
+
+
+def sharpness(factor: float) -> Step:
+    return Step(Primitive.BLEND_BLUR, (factor,))
+
+
+def contrast(factor: float) -> Step:
+    return Step(Primitive.BLEND_MEAN, (factor,))
+
+
+class Operation(NamedTuple):
+    """`at_level` takes the paper's level 0 to 9 and a sign; `trivial` a magnitude -1 to 1."""
+
+    at_level: Callable[[int, int], Step]
+    trivial: Callable[[float], Step] | None = None
+
+
+# The order is that of each half of the paper's 60 integers. `trivial` follows torchvision's
+# TrivialAugmentWide, which has neither Invert nor Cutout.
+# fmt: off
+OPERATIONS: dict[str, Operation] = {
+    "Rotate":       Operation(lambda n, sign: rotate(sign * n * 3),
+                              lambda m: rotate(135 * m)),
+    "TranslateX":   Operation(lambda n, sign: affine(x_share=sign * n / 32),
+                              lambda m: affine(x_pixels=-int(32 * m))),
+    "TranslateY":   Operation(lambda n, sign: affine(y_share=sign * n / 32),
+                              lambda m: affine(y_pixels=-int(32 * m))),
+    "Brightness":   Operation(lambda n, _: brightness(n * 0.18 + 0.1),
+                              lambda m: brightness(1 + 0.99 * m)),
+    "Color":        Operation(lambda n, _: color(n * 0.18 + 0.1),
+                              lambda m: color(1 + 0.99 * m)),
+    "Invert":       Operation(lambda n, _: lookup(255 - _GREYS)),
+    "Sharpness":    Operation(lambda n, _: sharpness(n * 0.18 + 0.1),
+                              lambda m: sharpness(1 + 0.99 * m)),
+    "Posterize":    Operation(lambda n, _: posterize(4 - n * 4 // 10),
+                              lambda m: posterize(8 - round(6 * abs(m)))),
+    "ShearX":       Operation(lambda n, sign: affine(xy=sign * n * 0.03),
+                              lambda m: affine(xy=0.99 * m)),
+    "Solarize":     Operation(lambda n, _: solarize(256 - n * 256 // 10),
+                              lambda m: solarize(255 * (1 - abs(m)))),
+    "ShearY":       Operation(lambda n, sign: affine(yx=sign * n * 0.03),
+                              lambda m: affine(yx=0.99 * m)),
+    "Equalize":     Operation(lambda n, _: Step(Primitive.EQUALIZE),
+                              lambda m: Step(Primitive.EQUALIZE)),
+    "AutoContrast": Operation(lambda n, _: Step(Primitive.STRETCH),
+                              lambda m: Step(Primitive.STRETCH)),
+    "Cutout":       Operation(lambda n, _: Step(Primitive.BOX, (n / 32,))),
+    "Contrast":     Operation(lambda n, _: contrast(n * 0.18 + 0.1),
+                              lambda m: contrast(1 + 0.99 * m)),
+}
+# fmt: on
+
+# Rows added after these join the default search, but not the paper's vector.
+PAPER_OPERATIONS = tuple(OPERATIONS)[:15]

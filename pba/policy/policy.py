@@ -1,0 +1,182 @@
+"""A policy: the chances and strengths from which each image draws its own augmentation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+from pba.errors import PBAError, brief, suggest
+from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS
+
+MAX_SLOTS = 200
+VECTOR_LENGTH = 4 * len(PAPER_OPERATIONS)
+
+
+class Slot(NamedTuple):
+    operation: str
+    probability: float
+    level: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """The fields apply in the order written. The default changes nothing.
+
+    zoom: random resized crop that keeps at least this share of the area; 1 is off.
+    slots: (operation, probability, level 0-9); at most two of them fire for an image.
+    trivial: share of images that take one TrivialAugment draw in place of the slots.
+    trivial_excludes: operations that this draw never picks.
+    shift: random shift, up to this share of each side.
+    mirror: left-right flip of half the images.
+    turn: up-down flip of half the images, and transposition of half the square ones.
+    cutout: a filled box of this share of the shorter side.
+    """
+
+    zoom: float = 1.0
+    slots: tuple[Slot, ...] = ()
+    trivial: float = 0.0
+    trivial_excludes: tuple[str, ...] = ()
+    shift: float = 0.0
+    mirror: bool = False
+    turn: bool = False
+    cutout: float = 0.0
+
+    def __post_init__(self) -> None:
+        clean: dict[str, Any] = {
+            name: _share(name, getattr(self, name))
+            for name in ("zoom", "trivial", "shift", "cutout")
+        }
+        if self.zoom == 0:
+            raise PBAError("zoom is the least share of the area to keep, above 0. Use 1 for off.")
+        for name in ("mirror", "turn"):
+            if getattr(self, name) not in (True, False):
+                raise PBAError(f"{name} must be true or false, not {brief(getattr(self, name))}.")
+            clean[name] = bool(getattr(self, name))
+        clean["slots"] = tuple(map(_slot, _items("slots", self.slots)))
+        excluded = _items("trivial_excludes", self.trivial_excludes)
+        clean["trivial_excludes"] = tuple(sorted(set(map(_operation, excluded))))
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def named(cls, name: str) -> Policy:
+        """One of none, standard, trivial, trivial-unflipped and trivial-zoom."""
+        if name not in NAMED_POLICIES:
+            raise PBAError(f"There is no policy named {name!r}. {suggest(name, NAMED_POLICIES)}")
+        return NAMED_POLICIES[name]
+
+    @classmethod
+    def from_vector(cls, vector: Iterable[int]) -> Policy:
+        """Read the paper's form: (probability in tenths, level) for each operation, twice over."""
+        values = _items("A policy vector", vector.tolist() if hasattr(vector, "tolist") else vector)
+        if len(values) != VECTOR_LENGTH:
+            raise PBAError(f"A policy vector has {VECTOR_LENGTH} integers, not {len(values)}.")
+        return cls(
+            slots=tuple(
+                Slot(name, whole_number(f"{name}'s probability", tenths, 0, 10) / 10, level)
+                for name, tenths, level in zip(
+                    PAPER_OPERATIONS * 2, values[::2], values[1::2], strict=True
+                )
+            )
+        )
+
+    def to_vector(self) -> list[int]:
+        """The slots in the paper's form. The other fields have no place in it."""
+        vector = [0] * VECTOR_LENGTH
+        for (name, copy), slot in self.numbered_slots().items():
+            tenths = round(slot.probability * 10)
+            if name not in PAPER_OPERATIONS or copy > 1 or abs(tenths / 10 - slot[1]) > 1e-9:
+                raise PBAError(
+                    f"{slot} does not fit the paper's vector, which holds each of its 15 "
+                    "operations twice, with probabilities in tenths."
+                )
+            place = 2 * (copy * len(PAPER_OPERATIONS) + PAPER_OPERATIONS.index(name))
+            vector[place : place + 2] = tenths, slot.level
+        return vector
+
+    def numbered_slots(self) -> dict[tuple[str, int], Slot]:
+        """Each slot under its operation and how many slots of that operation precede it."""
+        seen: Counter[str] = Counter()
+        numbered = {}
+        for slot in self.slots:
+            numbered[slot.operation, seen[slot.operation]] = slot
+            seen[slot.operation] += 1
+        return numbered
+
+    def with_slots_of(self, other: Policy) -> Policy:
+        return replace(self, slots=other.slots)
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        record["slots"] = [list(slot) for slot in self.slots]
+        record["trivial_excludes"] = list(self.trivial_excludes)
+        return record
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Policy:
+        check_keys("a policy", record, [field.name for field in fields(cls)])
+        return cls(**record)
+
+
+def check_keys(what: str, record: object, known: list[str]) -> None:
+    if not isinstance(record, Mapping):
+        raise PBAError(f"Expected {what} as an object with keys, not {brief(record)}.")
+    for key in record:
+        if key not in known:
+            raise PBAError(f"Unknown key {brief(key)} in {what}. {suggest(key, known)}")
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not _within(value, low, high) or value != int(value):
+        raise PBAError(f"{name} must be a whole number from {low} to {high}, not {brief(value)}.")
+    return int(value)
+
+
+def _within(value: Any, low: float, high: float) -> bool:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and bool(low <= value <= high)
+
+
+def _share(name: str, value: Any) -> float:
+    if not _within(value, 0, 1):
+        raise PBAError(f"{name} must be a number from 0 to 1, not {brief(value)}.")
+    return float(value)
+
+
+def _items(name: str, value: Any) -> list[Any]:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise PBAError(f"{name} must be a list, not {brief(value)}.")
+    items = list(value)
+    if len(items) > MAX_SLOTS:
+        raise PBAError(f"{name} has {len(items)} entries; the limit is {MAX_SLOTS}.")
+    return items
+
+
+def _operation(name: Any) -> str:
+    if not isinstance(name, str) or name not in OPERATIONS:
+        raise PBAError(f"Unknown operation {brief(name)}. {suggest(name, OPERATIONS)}")
+    return name
+
+
+def _slot(slot: Any) -> Slot:
+    if not isinstance(slot, list | tuple) or len(slot) != 3:
+        raise PBAError(f'A slot is [operation, probability, level], such as ["Rotate", 0.5, 3]; '
+                       f"found {brief(slot)}.")  # fmt: skip
+    name = _operation(slot[0])
+    return Slot(
+        name,
+        _share(f"{name}'s probability", slot[1]),
+        whole_number(f"{name}'s level", slot[2], 0, LEVELS - 1),
+    )
+
+
+NAMED_POLICIES = {
+    "none": Policy(),
+    "standard": Policy(mirror=True, shift=1 / 8, cutout=1 / 2),
+    "trivial": Policy(trivial=1, mirror=True, shift=1 / 8, cutout=1 / 2),
+    "trivial-unflipped": Policy(trivial=1, shift=1 / 8),
+    "trivial-zoom": Policy(trivial=1, mirror=True, zoom=0.08),
+}

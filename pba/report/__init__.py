@@ -1,0 +1,1 @@
+"""TensorBoard events, plots and HTML pages. Reads results and computes none."""

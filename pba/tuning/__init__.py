@@ -1,0 +1,1 @@
+"""The population on Ray Tune. The only package that imports Ray."""

@@ -29,7 +29,7 @@ _HOMES = {
     "to_tensor": "images",
     "train": "commands.train",
 }
-__all__ = sorted(_HOMES)  # noqa: PLE0605
+__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from pba.augment.module import Augment as Augment

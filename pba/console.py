@@ -31,7 +31,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[..., None]]:
-    """Yield `update(done, note="", total=None)`: a live bar on a terminal, sparse lines in a log."""
+    """Yield `update(done, note, new_total)`: a live bar on a terminal, sparse lines in a log."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 

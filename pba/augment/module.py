@@ -94,6 +94,8 @@ class Augment(nn.Module):
         It may also stand second. A class label there, as torchvision's Compose passes it, comes
         back beside the images.
         """
+        if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
+            return torch.compiler.disable(self.forward)(images, other, sizes=sizes)
         if other is not None:
             if np.ndim(other) < 2:
                 return self.forward(images, sizes=sizes), other
@@ -106,7 +108,6 @@ class Augment(nn.Module):
             return self._transform(images, None)
         return through_batch(self._transform, images, sizes)
 
-    @torch.compiler.disable
     def _transform(self, images: Tensor, sizes: Tensor | None) -> Tensor:
         if not self.training or not len(images):
             return normalise(images, self._colours)

@@ -1,0 +1,3 @@
+from pba.cli.main import run
+
+run()

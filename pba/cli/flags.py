@@ -1,0 +1,74 @@
+"""Flags generated from the settings' dataclasses."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from pba.config import values
+from pba.config.settings import DataConfig, flag
+from pba.errors import PBAError, suggest
+
+Config = TypeVar("Config", bound=DataConfig)
+
+
+class Parser(argparse.ArgumentParser):
+    """Fails with one line, and suggests the flag that was meant."""
+
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise PBAError(f"{message}. See `{self.prog} --help`.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            hint = suggest(word, self._option_string_actions) if word.startswith("-") else ""
+            hint = hint if hint.startswith("Did") else f"See `{self.prog} --help`."
+            raise PBAError(f"`{self.prog}` does not take {word}. {hint}")
+        return parsed, unknown
+
+
+def checked(parse: values.Parser) -> values.Parser:
+    """Adapt a setting's parser for argparse."""
+
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"cannot be {text!r}. {error}".rstrip(".")) from None
+
+    return convert
+
+
+def add_settings(parser: argparse.ArgumentParser, kind: type[DataConfig]) -> None:
+    for entry in fields(kind):
+        parse, about = entry.metadata["parse"], entry.metadata["about"]
+        if entry.default not in (None, False, ()) or entry.name == "seed":
+            about += f" (default: {entry.default})"
+        if entry.name == "data":
+            parser.add_argument("data", nargs="?", metavar="DATA", help=about)
+            parser.add_argument("--config", metavar="FILE", help="YAML settings; flags beat them")
+        elif parse is values.switch:
+            parser.add_argument(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
+        elif parse is values.names:
+            parser.add_argument(
+                flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about
+            )
+        else:
+            parser.add_argument(
+                flag(entry.name), metavar=entry.name.split("_")[-1].upper(), help=about
+            )
+
+
+def config_from(arguments: argparse.Namespace, kind: type[Config]) -> Config:
+    from pba.config.yaml_file import read_config
+
+    settings = read_config(Path(arguments.config).expanduser(), kind) if arguments.config else {}
+    for entry in fields(kind):
+        if (value := getattr(arguments, entry.name)) is not None:
+            settings[entry.name] = value
+    return kind(**settings)

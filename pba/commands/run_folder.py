@@ -1,0 +1,146 @@
+"""A run folder: one process at a time, and only ever for the settings and data that began it."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from pba.config.settings import RunConfig, flag
+from pba.config.yaml_file import write_config
+from pba.errors import PBAError, explain
+from pba.files import read_record, write_record
+
+_RUN, _SUMMARY = "pba-run", "pba-summary"
+_OUTPUTS = (
+    "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
+    "report.html", "tensorboard", "work",
+)  # fmt: skip
+_ELSEWHERE = "Give another --out, or delete that folder to start afresh."
+
+
+class RunFolder:
+    """`work` holds what only a resume needs. summary.json is written last and marks the end."""
+
+    def __init__(self, shown: Path, command: str, config: RunConfig) -> None:
+        self.shown, self.path, self.command = shown, shown.resolve(), command
+        self.work, self.tensorboard = self.path / "work", self.path / "tensorboard"
+        asked = {
+            e.name: getattr(config, e.name) for e in fields(config) if e.metadata["shapes_result"]
+        }
+        self._asked = _as_json(asked)
+        self._record: dict[str, Any] | None = None
+        if (self.path / "run.json").exists():
+            record = read_record(self.path / "run.json", _RUN)
+            # A run that failed before it trained anything has nothing to protect.
+            if self.is_finished or any(self.work.rglob("*.safetensors")):
+                self._record = record
+                self._check_settings(record)
+        elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
+            raise PBAError(
+                f"{shown} is no run folder, yet it holds {taken[0]}. Give another --out."
+            )
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "summary.json").exists()
+
+    @property
+    def planned(self) -> dict[str, Any]:
+        """The settings as the first attempt filled them in; empty for a new run."""
+        return self._record["planned"] if self._record else {}
+
+    def _check_settings(self, record: dict[str, Any]) -> None:
+        if record["command"] != self.command:
+            raise PBAError(f"{self.shown} holds a run of `pba {record['command']}`. {_ELSEWHERE}")
+        changes = []
+        for name, now in self._asked.items():
+            before = record["asked"].get(name, now)
+            planned = record["planned"].get(name, before)
+            if now not in (before, planned):
+                changes.append(f"{flag(name)} was {_shown(before, planned)} and is {_shown(now)}")
+        if changes:
+            raise PBAError(
+                f"{self.shown} holds a run with other settings: {'; '.join(changes)}. {_ELSEWHERE}"
+            )
+
+    def check_inputs(self, inputs: dict[str, str]) -> None:
+        """`inputs` maps a description, such as "train images", to a fingerprint."""
+        before = self._record["inputs"] if self._record else inputs
+        changed = [name for name in inputs if before.get(name) != inputs[name]]
+        if changed:
+            raise PBAError(
+                f"The {' and the '.join(changed)} changed since the run in {self.shown} began. "
+                f"Restore what it began with to resume it. {_ELSEWHERE}"
+            )
+
+    def begin(
+        self, planned: dict[str, Any], inputs: dict[str, str], config: dict[str, Any]
+    ) -> None:
+        if not self._record:
+            self._record = {
+                "command": self.command,
+                "asked": self._asked,
+                "planned": _as_json(planned),
+                "inputs": inputs,
+            }
+            write_record(self.path / "run.json", _RUN, self._record)
+        write_config(self.path / "config.yaml", config)
+        self.work.mkdir(exist_ok=True)
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        write_record(self.path / "summary.json", _SUMMARY, {"command": self.command, **summary})
+
+    def summary(self) -> dict[str, Any]:
+        return read_record(self.path / "summary.json", _SUMMARY)
+
+
+@contextmanager
+def open_run(command: str, config: RunConfig, default_name: str) -> Iterator[RunFolder]:
+    shown = Path(config.out or Path("results", f"{command}-{default_name}")).expanduser()
+    if isinstance(config.data, str):
+        refuse_inside(shown, Path(config.data).expanduser())
+    lock = FileLock(shown / ".lock", timeout=0)
+    try:
+        shown.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise PBAError(
+            f"Another process is running in {shown}. Wait for it to end, or give another --out."
+        ) from None
+    except OSError as error:
+        raise explain(error) or PBAError(
+            f"Cannot write to --out {shown}: {error.strerror}. Give another folder."
+        ) from None
+    try:
+        folder = RunFolder(shown, command, config)
+        for torn in folder.path.glob(".*.partial"):
+            torn.unlink()
+        yield folder
+        if folder.is_finished:
+            shutil.rmtree(folder.work, ignore_errors=True)
+    finally:
+        lock.release()
+        if os.listdir(shown) in ([], [".lock"]):  # refused before it began
+            shutil.rmtree(shown, ignore_errors=True)
+
+
+def refuse_inside(out: Path, data: Path) -> None:
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
+        raise PBAError(
+            f"--out {out} lies inside {data}, which is never written to. Give one outside it."
+        )
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value))
+
+
+def _shown(asked: Any, planned: Any = None) -> str:
+    value = planned if asked is None else asked
+    return "left open" if value is None else json.dumps(value, ensure_ascii=False)

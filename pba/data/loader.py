@@ -1,0 +1,92 @@
+"""Batches on the device, in an order that follows from the seed and the epoch alone."""
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pba.data.pixels import Pixels, round_up
+
+_POOL_BATCHES = 32
+# Batches of one size travel and are augmented several at a time, up to this many pixels.
+_CHUNK_PIXELS = {"cpu": 1 << 20, "cuda": 1 << 24}
+
+
+class Chunk(NamedTuple):
+    """One or more batches."""
+
+    places: np.ndarray
+    images: Tensor
+    labels: Tensor
+    sizes: Tensor | None  # on the host; None when no image is padded
+
+
+class Loader:
+    """`stride` is the model's. Images stay on the device if they take under `device_bytes`."""
+
+    def __init__(
+        self, pixels: Pixels, device: torch.device, stride: int, device_bytes: int
+    ) -> None:
+        self.pixels, self.device, self.stride = pixels, device, stride
+        self._labels = torch.tensor(pixels.catalog.labels, dtype=torch.int64, device=device)
+        self._resident = None
+        if (everything := pixels.as_one_array()) is not None and pixels.nbytes <= device_bytes:
+            with warnings.catch_warnings(action="ignore"):  # the map is read-only, and only read
+                self._resident = torch.from_numpy(everything).to(device)
+
+    def training(self, batch_size: int, seed: int, epoch: int) -> Iterator[Chunk]:
+        """Every image at least once. The last batch is filled up, so all have one shape."""
+        count = len(self.pixels.catalog.spans["train"])
+        rng = np.random.default_rng([seed, epoch])
+        order = np.resize(rng.permutation(count), steps_per_epoch(count, batch_size) * batch_size)
+        if canvas := self.pixels.fit.canvas:
+            most = _CHUNK_PIXELS.get(self.device.type, 0) if self.pixels.cached >= count else 0
+            batches = max(1, most // (batch_size * canvas[0] * canvas[1]))
+            return self._chunks(_cut(order, batches * batch_size))
+        alike = []
+        for pool in _cut(order, _POOL_BATCHES * batch_size):
+            alike += _cut(pool[np.lexsort(self._shapes(pool).T)], batch_size)
+        return self._chunks([alike[i] for i in rng.permutation(len(alike))])
+
+    def evaluation(self, split: str, batch_size: int) -> Iterator[Chunk]:
+        """Only images of one padded shape share a batch, so none affects another's prediction."""
+        span = self.pixels.catalog.spans[split]
+        places = np.arange(span.start, span.stop)
+        if self.pixels.fit.canvas:
+            return self._chunks(_cut(places, batch_size))
+        places = places[np.lexsort(self._shapes(places).T)]
+        changes = np.flatnonzero(np.diff(self._shapes(places), axis=0).any(1)) + 1
+        return self._chunks(
+            [b for same in np.split(places, changes) for b in _cut(same, batch_size)]
+        )
+
+    def _shapes(self, places: np.ndarray) -> np.ndarray:
+        return round_up(self.pixels.sizes[places], self.stride)
+
+    def _chunks(self, groups: list[np.ndarray]) -> Iterator[Chunk]:
+        batches = self.pixels.batches(groups, self.stride)
+        has_padding = self.pixels.fit.mode in ("pad", "none")
+        for places in groups:
+            index = self._upload(places)
+            images = (
+                self._upload(next(batches)) if self._resident is None else self._resident[index]
+            )
+            sizes = torch.from_numpy(self.pixels.sizes[places]) if has_padding else None
+            yield Chunk(places, images, self._labels[index], sizes)
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+
+def steps_per_epoch(images: int, batch_size: int) -> int:
+    return -(-images // batch_size)
+
+
+def _cut(places: np.ndarray, length: int) -> list[np.ndarray]:
+    return [places[start : start + length] for start in range(0, len(places), length)]

@@ -1,0 +1,141 @@
+"""From a --model name to a network."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from pba.errors import PBAError, suggest
+from pba.models.compact import compact, compact_narrow
+from pba.models.shake import pyramidnet, shake_shake
+from pba.models.wide_resnet import wide_resnet
+
+
+class Family(NamedTuple):
+    example: str
+    pattern: str  # its groups are passed to `build` as integers, after the number of classes
+    build: Callable[..., nn.Module]
+    stride: int
+
+
+FAMILIES = (
+    Family("compact", "compact", compact, 8),
+    Family("compact-narrow", "compact-narrow", compact_narrow, 8),
+    Family("wrn-28-10", r"wrn-(10|16|22|28|34|40|46|52)-([1-9]|1\d|20)", wide_resnet, 4),
+    Family("shake-shake-96", r"shake-shake-([2-9]|[1-9]\d{1,2})", shake_shake, 4),
+    Family("pyramidnet-272", "pyramidnet-272", pyramidnet, 4),
+)
+_FOREIGN_STRIDE = 32
+
+
+class Pretrained(NamedTuple):
+    """Weights without the classifier, and the input that they were trained on."""
+
+    weights: dict[str, Tensor]
+    mean: tuple[float, ...] | None
+    std: tuple[float, ...] | None
+
+
+def model_stride(name: str) -> int:
+    return _FOREIGN_STRIDE if ":" in name else _family(name)[0].stride
+
+
+def build_model(name: str, classes: int, size: tuple[int, int] | None) -> nn.Module:
+    """A network with fresh weights, for images of `size` (None: of any size)."""
+    if name.startswith("timm:"):
+        return _timm_model(name, classes, size, pretrained=False)
+    if ":" in name:
+        return _custom_model(name, classes, pretrained=False)
+    family, numbers = _family(name)
+    return family.build(classes, *numbers)
+
+
+def native_size(name: str) -> tuple[int, int] | None:
+    if not name.startswith("timm:"):
+        return None
+    config = _timm_config(name)
+    return tuple(config.input_size[1:]) if config else None
+
+
+def load_pretrained(name: str, classes: int, size: tuple[int, int] | None) -> Pretrained:
+    if ":" not in name:
+        raise PBAError(
+            f"{name} has no pretrained weights. Use, say, --model timm:resnet18.a1_in1k."
+        )
+    is_timm = name.startswith("timm:")
+    model = (
+        _timm_model(name, classes, size, True) if is_timm else _custom_model(name, classes, True)
+    )
+    config = getattr(model, "pretrained_cfg", {})
+    heads = config.get("classifier") or ()
+    prefixes = tuple(f"{head}." for head in ((heads,) if isinstance(heads, str) else heads))
+    weights = {key: t for key, t in model.state_dict().items() if not key.startswith(prefixes)}
+    return Pretrained(weights, config.get("mean"), config.get("std"))
+
+
+def _family(name: str) -> tuple[Family, list[int]]:
+    for family in FAMILIES:
+        if match := re.fullmatch(family.pattern, name.lower().replace("_", "-")):
+            return family, [int(number) for number in match.groups()]
+    raise PBAError(
+        f"--model {name} is unknown. {suggest(name, (family.example for family in FAMILIES))} "
+        "Others are named timm:NAME or package.module:factory."
+    )
+
+
+def _timm_config(name: str) -> Any:
+    import timm
+
+    short = name.removeprefix("timm:").removeprefix("timm/")
+    if not timm.is_model(short):
+        close = suggest(short, timm.list_models())
+        hint = close if close.startswith("Did") else "timm.list_models() lists them."
+        raise PBAError(f"--model {name}: timm has no such model. {hint}")
+    try:
+        return timm.models.get_pretrained_cfg(short)
+    except RuntimeError as error:
+        raise PBAError(f"--model {name}: {error}") from None
+
+
+def _timm_model(name: str, classes: int, size: tuple[int, int] | None, pretrained: bool) -> Any:
+    import timm
+
+    options: dict[str, Any] = {"num_classes": classes}
+    if getattr(_timm_config(name), "fixed_input_size", False):
+        if size is None:
+            raise PBAError(
+                f"--model {name} takes one size only. Use --resize crop, pad or stretch."
+            )
+        options["img_size"] = size
+    short = name.removeprefix("timm:").removeprefix("timm/")
+    try:
+        return timm.create_model(short, pretrained=pretrained, **options)
+    except Exception as error:  # the hub's client raises many types
+        remedy = "Check the connection to huggingface.co." if pretrained else "Check --image-size."
+        raise PBAError(f"Cannot load --model {name}: {str(error)[:300]} {remedy}") from None
+
+
+def _custom_model(name: str, classes: int, pretrained: bool) -> nn.Module:
+    """Call `factory(num_classes)`, adding `pretrained=True` if that was asked for."""
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # as `python -m` would; an installed command does not
+    try:
+        factory = getattr(importlib.import_module(module), attribute)
+        parameters = inspect.signature(factory).parameters.values()
+        by_name = any(p.name == "num_classes" or p.kind == p.VAR_KEYWORD for p in parameters)
+        options = {"pretrained": True} if pretrained else {}
+        model = factory(num_classes=classes, **options) if by_name else factory(classes, **options)
+    except Exception as error:
+        raise PBAError(
+            f"--model {name} failed: {type(error).__name__}: {error}. It must name an importable "
+            f"function that takes num_classes{' and pretrained' if pretrained else ''}."
+        ) from error
+    if not isinstance(model, nn.Module):
+        raise PBAError(f"--model {name} must return an nn.Module, not {type(model).__name__}.")
+    return model

@@ -1,0 +1,36 @@
+"""Policies and schedules in words."""
+
+from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
+
+
+def describe_policy(policy: Policy) -> str:
+    parts = [name for name in ("mirror", "turn") if getattr(policy, name)]
+    parts += [
+        f"{name} {getattr(policy, name):.3g}"
+        for name in ("shift", "cutout")
+        if getattr(policy, name)
+    ]
+    if policy.zoom < 1:
+        parts.append(f"zoom {policy.zoom:.3g}")
+    if policy.trivial:
+        but = f" (without {', '.join(policy.trivial_excludes)})" if policy.trivial_excludes else ""
+        parts.append(f"TrivialAugment {policy.trivial:.0%}{but}")
+    if policy.trivial < 1:
+        slots = sorted((slot for slot in policy.slots if slot.probability), key=lambda s: -s[1])
+        parts += [f"{name} {probability:.0%} at {level}" for name, probability, level in slots]
+    return ", ".join(parts) or "no augmentation"
+
+
+def describe_stages(schedule: Schedule) -> list[tuple[str, str]]:
+    """(epochs, policy) for each stage."""
+    return [
+        (span_name(schedule, start, end), describe_policy(policy))
+        for start, end, policy in schedule.spans()
+    ]
+
+
+def span_name(schedule: Schedule, start: int, end: int) -> str:
+    if len(schedule.stages) == 1:
+        return "all epochs"
+    return f"epoch {start}" if end == start + 1 else f"epochs {start}-{end - 1}"

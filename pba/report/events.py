@@ -1,0 +1,79 @@
+"""TensorBoard event files, written at once and without a background thread."""
+
+import io
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
+
+from pba.console import printable
+from pba.policy.history import Scores
+from pba.policy.operations import OPERATIONS
+from pba.policy.policy import Policy, Slot
+from pba.report.sheets import sheet
+
+FIELDS = ("trivial", "zoom", "shift", "cutout", "mirror", "turn")
+
+
+class EventFile:
+    """One TensorBoard run, begun afresh: a resumed run replays its record, so no point doubles."""
+
+    def __init__(self, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}.pba"
+        self._write(Event(file_version="brain.Event:2"))
+        # Tells a TensorBoard that is already watching to drop what it has of this run.
+        self._write(Event(session_log=SessionLog(status=SessionLog.START)))
+
+    def _write(self, event: Event) -> None:
+        event.wall_time = time.time()
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
+
+    def _add(self, step: int, values: list[Summary.Value]) -> None:
+        self._write(Event(step=step, summary=Summary(value=values)))
+
+    def scalars(self, step: int, values: dict[str, float]) -> None:
+        self._add(step, [Summary.Value(tag=tag, simple_value=v) for tag, v in values.items()])
+
+    def progress(
+        self, step: int, train_loss: float | None, scores: Scores | None, policy: Policy | None
+    ) -> None:
+        values = {} if train_loss is None else {"train/loss": train_loss}
+        if scores:
+            values["val/loss"] = scores.loss
+            values["val/accuracy"] = 1 - scores.error
+            values["val/balanced_accuracy"] = 1 - scores.balanced_error
+        self.scalars(step, values | (_policy_values(policy) if policy else {}))
+
+    def text(self, step: int, tag: str, text: str) -> None:
+        # Indented as a code block, so that TensorBoard reads no Markdown or HTML in a name.
+        block = "".join(f"    {line}\n" for line in printable(text).split("\n"))
+        metadata = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name="text"))
+        self._add(
+            step, [Summary.Value(tag=tag, metadata=metadata, tensor=make_tensor_proto(block))]
+        )
+
+    def samples(self, step: int, images: Sequence[Image.Image]) -> None:
+        picture, png = sheet([images], cell=64), io.BytesIO()
+        picture.save(png, "PNG", compress_level=1)
+        image = Summary.Image(
+            height=picture.height, width=picture.width, encoded_image_string=png.getvalue()
+        )
+        self._add(step, [Summary.Value(tag="augmented", image=image)])
+
+
+def _policy_values(policy: Policy) -> dict[str, float]:
+    values = {f"policy/{name}": float(getattr(policy, name)) for name in FIELDS}
+    slots = {(name, copy): Slot(name, 0, 0) for name in OPERATIONS for copy in range(2)}
+    for (name, copy), slot in (slots | policy.numbered_slots()).items():
+        values[f"policy_probability/{name}_{copy + 1}"] = slot.probability
+        values[f"policy_level/{name}_{copy + 1}"] = slot.level
+    return values

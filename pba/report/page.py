@@ -1,0 +1,112 @@
+"""report.html: one file that needs no network."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+from PIL import Image
+
+from pba.files import write_atomically
+from pba.policy.history import Round, ancestry
+from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
+from pba.report import plots
+from pba.report.board import Samples
+from pba.report.describe import describe_stages, span_name
+from pba.report.sheets import thumbnail
+
+_EXAMPLE_STAGES = 4
+
+
+class Page(NamedTuple):
+    """What the reports of a search and of a comparison share."""
+
+    path: Path
+    data_name: str
+    schedule: Schedule
+    samples: Samples
+    labels: Sequence[str]
+    commands: Mapping[str, str]
+    settings: Mapping[str, Any]
+    warnings: Sequence[str]
+
+
+def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequence[Image.Image]]]:
+    """The originals, then draws from stages spread over the schedule."""
+    spans = schedule.spans()
+    picks = [round(i * (len(spans) - 1) / (_EXAMPLE_STAGES - 1)) for i in range(_EXAMPLE_STAGES)]
+    rows = [
+        (span_name(schedule, *spans[pick][:2]), samples(spans[pick][2], seed))
+        for seed, pick in enumerate(picks)
+    ]
+    return [("original", samples(Policy(), 0)), *rows]
+
+
+def write_search_report(page: Page, rounds: list[Round], winner: int, message: str) -> None:
+    lines = [("members", [member] * len(rounds)) for member in range(len(rounds[0].members))]
+    errors, losses = [], []
+    for name, line in [*lines, ("winner's lineage", ancestry(rounds, winner))]:
+        steps = [(r.stop, r.members[member]) for r, member in zip(rounds, line, strict=True)]
+        errors.append((name, [(stop, o.scores.error) for stop, o in steps if o.scores]))
+        losses.append(
+            (name, [(stop, o.train_loss) for stop, o in steps if o.train_loss is not None])
+        )
+    _write(
+        page,
+        title="Search",
+        verdict="untested",
+        headline="Not yet compared with TrivialAugment",
+        message=message,
+        arms=None,
+        tree=plots.family_tree(rounds, winner),
+        curves=plots.learning_curves(errors, losses, "winner's lineage"),
+    )
+
+
+def write_comparison_report(
+    page: Page, summary: Mapping[str, Any], curves: Sequence[tuple[str, list[dict[str, Any]]]]
+) -> None:
+    errors = [
+        (arm, [(epoch, p["val"]["error"]) for epoch, p in enumerate(curve, 1) if "val" in p])
+        for arm, curve in curves
+    ]
+    losses = [
+        (arm, [(e, p["train_loss"]) for e, p in enumerate(curve, 1)]) for arm, curve in curves
+    ]
+    _write(
+        page,
+        title="Comparison",
+        verdict=summary["verdict"],
+        headline=f"The schedule {summary['verdict']}",
+        message=summary["message"],
+        arms=summary["arms"],
+        rival=summary["rival"],
+        intervals=plots.arm_errors(summary["arms"], "searched"),
+        tree=None,
+        curves=plots.learning_curves(errors, losses, "searched"),
+    )
+
+
+def _write(page: Page, **parts: Any) -> None:
+    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    jinja.filters.update(uri=_data_uri, small=lambda image: thumbnail(image, (192, 96)))
+    jinja.filters["percent"] = "{:.1%}".format
+    template = jinja.from_string(files("pba.report").joinpath("report.html").read_text("utf-8"))
+    html = template.render(
+        page=page,
+        maps=plots.schedule_maps(page.schedule),
+        stages=describe_stages(page.schedule),
+        examples=example_rows(page.schedule, page.samples),
+        **parts,
+    )
+    write_atomically(page.path, html)
+
+
+def _data_uri(image: Image.Image) -> str:
+    png = io.BytesIO()
+    image.convert("RGB").save(png, "PNG", compress_level=3)
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,151 @@
+"""The figures of the reports. They hold no text of the user's, so none can be misread as maths."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from PIL import Image
+
+from pba.policy.history import Round, ancestry
+from pba.policy.operations import OPERATIONS
+from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
+
+_WIDTH = 10
+_ACCENT, _MUTED = "#d1495b", "#8d99ae"
+_FIELD_ROWS = ("TrivialAugment share", "zoom (1 - area)", "shift", "cutout", "mirror", "turn")
+
+
+def _picture(figure: Figure) -> Image.Image:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 1})
+    return Image.open(buffer)
+
+
+def _figure(height: float) -> Figure:
+    return Figure((_WIDTH, height), layout="constrained")
+
+
+def _epoch_axis(axes: Axes) -> None:
+    axes.set_xlabel("epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _chance_and_level(policy: Policy, name: str) -> tuple[float, float]:
+    slots = [slot for slot in policy.slots if slot.operation == name and slot.probability]
+    if not slots:
+        return 0, np.nan
+    chances = np.array([slot.probability for slot in slots])
+    return 1 - (1 - chances).prod(), np.average([slot.level for slot in slots], weights=chances)
+
+
+def schedule_maps(schedule: Schedule) -> Image.Image:
+    policies = [policy for _, policy in schedule.stages]
+    edges = [start for start, _ in schedule.stages] + [schedule.epochs]
+    slots = np.array([[_chance_and_level(p, name) for p in policies] for name in OPERATIONS])
+    fields = [(p.trivial, 1 - p.zoom, p.shift, p.cutout, p.mirror, p.turn) for p in policies]
+    figure = _figure(7.5)
+    panels = (
+        ("Whole-image settings", np.array(fields, float).T, _FIELD_ROWS, 1, "Greens"),
+        ("Probability of each operation", slots[..., 0], list(OPERATIONS), 1, "Blues"),
+        ("Level, where it is on", slots[..., 1], list(OPERATIONS), 9, "YlOrRd"),
+    )
+    all_axes = figure.subplots(3, sharex=True, height_ratios=[len(panel[2]) for panel in panels])
+    for axes, (title, values, names, top, colours) in zip(all_axes, panels, strict=True):
+        rows = np.arange(len(names) + 1) - 0.5
+        mesh = axes.pcolormesh(edges, rows, values, cmap=colours, vmin=0, vmax=top)
+        axes.set_yticks(range(len(names)), names, fontsize=8)
+        axes.invert_yaxis()
+        axes.set_title(title, loc="left", fontsize=10)
+        figure.colorbar(mesh, pad=0.01, aspect=len(names) * 1.5)
+    _epoch_axis(all_axes[-1])
+    return _picture(figure)
+
+
+def family_tree(rounds: list[Round], winner: int) -> Image.Image:
+    """Each member is a row; a slanted line is a copy."""
+    population = len(rounds[0].members)
+    figure = _figure(min(8, 1.2 + 0.2 * population))
+    axes = figure.subplots()
+    edges = [
+        [(finished.start, outcome.parent), (finished.stop, member)]
+        for finished in rounds
+        for member, outcome in enumerate(finished.members)
+    ]
+    axes.add_collection(LineCollection(edges, colors=_MUTED, linewidths=0.7, zorder=1))
+    line = ancestry(rounds, winner)
+    stops = [0] + [finished.stop for finished in rounds]
+    axes.plot(stops, [line[0], *line], color=_ACCENT, linewidth=2.5, zorder=2)
+    points = np.array(
+        [
+            (finished.stop, member, outcome.scores.error)
+            for finished in rounds
+            for member, outcome in enumerate(finished.members)
+            if outcome.scores
+        ]
+    )
+    top = np.quantile(points[:, 2], 0.9) + 1e-3
+    dots = axes.scatter(*points.T[:2], 22, points[:, 2], cmap="viridis_r", vmax=top, zorder=3)
+    figure.colorbar(dots, label="validation error", format=PercentFormatter(1), pad=0.01)
+    axes.set_ylabel("member")
+    axes.yaxis.set_major_locator(MaxNLocator(16, integer=True))
+    axes.invert_yaxis()
+    _epoch_axis(axes)
+    return _picture(figure)
+
+
+Points = Sequence[tuple[int, float]]
+
+
+def learning_curves(
+    errors: Sequence[tuple[str, Points]], losses: Sequence[tuple[str, Points]], highlight: str
+) -> Image.Image:
+    """Curves that share a name share a colour."""
+    figure = _figure(3.4)
+    names = list(dict.fromkeys(name for name, _ in errors if name != highlight))
+    palette = (
+        ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94"] if len(names) > 1 else [_MUTED]
+    )
+    colours = {highlight: _ACCENT, **dict(zip(names, palette, strict=False))}
+    left, right = figure.subplots(1, 2)
+    for axes, curves, title in (
+        (left, errors, "validation error"),
+        (right, losses, "training loss"),
+    ):
+        handles = {}
+        for name, points in curves:
+            if points:
+                style: dict[str, Any] = (
+                    {"linewidth": 2, "zorder": 3} if name == highlight else {"linewidth": 0.8}
+                )
+                marker = "o" if len(points) == 1 else ""
+                (handles[name],) = axes.plot(
+                    *np.array(points).T, color=colours[name], marker=marker, **style
+                )
+        axes.set_title(title, loc="left", fontsize=10)
+        _epoch_axis(axes)
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
+    return _picture(figure)
+
+
+def arm_errors(arms: Mapping[str, Mapping[str, Any]], highlight: str) -> Image.Image:
+    figure = _figure(0.9 + 0.35 * len(arms))
+    axes = figure.subplots()
+    for row, (name, arm) in enumerate(arms.items()):
+        colour = _ACCENT if name == highlight else "#30638e"
+        axes.plot(arm["interval"], [row, row], color=colour, linewidth=6, alpha=0.3)
+        axes.plot(arm["test_errors"], [row] * len(arm["test_errors"]), "|", color=colour, ms=12)
+        axes.plot(arm["test_error"], row, "o", color=colour)
+    axes.set_yticks(range(len(arms)), list(arms))
+    axes.set_ylim(len(arms) - 0.5, -0.5)
+    axes.set_xlabel("test error: mean, each seed, and the 95% interval")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    return _picture(figure)

@@ -1,0 +1,106 @@
+"""A trained model with its class names and preprocessing: saving it and loading it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pba.augment.colours import Colours, normalise
+from pba.data.pixels import padded, round_up
+from pba.data.resize import Fit
+from pba.data.sources import Files, decoded_in_memory
+from pba.errors import PBAError
+from pba.images import as_uint8
+from pba.models.registry import build_model, model_stride
+from pba.training.checkpoint import MODEL, MODEL_FILE, load_tensors, save_tensors
+from pba.training.job import Job
+
+
+class Classifier(nn.Module):
+    """Maps a batch of `preprocess`ed images, uint8 or floats from 0 to 1, to logits.
+
+    `classes` names the logits. `network` is the bare model, which takes input normalised by `mean`
+    and `std`.
+    """
+
+    def __init__(self, note: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.classes: list[str] = note["classes"]
+        self.mean, self.std = tuple(note["mean"]), tuple(note["std"])
+        size = note["image_size"] and tuple(note["image_size"])
+        self._fit = Fit(note["resize"], size, note["white"])
+        self._stride = model_stride(note["model"])
+        self._colours = Colours.checked(0, self.mean, self.std)
+        with torch.random.fork_rng(devices=[]):
+            self.network = build_model(note["model"], len(self.classes), self._fit.canvas)
+
+    def preprocess(self, image: Any) -> Tensor:
+        """Bring a path, PIL image, array or tensor to uint8 CHW, fitted as in training."""
+        if isinstance(image, str | os.PathLike):
+            file = Files()
+            file.append(os.fspath(image))
+            pixels = file.load(0, self._fit)
+        else:
+            pixels = self._fit.apply(*decoded_in_memory(image, self._fit.white)[:2])
+        shape = self._fit.canvas or round_up(np.array(pixels.shape[1:]), self._stride)
+        return torch.from_numpy(padded([pixels], (1, 3, *shape))[0])
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.ndim != 4 or images.shape[1] != 3:
+            raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
+        return self.network(normalise(as_uint8(images), self._colours))
+
+    @torch.no_grad()
+    def probabilities(self, images: list[Tensor]) -> Tensor:
+        """For `preprocess`ed images of any sizes. No image's result depends on the others."""
+        device = next(self.parameters()).device
+        result = torch.empty(len(images), len(self.classes))
+        for shape in {image.shape for image in images}:
+            alike = [i for i, image in enumerate(images) if image.shape == shape]
+            result[alike] = (
+                self(torch.stack([images[i] for i in alike]).to(device)).softmax(1).cpu()
+            )
+        return result
+
+    def predict(self, images: Iterable[Any]) -> list[str]:
+        """The class of each path, PIL image, array or tensor."""
+        if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+            images = [images]
+        best = (self.probabilities([self.preprocess(image)]).argmax() for image in images)
+        return [self.classes[number] for number in best]
+
+
+def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
+    """`state` is a trainer's; the optimiser's part of it is left out."""
+    weights = {k.removeprefix("model."): t for k, t in state.items() if k.startswith("model.")}
+    note = {
+        "model": job.recipe.model,
+        "classes": job.catalog.classes,
+        "image_size": job.recipe.image_size,
+        "resize": job.recipe.resize,
+        "white": job.catalog.white,
+        "mean": job.mean,
+        "std": job.std,
+    }
+    save_tensors(folder / MODEL_FILE, MODEL, weights, note)
+
+
+def load_model(run: str | os.PathLike[str], device: torch.device | str = "cpu") -> Classifier:
+    """The model of a finished `search` or `train`, from its folder or file, in eval mode."""
+    path = Path(run).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise PBAError(
+            f"There is no model at {path}. Name the folder of a finished train or search."
+        )
+    weights, note = load_tensors(path, MODEL)
+    try:
+        classifier = Classifier(note)
+        classifier.network.load_state_dict(weights)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise PBAError(f"{path} does not fit its model: {str(error)[:300]}") from None
+    return classifier.to(device).eval()

@@ -1,0 +1,132 @@
+"""One optimisation step, replayed from a CUDA graph where the batch shape is fixed.
+
+All state is allocated once and then only written in place. So a graph captured for one member
+serves every member that takes a turn in this process.
+"""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from pba.training.hardware import mixed_precision
+from pba.training.job import Recipe
+
+MOMENTUM = 0.9
+GRADIENT_CLIP = 5.0
+_WARM_UP = {"sgd": 0, "adamw": 0.05}
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+    warm_up = min(1, (step + 1) / max(1, _WARM_UP[recipe.optimizer] * steps))
+    return recipe.lr * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+class Step:
+    def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
+        self.model, self.recipe, self.device = model, recipe, device
+        self.mixed = mixed_precision(device)
+        self.loss_sum = torch.zeros((), device=device)
+        self._lr = torch.zeros((), device=device)
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._moments = [[torch.zeros_like(p) for p in self._parameters]]
+        if recipe.optimizer == "adamw":
+            self._moments.append([torch.zeros_like(p) for p in self._parameters])
+            self._moments.append([torch.zeros((), device=device) for _ in self._parameters])
+
+    def __call__(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        self._lr.fill_(lr)
+        self._run(images.contiguous(memory_format=torch.channels_last), labels)
+
+    def _run(self, images: Tensor, labels: Tensor) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+        with torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
+            loss = F.cross_entropy(self.model(images), labels)
+        loss.backward()
+        with torch.no_grad():
+            self.loss_sum += loss
+            nn.utils.clip_grad_norm_(self._parameters, GRADIENT_CLIP, foreach=not images.is_mps)
+            self._update()
+
+    def _update(self) -> None:
+        used = {i: p.grad for i, p in enumerate(self._parameters) if p.grad is not None}
+        parameters, *moments = (
+            [part[i] for i in used] for part in (self._parameters, *self._moments)
+        )
+        shared: dict = {"lr": self._lr, "weight_decay": self.recipe.weight_decay}
+        shared |= {"fused": True, "maximize": False}
+        gradients = list(used.values())
+        if self.recipe.optimizer == "sgd":
+            velocities: list[Tensor | None] = list(moments[0])
+            sgd(
+                parameters,
+                gradients,
+                velocities,
+                momentum=MOMENTUM,
+                dampening=0,
+                nesterov=True,
+                **shared,
+            )
+        else:
+            means, squares, counts = moments
+            shared |= {"amsgrad": False, "beta1": MOMENTUM, "beta2": 0.999, "eps": 1e-8}
+            adamw(parameters, gradients, means, squares, [], counts, **shared)
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        return {
+            f"{kind}.{number}": tensor
+            for kind, tensors in enumerate(self._moments)
+            for number, tensor in enumerate(tensors)
+        }
+
+
+class GraphedStep(Step):
+    def __init__(
+        self, model: nn.Module, recipe: Recipe, device: torch.device, size: tuple[int, int]
+    ):
+        super().__init__(model, recipe, device)
+        dtype = torch.bfloat16 if self.mixed else torch.float32
+        pixels = torch.zeros(recipe.batch_size, *size, 3, dtype=dtype, device=device)
+        self._images = pixels.permute(0, 3, 1, 2)
+        self._labels = torch.zeros(recipe.batch_size, dtype=torch.int64, device=device)
+        # Capture needs warm kernels. This trains on blanks, so the caller loads weights afterwards.
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                self._run(self._images, self._labels)
+        torch.cuda.current_stream().wait_stream(stream)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._run(self._images, self._labels)
+
+    def __call__(self, images: Tensor, labels: Tensor, lr: float) -> None:
+        assert images.shape == self._images.shape, (
+            "a graph replays one shape; copy_ would broadcast"
+        )
+        self._lr.fill_(lr)
+        self._images.copy_(images)
+        self._labels.copy_(labels)
+        self._graph.replay()
+
+
+def make_step(
+    model: nn.Module, recipe: Recipe, device: torch.device, size: tuple[int, int] | None
+) -> Step:
+    if device.type == "cuda" and size:
+        try:
+            return GraphedStep(model, recipe, device, size)
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            warnings.warn(
+                f"The training step cannot run in a CUDA graph ({str(error)[:200]}). "
+                "Running it eagerly, which is slower.",
+                stacklevel=2,
+            )
+    return Step(model, recipe, device)

@@ -1,0 +1,161 @@
+"""Starts a private Ray, or joins the user's."""
+
+import logging
+import os
+import secrets
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import ray
+from filelock import FileLock, Timeout
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from pba.errors import PBAError
+from pba.training.hardware import Node, Slots, this_node
+from pba.tuning.ray_internals import environment, loopback_only
+
+_TEMP_PREFIX = "pba-ray-"
+_NODE_TIMEOUT = 120
+# One for the process, because Ray's core keeps the first token that it reads.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def private_ray(slots: Slots, threads: int, device: str) -> Iterator[None]:
+    """A Ray of exactly these slots, on loopback, that lets in no other user of this machine."""
+    variables = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
+        # Slots were planned from free memory; Ray's monitor would kill them for others' use of it.
+        "RAY_memory_monitor_refresh_ms": "0",
+    }
+    if device.startswith("cuda:"):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        variables["CUDA_VISIBLE_DEVICES"] = (
+            visible.split(",")[int(device[5:])] if visible else device[5:]
+        )
+    with _temp_folder() as temp, loopback_only(), environment(variables), _connection():
+        with environment({"TMPDIR": temp}):
+            ray.init(
+                address="local",
+                num_cpus=slots.count * threads,
+                num_gpus=len(this_node(device).gpus),
+                resources={"TPU": 0},  # or Ray asks a cloud metadata address
+                include_dashboard=False,
+                object_store_memory=100 << 20,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=temp,
+            )
+        yield
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if address.startswith(("127.", "localhost", "[::1]")):
+            stack.enter_context(loopback_only())
+        stack.enter_context(_connection())
+        _check_reachable(address)
+        try:
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except Exception as error:
+            raise PBAError(f"Cannot join Ray at --ray-address {address}: {error}") from None
+        yield
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself retries a wrong address for minutes, and takes "local" as an order to start."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit() or "://" in host:
+        raise PBAError(f"--ray-address must be HOST:PORT or auto, not {address!r}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise PBAError(
+            f"No Ray cluster answers at --ray-address {address} ({error}). Check `ray status`."
+        ) from None
+
+
+@contextmanager
+def _connection() -> Iterator[None]:
+    """Disconnect at the end, and undo what ray.init does to the process."""
+    hook, on_term = sys.excepthook, signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+        sys.excepthook = hook
+        if on_term is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_term)
+
+
+@contextmanager
+def _temp_folder() -> Iterator[str]:
+    """Ray's sockets need a short ASCII path, which TMPDIR need not be."""
+    base = tempfile.gettempdir()
+    if not (base.isascii() and len(base) <= 20 and " " not in base) and os.path.isdir("/tmp"):
+        base = "/tmp"
+    for lock in Path(base).glob(f"{_TEMP_PREFIX}*/owner.lock"):
+        with suppress(Timeout, OSError), FileLock(lock, timeout=0):
+            shutil.rmtree(lock.parent)  # left by a run that was killed
+    folder = tempfile.mkdtemp(prefix=_TEMP_PREFIX, dir=base)
+    try:
+        with FileLock(Path(folder, "owner.lock")):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def cluster_gpus() -> int:
+    return int(ray.cluster_resources().get("GPU", 0))
+
+
+def _working_nodes() -> list[dict]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
+def cluster_nodes(device: str) -> list[Node]:
+    nodes = []
+    for node in _working_nodes():
+        resources = node["Resources"]
+        gpus = int(resources.get("GPU", 0)) if device.startswith("cuda") else 0
+        free = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus if gpus else ()
+        nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), free[:1] * gpus))
+    if not nodes:
+        raise PBAError("The Ray cluster has no node with CPUs. Start one, then run this again.")
+    return nodes
+
+
+def check_nodes_see(paths: list[str]) -> None:
+    def missing() -> list[str]:
+        return [path for path in paths if not os.access(path, os.R_OK)]
+
+    for node, answer in [(node, _on(node, missing).remote()) for node in _working_nodes()]:
+        name = (
+            f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
+        )
+        try:
+            unseen = ray.get(answer, timeout=_NODE_TIMEOUT)
+        except ray.exceptions.RayError as error:
+            raise PBAError(f"The Ray node {name} cannot run a task: {error}") from None
+        if unseen:
+            raise PBAError(
+                f"The Ray node {name} cannot see {unseen[0]}. Put the data and the run folder on "
+                "storage that every node mounts at the same path."
+            )
+
+
+def _on(node: dict, function: object, **options: float) -> "ray.remote_function.RemoteFunction":
+    here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    return ray.remote(function).options(num_cpus=0, scheduling_strategy=here, **options)

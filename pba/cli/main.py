@@ -135,7 +135,7 @@ def exit_status(action: Callable[[], None]) -> int:
         say(f"Error: Cannot use {error.filename}: {error.strerror}. Give another path.")
         return PBAError.exit_status
     except (KeyboardInterrupt, SystemExit) as stop:
-        # While Ray runs, SIGTERM arrives as sys.exit(SIGTERM).
+        # While Ray starts, SIGTERM arrives as sys.exit(SIGTERM).
         if isinstance(stop, SystemExit) and stop.code != signal.SIGTERM:
             raise
         say("Interrupted. The same command resumes.")

@@ -1,6 +1,7 @@
 """pba compare"""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -95,12 +96,13 @@ def _compare(
         setup.begin(run, config, job, inputs)
         schedule.save(run.path / "schedule.json")
         say(f"Plan: {setup.describe_plan(job)}.")
-        say(f"      {len(arms)} arms of {config.seeds} seeds, {slots.count} at a time.")
+        say(f"      {len(arms)} arms of {config.seeds} seeds, {slots.number} at a time.")
         left = [training for training in trainings if not training.is_done()]
         with progress("Comparing", len(trainings)) as update:
             update(done := len(trainings) - len(left))
-            for _ in _train_all(run, placement, job, slots, left) if left else ():
-                update(done := done + 1, f"{done} of {len(trainings)} trainings")
+            with closing(_train_all(run, placement, job, slots, left)) as ended:
+                for _ in ended if left else ():
+                    update(done := done + 1, f"{done} of {len(trainings)} trainings")
 
     results: dict[str, list[ArmResult]] = {name: [] for name in arms}
     for training in trainings:
@@ -118,8 +120,8 @@ def _compare(
 
 def _train_all(
     run: RunFolder, placement: Placement, job: Job, slots: Slots, trainings: list[ArmTraining]
-) -> Iterator[None]:
-    if slots.count == 1 and not placement.shared:
+) -> Generator[None, None, None]:
+    if slots.number == 1 and not placement.shared:
         with torch_settings(job):
             trainer = Trainer(replace(job, device_bytes=slots.device_bytes))
             yield from (training.run(trainer) for training in trainings)
@@ -127,4 +129,4 @@ def _train_all(
     from pba.tuning.arms import train_arms
 
     with placement.workers(run, job, slots) as job_path:
-        yield from train_arms(job_path, trainings, slots, job.threads)
+        yield from train_arms(job_path, trainings, slots, job.threads, placement.shared)

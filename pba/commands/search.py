@@ -27,7 +27,7 @@ from pba.training.planning import has_large_images, times_the_usual_work
 from pba.training.previews import Previews
 from pba.tuning.journal import Journal
 
-_ROUNDS = 20
+_ROUNDS = 16
 _PAPER_INTERVAL = 3
 
 
@@ -100,7 +100,7 @@ class _Search:
         per_image = time_limit.seconds_per_image(job)
         rounds = math.ceil(epochs / (self.config.interval or self._interval(epochs)))
         fitted, population = time_limit.fit_in(
-            deadline - time.monotonic(), per_image, job, self.population, self.slots.count, rounds
+            deadline - time.monotonic(), per_image, job, self.population, self.slots.number, rounds
         )
         self._note_cut("epochs", epochs, fitted)
         self._note_cut("population", self.population, population)
@@ -108,7 +108,7 @@ class _Search:
             replace(job, recipe=replace(job.recipe, epochs=fitted)),
             population,
         )
-        self.slots = Slots(min(self.slots.count, population), *self.slots[1:])
+        self.slots = Slots(min(self.slots.number, population), *self.slots[1:])
 
     def _note_cut(self, what: str, before: int, after: int) -> None:
         if after < before:
@@ -123,7 +123,7 @@ class _Search:
         epochs = rounds[-1].epochs if rounds else job.recipe.epochs
         say(f"Plan: {setup.describe_plan(job)}.")
         say(
-            f"      {config.preset} search of {self.population} members, {self.slots.count} at a "
+            f"      {config.preset} search of {self.population} members, {self.slots.number} at a "
             f"time, in {math.ceil(epochs / self.interval)} rounds."
         )
         previews = Previews(job.catalog, job.fit, job.fill)
@@ -238,7 +238,7 @@ class _Search:
                 "val_loss": scores.loss,
                 "epochs": schedule.epochs,
                 "population": self.population,
-                "concurrency": self.slots.count,
+                "concurrency": self.slots.number,
                 "cuts": self.cuts,
                 "seconds": _seconds(rounds),
                 "message": message,

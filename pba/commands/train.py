@@ -67,11 +67,10 @@ def _train(
         update(len(curve), f"training loss {curve[-1]['train_loss']:.3f}")
 
     summary: dict[str, Any] = {}
+    events = run.tensorboard / "train"
     with torch_settings(job), progress("Training", job.recipe.epochs) as update:
         trainer = Trainer(job)
-        curve = fit(
-            trainer, schedule, config.seed, config.flatten, run.work, run.tensorboard, on_epoch
-        )
+        curve = fit(trainer, schedule, config.seed, config.flatten, run.work, events, on_epoch)
         for split in ("val", "test"):
             scores = trainer.evaluate(split, exact=True).scores() if catalog.spans[split] else None
             for name in ("error", "balanced_error", "loss"):

@@ -45,7 +45,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
         if split is not None and wanted is None:
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config.data)
-        self._source = index.source
+        self._source, white = index.source, 0.0
         if wanted is not None and len(np.unique(index.splits)) < len(SPLITS):
             verify = True
         elif verify is None:
@@ -57,7 +57,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
             places = np.arange(len(catalog.rows))
             places = places if wanted is None else places[catalog.spans[SPLITS[wanted]]]
             places = places[np.argsort(catalog.rows[places])]
-            self.classes = catalog.classes
+            self.classes, white = catalog.classes, catalog.white
             self._rows, self.targets = catalog.rows[places], catalog.labels[places]
         else:
             trained = np.unique(index.labels[index.splits == TRAIN])
@@ -67,7 +67,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
             self.targets = np.searchsorted(trained, index.labels[self._rows]).astype(np.int32)
         if not self.classes:
             self.targets = np.full_like(self.targets, NO_LABEL)
-        self._fit = Fit(config.resize or "crop", config.size) if config.size else Fit()
+        self._fit = Fit(str(config.resize) if config.size else "none", config.size, white)
 
     def __len__(self) -> int:
         return len(self._rows)

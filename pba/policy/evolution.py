@@ -14,16 +14,15 @@ and resume exactly.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice, repeat
 from random import Random
 from typing import NamedTuple
 
 from pba.policy.forbid import without
 from pba.policy.mutation import PAPER_START, mutate_paper, mutate_wide, wide_starters
-from pba.policy.policy import NAMED_POLICIES, Policy
+from pba.policy.policy import Policy
 
-_BURN_IN = 0.25
-_MEMBERS_PER_RIVAL = 8
+_BURN_IN = 0.25  # the wide search first selects this far in: early scores favour weak policies
 
 
 class Turn(NamedTuple):
@@ -39,23 +38,12 @@ class Evolution:
     seed: int
     paper: bool = False
     forbidden: tuple[str, ...] = ()
-    large_images: bool = False
-
-    def rivals(self) -> list[Policy]:
-        """The first members run TrivialAugment and are never replaced, though they can be copied.
-
-        Strong augmentation ranks low early on and pays off late; this keeps it in the race.
-        """
-        names = ["trivial-zoom" if self.large_images else "trivial", "trivial-unflipped"]
-        count = 0 if self.paper else self.population // _MEMBERS_PER_RIVAL
-        return [NAMED_POLICIES[name] for name in names[:count]]
+    zooms: bool = False  # small images have no pixels to spare for it
 
     def start(self) -> list[Turn]:
-        if self.paper:
-            policies = [without(PAPER_START, self.forbidden)] * self.population
-        else:
-            offered = chain(self.rivals(), wide_starters(Random(f"{self.seed}/start")))
-            policies = [without(p, self.forbidden) for p in islice(offered, self.population)]
+        rng = Random(f"{self.seed}/start")
+        offered = repeat(PAPER_START) if self.paper else wide_starters(rng, self.zooms)
+        policies = [without(policy, self.forbidden) for policy in islice(offered, self.population)]
         return [Turn(member, policy) for member, policy in enumerate(policies)]
 
     def next_round(
@@ -67,12 +55,14 @@ class Evolution:
         best = ranking[:quarter]
         replaced = [member for member in range(self.population) if member not in ranking]
         if self.paper or epoch >= _BURN_IN * epochs:
-            exposed = [m for m in reversed(ranking[quarter:]) if m >= len(self.rivals())]
-            replaced += exposed[: max(0, quarter - len(replaced))]
+            replaced += ranking[self.population - quarter :]
 
-        mutate = mutate_paper if self.paper else mutate_wide
         turns = [Turn(member, policy) for member, policy in enumerate(policies)]
         for member in replaced:
             donor = rng.choice(best)
-            turns[member] = Turn(donor, without(mutate(policies[donor], rng), self.forbidden))
+            turns[member] = Turn(donor, self._explore(policies[donor], rng))
         return turns
+
+    def _explore(self, policy: Policy, rng: Random) -> Policy:
+        mutated = mutate_paper(policy, rng) if self.paper else mutate_wide(policy, rng, self.zooms)
+        return without(mutated, self.forbidden)

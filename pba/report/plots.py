@@ -90,8 +90,9 @@ def family_tree(rounds: list[Round], winner: int) -> Image.Image:
             if outcome.scores
         ]
     )
-    top = np.quantile(points[:, 2], 0.9) + 1e-3
-    dots = axes.scatter(*points.T[:2], 22, points[:, 2], cmap="viridis_r", vmax=top, zorder=3)
+    x, y, errors = points.T
+    top = np.quantile(errors, 0.9) + 1e-3
+    dots = axes.scatter(x, y, 22, errors, cmap="viridis_r", vmax=top, zorder=3)
     figure.colorbar(dots, label="validation error", format=PercentFormatter(1), pad=0.01)
     axes.set_ylabel("member")
     axes.yaxis.set_major_locator(MaxNLocator(16, integer=True))

@@ -22,7 +22,7 @@ class Node(NamedTuple):
 
 
 class Slots(NamedTuple):
-    count: int
+    number: int
     gpu_share: float = 0
     device_bytes: int = 0  # left over in each slot, for images
 

@@ -55,9 +55,8 @@ class Step:
 
     def _update(self) -> None:
         used = {i: p.grad for i, p in enumerate(self._parameters) if p.grad is not None}
-        parameters, *moments = (
-            [part[i] for i in used] for part in (self._parameters, *self._moments)
-        )
+        parameters = [self._parameters[i] for i in used]
+        moments = [[tensors[i] for i in used] for tensors in self._moments]
         shared: dict = {"lr": self._lr, "weight_decay": self.recipe.weight_decay}
         shared |= {"fused": True, "maximize": False}
         gradients = list(used.values())

@@ -41,8 +41,8 @@ def estimate(
         if table is not None and len(table) > 1:
             parts.append((table.mean(1).var(ddof=1) / len(table), len(table) - 1))
     variance = sum(part for part, _ in parts)
-    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-    margin = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
+    joint_freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+    margin = float(stdtrit(joint_freedom, 0.975) * np.sqrt(variance))
     return Estimate(value, value - margin, value + margin)
 
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray
 from filelock import FileLock, Timeout
@@ -19,7 +20,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError
 from pba.training.hardware import Node, Slots, this_node
-from pba.tuning.ray_internals import environment, loopback_only
+from pba.tuning.ray_internals import environment, loopback_only, without_node_messages
 
 _TEMP_PREFIX = "pba-ray-"
 _NODE_TIMEOUT = 120
@@ -44,15 +45,13 @@ def private_ray(slots: Slots, threads: int, device: str) -> Iterator[None]:
         )
     with _temp_folder() as temp, loopback_only(), environment(variables), _connection():
         with environment({"TMPDIR": temp}):
-            ray.init(
+            _init(
                 address="local",
-                num_cpus=slots.count * threads,
+                num_cpus=slots.number * threads,
                 num_gpus=len(this_node(device).gpus),
                 resources={"TPU": 0},  # or Ray asks a cloud metadata address
                 include_dashboard=False,
                 object_store_memory=100 << 20,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
                 _temp_dir=temp,
             )
         yield
@@ -66,7 +65,7 @@ def joined_ray(address: str) -> Iterator[None]:
         stack.enter_context(_connection())
         _check_reachable(address)
         try:
-            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+            _init(address=address)
         except Exception as error:
             raise PBAError(f"Cannot join Ray at --ray-address {address}: {error}") from None
         yield
@@ -89,12 +88,19 @@ def _check_reachable(address: str) -> None:
 
 @contextmanager
 def _connection() -> Iterator[None]:
-    """Disconnect at the end, and undo what ray.init does to the process."""
-    hook, on_term = sys.excepthook, signal.getsignal(signal.SIGTERM)
     try:
-        yield
+        with without_node_messages():
+            yield
     finally:
         ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    """ray.init, less its hold on the process: it would answer SIGTERM with a stack dump."""
+    hook, on_term = sys.excepthook, signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
         sys.excepthook = hook
         if on_term is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_term)

@@ -27,22 +27,32 @@ _TUNE_SETTINGS = {
 
 def evolve(population: Population, slots: Slots, threads: int, shared_ray: bool) -> None:
     while not population.is_over():
-        scheduler = BarrierPBT(population, slots.count)
+        scheduler = BarrierPBT(population, slots.number)
         try:
             with environment(_TUNE_SETTINGS), _quiet_tune():
                 _tuner(scheduler, {"CPU": threads, "GPU": slots.gpu_share}).fit()
-        except WorkerLost as lost:
-            if advice := explain(RuntimeError(lost.cause)):
+        except Exception as error:
+            cause = _unwrapped(error)
+            if advice := explain(cause):
                 raise advice from None
-            population.note_crash(lost.member, lost.cause.splitlines()[-1])
+            if not isinstance(cause, WorkerLost):
+                raise
+            population.note_crash(cause.member, cause.reason)
             population.journal.prune()
-        except KeyboardInterrupt:
+        except BaseException:  # Tune cleans up after errors, but not after Ctrl-C
             if shared_ray and scheduler.controller:
                 scheduler.controller.cleanup()  # or our actors would outlive the search
             raise
         else:
             if not population.is_over():  # Tune stops quietly on SIGUSR1
                 raise KeyboardInterrupt
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """Tune wraps whatever the scheduler raises."""
+    while isinstance(error, tune.TuneError) and error.__context__:
+        error = error.__context__
+    return error
 
 
 def _tuner(scheduler: BarrierPBT, resources: dict[str, float]) -> tune.Tuner:

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import ray._private.node
 import ray._private.ray_constants
+import ray._private.worker
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
@@ -24,6 +25,13 @@ def loopback_only() -> Iterator[None]:
         # include_dashboard=False still starts that process, which asks cloud metadata addresses
         # who we are before it looks at the opt-out.
         stack.enter_context(patch.object(ray._private.node.Node, "start_api_server"))
+        yield
+
+
+@contextmanager
+def without_node_messages() -> Iterator[None]:
+    """Ray prints a page about each lost worker, whatever log_to_driver says."""
+    with patch.object(ray._private.worker, "_worker_logs_enabled", False):
         yield
 
 

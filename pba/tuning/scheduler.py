@@ -5,6 +5,7 @@ and hangs when a trial fails. Here Tune places, pauses, checkpoints and copies t
 `Population` decides who copies whom.
 """
 
+import sys
 from typing import Any
 
 from ray.tune.experiment import Trial
@@ -14,9 +15,9 @@ from pba.tuning.ray_internals import SteerablePBT
 
 
 class WorkerLost(Exception):
-    def __init__(self, member: int, cause: str) -> None:
-        super().__init__(member, cause)
-        self.member, self.cause = member, cause
+    def __init__(self, member: int, reason: str) -> None:
+        super().__init__(member, reason)
+        self.member, self.reason = member, reason
 
 
 class BarrierPBT(SteerablePBT):
@@ -44,7 +45,8 @@ class BarrierPBT(SteerablePBT):
         return str(self.PAUSE)
 
     def on_trial_error(self, controller: Any, trial: Trial) -> None:
-        raise WorkerLost(trial.config["member"], str(trial.get_error()).strip())
+        # Tune calls this while it handles the error, whose last line says what happened.
+        raise WorkerLost(trial.config["member"], str(sys.exception()).strip().rpartition("\n")[2])
 
     def choose_trial_to_run(self, controller: Any) -> Trial | None:
         if len(self._trials) < self.population.evolution.population:

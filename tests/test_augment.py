@@ -1,0 +1,178 @@
+"""The public Augment module."""
+
+import copy
+import io
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+import pba
+
+BUSY = pba.Policy(zoom=0.3, slots=[("Rotate", 0.5, 9), ("Color", 0.5, 1)], shift=0.2, cutout=0.4)
+INVERT_FROM_2 = pba.Schedule(4, [(0, pba.Policy()), (2, pba.Policy(slots=[("Invert", 1, 0)]))])
+IMAGE = torch.randint(256, (3, 30, 40), generator=torch.Generator().manual_seed(0)).byte()
+BATCH = IMAGE.repeat(16, 1, 1, 1)
+
+
+def distinct(images):
+    return len({image.numpy().tobytes() for image in images})
+
+
+def test_each_image_seed_epoch_call_and_rank_has_its_own_draws(monkeypatch):
+    augment = pba.Augment(BUSY)
+    outputs = [augment(BATCH), augment(BATCH), pba.Augment(BUSY, seed=1)(BATCH)]
+    augment.set_epoch(1)
+    outputs.append(augment(BATCH))
+    assert torch.equal(pba.Augment(BUSY)(BATCH), outputs[0])
+    monkeypatch.setenv("RANK", "1")
+    outputs.append(pba.Augment(BUSY)(BATCH))
+    assert distinct(torch.cat(outputs)) == 5 * 16
+
+
+def test_draws_do_not_depend_on_batch_sizes():
+    many = IMAGE[:, :4, :4].repeat(9000, 1, 1, 1)
+    augment = pba.Augment(BUSY)
+    assert torch.equal(
+        torch.cat([augment(part) for part in many.split(700)]), pba.Augment(BUSY)(many)
+    )
+
+
+def test_global_random_state_is_left_alone():
+    def states():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+    before = states()
+    pba.Augment(BUSY)(BATCH)
+    assert states() == before
+
+
+def test_every_kind_comes_back_as_it_came_with_the_same_pixels():
+    wanted = pba.Augment(BUSY)(IMAGE[None])[0]
+    array = IMAGE.permute(1, 2, 0).numpy()
+    for given in (
+        IMAGE,
+        IMAGE / 255,
+        tv_tensors.Image(IMAGE),
+        array,
+        array / 255,
+        Image.fromarray(array),
+    ):
+        got = pba.Augment(BUSY)(given)
+        assert type(got) is type(given)
+        assert getattr(got, "dtype", None) == getattr(given, "dtype", None)
+        assert np.shape(got) == np.shape(given)
+        assert torch.equal(pba.to_tensor(pba.to_pil(got)), wanted)
+    assert pba.Augment(BUSY)(Image.new("L", (5, 7))).mode == "L"
+    assert pba.Augment(BUSY)(array[..., 0]).shape == (30, 40)
+    assert pba.Augment(BUSY)(BATCH[:0]).shape == (0, 3, 30, 40)
+
+
+def test_a_list_of_different_sizes_equals_one_by_one():
+    images = [IMAGE, IMAGE[:, :9, :9], IMAGE[:, :, :5]]
+    alone = pba.Augment(BUSY)
+    for image, got in zip(images, pba.Augment(BUSY)(images), strict=True):
+        assert torch.equal(got, alone(image))
+    mixed = pba.Augment(BUSY)([pba.to_pil(IMAGE), IMAGE[:1]])
+    assert (mixed[0].size, mixed[1].shape) == ((40, 30), (1, 30, 40))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: a(BATCH.permute(0, 2, 3, 1)), "NCHW"),
+        (lambda a: a(BATCH.float()), "0 to 1"),
+        (lambda a: a(BATCH.long()), "ambiguous"),
+        (lambda a: a(BATCH, sizes=[[31, 40]] * 16), "within"),
+        (lambda a: a(BATCH, sizes=[30, 40]), "height, width"),
+        (lambda a: a("photo.jpg"), "takes tensors"),
+        (lambda a: a.set_epoch(3, epochs=3), "0 to 2"),
+        (lambda a: pba.Augment(BUSY, mean=(125, 122, 113), std=(1, 1, 1)), "mean"),
+    ],
+)
+def test_bad_calls_are_explained(call, message):
+    with pytest.raises(pba.PBAError, match=message):
+        call(pba.Augment(BUSY))
+
+
+def test_eval_only_normalises():
+    assert pba.Augment(BUSY).eval()(BATCH) is BATCH
+    mean, std = [0.1, 0.5, 0.6], [0.2, 0.3, 0.4]
+    got = pba.Augment(BUSY, mean=mean, std=std).eval()(BATCH)
+    torch.testing.assert_close(got, v2.functional.normalize(BATCH / 255, mean, std))
+
+
+def test_inside_compose_with_and_without_a_label():
+    pipeline = v2.Compose([v2.ToImage(), pba.Augment(BUSY), v2.ToDtype(torch.float32, scale=True)])
+    reference = pba.Augment(BUSY)
+    torch.testing.assert_close(pipeline(pba.to_pil(IMAGE)), reference(IMAGE) / 255)
+    image, label = pipeline(pba.to_pil(IMAGE), 7)
+    torch.testing.assert_close(image, reference(IMAGE) / 255)
+    assert label == 7
+
+
+def test_pickles_and_state_dicts_keep_their_place():
+    schedule = pba.Schedule(2, [(0, pba.Policy()), (1, BUSY)])
+    augment = pba.Augment(schedule, seed=2**40 + 5)
+    augment.set_epoch(6, epochs=10)
+    augment(BATCH)
+    file = io.BytesIO()
+    torch.save(augment.state_dict(), file)
+    restored = pba.Augment(schedule)
+    restored.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    restored.set_epoch(6, epochs=10)
+    twins = [restored, pickle.loads(pickle.dumps(augment)), copy.deepcopy(augment)]
+    wanted = augment(BATCH)
+    augment.set_epoch(0)
+    assert distinct(wanted) == 16
+    assert all(torch.equal(twin(BATCH), wanted) for twin in twins)
+
+
+def test_past_the_end_the_last_policy_stays_on_with_a_warning():
+    augment = pba.Augment(INVERT_FROM_2)
+    with pytest.warns(UserWarning, match="epochs="):
+        augment.set_epoch(4)
+    assert augment.policy == INVERT_FROM_2.at(3)
+
+
+class Repeated(Dataset):
+    def __init__(self, augment):
+        self.augment = augment
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return self.augment(IMAGE)
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_set_epoch_reaches_persistent_workers(context):
+    augment = pba.Augment(INVERT_FROM_2)
+    loader = DataLoader(
+        Repeated(augment),
+        3,
+        num_workers=2,
+        persistent_workers=True,
+        multiprocessing_context=context,
+    )
+    inverted = []
+    for epoch in range(4):
+        augment.set_epoch(epoch)
+        inverted.append(any(torch.equal(image, 255 - IMAGE) for batch in loader for image in batch))
+    assert inverted == [False, False, True, True]
+
+
+@pytest.mark.parametrize("persistent", [True, False])
+def test_workers_never_repeat_draws_even_without_set_epoch(persistent):
+    loader = DataLoader(
+        Repeated(pba.Augment(BUSY)), 3, num_workers=2, persistent_workers=persistent,
+        generator=torch.Generator().manual_seed(0),
+    )  # fmt: skip
+    assert distinct(image for _ in range(3) for batch in loader for image in batch) == 36

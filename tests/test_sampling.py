@@ -1,0 +1,90 @@
+"""The sampler against the paper's procedure, written out literally."""
+
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import pba
+from pba.augment.plan import Column, sample_mixed_plan, sample_plan
+from pba.augment.steps import all_steps
+
+DRAWS = 100_000
+NAMES = {first + sign: name for (name, _), first in all_steps().at_level.items() for sign in (0, 1)}
+
+
+def plan_of(policy):
+    return sample_plan(policy, DRAWS, np.random.default_rng(0))
+
+
+def chains(policy):
+    return [
+        tuple(NAMES[s] for s in row if s) for row in plan_of(policy)[:, :2].astype(int).tolist()
+    ]
+
+
+def the_papers_way(policy, rng):
+    limit = rng.choices((0, 1, 2), (0.2, 0.3, 0.5))[0]
+    fired = []
+    for name, probability, _ in rng.sample(policy.slots, len(policy.slots)):
+        if len(fired) < limit and rng.random() < probability:
+            fired.append(name)
+    return tuple(fired)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        pba.Policy(
+            slots=[("Rotate", 1, 3), ("Invert", 0.5, 0), ("Color", 0.1, 2), ("Cutout", 0, 2)]
+        ),
+        pba.Policy(slots=[("Rotate", 0.3, 3)]),
+        pba.Policy.from_vector(np.random.default_rng(1).integers(1, 10, 60)),
+    ],
+)
+def test_chains_are_distributed_as_in_the_paper(policy):
+    rng = Random(0)
+    ours, theirs = (
+        Counter(chains(policy)),
+        Counter(the_papers_way(policy, rng) for _ in range(DRAWS)),
+    )
+    table = [[counts[chain] for chain in ours | theirs] for counts in (ours, theirs)]
+    assert stats.chi2_contingency(table).pvalue > 0.001
+
+
+def test_limit_order_and_sign():
+    policy = pba.Policy(slots=[("Rotate", 1, 3), ("ShearX", 1, 3), ("ShearY", 1, 3)])
+    drawn = chains(policy)
+    assert np.bincount(list(map(len, drawn))) / DRAWS == pytest.approx([0.2, 0.3, 0.5], abs=0.006)
+    orders = Counter(chain for chain in drawn if len(chain) == 2)
+    assert len(orders) == 6
+    assert stats.chisquare(list(orders.values())).pvalue > 0.001
+    steps = plan_of(policy)[:, 0]
+    assert (steps[steps > 0] % 2).mean() == pytest.approx(0.5, abs=0.006)
+
+
+def test_trivial_takes_its_share_in_place_of_the_slots_and_honours_exclusions():
+    plan = plan_of(
+        pba.Policy(trivial=0.5, trivial_excludes=["Solarize"], slots=[("Invert", 1, 0)] * 2)
+    )
+    for name, first in all_steps().trivial.items():
+        chosen = (plan[:, 0] >= first) & (plan[:, 0] < first + 62)
+        assert chosen.mean() == pytest.approx(0 if name == "Solarize" else 0.5 / 13, rel=0.06)
+        assert not plan[chosen, 1].any()
+
+
+def test_flips_are_independent_coins_and_zoom_keeps_its_area():
+    plan = plan_of(pba.Policy(mirror=True, turn=True, zoom=0.3))
+    _, counts = np.unique(plan[:, Column.MIRROR : Column.CUTOUT], axis=0, return_counts=True)
+    assert counts / DRAWS == pytest.approx([1 / 8] * 8, abs=0.005)
+    width, height = plan[:, Column.ZOOM_WIDTH], plan[:, Column.ZOOM_HEIGHT]
+    assert max(width.max(), height.max()) <= 1
+    assert stats.kstest(width * height, "uniform", (0.3, 0.7)).pvalue > 0.001
+
+
+def test_a_mixture_follows_its_weights_image_by_image():
+    mixture = [(pba.Policy(), 3), (pba.Policy(cutout=1), 1)]
+    cut = sample_mixed_plan(mixture, DRAWS, np.random.default_rng(0))[:, Column.CUTOUT]
+    assert cut[:5000].mean() == pytest.approx(0.25, abs=0.02)

@@ -1,0 +1,59 @@
+"""A search on a private two-node cluster on loopback, which loses a node on the way."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ |= {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+}
+
+import ray
+from ray.cluster_utils import Cluster
+from runs import Command
+
+from pba import PBAError
+from pba.tuning.cluster import check_nodes_see, joined_ray
+from pba.tuning.ray_internals import environment, loopback_only
+
+data, folder, undisturbed = map(Path, sys.argv[1:4])
+node = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 100 << 20}
+temp = tempfile.mkdtemp(dir="/tmp")
+
+with loopback_only():
+    cluster = Cluster()
+    try:
+        nodes = []
+        for name in ("head", "other"):
+            (folder / name).mkdir()
+            extra = {"include_dashboard": False, "temp_dir": temp} if name == "head" else {}
+            with environment({"FAULTS": str(folder / name)}):
+                nodes.append(cluster.add_node(node_ip_address="127.0.0.1", **node, **extra))
+
+        with joined_ray(cluster.address):
+            check_nodes_see([str(data)])
+            try:
+                check_nodes_see([str(data / "not mounted")])
+            except PBAError as error:
+                assert any(each["NodeID"][:8] in str(error) for each in ray.nodes())
+                assert "not mounted" in str(error)
+            else:
+                raise AssertionError("a node that cannot see the data went unnoticed")
+
+        out = folder / "run"
+        flags = [*sys.argv[4:], "--ray-address", cluster.address]
+        command = Command("search", data, "--out", out, *flags)
+        command.wait_for(lambda: all(any((folder / n).glob("pid-*")) for n in ("head", "other")))
+        command.wait_for((out / "work/rounds/00002.json").exists)
+        cluster.remove_node(nodes[1], allow_graceful=False)
+        assert "was lost" in command.finish()
+        assert (out / "schedule.json").read_bytes() == (undisturbed / "schedule.json").read_bytes()
+    finally:
+        cluster.shutdown()
+        shutil.rmtree(temp, ignore_errors=True)
+print("all checks held")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint benchmark-gpu
 
 setup: .venv/installed
 
@@ -22,3 +22,11 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# DATA holds the image sets that docs/benchmarks.md describes.
+benchmark-gpu: setup
+	$(BIN)/python -m pip install --quiet --editable '.[benchmark]'
+	$(BIN)/pytest -q tests/test_engine.py tests/test_training.py
+	$(BIN)/python scripts/benchmark_augment.py --device cuda --data $(DATA)/photos
+	$(BIN)/python scripts/benchmark_search.py $(DATA)/cifar10 --cases gpu paper
+	$(BIN)/python scripts/benchmark_quality.py $(DATA) --budget gpu

@@ -14,7 +14,7 @@ def picture(name, size=(16, 16)):
 
 
 def make_folder(root, counts, size=(16, 16)):
-    """`counts` maps a relative folder to its number of images. `size` may depend on their number."""
+    """`counts` maps a relative folder to its number of images. `size` may be a function."""
     for folder, count in counts.items():
         (root / folder).mkdir(parents=True, exist_ok=True)
         for number in range(count):

@@ -33,7 +33,7 @@ class Witness(nn.Module):
 
 
 def faulty(num_classes):
-    """`tiny`, with the faults that files in the folder FAULTS order, such as `nan-2` for member 2."""
+    """`tiny`, with the faults that files in the folder FAULTS order: `nan-2` for member 2."""
     model = tiny(num_classes)
     model.register_forward_hook(_sabotage)
     return model

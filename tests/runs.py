@@ -12,6 +12,7 @@ import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 TESTS = Path(__file__).parent
+_PATH = os.pathsep.join([str(TESTS), str(TESTS / "audit")])
 
 
 class Command:
@@ -19,7 +20,7 @@ class Command:
 
     def __init__(self, *words, cwd=None, **environment):
         self.mark = secrets.token_hex(8)
-        variables = {**os.environ, "PYTHONPATH": str(TESTS), "PBA_TEST_MARK": self.mark}
+        variables = {**os.environ, "PYTHONPATH": _PATH, "PBA_TEST_MARK": self.mark}
         self.process = subprocess.Popen(
             [sys.executable, "-m", "pba", *map(str, words)],
             env=variables | {name: str(value) for name, value in environment.items()},

@@ -119,6 +119,7 @@ def test_labels_are_matched_by_name(tmp_path, check):
     ):
         assert words in report["said"]
     for verify in (True, False):
+        assert len(pba.ImageDataset(tmp_path, verify=verify)) == sum(counts.values())
         assert [label for _, label in pba.ImageDataset(tmp_path, "val", verify=verify)] == [
             1
         ] * 4 + [2] * 4
@@ -162,6 +163,18 @@ def test_deep_images_share_one_white_level(tmp_path):
         Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / name / "0.png")
     assert build_catalog(DataConfig(data=tmp_path)).white == 4095
     assert [int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path)] == [249, 12]
+
+
+def test_other_depths_among_sixteen_bit_files_are_scaled_and_reported(tmp_path, check):
+    ramp = np.linspace(0, 1, 64).reshape(8, 8)
+    for top, dtype in ((65535, np.uint16), (4095, np.uint16), (1, np.float32)):
+        Image.fromarray((ramp * top).astype(dtype)).save(tmp_path / f"{top}.tif")
+    means = [image.float().mean() for image, _ in pba.ImageDataset(tmp_path)]
+    assert means == pytest.approx([127.5] * 3, abs=1)
+    assert (
+        "2 seem to be of another depth"
+        in check(tmp_path, "--val-size", "0", "--test-size", "0")["said"]
+    )
 
 
 def test_nothing_is_written_among_the_images(data):

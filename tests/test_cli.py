@@ -34,7 +34,10 @@ def test_imports_stay_light():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_flags_beat_a_config_saved_any_way(tmp_path, encoding):
-    text = "# réglages\r\n---\r\nlr: 5e-4\r\nbatch-size: '032'\r\nimage_size: 32x128\r\nepochs: 9\r\npretrained: Yes\r\nforbid: [mirror]\r\nseeds: 2\r\nmodel:\r\ntime_limit: 1h30m\r\n"
+    text = (
+        "# réglages\r\n---\r\nlr: 5e-4\r\nbatch-size: '032'\r\nimage_size: 32x128\r\nepochs: 9\r\n"
+        "pretrained: Yes\r\nforbid: [mirror]\r\nseeds: 2\r\nmodel:\r\ntime_limit: 1h30m\r\n"
+    )
     (config := tmp_path / "c.yaml").write_bytes(text.encode(encoding))
     wanted = pba.SearchConfig(
         lr=0.0005, batch_size=32, image_size=(32, 128), epochs=3, forbid=["mirror"], time_limit=5400

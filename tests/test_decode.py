@@ -172,7 +172,11 @@ def test_public_files_with_known_answers(real_data, file, answer, tolerance):
 
 def test_heic_without_the_extra_is_named(tmp_path):
     (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(64))
-    code = "import sys; sys.modules['pillow_heif'] = None; from pba.data.decode import decode; decode(open(sys.argv[1], 'rb'))"
+    code = """if True:
+        import sys
+        sys.modules["pillow_heif"] = None
+        from pba.data.decode import decode
+        decode(open(sys.argv[1], "rb"))"""
     done = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "a.heic"], capture_output=True, text=True
     )

@@ -43,7 +43,7 @@ def search(data, out, *flags, faults=(), **options):
 def undisturbed(data, tmp_path_factory):
     """One search, watched as it runs."""
     out = tmp_path_factory.mktemp("undisturbed") / "run"
-    command = search(data, out, "--concurrency", 2)
+    command = search(data, out, "--concurrency", 2, SOCKET_LOG=out.parent / "sockets")
     addresses, most_checkpoints = set(), 0
     while command.process.poll() is None:
         for process in command.processes():
@@ -81,6 +81,10 @@ def test_it_stays_on_loopback(undisturbed):
         ipaddress.ip_address(text.removeprefix("::ffff:")) for text in undisturbed.addresses
     ]
     assert addresses
+    # Sampling would miss a brief request, so every Python process also logs its own.
+    hosts = set((undisturbed.out.parent / "sockets").read_text().split())
+    assert hosts
+    assert hosts <= {"127.0.0.1", "::1", "localhost"}
     assert all(address.is_loopback for address in addresses), addresses
 
 
@@ -121,6 +125,14 @@ def test_the_printed_command_retrains(undisturbed, tmp_path):
     Command(*words[1:], "--out", tmp_path / "run", FAULTS=tmp_path).finish()
     assert pba.Schedule.load(tmp_path / "run") == pba.Schedule.load(undisturbed.out)
     assert len(record(tmp_path / "run")["curve"]) == 16
+
+
+def test_a_schedule_retrains_a_larger_network_at_a_larger_size(data, undisturbed, tmp_path):
+    settings = {"model": "timm:resnet10t", "image_size": 96, "epochs": 2}
+    pba.train(pba.TrainConfig(data=data, schedule=undisturbed.out, out=tmp_path, **settings))
+    searched = pba.Schedule.load(undisturbed.out)
+    followed = [value for _, value in curves(tmp_path)["train", "policy/shift"]]
+    assert followed == [searched.at(0).shift, searched.at(8).shift]
 
 
 def test_a_finished_or_moved_run_is_recognised_and_never_overwritten(

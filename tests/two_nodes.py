@@ -7,12 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-os.environ |= {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AUTH_MODE": "token",
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),
-}
-
 import ray
 from ray.cluster_utils import Cluster
 from runs import Command
@@ -21,9 +15,16 @@ from pba import PBAError
 from pba.tuning.cluster import check_nodes_see, joined_ray
 from pba.tuning.ray_internals import environment, loopback_only
 
+temp = tempfile.mkdtemp(dir="/tmp")
+os.environ |= {
+    "RAY_TMPDIR": temp,
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+}
+
 data, folder, undisturbed = map(Path, sys.argv[1:4])
 node = {"num_cpus": 1, "num_gpus": 0, "resources": {"TPU": 0}, "object_store_memory": 100 << 20}
-temp = tempfile.mkdtemp(dir="/tmp")
 
 with loopback_only():
     cluster = Cluster()
@@ -31,7 +32,7 @@ with loopback_only():
         nodes = []
         for name in ("head", "other"):
             (folder / name).mkdir()
-            extra = {"include_dashboard": False, "temp_dir": temp} if name == "head" else {}
+            extra = {"include_dashboard": False} if name == "head" else {}
             with environment({"FAULTS": str(folder / name)}):
                 nodes.append(cluster.add_node(node_ip_address="127.0.0.1", **node, **extra))
 

@@ -88,7 +88,7 @@ class Augment(nn.Module):
         """The schedule's policy at the current epoch."""
         return self.schedule.at(*self._place_in_schedule())
 
-    def forward(self, images: Any, other: Any = None, /, *, sizes: Any = None) -> Any:
+    def forward(self, images: Any, other: Any = None, *, sizes: Any = None) -> Any:
         """`sizes` is the (height, width) of each image in a batch padded at bottom and right.
 
         It may also stand second. A class label there, as torchvision's Compose passes it, comes

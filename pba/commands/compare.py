@@ -76,7 +76,7 @@ def _compare(
     inputs: dict[str, str],
 ) -> None:
     planned = replace(setup.with_schedule_length(config, schedule), **run.planned)
-    with placed(config) as placement:
+    with placed(config, run, catalog) as placement:
         job, footprint = setup.plan_job(planned, catalog, placement.device, placement.threads)
         arms = {SEARCHED: schedule} | {
             name: Schedule.constant(without(policy, tuple(config.forbid)))

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-from pba.commands.run_folder import RunFolder
+from pba.commands.run_folder import LOCK_FILE, RunFolder
 from pba.config.settings import ParallelConfig
+from pba.data.catalog import Catalog
 from pba.data.sources import Files
 from pba.errors import PBAError
 from pba.training.footprint import Footprint
@@ -44,10 +45,6 @@ class Placement:
         # Ray shows each worker its own GPU as the only one.
         job = replace(job, device=job.device.partition(":")[0], device_bytes=slots.device_bytes)
         path = worker.publish(job, run.work)
-        if self.shared:
-            source, rows = job.catalog.source, job.catalog.rows[[0, -1]]
-            images = [source.name(row) for row in rows] if isinstance(source, Files) else []
-            cluster.check_nodes_see([*images, path])
         with (
             nullcontext() if self.shared else cluster.private_ray(slots, self.threads, self.device)
         ):
@@ -55,7 +52,7 @@ class Placement:
 
 
 @contextmanager
-def placed(config: ParallelConfig) -> Iterator[Placement]:
+def placed(config: ParallelConfig, run: RunFolder, catalog: Catalog) -> Iterator[Placement]:
     is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     if not (is_connected or config.ray_address):
         device = resolve_device(config.device)
@@ -64,5 +61,8 @@ def placed(config: ParallelConfig) -> Iterator[Placement]:
     from pba.tuning import cluster
 
     with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):
+        source = catalog.source
+        images = map(source.name, catalog.rows[[0, -1]]) if isinstance(source, Files) else ()
+        cluster.check_nodes_see([*images, str(run.path / LOCK_FILE)])
         device = resolve_device(config.device, cluster.cluster_gpus())
         yield Placement(config, device, cluster.cluster_nodes(device), shared=True)

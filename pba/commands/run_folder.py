@@ -16,11 +16,13 @@ from pba.config.yaml_file import write_config
 from pba.errors import PBAError, explain
 from pba.files import read_record, write_record
 
+LOCK_FILE = ".lock"
 _RUN, _SUMMARY = "pba-run", "pba-summary"
 _OUTPUTS = (
     "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
     "report.html", "tensorboard", "work",
 )  # fmt: skip
+_PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
 
@@ -38,7 +40,7 @@ class RunFolder:
         if (self.path / "run.json").exists():
             record = read_record(self.path / "run.json", _RUN)
             # A run that failed before it trained anything has nothing to protect.
-            if self.is_finished or any(self.work.rglob("*.safetensors")):
+            if self.is_finished or any(any(self.work.glob(kept)) for kept in _PROGRESS):
                 self._record = record
                 self._check_settings(record)
         elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
@@ -105,7 +107,7 @@ def open_run(command: str, config: RunConfig, default_name: str) -> Iterator[Run
     shown = Path(config.out or Path("results", f"{command}-{default_name}")).expanduser()
     if isinstance(config.data, str):
         refuse_inside(shown, Path(config.data).expanduser())
-    lock = FileLock(shown / ".lock", timeout=0)
+    lock, existed = FileLock(shown / LOCK_FILE, timeout=0), os.path.exists(shown)
     try:
         shown.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -126,7 +128,7 @@ def open_run(command: str, config: RunConfig, default_name: str) -> Iterator[Run
             shutil.rmtree(folder.work, ignore_errors=True)
     finally:
         lock.release()
-        if os.listdir(shown) in ([], [".lock"]):  # refused before it began
+        if not existed and os.listdir(shown) in ([], [LOCK_FILE]):  # refused before it began
             shutil.rmtree(shown, ignore_errors=True)
 
 

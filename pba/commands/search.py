@@ -46,7 +46,7 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
         if run.is_finished:
             say(f"The search in {run.shown} has already finished.")
         else:
-            with placed(config) as placement:
+            with placed(config, run, catalog) as placement:
                 search = _Search(run, config, catalog, placement, started)
                 setup.begin(run, config, search.job, inputs, **search.shape)
                 search.evolve()
@@ -91,16 +91,23 @@ class _Search:
         return {"population": self.population, "interval": self.interval}
 
     def _interval(self, epochs: int) -> int:
-        return _PAPER_INTERVAL if self.config.preset == "paper" else max(1, round(epochs / _ROUNDS))
+        is_paper = self.config.preset == "paper"
+        return self.config.interval or (
+            _PAPER_INTERVAL if is_paper else max(1, round(epochs / _ROUNDS))
+        )
 
     def _fit_time_limit(self, deadline: float) -> None:
         if self.placement.shared and self.job.device != "cpu":
             return  # this machine's speed says nothing of the cluster's
         job, epochs = self.job, self.job.recipe.epochs
         per_image = time_limit.seconds_per_image(job)
-        rounds = math.ceil(epochs / (self.config.interval or self._interval(epochs)))
         fitted, population = time_limit.fit_in(
-            deadline - time.monotonic(), per_image, job, self.population, self.slots.number, rounds
+            deadline - time.monotonic(),
+            per_image,
+            job,
+            self.population,
+            self.slots.number,
+            self._interval,
         )
         self._note_cut("epochs", epochs, fitted)
         self._note_cut("population", self.population, population)

@@ -80,10 +80,13 @@ def load_schedule(config: ScheduledConfig) -> Schedule:
 
 
 def with_schedule_length(config: Config, schedule: Schedule) -> Config:
-    """Without --epochs, a schedule trains for its own length. A named policy has none."""
-    return (
-        config if config.epochs or schedule.epochs == 1 else replace(config, epochs=schedule.epochs)
-    )
+    """Without --epochs, a schedule trains for its own length. A named policy has none, and the
+    length of a search from scratch is far too long for fine-tuning.
+    """
+    changes_regime = config.pretrained and not schedule.source.get("pretrained")
+    if config.epochs or schedule.epochs == 1 or changes_regime:
+        return config
+    return replace(config, epochs=schedule.epochs)
 
 
 def plan_job(

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from pba.errors import PBAError
@@ -34,20 +35,27 @@ def seconds_per_image(job: Job) -> float:
 
 
 def fit_in(
-    seconds: float, per_image: float, job: Job, population: int, slots: int, rounds: int
+    seconds: float,
+    per_image: float,
+    job: Job,
+    population: int,
+    slots: int,
+    interval: Callable[[int], int],
 ) -> tuple[int, int]:
     """The (epochs, population) that fit. Epochs go first; members only when few epochs are left."""
     counts = job.catalog.counts
     training, validation = per_image * counts["train"], per_image * counts["val"] / 3
 
     def cost(epochs: int, members: int) -> float:
-        turns = epochs * training + min(epochs, rounds) * (validation + _TURN_SECONDS)
+        turns = epochs * training + math.ceil(epochs / interval(epochs)) * (
+            validation + _TURN_SECONDS
+        )
         return _STARTING_SECONDS + 1.1 * math.ceil(members / slots) * turns
 
     fewest_epochs = min(_FEWEST_EPOCHS, job.recipe.epochs)
     while population > _FEWEST_MEMBERS and cost(fewest_epochs, population) > seconds:
         population -= 1
-    for epochs in range(job.recipe.epochs, 0, -1):
+    for epochs in range(min(job.recipe.epochs, int(seconds / training)), 0, -1):
         if cost(epochs, population) <= seconds:
             return epochs, population
     raise PBAError(

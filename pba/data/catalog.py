@@ -26,7 +26,7 @@ class Catalog:
     groups: np.ndarray
     digests: np.ndarray
     sizes: np.ndarray
-    white: float  # shared by all deep images, so that a dark one stays darker than a bright one
+    white: float  # the highest white level among the training images that are deeper than 8 bits
     warnings: list[str]
     skipped: list[Skipped]
     unreadable: int

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from pba.config.settings import RunConfig
+from pba.config.settings import DataConfig, RunConfig
 from pba.data.catalog import build_catalog
 from pba.data.index import NO_LABEL, SPLITS, TRAIN, split_named
 from pba.data.open import open_index
@@ -46,12 +46,15 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config.data)
         self._source, white = index.source, 0.0
-        if wanted is not None and len(np.unique(index.splits)) < len(SPLITS):
+        if wanted is None:
+            index.splits[:] = TRAIN  # so that a class which only val or test has stays in
+        elif len(np.unique(index.splits)) < len(SPLITS):
             verify = True
-        elif verify is None:
+        if verify is None:
             verify = len(index.source) <= _VERIFY_UP_TO
         if verify:
-            catalog = build_catalog(config, index)
+            held_out = 0 if wanted is None else None
+            catalog = build_catalog(DataConfig(val_size=held_out, test_size=held_out), index)
             for path, reason in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
             places = np.arange(len(catalog.rows))

@@ -60,7 +60,7 @@ def decode(
     """Decode the first frame.
 
     `least_scale(height, width)` says how far the image may shrink, which lets a JPEG skip most of
-    its work. `white` overrides the white level of images that are deeper than 8 bits.
+    its work. `white` is the level that a set of images deeper than 8 bits shares.
     """
     try:
         image = Image.open(file, formats=_formats())
@@ -158,11 +158,18 @@ def flatten_to_rgb(image: Image.Image | np.ndarray, white: float = 0) -> tuple[I
     values = np.nan_to_num(raw.astype(np.float32), copy=False, posinf=0, neginf=0)
     values -= min(values.min(), 0)
     own_white = _white_level(float(values.max()), raw.dtype.kind == "f")
-    values *= 255 / (white or own_white)
+    values *= 255 / white_for(own_white, white)
     result = Image.fromarray(values.round(out=values).clip(0, 255, out=values).astype(np.uint8))
     if isinstance(image, Image.Image) and "transparency" in image.info:
         result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
     return _to_rgb(result), own_white
+
+
+def white_for(own: float, shared: float) -> float:
+    """The shared level, so that a dark image stays darker than a bright one. But floats from 0 to 1
+    and 12-bit data are not left near black for lying among 16-bit files.
+    """
+    return own if own in (1, 4095) and shared > 15 * own else max(own, shared)
 
 
 def _white_level(peak: float, is_float: bool) -> float:

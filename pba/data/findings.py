@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pba.data.decode import white_for
 from pba.data.index import listing
 
 if TYPE_CHECKING:
@@ -44,17 +45,18 @@ def _duplicates(catalog: Catalog) -> Iterator[str]:
 
 
 def _depths(catalog: Catalog, whites: np.ndarray) -> Iterator[str]:
-    for odd, effect in (
-        ((whites > 0) & (whites * 15 < catalog.white), "nearly black"),
-        ((whites > catalog.white) & (catalog.white > 0), "clipped to white"),
-    ):
-        if odd.any():
-            yield (
-                f"Images deeper than 8 bits share the white level {catalog.white:g}, so "
-                f"{odd.sum():,} of them come out {effect}, such as "
-                f"{catalog.source.name(catalog.rows[odd][0])}. If they are of another bit depth, "
-                "convert them."
-            )
+    apart = [
+        own
+        for own in np.unique(whites[whites > 0])
+        if white_for(own, catalog.white) != catalog.white
+    ]
+    odd = np.isin(whites, apart)
+    if catalog.white and odd.any():
+        yield (
+            f"Images deeper than 8 bits have their white at {catalog.white:g}, but {odd.sum():,} "
+            "seem to be of another depth and are scaled on their own, such as "
+            f"{catalog.source.name(catalog.rows[odd][0])}. If that is wrong, convert all to 8 bits."
+        )
 
 
 def _classes(catalog: Catalog) -> Iterator[str]:

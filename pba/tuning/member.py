@@ -13,7 +13,6 @@ from pba.errors import explain
 from pba.policy.history import Outcome, extend_lineage
 from pba.policy.policy import Policy
 from pba.training.checkpoint import CHECKPOINT, CHECKPOINT_FILE, load_tensors, tensor_file
-from pba.training.trainer import Trainer
 from pba.tuning.worker import warm_trainer
 
 
@@ -25,18 +24,14 @@ class Member(tune.Trainable):
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         self._origin: str | None = None
-        self._trained: tuple[Trainer, str] | None = None
+        self._checkpoint = b""  # stays empty if the round fails
         return True
 
     def load_checkpoint(self, folder: str) -> None:
         self._origin = folder  # read in step, where a failure can be reported
 
     def save_checkpoint(self, folder: str) -> None:
-        content = b""
-        if self._trained:
-            trainer, lineage = self._trained
-            content = tensor_file(CHECKPOINT, trainer.state(), {"lineage": lineage})
-        Path(folder, CHECKPOINT_FILE).write_bytes(content)
+        Path(folder, CHECKPOINT_FILE).write_bytes(self._checkpoint)
 
     def step(self) -> dict[str, Any]:
         """Errors travel in the result: raising one would cost the slot its warm process."""
@@ -64,7 +59,7 @@ class Member(tune.Trainable):
         trainer = warm_trainer(order["job"])
         trainer.seconds.clear()
         start, stop, epochs, seed = (order[key] for key in ("start", "stop", "epochs", "seed"))
-        with trainer.timed("loading"):
+        with trainer.timed("checkpoints"):
             lineage = ""
             if origin := self._origin or order["resume_from"]:
                 state, note = load_tensors(Path(origin, CHECKPOINT_FILE), CHECKPOINT)
@@ -92,6 +87,7 @@ class Member(tune.Trainable):
             failure = f"the loss diverged to NaN (lower --lr from {trainer.recipe.lr:g})"
             return Outcome(order["parent"], policy, failure=failure)
         lineage = extend_lineage(lineage, policy, start, stop)
-        self._trained = trainer, lineage
+        with trainer.timed("checkpoints"):
+            self._checkpoint = tensor_file(CHECKPOINT, trainer.state(), {"lineage": lineage})
         seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
         return Outcome(order["parent"], policy, loss, scores, lineage=lineage, seconds=seconds)

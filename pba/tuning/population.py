@@ -31,6 +31,8 @@ class Population:
     on_turn: Callable[[float], None] = lambda epochs_done: None
     on_round: Callable[[], None] = lambda: None
     outcomes: dict[int, Outcome] = field(default_factory=dict)
+    _began: float = 0  # a round's time runs from the end of the one before, bookkeeping included
+    _is_cold: bool = True
     _crashes: Counter[int] = field(default_factory=Counter)
     _warned: set[str] = field(default_factory=set)
 
@@ -49,7 +51,7 @@ class Population:
         return self.deadline is not None and time.monotonic() > self.deadline
 
     def begin_round(self) -> list[Turn]:
-        self.outcomes, self._began = {}, time.monotonic()
+        self.outcomes, self._began = {}, self._began or time.monotonic()
         if not self.journal.rounds:
             return self.evolution.start()
         last = self.journal.rounds[-1]
@@ -105,16 +107,18 @@ class Population:
         for failure in failures:
             self._warn_once(f"A member failed and is replaced: {failure}")
         seconds = time.monotonic() - self._began
+        self._began += seconds
         if self.deadline is not None:
             self._cut_to_deadline(members, seconds, slots)
         self.journal.commit(Round(self.start, self.stop, self.epochs, members, round(seconds, 3)))
         self._crashes.clear()
+        self._is_cold = False
         self.on_round()
 
     def _cut_to_deadline(self, members: tuple[Outcome, ...], seconds: float, slots: int) -> None:
         """Shorten the search now, so that the learning rate still dies down by its end."""
         assert self.deadline is not None
-        if not self.journal.rounds:  # the first round also waited for the workers to start
+        if self._is_cold:  # this round also waited for the workers to start
             work = [o.seconds.get("training", 0) + o.seconds.get("validation", 0) for o in members]
             seconds = min(seconds, sum(work) / slots)
         pace = seconds / (self.stop - self.start)
@@ -124,6 +128,7 @@ class Population:
     def note_crash(self, member: int, cause: str) -> None:
         """The round will be run again, to the same result."""
         self._crashes[member] += 1
+        self._began, self._is_cold = 0, True
         if self._crashes.total() >= _CRASHES_IN_A_ROUND:
             raise RunError(
                 f"Workers keep dying: {cause} If memory is short, lower --concurrency. "

@@ -1,0 +1,134 @@
+"""Wall time of whole `pba search` processes, against stock Tune PBT (baseline_search.py).
+
+    python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu scaling start-up
+    python scripts/benchmark_search.py CIFAR10_FOLDER --cases gpu paper
+
+The folder holds train/ and val/ of 4,000 and 2,000 images at 32 px.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+CASES = {
+    "cpu": {
+        "device": "cpu",
+        "model": "compact-narrow",
+        "epochs": 4,
+        "interval": 1,
+        "batch_size": 64,
+    },
+    "gpu": {"device": "cuda", "model": "compact", "epochs": 100, "interval": 5, "batch_size": 128},
+    "paper": {
+        "device": "cuda",
+        "model": "wrn-40-2",
+        "epochs": 200,
+        "preset": "paper",
+        "batch_size": 128,
+    },
+}
+
+
+def wall_time(*command: Any, **settings: Any) -> float:
+    flags = [
+        word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)
+    ]
+    backend = "triton" if settings.get("device") == "cuda" else "torch"
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *map(str, [*command, *flags])],
+        env={**os.environ, "PBA_BACKEND": backend}, capture_output=True, text=True,
+    )  # fmt: skip
+    if done.returncode or "Running it eagerly" in done.stderr:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start
+
+
+def search(data: Path, **settings: Any) -> dict[str, float]:
+    """Wall seconds by part, with a cold cache. The members' time is divided among the slots."""
+    with tempfile.TemporaryDirectory() as temp:
+        os.environ["PBA_CACHE_DIR"] = f"{temp}/cache"
+        total = wall_time("-m", "pba", "search", data, out=f"{temp}/run", **settings)
+        summary, history = (
+            json.loads(Path(temp, "run", f"{name}.json").read_text())
+            for name in ("summary", "history")
+        )
+    slots, rounds = summary["concurrency"], history["rounds"]
+    spent = {name: seconds / slots for name, seconds in summary["seconds"].items()}
+
+    def busy(finished: dict[str, Any], *parts: str) -> float:
+        return (
+            sum(member["seconds"][part] for member in finished["members"] for part in parts) / slots
+        )
+
+    # The first round also waits for the workers to start. Waiting at the barrier counts here.
+    per_round = statistics.median(
+        r["seconds"] - busy(r, "training", "validation") for r in rounds[1:]
+    )
+    parts = {
+        "steps": spent["training"] - spent["augmentation"],
+        **{name: spent[name] for name in ("augmentation", "validation", "checkpoints")},
+        "scheduler": per_round * len(rounds) - spent["checkpoints"],
+    }
+    return {
+        "total": total,
+        "start-up and report": total - sum(parts.values()),
+        **parts,
+        "a round": per_round,
+    }
+
+
+def show(name: str, parts: dict[str, float]) -> None:
+    listed = ", ".join(
+        f"{part} {seconds:.1f}" for part, seconds in parts.items() if part != "a round"
+    )
+    print(
+        f"{name}, seconds: {listed}; scheduler and checkpoints {parts['a round']:.2f} a round",
+        flush=True,
+    )
+
+
+def scaling(data: Path) -> None:
+    base = {"population": 4, "epochs": 6, "train_size": 384}
+    for grown in (None, *base):
+        sizes = {name: value * (10 if name == grown else 1) for name, value in base.items()}
+        parts = search(data, device="cpu", interval=2, val_size=200, **sizes)
+        work = parts["total"] - parts["start-up and report"]
+        print(f"{sizes}: {parts['total']:.1f} s in all, {work:.1f} s without start-up", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument(
+        "--cases", nargs="+", choices=[*CASES, "scaling", "start-up"], required=True
+    )
+    given = parser.parse_args()
+    for case in given.cases:
+        if case == "start-up":
+            for command in (("-m", "pba", "--help"), ("-c", "import pba")):
+                seconds = statistics.median(wall_time(*command) for _ in range(9))
+                print(f"python {' '.join(command)}: {seconds:.2f} s")
+        elif case == "scaling":
+            scaling(given.data)
+        else:
+            settings = {**CASES[case], "population": 16}
+            show(case, parts := search(given.data, image_size=32, **settings))
+            if case != "paper":
+                baseline = wall_time(
+                    Path(__file__).with_name("baseline_search.py"), given.data, **settings
+                )
+                print(
+                    f"baseline: {baseline:.1f} s, {baseline / parts['total']:.2f}x ours", flush=True
+                )
+
+
+if __name__ == "__main__":
+    main()

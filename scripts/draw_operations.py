@@ -1,0 +1,40 @@
+"""Draws docs/operations.png: every operation at five levels, on a synthetic picture."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+import pba
+from pba.policy.operations import OPERATIONS
+from pba.report.sheets import sheet
+
+SIDE = 96
+LEVELS = (1, 3, 5, 7, 9)
+
+
+def picture() -> Image.Image:
+    y, x = np.mgrid[:SIDE, :SIDE] / SIDE
+    sky = np.stack([70 + 110 * y, 110 + 60 * y, 200 - 50 * x], 2)
+    image = Image.fromarray(sky.astype(np.uint8))
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((62, 8, 86, 32), (215, 190, 70))
+    draw.polygon([(0, 96), (0, 76), (36, 56), (96, 82), (96, 96)], (60, 125, 70))
+    draw.text((40, 46), "R", (180, 55, 55), ImageFont.load_default(60), "mm", stroke_width=1)
+    return image
+
+
+def example(original: Image.Image, name: str, level: int) -> Image.Image:
+    """One image in five draws no operation, so take the first that changed."""
+    draws = pba.Augment(pba.Policy(slots=[(name, 1, level)]))([original] * 8)
+    return next((draw for draw in draws if draw != original), original)
+
+
+if __name__ == "__main__":
+    original = picture()
+    rows = [
+        [original, *(example(original, name, level) for level in LEVELS)] for name in OPERATIONS
+    ]
+    sheet(rows, SIDE, list(OPERATIONS)).save(
+        Path(__file__).parents[1] / "docs/operations.png", optimize=True
+    )

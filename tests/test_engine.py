@@ -135,6 +135,8 @@ def test_trivial_steps_are_torchvisions():
                 image, name, magnitude, rival.interpolation, rival._fill
             )
             wrong = (ours.int() - pba.to_tensor(theirs).int()).abs().amax(0) > 1
+            if name == "Solarize":  # a pixel exactly at the threshold is a matter of rounding
+                wrong &= ((pba.to_tensor(image) - 255 * magnitude).abs() > 0.01).all(0)
             assert wrong.float().mean() <= 0.01, (name, magnitude)
 
 

@@ -100,6 +100,17 @@ def tensor_of_array(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
 
 
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Copy to `device` without making the host wait for it."""
+    tensor = torch.from_numpy(array)
+    match device.type:
+        case "cpu":
+            return tensor
+        case "cuda":
+            return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def as_uint8(images: torch.Tensor) -> torch.Tensor:
     """Pixels of 0 to 255. The range of floats is checked on a CPU alone, to avoid a sync."""
     if images.dtype == torch.uint8:

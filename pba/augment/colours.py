@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pba.augment.steps import upload
 from pba.errors import PBAError, brief
+from pba.images import upload
 
 # Pillow's L = (19595 R + 38470 G + 7471 B + 32768) >> 16.
 LUMA = (19595, 38470, 7471)

@@ -4,7 +4,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from pba.policy.operations import (
     LEVELS,
@@ -45,11 +44,3 @@ def all_steps() -> Steps:
         if step.table is not None:
             tables[number] = step.table
     return Steps(rows, tables, at_level, trivial)
-
-
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Copy to `device` without making the host wait for it."""
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":
-        tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=device.type == "cuda")

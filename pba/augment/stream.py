@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pba.augment.plan import Mixture, sample_mixed_plan
-from pba.augment.steps import upload
+from pba.images import upload
 
 BLOCK_ROWS = 4096
 

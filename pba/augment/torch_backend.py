@@ -15,9 +15,10 @@ from torch import Tensor
 
 from pba.augment.colours import Colours, constants, normalise
 from pba.augment.plan import Column
-from pba.augment.steps import all_steps, upload
+from pba.augment.steps import all_steps
 from pba.augment.stream import Window
 from pba.augment.torch_primitives import PRIMITIVES, Group, choose, fill_box, framed, share_of, zoom
+from pba.images import upload
 
 # On a CPU, temporaries of this many pixels stay in the cache and out of the page-fault handler.
 _CPU_CHUNK_PIXELS = 1 << 21
@@ -34,7 +35,9 @@ def apply_plan(images: Tensor, sizes: Tensor | None, window: Window, colours: Co
     for start in range(0, count, chunk):
         part = slice(start, start + chunk)
         given = Group(images[part].contiguous(), sizes[part], padded, fill)
-        normalise(_augment(given, rows[part]), colours, out[part])
+        with torch.inference_mode():  # small batches spend most of their time in dispatch
+            augmented = _augment(given, rows[part])
+        normalise(augmented, colours, out[part])
     return out
 
 
@@ -49,7 +52,7 @@ def _augment(given: Group, rows: np.ndarray) -> Tensor:
         places = rows[:, Column.BOX_PLACE + 2 * turn :][:, :2]
         primitives = all_steps().rows[steps, 0]
         for primitive, function in PRIMITIVES.items():
-            _update(batch, primitives == primitive, function, steps, places)
+            _update(batch, primitives == primitive.value, function, steps, places)
     if rows[:, Column.SHIFT : Column.FLIP + 1].any():
         batch.images = _shift_and_flip(batch, rows)
     _update(batch, rows[:, Column.TRANSPOSE] > 0, _transpose)
@@ -72,8 +75,10 @@ def _update(
     if not len(members):
         return
     index = upload(members, batch.images.device)
-    sizes = batch.sizes[upload(members, batch.sizes.device)]
-    group = replace(batch, images=batch.images.index_select(0, index), sizes=sizes)
+    sizes = batch.sizes[: len(members)]
+    if batch.padded:
+        sizes = batch.sizes.index_select(0, upload(members, batch.sizes.device))
+    group = Group(batch.images.index_select(0, index), sizes, batch.padded, batch.fill)
     group.images = function(group, *(values[members] for values in per_image))
     _put(batch.images, index, _with_filled_padding(group) if batch.padded else group.images)
 

@@ -5,6 +5,7 @@ Padding holds the fill colour when a primitive starts; what it writes there is d
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from pba.augment.colours import LUMA
 from pba.augment.plan import ROUNDING_SLACK
-from pba.augment.steps import all_steps, upload
+from pba.augment.steps import all_steps
+from pba.images import upload
 from pba.policy.operations import Primitive
 
 ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
@@ -39,11 +41,7 @@ class Group:
 
     def axes(self) -> tuple[Tensor, Tensor]:
         """Coordinates y, shaped (H, 1), and x, shaped (W,)."""
-        y, x = (
-            torch.arange(side, dtype=torch.int32, device=self.images.device)
-            for side in self.images.shape[2:]
-        )
-        return y[:, None], x
+        return _axes(*self.images.shape[2:], self.images.device)
 
     def within(self, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor) -> Tensor:
         """An (n, 1, H, W) uint8 mask that is 1 inside each image's rectangle."""
@@ -52,9 +50,25 @@ class Group:
         return (((y >= top) & (y < bottom)).byte() & ((x >= left) & (x < right)).byte())[:, None]
 
     def inside(self, margin: int = 0) -> Tensor:
+        """1 on each image's own pixels, less a margin. It broadcasts like `within`."""
+        if not self.padded:
+            return _interior(*self.images.shape[2:], margin, self.images.device)
         height, width = self.sizes.T
         edge = torch.full_like(height, margin)
         return self.within(edge, edge, width - margin, height - margin)
+
+
+@lru_cache(maxsize=32)
+def _axes(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    y, x = (torch.arange(side, dtype=torch.int32, device=device) for side in (height, width))
+    return y[:, None], x
+
+
+@lru_cache(maxsize=4)
+def _interior(height: int, width: int, margin: int, device: torch.device) -> Tensor:
+    mask = torch.zeros(1, 1, height, width, dtype=torch.uint8, device=device)
+    mask[..., margin : height - margin, margin : width - margin] = 1
+    return mask
 
 
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from pba.augment.colours import Colours, constants
 from pba.augment.kernels import augment_kernel
-from pba.augment.steps import all_steps, upload
+from pba.augment.steps import all_steps
 from pba.augment.stream import Window
+from pba.images import upload
 
 BLOCK = 1024
 # Fused multiply-adds would round differently from Pillow.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pba.data.pixels import Pixels, round_up
+from pba.images import upload
 
 _POOL_BATCHES = 32
 # Batches of one size travel and are augmented several at a time, up to this many pixels.
@@ -70,18 +71,14 @@ class Loader:
         batches = self.pixels.batches(groups, self.stride)
         has_padding = self.pixels.fit.mode in ("pad", "none")
         for places in groups:
-            index = self._upload(places)
+            index = upload(places, self.device)
             images = (
-                self._upload(next(batches)) if self._resident is None else self._resident[index]
+                upload(next(batches), self.device)
+                if self._resident is None
+                else self._resident[index]
             )
             sizes = torch.from_numpy(self.pixels.sizes[places]) if has_padding else None
             yield Chunk(places, images, self._labels[index], sizes)
-
-    def _upload(self, array: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(array)
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
 
 
 def steps_per_epoch(images: int, batch_size: int) -> int:

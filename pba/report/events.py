@@ -62,7 +62,7 @@ class EventFile:
         )
 
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:
-        picture, png = sheet([images], cell=64), io.BytesIO()
+        picture, png = sheet([images[:4], images[4:]], cell=64), io.BytesIO()
         picture.save(png, "PNG", compress_level=1)
         image = Summary.Image(
             height=picture.height, width=picture.width, encoded_image_string=png.getvalue()

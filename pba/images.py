@@ -42,22 +42,22 @@ def to_tensor(
 ) -> torch.Tensor:
     """Return `image` as a CHW tensor with its own dtype and values.
 
-    A palette image gives its colours, not its indices. The channels of an array or tensor may come
-    first or last; where the shape allows both, `layout` ("CHW" or "HWC") must say which.
+    A palette image gives its colours, not its indices. Arrays are HWC and tensors CHW, unless only
+    the other fits. Where the other would fit as RGB too, `layout` must say which is meant.
     """
     if isinstance(image, Image.Image):
         if image.mode in ("P", "PA"):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         image, layout = np.asarray(image), "HWC"
     if isinstance(image, np.ndarray):
-        tensor = tensor_of_array(image)
+        tensor, usual = tensor_of_array(image), "HWC"
     elif isinstance(image, torch.Tensor):
-        tensor = image
+        tensor, usual = image, "CHW"
     else:
         raise PBAError(f"Expected a PIL image, an array or a tensor, not {type(image).__name__}.")
     if tensor.ndim == 2:
         tensor = tensor[None]
-    elif _layout_of(tuple(tensor.shape), layout) == "HWC":
+    elif _layout_of(tuple(tensor.shape), usual, layout) == "HWC":
         tensor = tensor.permute(2, 0, 1)
     return tensor.to(device or tensor.device).contiguous()
 
@@ -132,18 +132,23 @@ def as_uint8(images: torch.Tensor) -> torch.Tensor:
     return (images.detach().float() * 255).round().clamp(0, 255).to(torch.uint8)
 
 
-def _layout_of(shape: tuple[int, ...], given: str | None) -> str:
-    """Which end of a 3-D `shape` holds the channels."""
+def _layout_of(shape: tuple[int, ...], usual: str, given: str | None) -> str:
+    """Which end of a 3-D `shape` holds the channels. `usual` is its library's convention."""
     if given not in (None, "CHW", "HWC"):
         raise PBAError(f"layout must be 'CHW' or 'HWC', not {given!r}.")
     if len(shape) != 3:
         raise PBAError(f"Expected one image of 2 or 3 dimensions, but its shape is {shape}.")
-    possible = [name for name, size in (("CHW", shape[0]), ("HWC", shape[2])) if 1 <= size <= 4]
-    if given in possible or (given is None and len(possible) == 1):
-        return given or possible[0]
-    if given or not possible:
+    ends = {"CHW": shape[0], "HWC": shape[2]}
+    possible = {
+        name: size for name, size in ends.items() if 1 <= size <= 4 and given in (None, name)
+    }
+    if not possible:
         raise PBAError(f"An image has 1 to 4 channels, but its shape is {shape}.")
-    raise PBAError(
-        f"The layout of shape {shape} is ambiguous: either end could hold the channels. "
-        "Pass layout='CHW' or layout='HWC'."
-    )
+    if len(possible) == 1:
+        return next(iter(possible))
+    if any(size == 3 for name, size in possible.items() if name != usual):
+        raise PBAError(
+            f"The layout of shape {shape} is ambiguous: either end could hold the channels. "
+            "Pass layout='CHW' or layout='HWC'."
+        )
+    return usual

@@ -3,6 +3,7 @@
 import inspect
 import os
 import signal
+import time
 from pathlib import Path
 
 import torch
@@ -53,6 +54,8 @@ def _sabotage(model, _inputs, output):
     if (once := folder / f"die-{member}-{epoch}").exists():
         once.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
+    while (folder / f"hold-{epoch}").exists():  # so that a test can act before the run ends
+        time.sleep(0.05)
     if (folder / f"oom-{epoch}").exists():
         raise torch.OutOfMemoryError("CUDA out of memory.")
     return output * torch.nan if (folder / f"nan-{member}").exists() else output

@@ -44,6 +44,7 @@ def test_arrays_floats_and_devices():
     assert np.array_equal(pba.to_tensor(array).permute(1, 2, 0), array)
     assert np.array_equal(pba.to_pil(array / 255), array)
     assert np.array_equal(pba.to_pil((pba.to_tensor(array) / 255).requires_grad_()), array)
+    assert pba.to_pil(pba.to_tensor(np.zeros((4, 2, 3), np.uint8))).size == (2, 4)
     assert pba.to_tensor(array, device="meta").is_meta
     assert pba.to_tensor(np.zeros((3, 2, 4), np.uint8), layout="HWC").shape == (4, 3, 2)
 

@@ -175,19 +175,19 @@ def test_resources_test_images_and_a_killed_worker_change_nothing(data, undistur
 
 def test_it_resumes_after_each_kind_of_kill(data, undisturbed, tmp_path):
     out = tmp_path / "run"
+    second_search = pba.search  # imported now, not while the first one runs on
     # Ctrl-C reaches the whole process group. The last kill comes as a checkpoint appears.
     for kill, number, status, pattern in (
-        (os.killpg, signal.SIGINT, 130, "work/rounds/00001.json"),
-        (os.kill, signal.SIGTERM, 130, "work/rounds/00003.json"),
-        (os.kill, signal.SIGKILL, -9, "work/tune/*/member-1/checkpoint_000001"),
+        (os.killpg, signal.SIGINT, 130, "schedule.json"),
+        (os.kill, signal.SIGTERM, 130, "work/rounds/*.json"),
+        (os.kill, signal.SIGKILL, -9, "work/tune/*/member-1/checkpoint_*"),
     ):
         before = set(out.glob(pattern))
-        command = search(data, out)
+        command = search(data, out, faults=["hold-15"])
         command.wait_for(lambda: set(out.glob(pattern)) - before)  # noqa: B023
         if number == signal.SIGINT:
             with pytest.raises(pba.PBAError, match="Another process"):
-                pba.search(pba.SearchConfig(data=data, out=out))
-            command.wait_for((out / "schedule.json").exists)
+                second_search(pba.SearchConfig(data=data, out=out))
         kill(command.process.pid, number)
         command.finish(status)
         assert pba.Schedule.load(out).epochs < 16
@@ -199,9 +199,10 @@ def test_it_resumes_after_each_kind_of_kill(data, undisturbed, tmp_path):
 def test_a_vanished_file_and_exhausted_memory_give_advice_and_resume(data, undisturbed, tmp_path):
     data, out = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
     assert "Lower --concurrency" in search(data, out, faults=["oom-3"]).finish(1)
-    command = search(data, out, "--cache-gb", 0)
+    command = search(data, out, "--cache-gb", 0, faults=["hold-9"])
     command.wait_for((out / "work/rounds/00002.json").exists)
     (data / "val/$x$/3.png").rename(tmp_path / "away.png")
+    (tmp_path / "faults/hold-9").unlink()
     assert "val/$x$/3.png: it is missing" in command.finish(2)
     (tmp_path / "away.png").rename(data / "val/$x$/3.png")
     search(data, out).finish()
@@ -210,10 +211,11 @@ def test_a_vanished_file_and_exhausted_memory_give_advice_and_resume(data, undis
 
 def test_a_full_disk_gives_advice_and_resumes(data, undisturbed, tmp_path):
     out = tmp_path / "run"
-    command = search(data, out)
+    command = search(data, out, faults=["hold-9"])
     command.wait_for((out / "work/rounds/00001.json").exists)
     # Writing to /dev/full fails as a full disk does.
     (out / f"work/rounds/.00006.json.{command.process.pid}.partial").symlink_to("/dev/full")
+    (tmp_path / "faults/hold-9").unlink()
     assert "The disk is full" in command.finish(1)
     search(data, out).finish()
     assert_same_result(out, undisturbed)

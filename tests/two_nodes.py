@@ -32,6 +32,7 @@ with loopback_only():
         nodes = []
         for name in ("head", "other"):
             (folder / name).mkdir()
+            (folder / name / "hold-9").touch()
             extra = {"include_dashboard": False} if name == "head" else {}
             with environment({"FAULTS": str(folder / name)}):
                 nodes.append(cluster.add_node(node_ip_address="127.0.0.1", **node, **extra))
@@ -52,6 +53,7 @@ with loopback_only():
         command.wait_for(lambda: all(any((folder / n).glob("pid-*")) for n in ("head", "other")))
         command.wait_for((out / "work/rounds/00002.json").exists)
         cluster.remove_node(nodes[1], allow_graceful=False)
+        (folder / "head/hold-9").unlink()
         assert "was lost" in command.finish()
         assert (out / "schedule.json").read_bytes() == (undisturbed / "schedule.json").read_bytes()
     finally:

@@ -68,7 +68,8 @@ class Classifier(nn.Module):
 
     def predict(self, images: Iterable[Any]) -> list[str]:
         """The class of each path, PIL image, array or tensor."""
-        if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+        is_one = isinstance(images, str) or getattr(images, "ndim", 4) < 4
+        if is_one or not isinstance(images, Iterable):
             images = [images]
         best = (self.probabilities([self.preprocess(image)]).argmax() for image in images)
         return [self.classes[number] for number in best]

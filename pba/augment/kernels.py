@@ -32,6 +32,8 @@ PLAN_STRIDE, STEP_STRIDE, SLACK = _constants(PLAN_WIDTH, STEP_WIDTH, ROUNDING_SL
 RED, GREEN, BLUE = _constants(*LUMA)
 
 
+# Loops over pixels are `while` loops: with NumPy 2.4 and later, the interpreter of Triton 3.6 cannot
+# take a run-time bound for `range`.
 # A `frame` is (height, width, then the strides of a channel, a row and a column).
 
 
@@ -104,8 +106,10 @@ def _zoom_axis(axis, side, place, share):
 def _zoom(source, target, frame, row, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
     place_x, place_y = tl.load(row + ZOOM_PLACE), tl.load(row + ZOOM_PLACE + 1)
     share_x, share_y = tl.load(row + ZOOM_WIDTH), tl.load(row + ZOOM_HEIGHT)
-    for start in range(0, frame[0] * frame[1], BLOCK):
+    start = 0
+    while start < frame[0] * frame[1]:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
+        start += BLOCK
         top, bottom, down = _zoom_axis(y, frame[0], place_y, share_y)
         left, right, across = _zoom_axis(x, frame[1], place_x, share_x)
         for c in tl.static_range(CHANNELS):
@@ -126,8 +130,10 @@ def _affine(source, target, frame, values, fill, CHANNELS: tl.constexpr, BLOCK: 
     x0 = _fixed(x0 + (tl.load(values + 7) * frame[1]).to(tl.int32))
     y0 = _fixed(y0 + (tl.load(values + 8) * frame[0]).to(tl.int32))
     xx, xy, yx, yy = _fixed(xx), _fixed(xy), _fixed(yx), _fixed(yy)
-    for start in range(0, frame[0] * frame[1], BLOCK):
+    start = 0
+    while start < frame[0] * frame[1]:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
+        start += BLOCK
         from_x = ((xx * x + xy * y + x0) >> 16).to(tl.int32)
         from_y = ((yx * x + yy * y + y0) >> 16).to(tl.int32)
         covered = live & _contains(frame, from_y, from_x)
@@ -141,8 +147,10 @@ def _affine(source, target, frame, values, fill, CHANNELS: tl.constexpr, BLOCK: 
 def _mean_grey(source, frame, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
     area = frame[0] * frame[1]
     totals = tl.zeros([BLOCK], tl.int32)
-    for start in range(0, area, BLOCK):
+    start = 0
+    while start < area:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
+        start += BLOCK
         totals += _grey(source, frame, y, x, live, CHANNELS)
     return ((2 * tl.sum(totals.to(tl.int64)) + area) // (2 * area)).to(tl.int32)
 
@@ -153,8 +161,10 @@ def _table_from_histogram(source, frame, channel, primitive, BLOCK: tl.constexpr
     greys = tl.arange(0, 256)
     # Lanes past the end load as black; they are taken out of that bin in advance.
     histogram = tl.where(greys == 0, area - tl.cdiv(area, BLOCK) * BLOCK, 0)
-    for start in range(0, area, BLOCK):
+    start = 0
+    while start < area:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
+        start += BLOCK
         histogram += tl.histogram(_load(source, frame, channel, y, x, live), 256)
     low = tl.min(tl.where(histogram > 0, greys, 255))
     high = tl.max(tl.where(histogram > 0, greys, 0))
@@ -196,8 +206,10 @@ def _in_place_step(
         table = own_tables
         table_stride += 256
         tl.debug_barrier()
-    for start in range(0, frame[0] * frame[1], BLOCK):
+    start = 0
+    while start < frame[0] * frame[1]:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
+        start += BLOCK
         base = tl.zeros([BLOCK], tl.int32) + mean
         if primitive == BLEND_GREY:
             base = _grey(source, frame, y, x, live, CHANNELS)
@@ -232,8 +244,10 @@ def _finish(
     mirror, flip = tl.load(row + MIRROR) > 0, tl.load(row + FLIP) > 0
     transpose = (tl.load(row + TRANSPOSE) > 0) & (height == width)
     side = _share_of(tl.load(row + CUTOUT), tl.minimum(height, width))
-    for start in range(0, canvas_height * canvas_width, BLOCK):
+    start = 0
+    while start < canvas_height * canvas_width:
         y, x, live = _block(start, canvas_height, canvas_width, BLOCK)
+        start += BLOCK
         own = _contains(frame, y, x)
         from_y, from_x = tl.where(transpose, x, y), tl.where(transpose, y, x)
         from_y = tl.where(flip, height - 1 - from_y, from_y) + dy

@@ -32,8 +32,8 @@ PLAN_STRIDE, STEP_STRIDE, SLACK = _constants(PLAN_WIDTH, STEP_WIDTH, ROUNDING_SL
 RED, GREEN, BLUE = _constants(*LUMA)
 
 
-# Loops over pixels are `while` loops: with NumPy 2.4 and later, the interpreter of Triton 3.6 cannot
-# take a run-time bound for `range`.
+# Loops over pixels are `while` loops: with NumPy 2.4 and later, the interpreter of Triton 3.6
+# cannot take a run-time bound for `range`.
 # A `frame` is (height, width, then the strides of a channel, a row and a column).
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from pba.commands import setup
+from pba.commands import retell, setup
 from pba.commands.placement import Placement, placed
 from pba.commands.results import Arm, CompareResult
 from pba.commands.run_folder import RunFolder, open_run
@@ -30,7 +30,7 @@ def compare(config: CompareConfig) -> CompareResult:
     """Train a schedule and the free policies alike, and say which to use. Resumes like the rest."""
     config = setup.expect(config, CompareConfig)
     schedule = setup.load_schedule(config)
-    name = f"{setup.short_name(config.data)}-{setup.short_name(config.schedule, 'schedule')}"
+    name = f"{retell.short_name(config.data)}-{retell.short_name(config.schedule, 'schedule')}"
     with with_advice(), open_run("compare", config, name) as run:
         catalog = setup.checked_catalog(config, "val", "test")
         inputs = setup.fingerprints(catalog, *SPLITS, schedule=schedule)
@@ -95,7 +95,7 @@ def _compare(
         slots = placement.slots(job, footprint, len(trainings))
         setup.begin(run, config, job, inputs)
         schedule.save(run.path / "schedule.json")
-        say(f"Plan: {setup.describe_plan(job)}.")
+        say(f"Plan: {retell.describe_plan(job)}.")
         say(f"      {len(arms)} arms of {config.seeds} seeds, {slots.number} at a time.")
         left = [training for training in trainings if not training.is_done()]
         with progress("Comparing", len(trainings)) as update:
@@ -109,9 +109,9 @@ def _compare(
         results[training.arm].append(training.result())
     summary: dict[str, Any] = judge(results, config.metric, catalog.groups[catalog.spans["test"]])
     advised = str(run.shown) if summary["use"] == SEARCHED else summary["use"]
-    retrain = setup.command_line("train", replace(config, epochs=job.recipe.epochs), job, advised)
-    page = setup.report_page(
-        run, config, job, schedule, {"Train with the advised policy:": retrain}
+    retrain = retell.command_line("train", replace(config, epochs=job.recipe.epochs), job, advised)
+    page = retell.report_page(
+        run.path, config, job, schedule, {"Train with the advised policy:": retrain}
     )
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
     write_comparison_report(page, summary, curves)

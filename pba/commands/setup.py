@@ -1,12 +1,11 @@
 """The steps that search, train and compare share before any training."""
 
-import shlex
-from dataclasses import asdict, fields, replace
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
+from pba.commands.retell import written_settings
 from pba.commands.run_folder import RunFolder
-from pba.config.settings import RunConfig, ScheduledConfig, TrainConfig, flag
+from pba.config.settings import RunConfig, ScheduledConfig
 from pba.console import say, warn
 from pba.data.catalog import Catalog, build_catalog
 from pba.data.sources import short_digest
@@ -14,11 +13,9 @@ from pba.errors import PBAError
 from pba.policy.forbid import forbidden_names, without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
-from pba.report.page import Page
 from pba.training.footprint import Footprint
 from pba.training.job import Job
 from pba.training.planning import plan_recipe, with_normalisation
-from pba.training.previews import Previews
 
 Config = TypeVar("Config", bound=RunConfig)
 _SKIPPED_SHOWN = 5
@@ -28,10 +25,6 @@ def expect(config: Any, kind: type[Config]) -> Config:
     if not isinstance(config, kind):
         raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
     return replace(config, forbid=forbidden_names(config.forbid))
-
-
-def short_name(value: Any, otherwise: str = "dataset") -> str:
-    return (Path(value).resolve().stem or otherwise) if isinstance(value, str) else otherwise
 
 
 def checked_catalog(config: RunConfig, *needed: str) -> Catalog:
@@ -108,65 +101,3 @@ def begin(
     run: RunFolder, config: RunConfig, job: Job, inputs: dict[str, str], **planned: Any
 ) -> None:
     run.begin(asdict(job.recipe) | planned, inputs, written_settings(config, job) | planned)
-
-
-def written_settings(config: RunConfig, job: Job) -> dict[str, Any]:
-    """What config.yaml holds: enough to repeat the run, and nothing about this machine."""
-    settings = {
-        entry.name: list(value) if isinstance(value, tuple) else value
-        for entry in fields(config)
-        if (value := getattr(config, entry.name)) is not None
-        and (
-            entry.metadata["shapes_result"]
-            or (
-                entry.name in ("data", "data_root", "schedule", "schedule_epochs")
-                and isinstance(value, str | int)
-            )
-        )
-    }
-    return settings | job.recipe.settings()
-
-
-def describe_plan(job: Job) -> str:
-    recipe = job.recipe
-    size = recipe.settings()["image_size"]
-    return (
-        f"{recipe.model}{', pretrained,' if recipe.pretrained else ''} at "
-        f"{f'{size} ({recipe.resize})' if size else 'each own size'}, {recipe.epochs} epochs, "
-        f"batch {recipe.batch_size}, {recipe.optimizer} from {recipe.lr:g}, on {job.device}"
-    )
-
-
-def command_line(command: str, config: RunConfig, job: Job, schedule: str) -> str:
-    """The command that trains on the same data as this run did, with the flags that it needs."""
-    words = ["pba", command, config.data if isinstance(config.data, str) else "DATA"]
-    words += ["--schedule", schedule]
-    settings = written_settings(config, job)
-    for entry in fields(TrainConfig):
-        value = settings.get(entry.name)
-        is_default = getattr(config, entry.name, entry.default) == entry.default
-        if is_default or value is None or entry.name in ("data", "schedule"):
-            continue
-        words += [
-            flag(entry.name),
-            *([] if value is True else value if isinstance(value, list) else [value]),
-        ]
-    return shlex.join(map(str, words))
-
-
-def report_page(
-    run: RunFolder, config: RunConfig, job: Job, schedule: Schedule, commands: dict[str, str]
-) -> Page:
-    previews = Previews(job.catalog, job.fit, job.fill)
-    settings = {name: v for name, v in written_settings(config, job).items() if v not in (None, [])}
-    images = ", ".join(f"{count:,} {split}" for split, count in job.catalog.counts.items())
-    return Page(
-        run.path / "report.html",
-        short_name(config.data),
-        schedule,
-        previews.under,
-        previews.labels,
-        commands,
-        {"images": images, "classes": len(job.catalog.classes), **settings},
-        job.catalog.warnings,
-    )

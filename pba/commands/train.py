@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from pba.commands import setup
+from pba.commands import retell, setup
 from pba.commands.results import TrainResult
 from pba.commands.run_folder import RunFolder, open_run
 from pba.config.settings import TrainConfig
@@ -25,7 +25,7 @@ def train(config: TrainConfig) -> TrainResult:
     """Train one model under a schedule. The same call again resumes, or returns the result."""
     config = setup.expect(config, TrainConfig)
     schedule = setup.load_schedule(config)
-    name = f"{setup.short_name(config.data)}-{setup.short_name(config.schedule, 'schedule')}"
+    name = f"{retell.short_name(config.data)}-{retell.short_name(config.schedule, 'schedule')}"
     with with_advice(), open_run("train", config, name) as run:
         catalog = setup.checked_catalog(config)
         inputs = setup.fingerprints(catalog, *SPLITS, schedule=schedule)
@@ -61,7 +61,7 @@ def _train(
     job = replace(job, device_bytes=slots.device_bytes)
     setup.begin(run, config, job, inputs, threads=threads)
     schedule.save(run.path / "schedule.json")
-    say(f"Plan: {setup.describe_plan(job)}.")
+    say(f"Plan: {retell.describe_plan(job)}.")
 
     def on_epoch(curve: Curve) -> None:
         update(len(curve), f"training loss {curve[-1]['train_loss']:.3f}")

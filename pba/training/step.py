@@ -32,7 +32,7 @@ class Step:
         self.mixed = mixed_precision(device)
         self.loss_sum = torch.zeros((), device=device)
         self._lr = torch.zeros((), device=device)
-        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self._moments = [[torch.zeros_like(p) for p in self._parameters]]
         if recipe.optimizer == "adamw":
             self._moments.append([torch.zeros_like(p) for p in self._parameters])

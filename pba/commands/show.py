@@ -32,6 +32,9 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
     if data:
         refuse_inside(target, Path(data))
         pictures[target.with_stem(f"{target.stem}-examples")] = _examples(schedule, data)
+    for path, picture in pictures.items():
+        _save(picture, path)
+        say(f"Wrote {path}")
 
     if len(schedule.stages) > 1 or schedule.epochs > 1:
         print(f"{schedule.epochs} epochs in {len(schedule.stages)} stages")
@@ -40,9 +43,6 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
     width = max(60, shutil.get_terminal_size().columns)
     for epochs, policy in describe_stages(schedule):
         print(textwrap.fill(f"{epochs:16}{policy}", width, subsequent_indent=" " * 16))
-    for path, picture in pictures.items():
-        _save(picture, path)
-        say(f"Wrote {path}")
 
 
 def _examples(schedule: Schedule, data: str) -> Image.Image:

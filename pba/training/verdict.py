@@ -91,7 +91,10 @@ def _message(verdict: str, rival: str, metric: str, arms: dict[str, Any], gap: E
     form = ".3f" if metric == "loss" else ".1%"
     outcome, advice = {
         "wins": ("wins against", "Use the schedule."),
-        "ties": ("ties with", f"That is within noise, so use {rival}, which needs no search."),
+        "ties": (
+            "ties with",
+            f"That is within noise. Use {rival}, or raise --seeds to look closer.",
+        ),
         "loses": ("loses to", f"Use {rival}."),
     }[verdict]
     return (

@@ -51,7 +51,7 @@ class Member(tune.Trainable):
         options = {"num_workers": max(0, workers), "persistent_workers": workers > 0}
         self.train_loader = DataLoader(train, config["batch_size"], shuffle=True, **options)
         self.val_loader = DataLoader(val, 256, **options)
-        self.model = build_model(config["model"], len(train.classes), None).to(self.device)
+        self.model = build_model(config["model"], len(train.class_to_idx), None).to(self.device)
         self.optimizer = torch.optim.SGD(
             self.model.parameters(), 0.05, 0.9, weight_decay=5e-3, nesterov=True
         )

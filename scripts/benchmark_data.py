@@ -76,7 +76,9 @@ def decoding_rates(root: Path) -> list[float]:
     """ImageFolder, then our first pass (check, fill the cache, read it), then a cached pass."""
     transform = v2.Compose([v2.Resize(64), v2.CenterCrop(64), v2.PILToTensor()])
     start = time.perf_counter()
-    peer = DataLoader(ImageFolder(root, transform), 64, shuffle=True, num_workers=usable_cores())
+    # Spawned workers would charge the peer for importing torch.
+    workers = {"num_workers": usable_cores(), "multiprocessing_context": "fork"}
+    peer = DataLoader(ImageFolder(root, transform), 64, shuffle=True, **workers)
     count = sum(len(labels) for _, labels in peer)
     times = [start, time.perf_counter()]
     catalog = build_catalog(DataConfig(data=root, val_size=0, test_size=0))

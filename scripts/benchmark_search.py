@@ -1,6 +1,6 @@
 """Wall time of whole `pba search` processes, against stock Tune PBT (baseline_search.py).
 
-    python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu scaling start-up
+    python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu overhead scaling start-up
     python scripts/benchmark_search.py CIFAR10_FOLDER --cases gpu paper
 
 The folder holds train/ and val/ of 4,000 and 2,000 images at 32 px.
@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument(
-        "--cases", nargs="+", choices=[*CASES, "scaling", "start-up"], required=True
+        "--cases", nargs="+", choices=[*CASES, "overhead", "scaling", "start-up"], required=True
     )
     given = parser.parse_args()
     for case in given.cases:
@@ -116,6 +116,9 @@ def main() -> None:
             for command in (("-m", "pba", "--help"), ("-c", "import pba")):
                 seconds = statistics.median(wall_time(*command) for _ in range(9))
                 print(f"python {' '.join(command)}: {seconds:.2f} s")
+        elif case == "overhead":  # turns of one step, so that nobody waits at the barrier
+            tiny = {"train_size": 16, "val_size": 16, "batch_size": 16, "epochs": 12}
+            show(case, search(given.data, device="cpu", interval=1, **tiny))
         elif case == "scaling":
             scaling(given.data)
         else:

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from pba.data.decode import Decoded, UnreadableImage, decode, flatten_to_rgb
+from pba.data.jpeg import abridged
 from pba.data.resize import Fit
 from pba.errors import PBAError
 from pba.images import as_uint8, to_pil, to_tensor
@@ -88,7 +89,7 @@ class Files(Source):
 
     def inspect(self, row: int) -> Facts:
         with self._open(row) as file:
-            decoded = decode(file, least_scale=lambda *_: 0)
+            decoded = decode(abridged(file), least_scale=lambda *_: 0)
             return Facts(_file_digest(file), *decoded.size, decoded.white)
 
     def _decode(self, row: int, fit: Fit, digest: int | None) -> Decoded:

@@ -68,6 +68,7 @@ def decode(
             raise UnreadableImage(_TOO_LARGE)
         if image.format in ("JPEG", "MPO"):
             size = _draft(image, least_scale)
+            image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
             return Decoded(_to_rgb(_upright(image)), size, 0)
         rgb, own_white = flatten_to_rgb(_with_low_bytes(image, file), white)
         return Decoded(rgb, (rgb.height, rgb.width), own_white)

@@ -19,6 +19,9 @@ from pba.errors import PBAError
 from pba.images import as_uint8, to_pil, to_tensor
 
 
+_READ_AT_ONCE = 16 << 20
+
+
 class Facts(NamedTuple):
     digest: int  # 64 bits of a hash of the content
     height: int
@@ -103,8 +106,10 @@ class Files(Source):
         try:
             if not os.path.isfile(self.name(row)):
                 raise UnreadableImage("it is missing")
-            with open(self.name(row), "rb") as file:
-                yield file
+            with open(self.name(row), "rb", buffering=0) as file:
+                # One read, because each system call hands the GIL to another thread and back.
+                is_small = os.fstat(file.fileno()).st_size <= _READ_AT_ONCE
+                yield io.BytesIO(file.read()) if is_small else io.BufferedReader(file)
         except OSError as error:
             raise UnreadableImage(f"it cannot be opened ({error.strerror})") from None
 
@@ -159,7 +164,7 @@ def short_digest(content: bytes) -> int:
 def _file_digest(file: IO[bytes]) -> int:
     file.seek(0)
     digest = hashlib.sha256()
-    while block := file.read(8 * io.DEFAULT_BUFFER_SIZE):
+    while block := file.read(_READ_AT_ONCE):
         digest.update(block)
     file.seek(0)
     return int.from_bytes(digest.digest()[:8])

@@ -21,6 +21,7 @@ from folders import make_folder, splits
 from runs import Command, curves
 
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+ROUNDS = "work/rounds/*.json"
 WRITES = {
     "a checkpoint": "work/tune/*/*/checkpoint_*",
     "a round's record": "work/rounds/.*.partial",
@@ -28,15 +29,20 @@ WRITES = {
 }
 
 
-def wait_for_write(command: Command, out: Path, pattern: str) -> None:
-    def found() -> set[Path]:
+def wait_for_write(command: Command, out: Path, pattern: str) -> bool:
+    """A write lasts a millisecond and can be missed, so give up after two rounds."""
+
+    def found(pattern: str) -> set[Path]:
         with suppress(OSError):
             return set(out.glob(pattern))
         return set()
 
-    before = found()
-    while not found() - before and command.process.poll() is None:
-        pass  # a write lasts a millisecond
+    before, rounds = found(pattern), len(found(ROUNDS))
+    while command.process.poll() is None and len(found(ROUNDS)) < rounds + 2:
+        if found(pattern) - before:
+            return True
+        time.sleep(0.0005)
+    return False
 
 
 def main() -> None:
@@ -59,13 +65,14 @@ def main() -> None:
             command, number = Command(*flags, "--out", out), rng.choice(SIGNALS)
             if kill % 2:
                 moment = rng.choice(list(WRITES))
-                wait_for_write(command, out, WRITES[moment])
+                if not wait_for_write(command, out, WRITES[moment]):
+                    moment = "the end of a round"
             else:
                 time.sleep(delay := rng.uniform(0.5, first_round + 0.3))
                 moment = f"{delay:.1f} s"
             (os.killpg if number == signal.SIGINT else os.kill)(command.process.pid, number)
             command.finish(-9 if number == signal.SIGKILL else 130)  # and no process is left
-            rounds = len(list(out.glob("work/rounds/*.json")))
+            rounds = len(list(out.glob(ROUNDS)))
             print(f"{kill + 1:2}. {number.name} at {moment}, after {rounds} rounds", flush=True)
         Command(*flags, "--out", out).finish()
         for file in ("schedule.json", "model.safetensors"):

@@ -18,7 +18,6 @@ from pba.data.resize import Fit
 from pba.errors import PBAError
 from pba.images import as_uint8, to_pil, to_tensor
 
-
 _READ_AT_ONCE = 16 << 20
 
 

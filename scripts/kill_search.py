@@ -2,8 +2,7 @@
 
     python scripts/kill_search.py --kills 20
 
-Half of the kills come after a random delay, start-up included. The others wait until a checkpoint
-or a round's record is being written.
+The kills fall in turn into start-up, into a later round, and into a write of each kind.
 """
 
 import argparse
@@ -27,22 +26,38 @@ WRITES = {
     "a round's record": "work/rounds/.*.partial",
     "the schedule": ".schedule.json.*.partial",
 }
+MOMENTS = ("start-up", "a round", *WRITES)
+
+
+def found(out: Path, pattern: str) -> set[Path]:
+    with suppress(OSError):  # the search deletes folders while they are listed
+        return set(out.glob(pattern))
+    return set()
 
 
 def wait_for_write(command: Command, out: Path, pattern: str) -> bool:
-    """A write lasts a millisecond and can be missed, so give up after two rounds."""
-
-    def found(pattern: str) -> set[Path]:
-        with suppress(OSError):
-            return set(out.glob(pattern))
-        return set()
-
-    before, rounds = found(pattern), len(found(ROUNDS))
-    while command.process.poll() is None and len(found(ROUNDS)) < rounds + 2:
-        if found(pattern) - before:
+    """A write lasts a millisecond and can be missed, so give up after three rounds."""
+    before, rounds = found(out, pattern), len(found(out, ROUNDS))
+    while command.process.poll() is None and len(found(out, ROUNDS)) < rounds + 3:
+        if found(out, pattern) - before:
             return True
         time.sleep(0.0005)
     return False
+
+
+def wait_for_moment(
+    command: Command, out: Path, moment: str, rng: random.Random, start_up: float
+) -> str:
+    """Return the moment that was reached."""
+    if moment == "start-up":
+        time.sleep(delay := rng.uniform(0.5, start_up))
+        return f"start-up, at {delay:.1f} s"
+    rounds = len(found(out, ROUNDS)) + rng.randint(1, 3)
+    command.wait_for(lambda: len(found(out, ROUNDS)) >= rounds)
+    time.sleep(rng.uniform(0, 0.2))
+    return (
+        moment if moment in WRITES and wait_for_write(command, out, WRITES[moment]) else "a round"
+    )
 
 
 def main() -> None:
@@ -55,7 +70,7 @@ def main() -> None:
         data = make_folder(Path(name, "data"), splits(24, 10, 4, "abc"))
         calm, out = Path(name, "calm"), Path(name, "killed")
         flags = ["search", data, "--model", "networks:tiny", "--device", "cpu", "--population", 4]
-        flags += ["--epochs", 3 * given.kills + 20, "--interval", 1]
+        flags += ["--epochs", 7 * given.kills + 5, "--interval", 1]
         start = time.monotonic()
         undisturbed = Command(*flags, "--out", calm)
         undisturbed.wait_for((calm / "schedule.json").exists)
@@ -63,17 +78,11 @@ def main() -> None:
         undisturbed.finish()
         for kill in range(given.kills):
             command, number = Command(*flags, "--out", out), rng.choice(SIGNALS)
-            if kill % 2:
-                moment = rng.choice(list(WRITES))
-                if not wait_for_write(command, out, WRITES[moment]):
-                    moment = "the end of a round"
-            else:
-                time.sleep(delay := rng.uniform(0.5, first_round + 0.3))
-                moment = f"{delay:.1f} s"
+            moment = wait_for_moment(command, out, MOMENTS[kill % len(MOMENTS)], rng, first_round)
             (os.killpg if number == signal.SIGINT else os.kill)(command.process.pid, number)
             command.finish(-9 if number == signal.SIGKILL else 130)  # and no process is left
-            rounds = len(list(out.glob(ROUNDS)))
-            print(f"{kill + 1:2}. {number.name} at {moment}, after {rounds} rounds", flush=True)
+            rounds = len(found(out, ROUNDS))
+            print(f"{kill + 1:2}. {number.name} in {moment}, after {rounds} rounds", flush=True)
         Command(*flags, "--out", out).finish()
         for file in ("schedule.json", "model.safetensors"):
             assert (out / file).read_bytes() == (calm / file).read_bytes(), f"{file} differs"

@@ -34,18 +34,22 @@ class Group:
         exact = np.float32 if self.sizes.is_mps else np.float64
         return upload(np.array(values.T, exact, order="C"), self.sizes.device)
 
-    def spread(self, *values: Tensor, dtype: torch.dtype = torch.int32) -> Tensor:
-        """Per-image `values` beside the images, each shaped to broadcast over (n, H, W)."""
-        stacked = torch.stack(values).to(dtype)
-        return stacked.to(self.images.device, non_blocking=stacked.is_cpu)[..., None, None]
+    def extent(self) -> Tensor:
+        """(2, n) of width and height. Points come x first, and both go through one operation."""
+        return self.sizes.T.flip(0)
+
+    def spread(self, values: Tensor, dtype: torch.dtype = torch.int32) -> Tensor:
+        """`values`, whose last axis counts images, beside them and broadcasting over (n, H, W)."""
+        values = values.to(dtype).to(self.images.device, non_blocking=values.is_cpu)
+        return values.view(*values.shape, 1, 1)
 
     def axes(self) -> tuple[Tensor, Tensor]:
         """Coordinates y, shaped (H, 1), and x, shaped (W,)."""
         return _axes(*self.images.shape[2:], self.images.device)
 
-    def within(self, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor) -> Tensor:
-        """An (n, 1, H, W) uint8 mask that is 1 inside each image's rectangle."""
-        left, top, right, bottom = self.spread(left, top, right, bottom)
+    def within(self, start: Tensor, end: Tensor) -> Tensor:
+        """An (n, 1, H, W) uint8 mask that is 1 from each image's `start` point up to its `end`."""
+        left, top, right, bottom = self.spread(torch.cat([start, end]))
         y, x = self.axes()
         return (((y >= top) & (y < bottom)).byte() & ((x >= left) & (x < right)).byte())[:, None]
 
@@ -53,9 +57,8 @@ class Group:
         """1 on each image's own pixels, less a margin. It broadcasts like `within`."""
         if not self.padded:
             return _interior(*self.images.shape[2:], margin, self.images.device)
-        height, width = self.sizes.T
-        edge = torch.full_like(height, margin)
-        return self.within(edge, edge, width - margin, height - margin)
+        extent = self.extent()
+        return self.within(torch.full_like(extent, margin), extent - margin)
 
 
 @lru_cache(maxsize=32)
@@ -89,32 +92,46 @@ def framed(group: Group, left: int, top: int, right: int, bottom: int) -> Tensor
     return canvas
 
 
-def fill_box(group: Group, side: Tensor, place_x: Tensor, place_y: Tensor) -> Tensor:
-    height, width = group.sizes.T
-    left, top = (place_x * width).floor() - side // 2, (place_y * height).floor() - side // 2
-    return choose(group.within(left, top, left + side, top + side), group.fill, group.images)
+def take_runs(images: Tensor, rows: Tensor, left: Tensor | int, length: int) -> Tensor:
+    """For each image and entry of `rows` (n, 1, H), the `length` pixels from `left` in that row.
+
+    A CPU copies runs ten times as fast as it gathers single pixels.
+    """
+    count, channels, height, width = images.shape
+    planes = torch.arange(count * channels, device=images.device).view(count, channels, 1)
+    starts = (planes * height + rows) * width + left
+    runs = images.flatten().unfold(0, length, 1)
+    return runs.index_select(0, starts.flatten()).view(count, channels, -1, length)
+
+
+def fill_box(group: Group, side: Tensor, place: Tensor) -> Tensor:
+    corner = (place * group.extent()).floor() - side // 2
+    return choose(group.within(corner, corner + side), group.fill, group.images)
 
 
 def zoom(group: Group, crops: np.ndarray) -> Tensor:
     """Stretch a crop over the image: bilinear, in integers, so that every device agrees."""
-    place_x, place_y, share_x, share_y = group.numbers(crops)
-    height, width = group.sizes.T
+    (place, share), extent = group.numbers(crops).split(2), group.extent()
+    start = place * (1 - share) * extent + (share - 1) / 2
+    lines = group.spread(torch.stack([_fixed(start), _fixed(share), extent - 1], 1), torch.int64)
     y, x = group.axes()
-    pixels = group.images
-    for dim, axis, side, place, share in (
-        (2, y, height, place_y, share_y),
-        (3, x, width, place_x, share_x),
-    ):
-        start = place * (1 - share) * side + (share - 1) / 2
-        origin, stride, last = group.spread(
-            _fixed(start), _fixed(share), side - 1, dtype=torch.int64
-        )
-        position = torch.minimum((origin + stride * axis).clamp(min=0), last * ONE)[:, None]
-        near = position >> 16
-        far = torch.minimum(near + 1, last[:, None])
-        low, high = (pixels.gather(dim, i.expand_as(pixels)).int() for i in (near, far))
-        pixels = (high - low).mul_((position >> 8 & 255).int()).add_(low, alpha=256)
-    return pixels.add_(ONE // 2).bitwise_right_shift_(16).byte()
+    left, right, across = _neighbours(x, *lines[0])
+    top, bottom, down = _neighbours(y.T, *lines[1])
+    upper, lower = (take_runs(group.images, rows, 0, len(x)).int() for rows in (top, bottom))
+    pixels = lower.sub_(upper).mul_(down[..., None]).add_(upper, alpha=256)
+    near = torch.gather(pixels, 3, left[:, None].expand_as(pixels), out=upper)
+    far = pixels.gather(3, right[:, None].expand_as(pixels))
+    far.sub_(near).mul_(across[:, None]).add_(near, alpha=256)
+    return far.add_(ONE // 2).bitwise_right_shift_(16).byte()
+
+
+def _neighbours(
+    axis: Tensor, origin: Tensor, stride: Tensor, last: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The two source pixels along one axis, and the weight of the far one out of 256."""
+    position = torch.minimum((origin + stride * axis).clamp_(min=0), last * ONE)
+    near = position >> 16
+    return near, torch.minimum(near + 1, last), (position >> 8 & 255).int()
 
 
 def _fixed(value: Tensor) -> Tensor:
@@ -126,18 +143,15 @@ def _values(group: Group, steps: np.ndarray) -> Tensor:
 
 
 def _affine(group: Group, steps: np.ndarray, _places: np.ndarray) -> Tensor:
-    xx, xy, yx, yy, pivot, x_pixels, y_pixels, x_share, y_share = _values(group, steps)
-    height, width = group.sizes.T
-    pivot_x, pivot_y = pivot * width, pivot * height
+    matrix, pivot_share, pixels, share = _values(group, steps).split([4, 1, 2, 2])
+    extent = group.extent()
+    pivot = pivot_share * extent
     # Pillow samples the nearest pixel to where an output pixel's centre lands.
-    x0 = xx * (0.5 - pivot_x) + xy * (0.5 - pivot_y) + pivot_x + x_pixels
-    y0 = yx * (0.5 - pivot_x) + yy * (0.5 - pivot_y) + pivot_y + y_pixels
-    x0, y0 = x0 + (x_share * width).trunc(), y0 + (y_share * height).trunc()
+    origin = (matrix.view(2, 2, -1) * (0.5 - pivot)).sum(1) + pivot + pixels
+    origin += (share * extent).trunc()
     count, channels, rows, columns = group.images.shape
     dtype = torch.int32 if rows + columns < 1 << 14 else torch.int64
-    xx, xy, x0, yx, yy, y0 = group.spread(
-        *_fixed(torch.stack([xx, xy, x0, yx, yy, y0])), dtype=dtype
-    )
+    xx, xy, yx, yy, x0, y0 = group.spread(_fixed(torch.cat([matrix, origin])), dtype)
     y, x = group.axes()
     # Whatever falls outside is clamped onto a frame of fill, one pixel wide.
     source_x = (xx * x + (xy * y + x0 + ONE)).bitwise_right_shift_(16).clamp_(0, columns + 1)
@@ -149,7 +163,7 @@ def _affine(group: Group, steps: np.ndarray, _places: np.ndarray) -> Tensor:
 
 def _box(group: Group, steps: np.ndarray, places: np.ndarray) -> Tensor:
     half = share_of(_values(group, steps)[0], group.sizes.amin(1))
-    return fill_box(group, 2 * half, *group.numbers(places))
+    return fill_box(group, 2 * half, group.numbers(places))
 
 
 def _blend(group: Group, steps: np.ndarray, base: Tensor, pixels: Tensor) -> Tensor:
@@ -188,7 +202,7 @@ def _blend_mean(group: Group, steps: np.ndarray, _places: np.ndarray) -> Tensor:
     pixels = group.images.float()
     grey = _grey(pixels) * group.inside() if group.padded else _grey(pixels)
     total = grey.int().sum(3, dtype=torch.int32).sum(2, keepdim=True)
-    (area,) = group.spread(group.sizes.prod(1), dtype=torch.int64)
+    area = group.spread(group.sizes.prod(1), torch.int64)
     mean = (2 * total + area) // (2 * area)
     return _blend(group, steps, mean[..., None].float(), pixels)
 

@@ -22,6 +22,9 @@ from pba.tuning.ray_internals import loopback_only
     [
         (ray._private.services.get_node_ip_address, "not ray_constants.ENABLE_RAY_CLUSTER"),
         (ray._private.worker.print_worker_logs, "not _worker_logs_enabled"),
+        (ray._private.worker.init, "ray._private.utils.set_sigterm_handler("),
+        (ray._private.node.Node._register_shutdown_hooks, "utils.set_sigterm_handler("),
+        (ray._private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER = "),
         (ray._private.node.Node.start_head_processes, "self.start_api_server("),
         (TuneController._maybe_cache_trial_actor, "not self._staged_trials"),
         (TuneController._cleanup_cached_actors, "self._actor_cache.total_max_objects == 0"),

@@ -1,7 +1,6 @@
 """The `pba` command."""
 
 import os
-import signal
 import sys
 import time
 import warnings
@@ -17,6 +16,7 @@ from pba.config import values
 from pba.config.settings import CompareConfig, DataConfig, SearchConfig, TrainConfig
 from pba.console import say, warn
 from pba.errors import PBAError, with_advice
+from pba.signals import raise_on_signals
 
 INTERRUPTED = 130
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
@@ -134,10 +134,7 @@ def exit_status(action: Callable[[], None]) -> int:
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
         say(f"Error: Cannot use {error.filename}: {error.strerror}. Give another path.")
         return PBAError.exit_status
-    except (KeyboardInterrupt, SystemExit) as stop:
-        # While Ray starts, SIGTERM arrives as sys.exit(SIGTERM).
-        if isinstance(stop, SystemExit) and stop.code != signal.SIGTERM:
-            raise
+    except KeyboardInterrupt:
         say("Interrupted. The same command resumes.")
         return INTERRUPTED
     return 0
@@ -148,5 +145,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(entry: Callable[[], int] = main) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    raise_on_signals()
     sys.exit(entry())

@@ -4,11 +4,8 @@ import logging
 import os
 import secrets
 import shutil
-import signal
 import socket
-import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,8 +16,14 @@ from filelock import FileLock, Timeout
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError
+from pba.signals import held_back
 from pba.training.hardware import Node, Slots, this_node
-from pba.tuning.ray_internals import environment, loopback_only, without_node_messages
+from pba.tuning.ray_internals import (
+    environment,
+    loopback_only,
+    without_node_messages,
+    without_signal_handlers,
+)
 
 _TEMP_PREFIX = "pba-ray-"
 _NODE_TIMEOUT = 120
@@ -92,18 +95,14 @@ def _connection() -> Iterator[None]:
         with without_node_messages():
             yield
     finally:
-        ray.shutdown()
+        with held_back():
+            ray.shutdown()
 
 
 def _init(**options: Any) -> None:
-    """ray.init, less its hold on the process: it would answer SIGTERM with a stack dump."""
-    hook, on_term = sys.excepthook, signal.getsignal(signal.SIGTERM)
-    try:
+    # A Ray that is interrupted while it starts crashes the process at exit.
+    with held_back(), without_signal_handlers():
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
-    finally:
-        sys.excepthook = hook
-        if on_term is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_term)
 
 
 @contextmanager

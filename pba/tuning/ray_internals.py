@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import ray._private.node
 import ray._private.ray_constants
+import ray._private.utils
 import ray._private.worker
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
@@ -32,6 +33,16 @@ def loopback_only() -> Iterator[None]:
 def without_node_messages() -> Iterator[None]:
     """Ray prints a page about each lost worker, whatever log_to_driver says."""
     with patch.object(ray._private.worker, "_worker_logs_enabled", False):
+        yield
+
+
+@contextmanager
+def without_signal_handlers() -> Iterator[None]:
+    """ray.init would take SIGTERM over, and answer it with a stack dump and an abort."""
+    with (
+        patch.object(ray._private.utils, "set_sigterm_handler"),
+        patch.object(ray._private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
         yield
 
 

@@ -49,10 +49,13 @@ def wait_for_moment(
     command: Command, out: Path, moment: str, rng: random.Random, start_up: float
 ) -> str:
     """Return the moment that was reached."""
+    done = len(found(out, ROUNDS))
     if moment == "start-up":
-        time.sleep(delay := rng.uniform(0.5, start_up))
-        return f"start-up, at {delay:.1f} s"
-    rounds = len(found(out, ROUNDS)) + rng.randint(1, 3)
+        # A quick start must not leave the search running on, and use up its rounds.
+        end = time.monotonic() + (delay := rng.uniform(0.5, start_up))
+        command.wait_for(lambda: time.monotonic() > end or len(found(out, ROUNDS)) > done)
+        return f"start-up, at {delay:.1f} s" if time.monotonic() > end else "a round"
+    rounds = done + rng.randint(1, 3)
     command.wait_for(lambda: len(found(out, ROUNDS)) >= rounds)
     time.sleep(rng.uniform(0, 0.2))
     return (

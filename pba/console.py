@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 _LOG_LINE_SECONDS = 20
 
@@ -36,7 +37,7 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[...
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     console = Console(stderr=True)
-    live = console.is_terminal or console.is_jupyter
+    live = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
     columns = TextColumn(title), BarColumn(20), TaskProgressColumn()
     note_column = TextColumn("{task.description}", markup=False)
     last_line = time.monotonic()

@@ -1,0 +1,28 @@
+"""Runs the Python examples of a page of the manual, in the setting that they assume."""
+
+import subprocess
+import sys
+
+from folders import make_folder, splits
+
+import pba
+
+# What an example calls "your" model, loader and optimiser.
+READERS_OWN = """
+import torch, pba
+model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 2))
+loader = torch.utils.data.DataLoader(pba.ImageDataset("photos", "train", 8), 16)
+device, epochs = "cpu", 3
+def train_step(images, labels):
+    torch.nn.functional.cross_entropy(model(images), labels).backward()
+"""
+
+
+def run_example(blocks, folder):
+    make_folder(folder / "photos", splits(classes=["cat", "dog"]))
+    schedule = pba.Schedule(10, [(0, pba.Policy()), (5, pba.Policy.named("trivial"))])
+    schedule.save(folder / "results/search-photos/schedule.json")
+    (folder / "policy_log.txt").write_text(repr(["1", "0", 3, 3, [0] * 60, [4] * 60]))
+    code = "\n".join([READERS_OWN, *blocks])
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,7 +1,8 @@
-"""Conversions between PIL images, NumPy arrays and tensors."""
+"""Conversions between PIL images, NumPy arrays and tensors, and padding to one size."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from PIL import Image
 
 from pba.errors import PBAError
+from pba.nesting import map_leaves
 
 _CHANNELS = {"1": 1, "L": 1, "I;16": 1, "I": 1, "F": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4}
 _MODE_OF_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -27,11 +29,57 @@ class Batch(NamedTuple):
     mask: torch.Tensor
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
-        moved: list[Any] = [
-            part.to(device, non_blocking=non_blocking) if isinstance(part, torch.Tensor) else part
-            for part in self
-        ]
-        return Batch(*moved)
+        def moved(leaf: Any) -> Any:
+            is_tensor = isinstance(leaf, torch.Tensor)
+            return leaf.to(device, non_blocking=non_blocking) if is_tensor else leaf
+
+        return map_leaves(moved, self)
+
+
+def padded(
+    parts: Sequence[torch.Tensor],
+    size: Sequence[int],
+    fill: float | Sequence[float] = 0,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Stack `parts`, their last axes filled up to `size` with one value or one for each channel."""
+    leading = parts[0].shape[: -len(size)]
+    batch = torch.empty(
+        len(parts), *leading, *size, dtype=dtype or parts[0].dtype, device=parts[0].device
+    )
+    values = np.ravel(fill).tolist()
+    if len(values) not in (1, *leading[:1]) or not holds(batch.dtype, values):
+        raise PBAError(f"fill must be one {batch.dtype} value or one a channel, not {fill!r}.")
+    for channel, value in enumerate(values):
+        (batch[:, channel] if len(values) > 1 else batch).fill_(value)
+    for place, part in zip(batch, parts, strict=True):
+        place[(..., *map(slice, part.shape[-len(size) :]))] = part
+    return batch
+
+
+def holds(dtype: torch.dtype, values: float | Sequence[float]) -> bool:
+    wanted = torch.as_tensor(values, dtype=torch.float64)
+    return dtype.is_floating_point or bool((wanted.long().to(dtype).double() == wanted).all())
+
+
+def like(tensor: torch.Tensor, model: torch.Tensor, **changes: Any) -> torch.Tensor:
+    """`tensor` in the class of `model`, with its attributes, such as a tv_tensor's format."""
+    if type(model) is torch.Tensor:
+        return tensor
+    wrapped = tensor.as_subclass(type(model))
+    vars(wrapped).update(vars(model), **changes)
+    return wrapped
+
+
+def opaque(image: Image.Image) -> Image.Image:
+    """RGB on white, or on black if what shows is all but white and would vanish."""
+    image = image.convert("RGBA")
+    visible = image.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
+    greys = image.convert("L").histogram(visible)
+    is_white_shape = sum(greys[224:]) > 0.95 * sum(greys)
+    background = Image.new("RGB", image.size, "black" if is_white_shape else "white")
+    background.paste(image, mask=image)
+    return background
 
 
 def to_tensor(

@@ -1,4 +1,6 @@
-"""Draws docs/operations.png: every operation at five levels, on a synthetic picture."""
+"""Draws docs/operations.png: every operation at five levels, and docs/knobs.png: five draws of each
+knob, on a synthetic picture.
+"""
 
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import pba
+from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.report.sheets import sheet
 
@@ -30,11 +33,20 @@ def example(original: Image.Image, name: str, level: int) -> Image.Image:
     return next((draw for draw in draws if draw != original), original)
 
 
+def draws(original: Image.Image, name: str) -> list[Image.Image]:
+    """At half of the knob's range, on every image."""
+    knob = KNOBS[name]
+    is_whole = knob.is_share or isinstance(knob.off, bool)
+    settings = {name: knob.most if is_whole else (knob.off + knob.most) / 2, "share": 1}
+    settings |= {"reflect": {"rotate": 45}, "shift": {"shift": 0.25}}.get(name, {})
+    return pba.Augment(pba.Policy.from_dict(settings), seed=1)([original] * len(LEVELS))
+
+
 if __name__ == "__main__":
-    original = picture()
+    original, docs = picture(), Path(__file__).parents[1] / "docs"
     rows = [
         [original, *(example(original, name, level) for level in LEVELS)] for name in OPERATIONS
     ]
-    sheet(rows, SIDE, list(OPERATIONS)).save(
-        Path(__file__).parents[1] / "docs/operations.png", optimize=True
-    )
+    sheet(rows, SIDE, list(OPERATIONS)).save(docs / "operations.png", optimize=True)
+    rows = [[original, *draws(original, name)] for name in KNOBS]
+    sheet(rows, SIDE, list(KNOBS)).save(docs / "knobs.png", optimize=True)

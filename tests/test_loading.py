@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import torch
 from folders import make_folder, splits
 from PIL import Image
 from scipy.io import savemat
+from torch.nn import functional as F
 from torch.utils.data import DataLoader
 from torchvision import datasets
 
@@ -79,6 +81,47 @@ def test_pad_collate_pads_masks_and_takes_two_dimensions():
     assert pba.pad_collate([torch.ones(3, 2, 2)]).labels is None
     with pytest.raises(pba.PBAError, match="agree in channels"):
         pba.pad_collate([torch.ones(3, 2, 2), torch.ones(1, 2, 2)])
+
+
+def test_pad_collate_takes_dicts():
+    samples = [
+        {
+            "image": torch.ones(3, side, 2),
+            "mask": np.ones((side, 2), np.uint8),
+            "boxes": torch.ones(side, 4),
+            "meta": {"id": side, "path": Path("a.png"), "name": "a"},
+        }
+        for side in (1, 2)
+    ]
+    batch = pba.pad_collate(samples, target_fill=255)
+    assert (batch.images.shape, batch.sizes.tolist()) == ((2, 3, 2, 2), [[1, 2], [2, 2]])
+    assert batch.labels["mask"].tolist() == [[[1, 1], [255, 255]], [[1, 1], [1, 1]]]
+    assert [len(boxes) for boxes in batch.labels["boxes"]] == [1, 2]
+    meta = batch.labels["meta"]
+    assert (meta["id"].tolist(), meta["name"], meta["path"][1]) == (
+        [1, 2],
+        ["a"] * 2,
+        Path("a.png"),
+    )
+    assert batch.to("meta").labels["boxes"][1].is_meta
+    with pytest.raises(pba.PBAError, match="under 'image'"):
+        pba.pad_collate([{"photo": torch.ones(3, 2, 2)}])
+
+
+def test_pad_collate_takes_volumes_with_their_labels():
+    shapes = [(3, 5, 2), (1, 2, 6)]
+    samples = [(torch.rand(2, *shape), torch.randint(9, shape)) for shape in shapes]
+    batch = pba.pad_collate(samples, multiple=4, fill=7)
+    assert batch.sizes.tolist() == [list(shape) for shape in shapes]
+    for number, ((depth, height, width), (volume, labels)) in enumerate(
+        zip(shapes, samples, strict=True)
+    ):
+        margins = (0, 8 - width, 0, 8 - height, 0, 4 - depth)
+        assert torch.equal(batch.images[number], F.pad(volume, margins, value=7))
+        assert torch.equal(batch.labels[number], F.pad(labels, margins, value=-1))
+    assert torch.equal(batch.mask, batch.labels >= 0)
+    with pytest.raises(pba.PBAError, match="NCHW"):
+        pba.Augment("trivial")(batch)
 
 
 def test_statistics_come_from_training_pixels_without_padding(tmp_path):

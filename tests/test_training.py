@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import pba
+from pba.augment import backends
 from pba.cli.main import main
 from pba.commands.demo import draw_glyphs
 from pba.commands.setup import plan_job
@@ -159,6 +160,23 @@ def test_predict_reproduces_the_test_error(glyphs, tmp_path, capsys, settings):
     torch.testing.assert_close(model.probabilities(images), alone)
     labels = torch.tensor([model.classes.index(row["path"].split("/")[-2]) for row in rows])
     assert F.nll_loss(alone.log(), labels) == pytest.approx(record(tmp_path)["test_loss"], rel=1e-4)
+
+
+def test_every_back_end_trains_the_same_model(glyphs, tmp_path, monkeypatch):
+    policy = pba.Policy(trivial=0.5, rotate=20, contrast=0.3, noise=0.05, shift=0.1, reflect=True)
+    settings = {"model": "networks:tiny", "image_size": 16, "epochs": 1, "train_size": 16}
+    # Triton's interpreter truncates to bfloat16, where a GPU rounds.
+    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: False)
+    models, used, load = set(), [], backends.load
+    monkeypatch.setattr(backends, "load", lambda name: used.append(name) or load(name))
+    for name in ["torch", "cpu"] + ["triton"] * (not torch.cuda.is_available()):
+        monkeypatch.setenv("PBA_BACKEND", name)
+        used.clear()
+        out = tmp_path / name
+        pba.train(pba.TrainConfig(data=glyphs, schedule=policy, out=out, device="cpu", **settings))
+        assert set(used) == {name}
+        models.add((out / "model.safetensors").read_bytes())
+    assert len(models) == 1
 
 
 def test_predictions_keep_names_as_text(tmp_path, capsys):

@@ -1,1 +1,1 @@
-"""The engine: sample a plan for each image, then apply it with one of two back ends."""
+"""The engine: sample a plan for each image, then have a back end apply it."""

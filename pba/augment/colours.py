@@ -10,9 +10,7 @@ import torch
 
 from pba.errors import PBAError, brief
 from pba.images import upload
-
-# Pillow's L = (19595 R + 38470 G + 7471 B + 32768) >> 16.
-LUMA = (19595, 38470, 7471)
+from pba.policy.matrices import LUMA
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Colours:
 
 
 @lru_cache(maxsize=64)
-def constants(colours: Colours, channels: int, device: torch.device) -> torch.Tensor:
+def constants(colours: Colours, channels: int) -> np.ndarray:
     """Three rows of `channels` floats: fill, scale and offset. Output is pixel * scale + offset."""
 
     def fitted(values: tuple[float, ...]) -> np.ndarray:
@@ -52,21 +50,21 @@ def constants(colours: Colours, channels: int, device: torch.device) -> torch.Te
         return np.broadcast_to(values, channels)
 
     fill, mean, std = fitted(colours.fill), fitted(colours.mean), fitted(colours.std)
-    return upload(np.array([fill.round(), 1 / (255 * std), -mean / std], np.float32), device)
+    return np.array([fill.round(), 1 / (255 * std), -mean / std], np.float32)
 
 
-def normalise(
-    images: torch.Tensor, colours: Colours, out: torch.Tensor | None = None
-) -> torch.Tensor:
+@lru_cache(maxsize=64)
+def constants_on(colours: Colours, channels: int, device: torch.device) -> torch.Tensor:
+    with torch.inference_mode(False):  # the cache outlives the caller's mode
+        return upload(constants(colours, channels), device)
+
+
+def normalise(images: torch.Tensor, colours: Colours) -> torch.Tensor:
     """Turn NCHW pixels of 0 to 255 into `colours.dtype`."""
     if colours.dtype == torch.uint8:
-        return images if out is None else out.copy_(images)
-    _, scale, offset = constants(colours, images.shape[1], images.device)[:, :, None, None]
-    if out is None:
-        out = torch.empty_like(images, dtype=colours.dtype)
-    if out.dtype == torch.float32:
-        return out.copy_(images).mul_(scale).add_(offset)
-    return out.copy_((images.float() * scale).add_(offset))
+        return images
+    _, scale, offset = constants_on(colours, images.shape[1], images.device)[:, :, None, None]
+    return images.to(torch.float32, copy=True).mul_(scale).add_(offset).to(colours.dtype)
 
 
 def _per_channel(name: str, value: Any, top: int) -> tuple[float, ...]:

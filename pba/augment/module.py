@@ -3,20 +3,25 @@
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
 from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
+from pba.augment.clock import Clock
 from pba.augment.colours import Colours, normalise
-from pba.augment.kinds import through_batch
+from pba.augment.conversion import through_batch
 from pba.augment.plan import Mixture
+from pba.augment.samples import Sample, is_list_of_samples, looks_like_sizes
 from pba.augment.stream import PlanStream
-from pba.errors import PBAError
+from pba.augment.targets import Unpacked, apply_with_targets
+from pba.errors import PBAError, brief
 from pba.images import Batch
 from pba.policy.policy import Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule
@@ -36,7 +41,8 @@ class Augment(nn.Module):
 
     Takes a batch (NCHW), an image (CHW or HW), PIL images, NumPy arrays (channels last), a list of
     images of any sizes, or a `Batch`; uint8, or floats from 0 to 1; 1 or 3 channels. It returns
-    the kind that it was given. In `eval()` mode it only normalises.
+    the kind that it was given. Masks, boxes and keypoints move with their image: see `forward`.
+    In `eval()` mode it only normalises.
 
     Args:
         schedule: a Schedule, a Policy, or whatever `Schedule.load` reads.
@@ -45,6 +51,7 @@ class Augment(nn.Module):
         mean, std: on the 0 to 1 scale. With them the output is normalised floats.
         dtype: the floating type of that output; float32 by default.
         flatten: each image takes the policy of a random epoch of the schedule.
+        mask_fill: the value of mask pixels that an operation uncovers.
     """
 
     def __init__(
@@ -57,16 +64,19 @@ class Augment(nn.Module):
         std: float | Sequence[float] | None = None,
         dtype: torch.dtype | None = None,
         flatten: bool = False,
+        mask_fill: float = 0,
     ) -> None:
         super().__init__()
         self.schedule = as_schedule(schedule)
         self._seed = whole_number("seed", seed, 0, _MAX_SEED)
         self._colours = Colours.checked(fill, mean, std, dtype)
         self._flatten = flatten
-        # The epoch and the run's length (0: not given). Loader workers see it in shared memory.
-        self._clock = _shared(torch.zeros(2, dtype=torch.int64))
-        self._rank = _distributed_rank()
-        self._stream = PlanStream([], ())
+        if not isinstance(mask_fill, Real):
+            raise PBAError(f"mask_fill must be one number, not {brief(mask_fill)}.")
+        self._mask_fill: float = mask_fill
+        self._clock: Clock = Clock()
+        self._rank: int = _distributed_rank()
+        self._stream: PlanStream = PlanStream([], ())
         self._stream_clock: list[int] = []
 
     def set_epoch(self, epoch: int, epochs: int | None = None) -> None:
@@ -80,7 +90,7 @@ class Augment(nn.Module):
                 "on. To stretch it over your run, call set_epoch(epoch, epochs=...).",
                 stacklevel=2,
             )
-        self._clock.copy_(torch.tensor([epoch, epochs or 0]))
+        self._clock.set(epoch, epochs or 0)
         self._rank = _distributed_rank()
 
     @property
@@ -88,40 +98,69 @@ class Augment(nn.Module):
         """The schedule's policy at the current epoch."""
         return self.schedule.at(*self._place_in_schedule())
 
-    def forward(self, images: Any, other: Any = None, *, sizes: Any = None) -> Any:
-        """`sizes` is the (height, width) of each image in a batch padded at bottom and right.
+    def forward(
+        self,
+        images: Any,
+        other: Any = None,
+        *more: Any,
+        sizes: Any = None,
+        masks: Any = None,
+        boxes: Any = None,
+        keypoints: Any = None,
+    ) -> Any:
+        """Return what was given, in this order, with the targets moved along with their images.
 
-        It may also stand second. A class label there, as torchvision's Compose passes it, comes
-        back beside the images.
+        `sizes` is the (height, width) of each image in a batch padded at bottom and right. It may
+        also stand second, and is not returned. `boxes` are XYXY, and `keypoints` XY, in pixels.
+        Targets may also be tv_tensors anywhere in the arguments; all else there passes through.
         """
+        named = {"masks": masks, "boxes": boxes, "keypoints": keypoints}
         if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
-            return torch.compiler.disable(self.forward)(images, other, sizes=sizes)
-        if other is not None:
-            if np.ndim(other) < 2:
-                return self.forward(images, sizes=sizes), other
-            sizes = other
-        if isinstance(images, Batch):
-            return images._replace(images=self.forward(images.images, sizes=images.sizes))
-        if not self.training and self._colours.dtype == torch.uint8:
-            return images
-        if sizes is None and _is_plain_batch(images):
-            return self._transform(images, None)
-        return through_batch(self._transform, images, sizes)
+            return torch.compiler.disable(self.forward)(images, other, *more, sizes=sizes, **named)
+        named = {kind: value for kind, value in named.items() if value is not None}
+        if other is not None and sizes is None and looks_like_sizes(other):
+            sizes, other = other, None
+        parts = (images, other, *more) if other is not None or more else (images,)
+        if len(parts) == 1 and not named:
+            if not self.training and self._colours.dtype == torch.uint8:
+                return images
+            if sizes is None and _is_plain_batch(images):
+                return self._transform(images, None)
+            if type(images) in (Tensor, np.ndarray) or isinstance(images, Image.Image):
+                return through_batch(self._transform, images, sizes)
+            if is_list_of_samples(images):
+                return type(images)(self.forward(sample, sizes=sizes) for sample in images)
 
-    def _transform(self, images: Tensor, sizes: Tensor | None) -> Tensor:
-        if not self.training or not len(images):
+        is_batch = isinstance(images, Batch)
+        lenient = is_batch and not any(policy.moves_pixels for _, policy in self.schedule.stages)
+        sample = Sample((*parts, named), lenient)
+        result = sample.images
+        if self.training or self._colours.dtype != torch.uint8:
+            sizes = images.sizes if is_batch else sizes
+            result = through_batch(self._transform, result, sizes, sample.targets)
+        *results, moved = sample.with_images(result)
+        return (*results, *moved.values()) if len(parts) > 1 or named else results[0]
+
+    def _transform(
+        self, images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked] = ()
+    ) -> Tensor:
+        count = images.shape[0]
+        if not self.training or not count:
             return normalise(images, self._colours)
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
-        return apply_plan(images, sizes, self._current_stream().take(len(images)), self._colours)
+        inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
+        if targets:
+            return apply_with_targets(inputs, targets, self._mask_fill)
+        return apply_plan(inputs).images
 
     def _place_in_schedule(self) -> tuple[int, int]:
-        epoch, epochs = self._clock.tolist()
+        epoch, epochs = self._clock.read()
         epochs = epochs or self.schedule.epochs
         return min(epoch, epochs - 1), epochs
 
     def _current_stream(self) -> PlanStream:
-        clock, worker = self._clock.tolist(), get_worker_info()
+        clock, worker = self._clock.read(), get_worker_info()
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
         # A worker's seed is new whenever workers restart, so draws move on without set_epoch too.
@@ -135,12 +174,12 @@ class Augment(nn.Module):
     def get_extra_state(self) -> Tensor:
         """A tensor, so that safetensors and weights_only loading take the state dict."""
         seed_halves = divmod(self._seed, 1 << 32)
-        return torch.tensor([*seed_halves, *self._clock.tolist(), self._current_stream().position])
+        return torch.tensor([*seed_halves, *self._clock.read(), self._current_stream().position])
 
     def set_extra_state(self, state: Tensor) -> None:
         seed_high, seed_low, epoch, epochs, position = state.tolist()
         self._seed = seed_high << 32 | seed_low
-        self._clock.copy_(torch.tensor([epoch, epochs]))
+        self._clock.set(epoch, epochs)
         self._current_stream().position = position
 
     def __getstate__(self) -> dict[str, Any]:
@@ -149,8 +188,9 @@ class Augment(nn.Module):
         return {**self.__dict__, "_stream": stream}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["_clock"], Tensor):  # pickled by release 1
+            state = {**state, "_clock": Clock(*state["_clock"].tolist()), "_mask_fill": 0}
         super().__setstate__(state)
-        self._clock = _shared(self._clock.cpu())
 
     def extra_repr(self) -> str:
         return f"stages={len(self.schedule.stages)}, seed={self._seed}"
@@ -161,12 +201,6 @@ def _is_plain_batch(images: Any) -> bool:
     if type(images) is not Tensor or images.dtype != torch.uint8 or images.ndim != 4:
         return False
     return images.shape[1] in (1, 3) and images.numel() > 0
-
-
-def _shared(tensor: Tensor) -> Tensor:
-    with suppress(RuntimeError):  # without shared memory there are no loader workers either
-        tensor.share_memory_()
-    return tensor
 
 
 def _distributed_rank() -> int:

@@ -6,18 +6,24 @@ ahead, before any size is known, and the host never has to ask the device for on
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
 from pba.augment.steps import NO_STEP, all_steps
-from pba.policy.operations import TRIVIAL_MAGNITUDES
+from pba.policy.knobs import KNOBS
+from pba.policy.operations import TRIVIAL_MAGNITUDES, Affine
 from pba.policy.policy import Policy, Slot
 
 LIMIT_CHANCES = (0.2, 0.3, 0.5)  # of at most 0, 1 and 2 operations
 ZOOM_ASPECT = 4 / 3
 # Added before a share of a side is rounded down, so that 0.35 of 20 pixels is 7.
 ROUNDING_SLACK = 1e-6
+# Colour and detail are whole numbers, so that every device gives the same pixels.
+COLOUR_BITS, BLUR_BITS, NOISE_BITS = 14, 8, 16
+# Noise is the sum of the four bytes of a hash, which is close to Gaussian.
+NOISE_MEAN, NOISE_DEVIATION = 510, ((256**2 - 1) / 3) ** 0.5
+HASH_FACTORS = (0x2C1B3C6D, 0x297A2D39)  # odd, and small enough for a product to fit an int64
 
 Mixture = Sequence[tuple[Policy, float]]
 
@@ -29,44 +35,61 @@ class Column(IntEnum):
     BOX_PLACE = 2  # four columns: the centres of those steps, should they be boxes
     SHIFT_PLACE = 6
     CUTOUT_PLACE = 8
-    ZOOM_PLACE = 10
-    ZOOM_WIDTH = 12
-    ZOOM_HEIGHT = 13
-    SHIFT = 14
-    MIRROR = 15
-    FLIP = 16
-    TRANSPOSE = 17
-    CUTOUT = 18
+    SHIFT = 10
+    MIRROR = 11
+    FLIP = 12
+    TRANSPOSE = 13
+    CUTOUT = 14
+    REFLECT = 15
+    BLUR = 16  # the weight of the blurred image
+    NOISE = 17  # the factor of the hash
+    NOISE_SEED = 18
+    WARPED = 19
+    WARP = 20  # twelve columns: an Affine
+    RECOLOURED = 32
+    COLOUR = 33  # fifteen columns: the first three rows of a colour matrix
 
 
-PLAN_WIDTH = Column.CUTOUT + 1
+PLAN_WIDTH = Column.COLOUR + 15
 
 
 def blank_plan(count: int) -> np.ndarray:
     """A plan that leaves `count` images as they are."""
     plan = np.zeros((count, PLAN_WIDTH))
-    plan[:, Column.ZOOM_WIDTH] = plan[:, Column.ZOOM_HEIGHT] = 1
+    plan[:, Column.WARP : Column.RECOLOURED] = Affine()
     return plan
 
 
+def steps_of(plan: np.ndarray) -> np.ndarray:
+    return plan[:, Column.STEP : Column.STEP + 2].astype(int)
+
+
 def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The order of the draws is part of what a seed means. A knob that is off draws nothing."""
     plan = blank_plan(count)
-    plan[:, Column.BOX_PLACE : Column.ZOOM_WIDTH] = rng.random((count, 10))
+    places = rng.random((count, 10))
+    plan[:, Column.BOX_PLACE : Column.SHIFT] = places[:, :8]
     if policy.slots:
         plan[:, :2] = _slot_steps(policy.slots, count, rng)
     if policy.trivial:
         chosen = np.flatnonzero(rng.random(count) < policy.trivial)
         plan[chosen, 0] = _trivial_steps(policy.trivial_excludes, len(chosen), rng)
         plan[chosen, 1] = NO_STEP
-    if policy.zoom < 1:
-        area = rng.uniform(policy.zoom, 1, count)
-        # A large crop has less room to change its aspect.
-        aspect = np.minimum(ZOOM_ASPECT, 1 / area) ** rng.uniform(-1, 1, count)
-        plan[:, Column.ZOOM_WIDTH] = np.sqrt(area * aspect)
-        plan[:, Column.ZOOM_HEIGHT] = np.sqrt(area / aspect)
+    crop = _crop_sides(policy.zoom, count, rng)
     coins = rng.integers(2, size=(count, 3), dtype=np.uint8)
     plan[:, Column.MIRROR : Column.CUTOUT] = coins * (policy.mirror, policy.turn, policy.turn)
     plan[:, Column.SHIFT], plan[:, Column.CUTOUT] = policy.shift, policy.cutout
+    plan[:, Column.REFLECT] = policy.reflect
+
+    geometry, colour, detail = (
+        _draws(policy, group, count, rng) for group in ("geometry", "colour", "detail")
+    )
+    if geometry or policy.zoom < 1:
+        set_warp(plan, _chained(geometry, 2), crop, places[:, 8:] * (1 - crop))
+    if colour:
+        set_colour(plan, _chained(colour, 5))
+    if detail:
+        set_detail(plan, rng.integers(1 << 31, size=count), **detail)
     return plan
 
 
@@ -78,6 +101,59 @@ def sample_mixed_plan(mixture: Mixture, count: int, rng: np.random.Generator) ->
     counts = rng.multinomial(count, weights / weights.sum())
     plans = [sample_plan(p, n, rng) for (p, _), n in zip(mixture, counts, strict=True) if n]
     return rng.permutation(np.concatenate(plans))
+
+
+def set_warp(plan: np.ndarray, matrices: np.ndarray, crop: np.ndarray, corner: np.ndarray) -> None:
+    """Stretch a crop over the image, then apply a matrix about the centre: as one map.
+
+    The crop's (width, height) and its corner are shares of the image's sides.
+    """
+    back = crop[:, :, None] * np.linalg.inv(matrices)
+    of_sides = ((corner + crop / 2)[:, :, None] * np.eye(2) - back / 2).reshape(-1, 4)
+    plan[:, Column.WARP : Column.WARP + 8] = np.hstack([back.reshape(-1, 4), of_sides])
+    plan[:, Column.WARPED] = (back != np.eye(2)).any((1, 2))
+
+
+def set_colour(plan: np.ndarray, matrices: np.ndarray) -> None:
+    whole = (matrices[:, :3] * (1 << COLOUR_BITS)).round()
+    plan[:, Column.COLOUR :] = whole.reshape(-1, 15)
+    plan[:, Column.RECOLOURED] = (whole != np.eye(3, 5) * (1 << COLOUR_BITS)).any((1, 2))
+
+
+def set_detail(
+    plan: np.ndarray, seeds: np.ndarray, blur: np.ndarray | float = 0, noise: np.ndarray | float = 0
+) -> None:
+    """`noise` is a deviation on the 0 to 1 scale."""
+    plan[:, Column.BLUR] = np.round(blur * (1 << BLUR_BITS))
+    plan[:, Column.NOISE] = np.round(noise * 255 / NOISE_DEVIATION * (1 << NOISE_BITS))
+    plan[:, Column.NOISE_SEED] = seeds
+
+
+def _draws(
+    policy: Policy, group: str, count: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """A group's knobs pick the same images, so that the others stay sharp or clean."""
+    draws, picked = {}, None
+    for name, value in policy.knobs().items():
+        knob = KNOBS[name]
+        if knob.group == group and knob.draw:
+            picked = rng.random(count) < policy.share if picked is None else picked
+            strengths = rng.random(count) < value if knob.is_share else value * picked
+            draws[name] = knob.draw(strengths, rng)
+    return draws
+
+
+def _chained(draws: dict[str, np.ndarray], side: int) -> np.ndarray:
+    return reduce(np.matmul, reversed(draws.values())) if draws else np.eye(side)[None]
+
+
+def _crop_sides(zoom: float, count: int, rng: np.random.Generator) -> np.ndarray:
+    if zoom == 1:
+        return np.ones((count, 2))
+    area = rng.uniform(zoom, 1, count)
+    # A large crop has less room to change its aspect.
+    aspect = np.minimum(ZOOM_ASPECT, 1 / area) ** rng.uniform(-1, 1, count)
+    return np.sqrt(np.stack([area * aspect, area / aspect], 1))
 
 
 def _slot_steps(slots: tuple[Slot, ...], count: int, rng: np.random.Generator) -> np.ndarray:

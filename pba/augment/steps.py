@@ -20,6 +20,7 @@ STEP_WIDTH = 1 + len(Affine._fields)
 
 class Steps(NamedTuple):
     rows: np.ndarray  # (steps, STEP_WIDTH): the primitive, then its values
+    affines: np.ndarray  # the Affine of each step, which for most moves nothing
     tables: np.ndarray  # (steps, 256), for the steps that are lookup tables
     at_level: dict[tuple[str, int], int]  # the step of sign +1; that of sign -1 follows it
     trivial: dict[str, int]  # the first of 2 * TRIVIAL_MAGNITUDES steps, signs alternating
@@ -43,4 +44,5 @@ def all_steps() -> Steps:
         rows[number, : 1 + len(step.values)] = step.primitive, *step.values
         if step.table is not None:
             tables[number] = step.table
-    return Steps(rows, tables, at_level, trivial)
+    affines = np.where(rows[:, :1] == Primitive.AFFINE, rows[:, 1:], Affine())
+    return Steps(rows, affines, tables, at_level, trivial)

@@ -30,6 +30,9 @@ class Window(NamedTuple):
     plan: Plan
     first: int = 0
 
+    def rows(self, count: int) -> np.ndarray:
+        return self.plan.rows[self.first : self.first + count]
+
 
 class PlanStream:
     """Row n depends on `key` and n alone, so neither batch sizes nor a resume change a draw."""
@@ -43,7 +46,8 @@ class PlanStream:
         first, last = self.position // BLOCK_ROWS, (self.position + count - 1) // BLOCK_ROWS
         if first not in self._blocks or last not in self._blocks:
             blocks = range(first, last + 1)
-            self._plan = Plan(np.concatenate([self._block(number) for number in blocks]))
+            rows = [self._block(number) for number in blocks]
+            self._plan = Plan(np.concatenate(rows) if len(rows) > 1 else rows[0])
             self._blocks = blocks
         window = Window(self._plan, self.position - self._blocks.start * BLOCK_ROWS)
         self.position += count

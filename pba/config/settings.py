@@ -93,7 +93,7 @@ class RunConfig(DataConfig):
         "what is best on validation: accuracy, balanced-accuracy or loss",
     )
     forbid: Sequence[str] = setting(
-        (), v.names, "never apply these: operations, or mirror, turn, shift, cutout, zoom, trivial"
+        (), v.names, "never apply these operations or knobs, such as Invert or mirror"
     )
     seed: int = setting(0, v.integer(0, 2**32 - 1), "fixes weights, order and augmentation")
     device: str = resource("auto", v.device, "auto, cpu, cuda, cuda:N or mps")

@@ -1,6 +1,7 @@
 """A collate_fn for images of different sizes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from pba.errors import PBAError
-from pba.images import Batch, tensor_of_array, to_tensor
+from pba.images import Batch, holds, like, padded, tensor_of_array, to_tensor
+from pba.nesting import IMAGE_KEYS, TARGET_KEYS, children, rebuilt, tv_kind
 
 
 def pad_collate(
@@ -20,74 +22,97 @@ def pad_collate(
     target_fill: float = -1,
     transforms: Sequence[Callable[[Batch], Any]] = (),
 ) -> Any:
-    """Pad images, or (image, target) pairs, at the bottom and right into one `Batch`.
+    """Pad images, (image, target) pairs or dicts at the bottom and right into one `Batch`.
 
     Args:
-        samples: images are HW or CHW tensors, PIL images or arrays.
-        multiple: round the batch's height and width up to a multiple of this.
+        samples: images are HW or CHW tensors, PIL images or arrays, or CDHW volumes. A dict has
+            its image under "image"; its other keys become the batch's `labels`.
+        multiple: round the batch's sides up to a multiple of this.
         fill: the value of padded pixels; one number, or one for each channel.
-        target_fill: the same for dense targets such as masks. Other targets collate as usual.
+        target_fill: the same for dense targets such as masks. Other targets collate as usual, or
+            into a list if their shapes differ.
         transforms: applied to the batch in turn. An `Augment` is one.
     """
     if not samples or multiple < 1:
         raise PBAError("pad_collate needs at least one sample, and a multiple of at least 1.")
-    paired = isinstance(samples[0], tuple | list)
-    if paired and any(len(sample) != 2 for sample in samples):
-        raise PBAError("pad_collate takes images, or pairs of (image, target).")
-    images = [_as_tensor(sample[0] if paired else sample) for sample in samples]
-    kinds = {(tuple(image.shape[:-2]), image.dtype) for image in images}
-    if len(kinds) > 1 or images[0].ndim not in (2, 3):
+    given, targets = zip(*map(_image_and_target, samples), strict=True)
+    images = [_as_tensor(image) for image in given]
+    axes = 3 if images[0].ndim == 4 else 2
+    kinds = {(image.ndim, image.shape[:-axes], image.dtype) for image in images}
+    if len(kinds) > 1 or images[0].ndim not in (2, 3, 4):
         raise PBAError(
-            "pad_collate takes HW or CHW images that agree in channels and dtype, but got "
+            "pad_collate takes HW, CHW or CDHW images that agree in channels and dtype, but got "
             f"{sorted({(tuple(image.shape), str(image.dtype)) for image in images})[:4]}."
         )
-    sizes = torch.tensor([image.shape[-2:] for image in images])
-    height, width = (-(-sizes.amax(0) // multiple) * multiple).tolist()
-    rows, columns = torch.arange(height) < sizes[:, :1], torch.arange(width) < sizes[:, 1:]
-    targets = [sample[1] for sample in samples] if paired else None
+    own_sizes = [image.shape[-axes:] for image in images]
+    sizes = torch.tensor(own_sizes)
+    canvas = (-(-sizes.amax(0) // multiple) * multiple).tolist()
+    places = torch.meshgrid(*map(torch.arange, canvas), indexing="ij")
+    ends = sizes.T.view(axes, -1, *[1] * axes)
+    has_targets = any(target is not None for target in targets)
     batch = Batch(
-        _padded(images, (height, width), fill, images[0].dtype),
-        targets and _collated(targets, images, (height, width), target_fill),
+        padded(images, canvas, fill),
+        _collated(targets, own_sizes, canvas, target_fill) if has_targets else None,
         sizes,
-        rows[:, :, None] & columns[:, None],
+        reduce(torch.logical_and, (place < end for place, end in zip(places, ends, strict=True))),
     )
     for transform in transforms:
         batch = transform(batch)
     return batch
 
 
+def _image_and_target(sample: Any) -> tuple[Any, Any]:
+    if isinstance(sample, Mapping):
+        keys = [key for key in sample if str(key).lower() in IMAGE_KEYS]
+        keys = keys or [key for key, value in sample.items() if tv_kind(value) == "Image"]
+        if len(keys) != 1:
+            raise PBAError(f"pad_collate needs one image, under 'image', among {list(sample)}.")
+        return sample[keys[0]], {key: value for key, value in sample.items() if key != keys[0]}
+    if not isinstance(sample, tuple | list):
+        return sample, None
+    if len(sample) < 2:
+        raise PBAError("pad_collate takes images, pairs of (image, target), or dicts.")
+    return sample[0], sample[1] if len(sample) == 2 else tuple(sample[1:])
+
+
 def _as_tensor(image: Any) -> Tensor:
-    if isinstance(image, np.ndarray) and image.ndim == 2:
+    if isinstance(image, np.ndarray) and image.ndim in (2, 4):
         return tensor_of_array(image)
     return image if isinstance(image, Tensor) else to_tensor(image)
 
 
-def _padded(parts: list[Tensor], size: tuple[int, int], fill: Any, dtype: torch.dtype) -> Tensor:
-    batch = parts[0].new_empty(len(parts), *parts[0].shape[:-2], *size, dtype=dtype)
-    values = torch.as_tensor(fill).flatten()
-    if len(values) not in (1, batch.shape[1] if batch.ndim == 4 else 1) or not _holds(dtype, fill):
-        raise PBAError(f"fill must be one {dtype} value or one for each channel, not {fill!r}.")
-    batch.copy_(values.view(-1, 1, 1))
-    for slot, part in zip(batch, parts, strict=True):
-        slot[..., : part.shape[-2], : part.shape[-1]] = part
-    return batch
-
-
-def _holds(dtype: torch.dtype, fill: Any) -> bool:
-    values = torch.as_tensor(fill, dtype=torch.float64)
-    return dtype.is_floating_point or bool((values.long().to(dtype).double() == values).all())
-
-
-def _collated(targets: list[Any], images: list[Tensor], size: tuple[int, int], fill: float) -> Any:
+def _collated(
+    targets: Sequence[Any], sizes: list[torch.Size], canvas: list[int], fill: float, key: Any = None
+) -> Any:
+    first = targets[0]
+    if TARGET_KEYS.get(key) in ("boxes", "keypoints") and isinstance(first, list | tuple):
+        return list(targets)
+    if (inner := children(first)) is not None:
+        if any(dict(children(each) or ()).keys() != dict(inner).keys() for each in targets):
+            return list(targets)
+        parts = [
+            _collated([t[name] for t in targets], sizes, canvas, fill, name) for name, _ in inner
+        ]
+        # Plain tuples become lists, as they do in torch.
+        return parts if type(first) is tuple else rebuilt(first, parts)
     # A palette mask means its indices, not its colours.
     targets = [
         tensor_of_array(np.asarray(t)) if isinstance(t, Image.Image | np.ndarray) else t
         for t in targets
     ]
-    if all(isinstance(target, Tensor) for target in targets):
-        if all(t.shape[-2:] == image.shape[-2:] for t, image in zip(targets, images, strict=True)):
-            dtype = targets[0].dtype
-            return _padded(targets, size, fill, dtype if _holds(dtype, fill) else torch.int64)
-        if len({target.shape for target in targets}) > 1:
-            return targets  # boxes and the like
-    return default_collate(targets)
+    if not all(isinstance(target, Tensor) for target in targets):
+        try:
+            return default_collate(targets)
+        except TypeError:  # paths, None and other objects
+            return targets
+    axes = len(canvas)
+    if tv_kind(first) in ("BoundingBoxes", "KeyPoints"):
+        targets = [like(target, target, canvas_size=tuple(canvas)) for target in targets]
+        alike = all((t.shape, vars(t)) == (first.shape, vars(targets[0])) for t in targets)
+        return like(torch.stack(targets), targets[0]) if alike else targets
+    if all(t.shape[-axes:] == size for t, size in zip(targets, sizes, strict=True)):
+        dtype = targets[0].dtype if holds(targets[0].dtype, fill) else torch.int64
+        if len({target.shape[:-axes] for target in targets}) == 1:
+            return like(padded(targets, canvas, fill, dtype), targets[0])
+        return [like(padded([target], canvas, fill, dtype)[0], target) for target in targets]
+    return default_collate(targets) if len({t.shape for t in targets}) == 1 else targets

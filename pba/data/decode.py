@@ -10,6 +10,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from pba.images import opaque
+
 MAX_PIXELS = 256_000_000
 HEIF_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
 SUFFIXES = HEIF_SUFFIXES | frozenset(
@@ -186,14 +188,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         return _by_profile(image)
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
-    image = image.convert("RGBA")
-    visible = image.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
-    greys = image.convert("L").histogram(visible)
-    # On white, a white shape would vanish as a black one does on black.
-    is_white_shape = sum(greys[224:]) > 0.95 * sum(greys)
-    background = Image.new("RGB", image.size, "black" if is_white_shape else "white")
-    background.paste(image, mask=image)
-    return background
+    return opaque(image)
 
 
 def _by_profile(image: Image.Image) -> Image.Image:

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from pba.errors import PBAError, suggest
+from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
 
-_FIELDS = ("zoom", "trivial", "shift", "mirror", "turn", "cutout")
-
 
 def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
-    """Case matters only for `cutout`, the final box, and `Cutout`, the operation."""
-    known = (*_FIELDS, *OPERATIONS)
-    names = set()
+    """A knob and the operations that do the same go together, under the operations' names.
+
+    So case matters only for `cutout`, the final box, and `Cutout`, the operation.
+    """
+    known = (*KNOBS, *OPERATIONS)
+    names: set[str] = set()
     for word in words:
-        matches = [word] if word in known else [n for n in known if n.lower() == word.lower()]
+        plain = word.lower().replace("-", "_")
+        matches = [word] if word in known else [n for n in known if n.lower() == plain]
         if not matches:
             raise PBAError(f"--forbid does not know {word!r}. {suggest(word, known)}")
-        names.update(matches)
+        for name in matches:
+            names.update((name in KNOBS and KNOBS[name].operations) or [name])
     return tuple(sorted(names))
 
 
@@ -26,6 +31,11 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
     if not forbidden:
         return policy
     operations = [name for name in forbidden if name in OPERATIONS]
+    off: dict[str, Any] = {
+        name: knob.off
+        for name, knob in KNOBS.items()
+        if not {name, *knob.operations}.isdisjoint(forbidden)
+    }
     return replace(
         policy,
         slots=tuple(
@@ -33,5 +43,5 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
             for slot in policy.slots
         ),
         trivial_excludes=(*policy.trivial_excludes, *operations),
-        **{name: getattr(Policy(), name) for name in forbidden if name in _FIELDS},
+        **off,
     )

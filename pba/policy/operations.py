@@ -13,7 +13,7 @@ TRIVIAL_MAGNITUDES = 31
 
 
 class Primitive(IntEnum):
-    """What a back end implements. The last three read statistics of the current image."""
+    """What a back end implements."""
 
     NONE = 0
     AFFINE = 1
@@ -24,16 +24,20 @@ class Primitive(IntEnum):
     BLEND_MEAN = 6
     EQUALIZE = 7
     STRETCH = 8
+    BLEND_BLACK = 9
 
 
 class Affine(NamedTuple):
-    """Output pixel (x, y) is read from (xx*x + xy*y, yx*x + yy*y), plus the offsets."""
+    """The output point (x, y) is read from (xx*x + xy*y, yx*x + yy*y), plus the offsets."""
 
     xx: float = 1
     xy: float = 0
     yx: float = 0
     yy: float = 1
-    pivot: float = 0  # the fixed point, as a share of each side: 0 is the corner, 0.5 the centre
+    x_of_width: float = 0
+    x_of_height: float = 0
+    y_of_width: float = 0
+    y_of_height: float = 0
     x_pixels: float = 0
     y_pixels: float = 0
     x_share: float = 0  # of the width, rounded towards zero to whole pixels
@@ -56,7 +60,8 @@ def affine(**fields: float) -> Step:
 
 def rotate(degrees: float) -> Step:
     cos, sin = (round(f(math.radians(degrees)), 15) for f in (math.cos, math.sin))
-    return affine(xx=cos, xy=-sin, yx=sin, yy=cos, pivot=0.5)
+    about_the_centre = (1 - cos) / 2, sin / 2, -sin / 2, (1 - cos) / 2
+    return Step(Primitive.AFFINE, Affine(cos, -sin, sin, cos, *about_the_centre))
 
 
 def lookup(table: np.ndarray) -> Step:
@@ -64,8 +69,7 @@ def lookup(table: np.ndarray) -> Step:
 
 
 def brightness(factor: float) -> Step:
-    # Pillow blends in float32 and truncates.
-    return lookup(_GREYS.astype(np.float32) * np.float32(factor))
+    return Step(Primitive.BLEND_BLACK, (factor,))
 
 
 def posterize(bits: int) -> Step:

@@ -9,10 +9,14 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from pba.errors import PBAError, brief, suggest
-from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS
+from pba.policy.knobs import KNOBS, Knobs
+from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS, Primitive
 
 MAX_SLOTS = 200
 VECTOR_LENGTH = 4 * len(PAPER_OPERATIONS)
+_VERSION_1_FIELDS = (
+    "zoom", "slots", "trivial", "trivial_excludes", "shift", "mirror", "turn", "cutout",
+)  # fmt: skip
 
 
 class Slot(NamedTuple):
@@ -21,11 +25,22 @@ class Slot(NamedTuple):
     level: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Policy:
-    """The fields apply in the order written. The default changes nothing.
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Policy(Knobs):
+    """The default changes nothing. Each image draws its own choices, in this order.
 
+    contrast, brightness, saturation: a factor up to this far from 1.
+    hue: a turn of the hues, by up to this share of the circle.
+    channel_order, grey, invert: the share of images with other channel orders, grey or inverted.
+    tint: factors for red and for blue, up to this far from 1.
     zoom: random resized crop that keeps at least this share of the area; 1 is off.
+    shear: up to this slope along each axis.
+    scale: up to 1 + this times as large, or as small.
+    rotate: up to this many degrees.
+    reflect: shear, scale, rotate and shift uncover the image's reflection, not the fill colour.
+    blur: up to this weight of a 3 x 3 blur.
+    noise: Gaussian, with up to this deviation on the 0 to 1 scale.
+    share: of images that the colour, the geometry and the detail knobs with a strength act on.
     slots: (operation, probability, level 0-9); at most two of them fire for an image.
     trivial: share of images that take one TrivialAugment draw in place of the slots.
     trivial_excludes: operations that this draw never picks.
@@ -35,26 +50,15 @@ class Policy:
     cutout: a filled box of this share of the shorter side.
     """
 
-    zoom: float = 1.0
+    share: float = 0.5
     slots: tuple[Slot, ...] = ()
-    trivial: float = 0.0
     trivial_excludes: tuple[str, ...] = ()
-    shift: float = 0.0
-    mirror: bool = False
-    turn: bool = False
-    cutout: float = 0.0
 
     def __post_init__(self) -> None:
-        clean: dict[str, Any] = {
-            name: _share(name, getattr(self, name))
-            for name in ("zoom", "trivial", "shift", "cutout")
-        }
+        clean: dict[str, Any] = {name: _knob(name, getattr(self, name)) for name in KNOBS}
         if self.zoom == 0:
             raise PBAError("zoom is the least share of the area to keep, above 0. Use 1 for off.")
-        for name in ("mirror", "turn"):
-            if getattr(self, name) not in (True, False):
-                raise PBAError(f"{name} must be true or false, not {brief(getattr(self, name))}.")
-            clean[name] = bool(getattr(self, name))
+        clean["share"] = _number("share", self.share)
         clean["slots"] = tuple(map(_slot, _items("slots", self.slots)))
         excluded = _items("trivial_excludes", self.trivial_excludes)
         clean["trivial_excludes"] = tuple(sorted(set(map(_operation, excluded))))
@@ -109,8 +113,38 @@ class Policy:
     def with_slots_of(self, other: Policy) -> Policy:
         return replace(self, slots=other.slots)
 
+    def knobs(self) -> dict[str, Any]:
+        """Those that are on, in the order in which they apply."""
+        values = ((name, getattr(self, name)) for name in KNOBS)
+        return {name: value for name, value in values if value != KNOBS[name].off}
+
+    @property
+    def moves_pixels(self) -> bool:
+        movers = {name for name, knob in KNOBS.items() if knob.group == "geometry"}
+        movers |= {"zoom", "trivial", "shift", "mirror", "turn"}
+        steps = (OPERATIONS[name].at_level(level, 1) for name, p, level in self.slots if p)
+        return bool(movers & self.knobs().keys()) or any(
+            step.primitive == Primitive.AFFINE for step in steps
+        )
+
+    def _written(self) -> dict[str, Any]:
+        """The fields of version 1, and then any other that is in use.
+
+        Run folders hold hashes of a policy's repr, so a new field must not show in an old policy.
+        """
+        used = [entry.name for entry in fields(self) if getattr(self, entry.name) != entry.default]
+        return {name: getattr(self, name) for name in (*_VERSION_1_FIELDS, *used)}
+
+    @property
+    def version(self) -> int:
+        """The oldest schedule format that holds it."""
+        return 1 if len(self._written()) == len(_VERSION_1_FIELDS) else 2
+
+    def __repr__(self) -> str:
+        return f"Policy({', '.join(f'{k}={v!r}' for k, v in self._written().items())})"
+
     def to_dict(self) -> dict[str, Any]:
-        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        record = self._written()
         record["slots"] = [list(slot) for slot in self.slots]
         record["trivial_excludes"] = list(self.trivial_excludes)
         return record
@@ -140,10 +174,19 @@ def _within(value: Any, low: float, high: float) -> bool:
     return is_number and bool(low <= value <= high)
 
 
-def _share(name: str, value: Any) -> float:
-    if not _within(value, 0, 1):
-        raise PBAError(f"{name} must be a number from 0 to 1, not {brief(value)}.")
+def _number(name: str, value: Any, most: float = 1) -> float:
+    if not _within(value, 0, most):
+        raise PBAError(f"{name} must be a number from 0 to {most:g}, not {brief(value)}.")
     return float(value)
+
+
+def _knob(name: str, value: Any) -> float | bool:
+    knob = KNOBS[name]
+    if not isinstance(knob.off, bool):
+        return _number(name, value, max(knob.off, knob.most))
+    if value not in (True, False):
+        raise PBAError(f"{name} must be true or false, not {brief(value)}.")
+    return bool(value)
 
 
 def _items(name: str, value: Any) -> list[Any]:
@@ -168,7 +211,7 @@ def _slot(slot: Any) -> Slot:
     name = _operation(slot[0])
     return Slot(
         name,
-        _share(f"{name}'s probability", slot[1]),
+        _number(f"{name}'s probability", slot[1]),
         whole_number(f"{name}'s level", slot[2], 0, LEVELS - 1),
     )
 

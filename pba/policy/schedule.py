@@ -17,7 +17,7 @@ from pba.files import MEGABYTE, check_version, parse_json, read_text, write_atom
 from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
 
-FORMAT, VERSION = "pba-schedule", 1
+FORMAT, VERSION = "pba-schedule", 2
 MAX_BYTES = 16 * MEGABYTE
 MAX_EPOCHS = 10**9
 ORIGINAL_LOG_EPOCHS = 200
@@ -136,7 +136,8 @@ class Schedule:
 
     def to_json(self) -> str:
         stages = [{"start": start, "policy": policy.to_dict()} for start, policy in self.stages]
-        head = {"format": FORMAT, "version": VERSION, "epochs": self.epochs}
+        version = max(policy.version for _, policy in self.stages)
+        head = {"format": FORMAT, "version": version, "epochs": self.epochs}
         text = json.dumps({**head, "source": dict(self.source), "stages": stages}, indent=2)
         # One slot a line is what makes the file easy to edit.
         return _FLAT_LIST.sub(lambda m: "[" + re.sub(r"\n\s*", " ", m[1]) + "]", text) + "\n"

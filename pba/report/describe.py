@@ -1,18 +1,19 @@
 """Policies and schedules in words."""
 
+from pba.policy.knobs import KNOBS
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
 
 def describe_policy(policy: Policy) -> str:
-    parts = [name for name in ("mirror", "turn") if getattr(policy, name)]
-    parts += [
-        f"{name} {getattr(policy, name):.3g}"
-        for name in ("shift", "cutout")
-        if getattr(policy, name)
-    ]
-    if policy.zoom < 1:
-        parts.append(f"zoom {policy.zoom:.3g}")
+    knobs = {name: value for name, value in policy.knobs().items() if name != "trivial"}
+    parts = [name for name, value in knobs.items() if value is True]
+    for name, value in knobs.items():
+        if KNOBS[name].is_share:
+            parts.append(f"{name} {value:.0%}")
+        elif value is not True:
+            on = f" on {policy.share:.0%}" if KNOBS[name].group else ""
+            parts.append(f"{name} {value:.3g}{on}")
     if policy.trivial:
         but = f" (without {', '.join(policy.trivial_excludes)})" if policy.trivial_excludes else ""
         parts.append(f"TrivialAugment {policy.trivial:.0%}{but}")

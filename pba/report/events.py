@@ -14,11 +14,10 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 from pba.console import printable
 from pba.policy.history import Scores
+from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy, Slot
 from pba.report.sheets import sheet
-
-FIELDS = ("trivial", "zoom", "shift", "cutout", "mirror", "turn")
 
 
 class EventFile:
@@ -71,7 +70,7 @@ class EventFile:
 
 
 def _policy_values(policy: Policy) -> dict[str, float]:
-    values = {f"policy/{name}": float(getattr(policy, name)) for name in FIELDS}
+    values = {f"policy/{name}": float(getattr(policy, name)) for name in (*KNOBS, "share")}
     slots = {(name, copy): Slot(name, 0, 0) for name in OPERATIONS for copy in range(2)}
     for (name, copy), slot in (slots | policy.numbered_slots()).items():
         values[f"policy_probability/{name}_{copy + 1}"] = slot.probability

@@ -12,13 +12,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
 from pba.policy.history import Round, ancestry
+from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
 _WIDTH = 10
 _ACCENT, _MUTED = "#d1495b", "#8d99ae"
-_FIELD_ROWS = ("TrivialAugment share", "zoom (1 - area)", "shift", "cutout", "mirror", "turn")
 
 
 def _picture(figure: Figure) -> Image.Image:
@@ -49,10 +49,11 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
     policies = [policy for _, policy in schedule.stages]
     edges = [start for start, _ in schedule.stages] + [schedule.epochs]
     slots = np.array([[_chance_and_level(p, name) for p in policies] for name in OPERATIONS])
-    fields = [(p.trivial, 1 - p.zoom, p.shift, p.cutout, p.mirror, p.turn) for p in policies]
-    figure = _figure(7.5)
+    knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)] or ["shift"]
+    strengths = np.array([[KNOBS[k].strength(getattr(p, k)) for p in policies] for k in knobs])
+    figure = _figure(6.5 + 0.17 * len(knobs))
     panels = (
-        ("Whole-image settings", np.array(fields, float).T, _FIELD_ROWS, 1, "Greens"),
+        ("Each knob, from off to its most", strengths, knobs, 1, "Greens"),
         ("Probability of each operation", slots[..., 0], list(OPERATIONS), 1, "Blues"),
         ("Level, where it is on", slots[..., 1], list(OPERATIONS), 9, "YlOrRd"),
     )

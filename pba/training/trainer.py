@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
 from pba.augment.colours import Colours, normalise
 from pba.augment.plan import Mixture
 from pba.augment.stream import PlanStream
@@ -98,7 +99,9 @@ class Trainer:
             for chunk in self.loader.training(batch_size, seed, epoch):
                 with self.timed("augmentation"):
                     window = draws.take(len(chunk.images))
-                    images = apply_plan(chunk.images, chunk.sizes, window, self._fast)
+                    images = apply_plan(
+                        Inputs(chunk.images, window, self._fast, chunk.sizes)
+                    ).images
                 for batch in zip(
                     images.split(batch_size), chunk.labels.split(batch_size), strict=True
                 ):

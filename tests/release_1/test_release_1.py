@@ -35,12 +35,10 @@ def stored(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("backend", ["torch", "triton"])
+@pytest.mark.parametrize("backend", ["torch", "cpu", "triton"])
 def test_seeded_policies_give_the_same_pixels(stored, backend, monkeypatch):
     monkeypatch.setenv("PBA_BACKEND", backend)
     on_gpu = backend == "triton" and torch.cuda.is_available()
-    if on_gpu:
-        monkeypatch.delenv("PBA_BACKEND")  # the list of images also holds arrays
     wanted = np.load("pixels.npz")
     for name, pixels in cases.augmented("cuda" if on_gpu else "cpu").items():
         np.testing.assert_array_equal(pixels, wanted[name], name, strict=True)

@@ -1,14 +1,11 @@
-"""Both back ends against Pillow, on plans written out by hand."""
+"""Every back end against Pillow, on plans written out by hand, and against the reference."""
 
 import itertools
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from engine import FILL, NUMBA, REFERENCE, TRITON, inputs_of, noise, run, run_with_masks
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,40 +13,12 @@ from pillow_ops import OPS, apply_op
 from torchvision.transforms import v2
 
 import pba
-from pba.augment import backends, torch_backend, triton_backend
-from pba.augment.colours import Colours
+from pba.augment.backends import reference
+from pba.augment.backends.self_check import every_path
 from pba.augment.plan import Column, blank_plan, sample_plan
 from pba.augment.steps import all_steps
-from pba.augment.stream import Plan, Window
 
-FILL = (125, 122, 113)
 GEOMETRIC = {"Rotate", "TranslateX", "TranslateY", "ShearX", "ShearY"}
-EVERYTHING = pba.Policy(
-    slots=pba.Policy.from_vector([5, 7] * 30).slots,
-    zoom=0.3, trivial=0.3, shift=0.2, mirror=True, turn=True, cutout=0.35,
-)  # fmt: skip
-TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BACKENDS = [
-    pytest.param((torch_backend, "cpu"), id="torch"),
-    pytest.param((triton_backend, TRITON_DEVICE), id="triton"),
-    pytest.param((torch_backend, "cuda"), id="torch-cuda", marks=pytest.mark.gpu),
-]
-
-
-@pytest.fixture(params=BACKENDS)
-def backend(request):
-    return request.param
-
-
-def run(backend, images, rows, sizes=None, fill=FILL, **normalisation):
-    module, device = backend
-    colours = Colours.checked(fill, **normalisation)
-    return module.apply_plan(images.to(device), sizes, Window(Plan(rows)), colours).cpu()
-
-
-def noise(height, width, mode="RGB"):
-    pixels = np.random.default_rng(height * width).beta(2, 3, (height, width, 3)) * 230 + 9
-    return Image.fromarray(pixels.astype(np.uint8)).convert(mode)
 
 
 def assert_like_pillow(backend, image, chains):
@@ -101,7 +70,7 @@ def test_every_operation_level_and_sign(backend):
     ids=lambda image: f"{image.mode}-{image.height}x{image.width}",
 )  # fmt: skip
 def test_awkward_images(backend, image):
-    levels = range(10) if backend[0] is torch_backend else [9]  # the interpreter is slow
+    levels = range(10) if backend != TRITON else [9]  # the interpreter is slow
     assert_like_pillow(backend, image, singles(levels))
 
 
@@ -111,7 +80,7 @@ def test_every_chain_of_two(backend):
 
 def test_real_photos(backend, real_data):
     photo = Image.open(min((real_data / "photos" / "roses").iterdir())).convert("RGB")
-    if backend[0] is torch_backend:
+    if backend != TRITON:
         assert_like_pillow(backend, photo, singles(range(10)) + pairs(1))
     else:
         assert_like_pillow(backend, photo.resize((53, 37)), singles([3]) + pairs(1)[::7])
@@ -126,7 +95,7 @@ def test_trivial_steps_are_torchvisions():
         magnitudes = magnitudes_of(31, 48, 40)
         rows = blank_plan(62)
         rows[:, Column.STEP] = first + np.arange(62)
-        got = run((torch_backend, "cpu"), pba.to_tensor(image).repeat(62, 1, 1, 1), rows)
+        got = run(REFERENCE, pba.to_tensor(image).repeat(62, 1, 1, 1), rows)
         for number, ours in enumerate(got):
             # Rounded, because torchvision's float32 makes 15.999999 of 16 pixels.
             magnitude = 0.0 if magnitudes is None else round(float(magnitudes[number // 2]), 5)
@@ -170,8 +139,7 @@ def test_zoom_is_a_bilinear_resized_crop(backend):
     rows = sample_plan(pba.Policy(zoom=0.08), 12, np.random.default_rng(0))
     got = run(backend, pba.to_tensor(image).repeat(12, 1, 1, 1), rows)
     for row, ours in zip(rows, got, strict=True):
-        extent = row[Column.ZOOM_WIDTH :][:2] * image.size
-        corner = row[Column.ZOOM_PLACE :][:2] * (image.size - extent)
+        extent, corner = (row[Column.WARP + first :][:4:3] * image.size for first in (0, 4))
         wanted = image.resize(image.size, Image.BILINEAR, box=(*corner, *(corner + extent)))
         assert (ours.int() - pba.to_tensor(wanted).int()).abs().max() <= 2
 
@@ -182,34 +150,64 @@ def random_batch(seed, count, channels, height, width):
     sides = [torch.randint(1, side + 1, (count,), generator=generator) for side in (height, width)]
     sizes = torch.stack(sides, 1)
     sizes[::3] = sizes[::3].amin(1, keepdim=True)  # only squares are transposed
-    return images, sizes, sample_plan(EVERYTHING, count, np.random.default_rng(seed))
+    return images, sizes, every_path(count, np.random.default_rng(seed))
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 3]), st.integers(1, 45), st.integers(1, 45))
 def test_a_padded_image_comes_out_as_it_would_alone(seed, channels, height, width):
     images, sizes, rows = random_batch(seed, 12, channels, height, width)
-    backend = (torch_backend, "cpu")
     wanted = images.clone()
     for i, (h, w) in enumerate(sizes.tolist()):
-        wanted[i, :, :h, :w] = run(backend, images[i : i + 1, :, :h, :w], rows[i : i + 1])[0]
-    assert torch.equal(run(backend, images, rows, sizes), wanted)
+        wanted[i, :, :h, :w] = run(REFERENCE, images[i : i + 1, :, :h, :w], rows[i : i + 1])[0]
+    assert torch.equal(run(REFERENCE, images, rows, sizes), wanted)
 
 
-@settings(max_examples=12)
-@given(st.integers(0, 999), st.sampled_from([1, 3]), st.integers(1, 45), st.booleans())
-def test_the_back_ends_agree_exactly_on_padded_batches(seed, channels, side, channels_last):
-    images, sizes, rows = random_batch(seed, 8, channels, side, 41)
+def assert_like_the_reference(backend, seed, channels, height, width, channels_last):
+    images, sizes, rows = random_batch(seed, 10, channels, height, width)
     if channels_last:
         images = images.contiguous(memory_format=torch.channels_last)
-    before = images.clone()
-    ours = run((triton_backend, TRITON_DEVICE), images, rows, sizes)
-    assert torch.equal(ours, run((torch_backend, "cpu"), images, rows, sizes))
+    dtype = (torch.int8, torch.int16, torch.int32, torch.int64)[seed % 4]
+    masks, before = (images[:, : 1 + seed % 2].long() * 0x01020304050607).to(dtype), images.clone()
+    given = images, masks, rows, sizes if seed % 3 else None
+    options = {"mask_fill": -seed % 100 - 50, "may_reflect": seed % 5 > 0}
+    ours, theirs = (run_with_masks(each, *given, **options) for each in (backend, REFERENCE))
+    assert all(map(torch.equal, ours, theirs))
     assert torch.equal(images, before)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_normalisation(backend, dtype):
-    images, _, rows = random_batch(0, 4, 3, 16, 16)
+BATCHES = st.integers(0, 999), st.sampled_from([1, 3]), *[st.integers(1, 50)] * 2, st.booleans()
+
+
+@settings(max_examples=300)
+@given(*BATCHES)
+def test_numba_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):
+    assert_like_the_reference(NUMBA, seed, channels, height, width, channels_last)
+
+
+@settings(max_examples=8)
+@given(*BATCHES)
+def test_triton_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):
+    assert_like_the_reference(TRITON, seed, channels, height, width, channels_last)
+
+
+@pytest.mark.parametrize("size", [(2, 40_000), (40_000, 2)])
+def test_coordinates_beyond_16_bits(size):
+    assert_like_the_reference(NUMBA, 3, 1, *size, False)
+
+
+def test_views_and_sizes_beyond_the_canvas_are_read_safely(backend):
+    images, _, rows = random_batch(0, 3, 3, 12, 40)
+    view = images[..., ::2].mT
+    sizes = torch.tensor([[20, 12], [99, 99], [2**20, 12]])
+    got = run(backend, view, rows, sizes if backend[0] != "torch" else None)
+    assert torch.equal(got, run(REFERENCE, view.contiguous(), rows))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_normalisation(backend, dtype, layout):
+    images, _, rows = random_batch(0, 4, 3, 16, 19)
+    images = images.contiguous(memory_format=layout)
     mean, std = [0.5, 0.4, 0.3], [0.2, 0.25, 0.3]
     wanted = v2.functional.normalize(run(backend, images, rows) / 255, mean, std)
     got = run(backend, images, rows, mean=mean, std=std, dtype=dtype)
@@ -220,48 +218,27 @@ def test_the_torch_back_end_never_reads_from_the_device():
     """Tensors on the meta device have no values, so any read-back raises."""
     images, sizes, rows = random_batch(0, 200, 3, 20, 24)
     for given_sizes in (None, sizes, sizes.to("meta")):
-        window = Window(Plan(rows))
-        out = torch_backend.apply_plan(images.to("meta"), given_sizes, window, Colours.checked(0))
-        assert out.shape == images.shape
-
-
-def test_a_failing_kernel_falls_back_with_one_warning(monkeypatch):
-    def broken(*_):
-        raise RuntimeError("no compiler")
-
-    images = random_batch(0, 8, 3, 16, 16)[0]
-    wanted = pba.Augment(EVERYTHING)(images)
-    monkeypatch.setattr(triton_backend, "apply_plan", broken)
-    monkeypatch.setattr(backends, "_suits_triton", lambda _: True)
-    monkeypatch.setattr(backends, "_triton_failed", False)
-    with pytest.warns(UserWarning, match="no compiler") as caught:
-        results = [pba.Augment(EVERYTHING)(images) for _ in range(2)]
-    assert len(caught) == 1
-    assert all(torch.equal(result, wanted) for result in results)
-    monkeypatch.setenv("PBA_BACKEND", "triton")
-    with pytest.raises(RuntimeError, match="no compiler"):
-        pba.Augment(EVERYTHING)(images)
-
-
-def test_the_kernel_compiles_for_sm_90(tmp_path):
-    env = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    script = Path(__file__).with_name("compile_kernel.py")
-    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("compiled for sm_90") == 3
+        out = reference.apply(inputs_of(images.to("meta"), rows, given_sizes))
+        assert out.images.shape == images.shape
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["triton", "torch"])
 def test_a_call_on_cuda_does_not_synchronise(name, monkeypatch):
+    policy = pba.Policy(trivial=1, zoom=0.3, rotate=30, contrast=0.5, noise=0.1, turn=True)
     images, sizes, _ = random_batch(0, 64, 3, 40, 40)
-    wanted = pba.Augment(EVERYTHING)(images, sizes)
+    given = [images, sizes, images[:, 0], torch.tensor([1.0, 1, 9, 9]).repeat(64, 1)]
+
+    def call(images, sizes, masks, boxes):
+        return pba.Augment(policy)(images, sizes, masks=masks, boxes=boxes)
+
+    wanted = call(*given)
     monkeypatch.setenv("PBA_BACKEND", name)
-    images, sizes = images.cuda(), sizes.cuda()
-    pba.Augment(EVERYTHING)(images, sizes)
+    given = [tensor.cuda() for tensor in given]
+    call(*given)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        got = pba.Augment(EVERYTHING)(images, sizes)
+        got = call(*given)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert torch.equal(got.cpu(), wanted)
+    torch.testing.assert_close([tensor.cpu() for tensor in got], list(wanted))

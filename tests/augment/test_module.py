@@ -6,6 +6,7 @@ import pickle
 import random
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from PIL import Image
@@ -14,6 +15,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import pba
+from pba.augment import module
 
 BUSY = pba.Policy(zoom=0.3, slots=[("Rotate", 0.5, 9), ("Color", 0.5, 1)], shift=0.2, cutout=0.4)
 INVERT_FROM_2 = pba.Schedule(4, [(0, pba.Policy()), (2, pba.Policy(slots=[("Invert", 1, 0)]))])
@@ -99,6 +101,48 @@ def test_a_list_of_different_sizes_equals_one_by_one():
 def test_bad_calls_are_explained(call, message):
     with pytest.raises(pba.PBAError, match=message):
         call(pba.Augment(BUSY))
+
+
+def test_small_images_of_a_list_are_not_padded_to_a_large_one(monkeypatch):
+    shapes, apply_plan = [], module.apply_plan
+    monkeypatch.setattr(
+        module, "apply_plan", lambda given: shapes.append(given.images.shape) or apply_plan(given)
+    )
+    images = [IMAGE] * 15 + [IMAGE.repeat(1, 20, 20)] + [IMAGE] * 16
+    got = pba.Augment(BUSY)(images)
+    assert len(shapes) <= 4
+    assert sum(shape.numel() for shape in shapes) <= 2 * sum(image.numel() for image in images)
+    alone = pba.Augment(BUSY)
+    assert all(torch.equal(each, alone(image)) for each, image in zip(got, images, strict=True))
+
+
+def test_modules_hold_no_file_descriptors():
+    before = psutil.Process().num_fds()
+    modules = [pba.Augment(INVERT_FROM_2) for _ in range(1000)]
+    assert psutil.Process().num_fds() - before <= 8
+    modules[1].set_epoch(3)
+    assert [each.policy == pba.Policy() for each in modules[:3]] == [True, False, True]
+
+
+def test_a_module_built_in_inference_mode_works_outside_it():
+    with torch.inference_mode():
+        augment = pba.Augment(INVERT_FROM_2, mean=0.123, std=1).eval()
+        augment(BATCH)
+    augment.set_epoch(3)
+    weight = torch.ones((), requires_grad=True)
+    (weight * augment.train()(BATCH)).sum().backward()
+    assert weight.grad != 0
+    assert augment.policy == INVERT_FROM_2.at(3)
+
+
+@pytest.mark.parametrize(("ink", "paper"), [(255, 0), (0, 255)])
+def test_transparency_is_flattened_as_in_a_file(ink, paper, tmp_path):
+    logo = Image.new("RGBA", (4, 4))
+    logo.paste((ink, ink, ink, 255), (0, 0, 2, 4))
+    logo.save(tmp_path / "logo.png")
+    got = pba.to_tensor(pba.Augment("none")(logo))
+    assert got[0, 0].tolist() == [ink, ink, paper, paper]
+    assert torch.equal(got, pba.ImageDataset(tmp_path)[0][0])
 
 
 def test_eval_only_normalises():

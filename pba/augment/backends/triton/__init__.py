@@ -5,10 +5,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from pba.augment.colours import Colours, constants
-from pba.augment.kernels import augment_kernel
+from pba.augment.backends.interface import Inputs, Outputs, dense
+from pba.augment.backends.triton.kernel import augment_kernel
+from pba.augment.colours import constants_on
 from pba.augment.steps import all_steps
-from pba.augment.stream import Window
 from pba.images import upload
 
 BLOCK = 1024
@@ -21,34 +21,41 @@ def _steps_on(device: torch.device) -> tuple[Tensor, Tensor]:
     return upload(all_steps().rows, device), upload(all_steps().tables, device)
 
 
-def apply_plan(images: Tensor, sizes: Tensor | None, window: Window, colours: Colours) -> Tensor:
-    count, channels, height, width = images.shape
-    device = images.device
-    if images.is_cuda and device.index != torch.cuda.current_device():
+def apply(inputs: Inputs) -> Outputs:
+    device, sizes, masks = inputs.images.device, inputs.sizes, inputs.masks
+    if device.type == "cuda" and device.index != torch.cuda.current_device():
         with torch.cuda.device(device):  # Triton launches on the current device
-            return apply_plan(images, sizes, window, colours)
-    channels_last = not images.is_contiguous()
-    if channels_last:
-        images = images.contiguous(memory_format=torch.channels_last)
+            return apply(inputs)
+    images, channels_last = dense(inputs.images)
+    count, channels, height, width = images.shape
     if sizes is not None:
         sizes = upload(sizes.numpy(), device) if sizes.is_cpu else sizes.to(device)
-    out = torch.empty_like(images, dtype=colours.dtype)
+    out, moved = torch.empty_like(images, dtype=inputs.colours.dtype), None
+    if masks is not None:
+        masks = masks.contiguous()
+        moved = torch.empty_like(masks)
     augment_kernel[(count,)](
         images,
         images if sizes is None else sizes.contiguous(),
+        images if masks is None else masks,
         out,
+        out if moved is None else moved,
         images.new_empty(count * channels * (2 * height * width + 256)),
-        window.plan.on(device),
+        inputs.window.plan.on(device),
         *_steps_on(device),
-        constants(colours, channels, device),
-        window.first,
+        constants_on(inputs.colours, channels, device),
+        inputs.window.first,
         height,
         width,
+        0 if masks is None else masks.shape[1],
+        inputs.mask_fill,
+        int(inputs.may_reflect),
         CHANNELS=channels,
         CHANNELS_LAST=channels_last,
         PADDED=sizes is not None,
-        NORMALISE=colours.dtype != torch.uint8,
+        MASKS=masks is not None,
+        NORMALISE=out.dtype != torch.uint8,
         BLOCK=BLOCK,
         **LAUNCH_OPTIONS,
     )
-    return out
+    return Outputs(out, moved)

@@ -79,7 +79,7 @@ def test_flips_are_independent_coins_and_zoom_keeps_its_area():
     plan = plan_of(pba.Policy(mirror=True, turn=True, zoom=0.3))
     _, counts = np.unique(plan[:, Column.MIRROR : Column.CUTOUT], axis=0, return_counts=True)
     assert counts / DRAWS == pytest.approx([1 / 8] * 8, abs=0.005)
-    width, height = plan[:, Column.ZOOM_WIDTH], plan[:, Column.ZOOM_HEIGHT]
+    width, height = plan[:, Column.WARP], plan[:, Column.WARP + 3]
     assert max(width.max(), height.max()) <= 1
     assert stats.kstest(width * height, "uniform", (0.3, 0.7)).pvalue > 0.001
 

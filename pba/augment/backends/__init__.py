@@ -1,0 +1,71 @@
+"""Chooses the back end for a device, checks it on first use, and falls back if it fails."""
+
+import os
+import warnings
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+import torch
+
+from pba.augment.backends.interface import Apply, Inputs, Outputs
+from pba.errors import PBAError
+
+
+class Backend(NamedTuple):
+    title: str
+    devices: tuple[str, ...]
+    module: str  # has `apply`, and is imported on first use
+
+
+BACKENDS = {
+    "triton": Backend("The Triton kernel", ("cuda",), "pba.augment.backends.triton"),
+    "cpu": Backend("The Numba kernel", ("cpu",), "pba.augment.backends.cpu"),
+    "torch": Backend("The reference", (), "pba.augment.backends.reference"),  # serves the rest
+}
+REFERENCE = "torch"
+
+_chosen: dict[torch.device, str] = {}
+
+
+@cache
+def load(name: str) -> Apply:
+    return import_module(BACKENDS[name].module).apply
+
+
+def apply_plan(inputs: Inputs) -> Outputs:
+    device = inputs.images.device
+    if forced := _forced(device):
+        return load(forced)(inputs)
+    name = _chosen.get(device) or _default(device)
+    if name != REFERENCE:
+        try:
+            if device not in _chosen:
+                import_module("pba.augment.backends.self_check").check(load(name), inputs)
+                _chosen[device] = name
+            return load(name)(inputs)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception as error:
+            _chosen[device] = REFERENCE
+            warnings.warn(
+                f"{BACKENDS[name].title} failed ({type(error).__name__}: {str(error)[:200]}). "
+                "Augmenting with torch instead: the same results, more slowly.",
+                stacklevel=2,
+            )
+    return load(REFERENCE)(inputs)
+
+
+def _default(device: torch.device) -> str:
+    return next((name for name, row in BACKENDS.items() if device.type in row.devices), REFERENCE)
+
+
+def _forced(device: torch.device) -> str | None:
+    """PBA_BACKEND forces a back end, unchecked and with no fallback, wherever it can run."""
+    name = os.environ.get("PBA_BACKEND")
+    if not name:
+        return None
+    if name not in BACKENDS:
+        raise PBAError(f"PBA_BACKEND must be {', '.join(BACKENDS)} or unset, not {name!r}.")
+    is_interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    return name if name in (REFERENCE, _default(device)) or is_interpreted else None

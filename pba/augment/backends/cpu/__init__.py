@@ -1,0 +1,78 @@
+"""Applies a plan with the Numba kernel, on as many threads as torch uses."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+
+import numpy as np
+import torch
+
+from pba.augment.backends.cpu.kernel import augment_images, move_masks, scratch_words
+from pba.augment.backends.interface import Inputs, Outputs, dense
+from pba.augment.colours import constants
+from pba.augment.steps import all_steps
+
+_ITEMS = {torch.uint8: np.uint8, torch.bfloat16: np.int16}  # other floats are made from float32
+_PIXELS_PER_THREAD = 1 << 16  # less is done before another thread has woken
+_UNPADDED = np.zeros((0, 2), np.int64)
+
+
+def apply(inputs: Inputs) -> Outputs:
+    """On one small image each call into torch counts, so there are few."""
+    (images, channels_last), dtype = dense(inputs.images), inputs.colours.dtype
+    count, channels, height, width = shape = images.shape
+    canvas, item = (channels, height, width, channels_last), _ITEMS.get(dtype, np.float32)
+    # NumPy asks for huge pages. Without them, page faults take longer than the kernel.
+    pixels = np.empty((count, height, width, channels) if channels_last else shape, item)
+    out = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
+    source, target, each = images.data_ptr(), out.data_ptr(), channels * height * width
+    rows, steps = inputs.window.rows(count), all_steps()
+    colours, sizes, masks, moved = constants(inputs.colours, channels), _UNPADDED, None, None
+    if inputs.sizes is not None:
+        # The kernel trusts them with raw memory.
+        sizes = np.array(inputs.sizes.cpu().numpy().clip(1, (height, width)), np.int64, order="C")
+    if inputs.masks is not None:
+        masks = np.ascontiguousarray(inputs.masks.numpy())
+        moved = np.empty_like(masks) if inputs.sizes is None else masks.copy()
+
+    def run(part: slice) -> None:
+        scratch, first = np.empty(scratch_words(height, width), np.int32), part.start * each
+        augment_images(
+            source + first, target + first * pixels.itemsize, canvas, pixels.itemsize, sizes[part],
+            rows[part], steps.rows, steps.tables, colours, inputs.may_reflect, scratch,
+        )  # fmt: skip
+        if masks is not None and moved is not None:
+            move_masks(
+                masks[part].ctypes.data, moved[part].ctypes.data, masks.shape[1:], masks.itemsize,
+                inputs.mask_fill, sizes[part], rows[part], steps.rows, inputs.may_reflect, scratch,
+            )  # fmt: skip
+
+    parts = min(count, count * height * width // _PIXELS_PER_THREAD)
+    if parts > 1 and torch.get_num_threads() > 1:
+        _in_parts(run, count, min(parts, torch.get_num_threads()))
+    else:
+        run(slice(0, count))
+    if out.dtype != dtype:
+        out = out.view(dtype) if dtype in _ITEMS else out.to(dtype)
+    return Outputs(out, None if moved is None else torch.from_numpy(moved))
+
+
+def _in_parts(run: Callable[[slice], None], count: int, parts: int) -> None:
+    own, *others = (slice(count * n // parts, count * (n + 1) // parts) for n in range(parts))
+    futures = [_pool(os.getpid()).submit(run, part) for part in others]
+    try:
+        run(own)
+    finally:
+        wait(futures)
+    for future in futures:
+        future.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork has none of its parent's threads.
+
+    Numba's own threads would not survive a fork at all.
+    """
+    return ThreadPoolExecutor(os.cpu_count(), "pba-augment")

@@ -1,0 +1,228 @@
+"""The stages that move pixels or cover them. `source` and `target` are addresses."""
+
+import math
+
+import numpy as np
+
+from pba.augment.backends.cpu import simd
+from pba.augment.backends.cpu.simd import (
+    LANES,
+    any_lane,
+    backwards,
+    gather,
+    gather_pairs,
+    lanes,
+    load,
+    minimum,
+    store,
+    where,
+)
+from pba.augment.backends.cpu.words import (
+    Frame,
+    Lanes,
+    clamp,
+    contains,
+    inline,
+    join,
+    stage,
+    store_8,
+    store_16,
+    store_32,
+)
+from pba.augment.plan import ROUNDING_SLACK, Column
+
+Map = tuple[int, int, int, int, int, int]  # as augment.geometry.for_pixels gives it
+
+ONE = 1 << 16
+IDENTITY = (ONE, 0, ONE // 2, 0, ONE, ONE // 2)
+_store_64, _gather_8, _gather_16 = simd.storer(32, 2), simd.gatherer(8), simd.gatherer(16)
+
+
+@inline
+def _fixed(value: float) -> int:
+    return math.floor(value * ONE + 0.5)
+
+
+@inline
+def share_of(share: float, length: int) -> int:
+    return int(share * length + ROUNDING_SLACK)
+
+
+@stage
+def map_of(affine: np.ndarray, frame: Frame) -> Map:
+    height, width, _ = frame
+    xx, xy, yx, yy = affine[0], affine[1], affine[2], affine[3]
+    x0 = affine[4] * width + affine[5] * height + (affine[8] + int(affine[10] * width))
+    y0 = affine[6] * width + affine[7] * height + (affine[9] + int(affine[11] * height))
+    x0, y0 = x0 + (xx + xy) / 2, y0 + (yx + yy) / 2
+    return _fixed(xx), _fixed(xy), _fixed(x0), _fixed(yx), _fixed(yy), _fixed(y0)
+
+
+@inline
+def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
+    """The step from one pixel's source to the next's, and the source of the first."""
+    reach = share_of(row[Column.SHIFT], side)
+    shift = int(row[Column.SHIFT_PLACE + axis] * (2 * reach + 1)) - reach
+    if row[Column.MIRROR + axis]:
+        return -ONE, (side + shift) * ONE - ONE // 2
+    return ONE, shift * ONE + ONE // 2
+
+
+@stage
+def finish_map(row: np.ndarray, frame: Frame) -> Map:
+    (x_step, x0), (y_step, y0) = _finish_axis(row, 0, frame[1]), _finish_axis(row, 1, frame[0])
+    if row[Column.TRANSPOSE] and frame[0] == frame[1]:
+        return 0, x_step, x0, y_step, 0, y0
+    return x_step, 0, x0, 0, y_step, y0
+
+
+@inline
+def _along(start: int, step: int) -> tuple[Lanes, Lanes]:
+    """The whole and the fractional parts of LANES fixed-point values, free of overflow."""
+    fraction = lanes() * step + (start & 0xFFFF)
+    return (fraction >> 16) + (start >> 16), fraction & 0xFFFF
+
+
+@inline
+def _folded(index: Lanes, side: int) -> Lanes:
+    index = index ^ index >> 31
+    if any_lane(index >= 2 * side):
+        index = index % (2 * side)
+    return minimum(index, 2 * side - 1 - index)
+
+
+@stage
+def _slide(source: int, target: int, frame: Frame, map: Map, fill: int) -> None:
+    """A map that keeps rows whole: they are copied, forwards or backwards."""
+    height, width, stride = frame
+    xx, _, x0, _, yy, y0 = map
+    for y in range(height):
+        from_y = yy * y + y0 >> 16
+        for x in range(0, width, LANES):
+            left = (xx * x + x0 >> 16) - (LANES - 1 if xx < 0 else 0)
+            pixel = lanes() * 0 + fill
+            if 0 <= from_y < height and -LANES < left < width:
+                from_x = lanes() + left
+                found = load(source + 4 * (from_y * stride + left))
+                pixel = where((from_x >= 0) & (from_x < width), found, fill)
+            store(target + 4 * (y * stride + x), backwards(pixel) if xx < 0 else pixel)
+
+
+@inline
+def _sources(frame: Frame, map: Map, y: int, x: int, reflects: bool) -> tuple[Lanes, Lanes, Lanes]:
+    """The nearest source pixels of a vector, as y and x, and whether they exist."""
+    xx, xy, x0, yx, yy, y0 = map
+    from_y, from_x = _along(yx * x + yy * y + y0, yx)[0], _along(xx * x + xy * y + x0, xx)[0]
+    if reflects:
+        from_y, from_x = _folded(from_y, frame[0]), _folded(from_x, frame[1])
+    return from_y, from_x, contains(frame, from_y, from_x)
+
+
+@stage
+def nearest(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
+    height, width, stride = frame
+    if abs(map[0]) == ONE and map[1] == map[3] == 0 and not reflects:
+        _slide(source, target, frame, map, fill)
+        return
+    for y in range(height):
+        for x in range(0, width, LANES):
+            from_y, from_x, covered = _sources(frame, map, y, x, reflects)
+            pixel = gather(source, from_y * stride + from_x & covered)
+            store(target + 4 * (y * stride + x), where(covered, pixel, fill))
+
+
+@stage
+def trace(target: int, frame: Frame, map: Map, columns: int, reflects: bool) -> None:
+    """Where each pixel comes from in a plane of so many columns, or -1."""
+    for y in range(frame[0]):
+        for x in range(0, frame[1], LANES):
+            from_y, from_x, covered = _sources(frame, map, y, x, reflects)
+            store(target + 4 * (y * frame[2] + x), where(covered, from_y * columns + from_x, -1))
+
+
+@inline
+def _between(near: Lanes, far: Lanes, weight: Lanes) -> Lanes:
+    return (near << 8) + (far - near) * weight
+
+
+@inline
+def _across(source: int, index: Lanes, weight: Lanes) -> Lanes:
+    """Red, green and blue between two neighbours, times 256. Red and blue share their sums."""
+    near, far = gather_pairs(source, index)
+    outer = _between(near & 0xFF00FF, far & 0xFF00FF, weight)
+    return outer & 0xFFFF, _between(near >> 8 & 255, far >> 8 & 255, weight), outer >> 16 & 0xFFFF
+
+
+@inline
+def _down(upper: Lanes, lower: Lanes, weight: Lanes) -> Lanes:
+    return _between(upper, lower, weight) + 32768 >> 16
+
+
+@inline
+def _is_inner(first: int, step: int, side: int) -> bool:
+    """Whether both neighbours of every lane exist."""
+    last = first + step * (LANES - 1)
+    return min(first, last) >= 0 and max(first, last) < (side - 1) * ONE
+
+
+@stage
+def bilinear(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
+    height, width, stride = frame
+    xx, xy, x0, yx, yy, y0 = map
+    for y in range(height):
+        for x in range(0, width, LANES):
+            from_x, from_y = xx * x + xy * y + x0 - ONE // 2, yx * x + yy * y + y0 - ONE // 2
+            (left, across), (top, down) = _along(from_x, xx), _along(from_y, yx)
+            covered, bottom, across = lanes() >= 0, top + 1, across >> 8
+            if not (_is_inner(from_x, xx, width) and _is_inner(from_y, yx, height)):
+                if reflects:
+                    left, right = _folded(left, width), _folded(left + 1, width)
+                    top, bottom = _folded(top, height), _folded(bottom, height)
+                else:
+                    covered = contains(frame, top + (down >> 15), left + (across >> 7))
+                    left, right = clamp(left, width - 1), clamp(left + 1, width - 1)
+                    top, bottom = clamp(top, height - 1), clamp(bottom, height - 1)
+                # In a reflection the two change places, and at an edge they are one.
+                across = where(left < right, across, 256 - across & (right < left))
+                left = minimum(left, right)
+            upper = _across(source, top * stride + left, across)
+            lower = _across(source, bottom * stride + left, across)
+            pixel = join(
+                _down(upper[0], lower[0], down >> 8),
+                _down(upper[1], lower[1], down >> 8),
+                _down(upper[2], lower[2], down >> 8),
+            )
+            store(target + 4 * (y * stride + x), where(covered, pixel, fill))
+
+
+@stage
+def fill_box(
+    image: int, frame: Frame, side: int, place_x: float, place_y: float, fill: int
+) -> None:
+    height, width, stride = frame
+    left, top = int(place_x * width) - side // 2, int(place_y * height) - side // 2
+    for y in range(max(top, 0), min(top + side, height)):
+        for x in range(max(left, 0) // LANES * LANES, min(left + side, width), LANES):
+            at, column = image + 4 * (y * stride + x), lanes() + x
+            store(at, where((column >= left) & (column < left + side), fill, load(at)))
+
+
+@stage
+def read_at(
+    indices: int, frame: Frame, plane: int, out: int, columns: int, item_size: int, fill: int
+) -> None:
+    for y in range(frame[0]):
+        for x in range(0, frame[1], LANES):
+            to, count = out + (y * columns + x) * item_size, frame[1] - x
+            found = load(indices + 4 * (y * frame[2] + x))
+            covered = (found >= 0) & (lanes() < count)
+            index = found & covered
+            if item_size == 1:
+                store_8(to, (where(covered, _gather_8(plane, index), fill),), count)
+            elif item_size == 2:
+                store_16(to, (where(covered, _gather_16(plane, index), fill),), count)
+            elif item_size == 4:
+                store_32(to, (where(covered, gather(plane, index), fill),), count)
+            else:
+                low, high = gather_pairs(plane, 2 * index)
+                _store_64(to, (where(covered, low, fill), where(covered, high, fill >> 32)), count)

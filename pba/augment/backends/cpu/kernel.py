@@ -1,0 +1,169 @@
+"""The whole pipeline in Numba, one image after the other. The arithmetic is the reference's.
+
+An image goes back and forth between two scratch copies that stay in the processor's cache. Scratch
+begins with a table for each channel, and has a vector to spare on either side of a copy.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from pba.augment import plan
+from pba.augment.backends.cpu.colour import (
+    TABLE_WORDS,
+    blend,
+    blur,
+    look_up,
+    noise,
+    recolour,
+    sharpen,
+    tables_from_histogram,
+)
+from pba.augment.backends.cpu.geometry import (
+    IDENTITY,
+    bilinear,
+    fill_box,
+    finish_map,
+    map_of,
+    nearest,
+    read_at,
+    share_of,
+    trace,
+)
+from pba.augment.backends.cpu.simd import (
+    LANES,
+)
+from pba.augment.backends.cpu.words import (
+    OPTIONS,
+    Canvas,
+    Frame,
+    inline,
+    pack,
+    unpack,
+)
+from pba.augment.plan import (
+    Column,
+)
+from pba.policy import matrices, operations
+from pba.policy.operations import Primitive
+
+
+def entry(function: Callable[..., None]) -> Any:
+    """Compiled on first use and kept on disk, beside this file or else in the user's cache."""
+    # Numba would miss a change in the modules whose constants and code are compiled in.
+    sources = [Path(str(module.__file__)) for module in (plan, matrices, operations)]
+    sources += sorted(Path(__file__).parent.glob("*.py"))
+    function.__qualname__ += hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+    try:
+        return njit(cache=True, nogil=True, **OPTIONS)(function)
+    except RuntimeError:  # there is nowhere to write
+        return njit(nogil=True, **OPTIONS)(function)
+
+
+@inline
+def _frame(height: int, width: int) -> Frame:
+    return height, width, (width + LANES - 1) // LANES * LANES
+
+
+def scratch_words(height: int, width: int) -> int:
+    return TABLE_WORDS + 2 * height * (width + LANES) + 5 * LANES
+
+
+@inline
+def _copies(scratch: np.ndarray, canvas: Frame) -> tuple[int, int, int]:
+    """The addresses of the tables, and of two copies that begin on a cache line."""
+    tables: Any = np.intp(scratch.ctypes.data)
+    first = (tables + 4 * (TABLE_WORDS + LANES) + 63) // 64 * 64
+    return tables, first, first + 4 * (canvas[0] * canvas[2] + LANES)
+
+
+@entry
+def augment_images(
+    images: int, out: int, canvas: Canvas, item_size: int, sizes: np.ndarray, rows: np.ndarray,
+    steps: np.ndarray, step_tables: np.ndarray, constants: np.ndarray, may_reflect: bool,
+    scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """One image for each of `rows`. `sizes` is empty if none is padded."""
+    channels, whole = canvas[0], _frame(canvas[1], canvas[2])
+    tables, image, spare = _copies(scratch, whole)
+    fill = 0
+    for channel in range(3):
+        fill |= int(constants[0, channel % channels]) << 8 * channel
+    for number in range(len(rows)):
+        row, start = rows[number], number * channels * canvas[1] * canvas[2]
+        frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
+        reflects, shorter = may_reflect and row[Column.REFLECT] > 0, min(frame[0], frame[1])
+        if frame[0] < whole[0] or frame[1] < whole[1]:
+            pack(images + start, canvas, image, whole)
+            unpack(image, whole, out + start * item_size, canvas, item_size, constants)
+        pack(images + start, canvas, image, frame)
+
+        if row[Column.RECOLOURED]:
+            recolour(image, frame, row, channels)
+        if row[Column.WARPED]:
+            bilinear(image, spare, frame, map_of(row[Column.WARP + 0 :], frame), fill, reflects)
+            image, spare = spare, image
+        if row[Column.BLUR]:
+            blur(image, spare, frame, int(row[Column.BLUR]))
+            image, spare = spare, image
+        if row[Column.NOISE]:
+            noise(image, frame, int(row[Column.NOISE]), int(row[Column.NOISE_SEED]), channels)
+        for turn in range(2):
+            step = int(row[Column.STEP + turn])
+            primitive, value = int(steps[step, 0]), steps[step, 1]
+            if primitive == Primitive.AFFINE:
+                nearest(image, spare, frame, map_of(steps[step, 1:], frame), fill, np.bool_(0))
+                image, spare = spare, image
+            elif primitive == Primitive.BLEND_BLUR:
+                sharpen(image, spare, frame, value)
+                image, spare = spare, image
+            elif primitive == Primitive.BOX:
+                at = Column.BOX_PLACE + 2 * turn
+                fill_box(image, frame, 2 * share_of(value, shorter), row[at], row[at + 1], fill)
+            elif primitive == Primitive.TABLE:
+                for grey in range(256):
+                    scratch[grey] = step_tables[step, grey]
+                look_up(image, frame, tables, np.intp(0))
+            elif primitive == Primitive.EQUALIZE or primitive == Primitive.STRETCH:
+                tables_from_histogram(scratch, (image - tables) // 4, frame, primitive)
+                look_up(image, frame, tables, np.intp(4 * 256))
+            elif primitive != Primitive.NONE:
+                blend(image, frame, primitive, value)
+        finish = finish_map(row, frame)
+        if finish != IDENTITY:
+            nearest(image, spare, frame, finish, fill, reflects)
+            image, spare = spare, image
+        at = Column.CUTOUT_PLACE + 0
+        fill_box(image, frame, share_of(row[Column.CUTOUT], shorter), row[at], row[at + 1], fill)
+        unpack(image, frame, out + start * item_size, canvas, item_size, constants)
+
+
+@entry
+def move_masks(
+    masks: int, out: int, shape: tuple[int, int, int], item_size: int, fill: int,
+    sizes: np.ndarray, rows: np.ndarray, steps: np.ndarray, may_reflect: bool, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """An image of indices goes through the maps, and then says where each plane's values lie."""
+    planes, height, width = shape
+    whole = _frame(height, width)
+    _, indices, spare = _copies(scratch, whole)
+    for number in range(len(rows)):
+        row = rows[number]
+        frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
+        reflects = may_reflect and row[Column.REFLECT] > 0
+        trace(indices, frame, map_of(row[Column.WARP + 0 :], frame), width, reflects)
+        for turn in range(3):
+            map = finish_map(row, frame)
+            if turn < 2:
+                step = steps[int(row[Column.STEP + turn])]
+                map = map_of(step[1:], frame) if int(step[0]) == Primitive.AFFINE else IDENTITY
+            if map != IDENTITY:
+                nearest(indices, spare, frame, map, np.intp(-1), reflects and turn == 2)
+                indices, spare = spare, indices
+        for plane in range(number * planes, (number + 1) * planes):
+            start = plane * height * width * item_size
+            read_at(indices, frame, masks + start, out + start, width, item_size, fill)

@@ -1,0 +1,55 @@
+"""Runs a back end beside the reference on a tiny batch that takes every path of a kernel."""
+
+import numpy as np
+import torch
+
+from pba.augment.backends import reference
+from pba.augment.backends.interface import Apply, Inputs, dense
+from pba.augment.plan import Column, sample_plan
+from pba.augment.steps import all_steps
+from pba.augment.stream import Plan, Window
+from pba.policy.knobs import KNOBS
+from pba.policy.operations import Primitive
+from pba.policy.policy import Policy
+
+_SIDE = 35  # more pixels than a kernel takes at once, and an odd number
+
+
+def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
+    """A plan in which every knob is on, and the primitives take turns."""
+    policy = Policy.from_dict(
+        {
+            name: True if isinstance(knob.off, bool) else (2 * knob.off + knob.most) / 3
+            for name, knob in KNOBS.items()
+        }
+    )
+    rows = sample_plan(policy, count, rng)
+    primitives = all_steps().rows[:, 0]
+    for number, row in enumerate(rows):
+        for turn in range(2):
+            wanted = (number + turn * (1 + number // len(Primitive))) % len(Primitive)
+            row[Column.STEP + turn] = rng.choice(np.flatnonzero(primitives == wanted))
+    rows[:, Column.REFLECT] = rng.integers(2, size=count)
+    return rows
+
+
+def check(apply: Apply, like: Inputs) -> None:
+    """The batch is of the kind of `like`, so the code that is checked is the code that will run."""
+    rng, count = np.random.default_rng(0), len(Primitive)
+    shape = (count, like.images.shape[1], _SIDE, _SIDE)
+    images = torch.from_numpy(rng.integers(20, 220, shape, np.uint8))
+    if dense(like.images)[1]:
+        images = images.contiguous(memory_format=torch.channels_last)
+    tiny = like._replace(images=images, window=Window(Plan(every_path(count, rng))))
+    if like.sizes is not None:
+        sizes = torch.from_numpy(rng.integers(_SIDE // 2, _SIDE + 1, (count, 2)))
+        tiny = tiny._replace(sizes=sizes.to(like.sizes.dtype))
+    if like.masks is not None:
+        tiny = tiny._replace(masks=images[:, :1].to(like.masks.dtype))
+
+    device = like.images.device
+    masks = None if tiny.masks is None else tiny.masks.to(device)
+    found = apply(tiny._replace(images=images.to(device), masks=masks))
+    for ours, theirs in zip(found, reference.apply(tiny), strict=True):
+        if theirs is not None and (ours is None or not torch.equal(ours.cpu(), theirs)):
+            raise RuntimeError("its pixels differ from the reference's")

@@ -1,0 +1,32 @@
+"""The epoch, in memory that a DataLoader's workers share with the process that started them."""
+
+import ctypes
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.sharedctypes import RawArray
+from typing import Any
+
+
+class Clock:
+    """Holds the epoch and the run's length, which is 0 when it was not given.
+
+    All clocks lie in multiprocessing's heap, so none has a file descriptor of its own.
+    """
+
+    def __init__(self, epoch: int = 0, epochs: int = 0) -> None:
+        self._values: Any
+        try:
+            self._values = RawArray(ctypes.c_int64, [epoch, epochs])
+        except OSError:  # without shared memory there are no loader workers either
+            self._values = [epoch, epochs]
+
+    def read(self) -> list[int]:
+        return self._values[:]
+
+    def set(self, epoch: int, epochs: int) -> None:
+        self._values[:] = epoch, epochs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A process that is being spawned shares this clock. Any other copy gets its own."""
+        if get_spawning_popen():
+            return Clock, (), self.__dict__
+        return Clock, tuple(self.read())

@@ -1,0 +1,188 @@
+"""Masks, boxes and keypoints: from the user's form to tensors, through the plan, and back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from pba.augment import geometry
+from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
+from pba.errors import PBAError, brief
+from pba.images import holds, like, padded, tensor_of_array, upload
+
+_AS_WIDE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_COLUMNS = {"boxes": (4,), "keypoints": (2, 3)}
+_SLACK = 1e-3  # of a pixel, so that rounding errors do not widen a box of whole numbers
+
+
+@dataclass
+class Target:
+    """`owner` is the number of its image, or None if its first axis counts the images."""
+
+    kind: str  # masks, boxes or keypoints
+    value: Any  # as the user gave it, and in the end as they get it back
+    owner: int | None
+
+
+@dataclass
+class Unpacked:
+    """A target as a plain tensor. A mask's last axes are its height and width; boxes are XYXY."""
+
+    kind: str
+    tensor: Tensor
+    owner: int | None
+    finish: Callable[[Tensor], None]  # hands the moved tensor back to the target
+
+
+def unpack(target: Target, count: int, size: tuple[int, ...], is_padded: bool) -> Unpacked:
+    """`size` is that of the target's image, or of the batch of `count`."""
+    kind, given = target.kind, target.value
+    tensor = _as_tensor(kind, given)
+    dtype, device, batch_axes = tensor.dtype, tensor.device, int(target.owner is None)
+    shape = tuple(tensor.shape)
+    # As with images, the channels of an array come last.
+    channels_last = kind == "masks" and not isinstance(given, Tensor) and shape[-3:-1] == size
+    channels_last &= tensor.ndim == batch_axes + 3
+    if kind == "masks":
+        tensor = tensor.movedim(-1, -3) if channels_last else tensor
+        fits = tensor.shape[-2:] == size and tensor.ndim >= batch_axes + 2
+        wanted = f"the images' size, {size}"
+    else:
+        fits = not tensor.numel() or (len(shape) > batch_axes and shape[-1] in _COLUMNS[kind])
+        wanted = "x1, y1, x2, y2" if kind == "boxes" else "x, y and maybe a visibility"
+        wanted += " in the last axis"
+        if not is_padded and tuple(getattr(given, "canvas_size", size)) != size:
+            raise PBAError(f"The {kind} are for a canvas of {given.canvas_size}, not {size}.")
+    box_format = getattr(given, "format", None) if kind == "boxes" else None
+    if box_format and box_format.name not in ("XYXY", "XYWH", "CXCYWH"):
+        raise PBAError("Rotated boxes do not stay rectangles. Give their corners as keypoints=.")
+    if not fits or (batch_axes and shape[:1] != (count,)):
+        each = f", for each of the {count} images" if batch_axes else ""
+        raise PBAError(f"{kind}= must have {wanted}{each}, but the shape is {shape}.")
+
+    def finish(moved: Tensor) -> None:
+        if kind != "masks" and not dtype.is_floating_point:
+            moved = _whole_boxes(moved) if kind == "boxes" else moved.round()
+        moved = _reformatted(moved, "XYXY", box_format.name) if box_format else moved
+        moved = moved.movedim(-3, -1).contiguous() if channels_last else moved
+        target.value = _as_given(moved.to(device, dtype), given)
+
+    if box_format:
+        tensor = _reformatted(tensor.to(_exact(device)), box_format.name, "XYXY")
+    return Unpacked(kind, tensor, target.owner, finish)
+
+
+def apply_with_targets(inputs: Inputs, targets: Sequence[Unpacked], mask_fill: float) -> Tensor:
+    """Return the images, and finish each target."""
+    masks = [target for target in targets if target.kind == "masks"]
+    inputs = inputs._replace(may_reflect=len(masks) == len(targets))
+    images = _apply_with_masks(inputs, masks, mask_fill) if masks else apply_plan(inputs).images
+    for kind in _COLUMNS:
+        found = [target for target in targets if target.kind == kind and target.tensor.numel()]
+        for device in {target.tensor.device for target in found}:
+            _move_coordinates(inputs, [each for each in found if each.tensor.device == device])
+    return images
+
+
+def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Tensor:
+    """One mask for the whole batch goes through the back end. For any other assortment the pixels'
+    indices do, and the masks are read at those.
+    """
+    (count, _, *size), device = inputs.images.shape, inputs.images.device
+    fills = [_bits_of(fill, mask.tensor.dtype) for mask in masks]
+    planes = [
+        mask.tensor.to(device).contiguous().view(_AS_WIDE[mask.tensor.element_size()])
+        for mask in masks
+    ]
+    if len(masks) == 1 and planes[0].numel() and (masks[0].owner is None or count == 1):
+        whole = planes[0].view(count, -1, *size)
+        images, moved = apply_plan(inputs._replace(masks=whole, mask_fill=fills[0]))
+        assert moved is not None
+        masks[0].finish(moved.view(masks[0].tensor.dtype).view(planes[0].shape))
+        return images
+
+    indices = torch.arange(size[0] * size[1], dtype=torch.int32, device=device).view(size)
+    images, moved = apply_plan(inputs._replace(masks=indices.repeat(count, 1, 1, 1), mask_fill=-1))
+    assert moved is not None
+    for mask, values, bits in zip(masks, planes, fills, strict=True):
+        if values.numel():
+            height, width = values.shape[-2:]
+            index = moved if mask.owner is None else moved[mask.owner, None]
+            index = index[..., :height, :width].flatten(2)
+            flat = values.view(len(index), -1, height, width)
+            flat = (flat if [height, width] == size else padded(list(flat), size)).flatten(2)
+            found = flat.gather(2, index.clamp(min=0).long().expand(*flat.shape[:2], -1))
+            mask.finish(found.masked_fill_(index < 0, bits).view(mask.tensor.dtype).view_as(values))
+    return images
+
+
+def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
+    """All boxes or all points of a batch at once, on the device where they lie."""
+    count, device = len(inputs.images), targets[0].tensor.device
+    columns = 4 if targets[0].kind == "boxes" else 2
+    parts = [t.tensor.reshape(-1, t.tensor.shape[-1]).to(_exact(device)) for t in targets]
+    owners = [
+        np.arange(count).repeat(len(part) // count) if t.owner is None else [t.owner] * len(part)
+        for t, part in zip(targets, parts, strict=True)
+    ]
+    index, sizes = upload(np.concatenate(owners), device), inputs.own_sizes()
+    sizes = upload(np.array(sizes.numpy()), device) if sizes.is_cpu else sizes.to(device)
+    maps = geometry.forwards(inputs.window.rows(count), sizes)[index]
+    move = geometry.move_boxes if columns == 4 else geometry.move_points
+    moved = move(torch.cat([part[:, :columns] for part in parts]), maps, sizes[index])
+    seen = ((moved[:, :2] >= -0.5) & (moved[:, :2] <= sizes[index].flip(1) - 0.5)).all(1, True)
+    lengths = [len(part) for part in parts]
+    for target, part, new, visible in zip(
+        targets, parts, moved.split(lengths), seen.split(lengths), strict=True
+    ):
+        target.finish(torch.cat([new, part[:, columns:] * visible], 1).view(target.tensor.shape))
+
+
+@lru_cache(maxsize=64)
+def _bits_of(fill: float, dtype: torch.dtype) -> int:
+    if not holds(dtype, fill):
+        raise PBAError(f"A {dtype} mask cannot hold mask_fill={fill}. Change one or the other.")
+    return int(torch.tensor([fill], dtype=torch.float64).to(dtype).view(_AS_WIDE[dtype.itemsize]))
+
+
+def _exact(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def _whole_boxes(boxes: Tensor) -> Tensor:
+    return torch.cat([(boxes[..., :2] + _SLACK).floor(), (boxes[..., 2:] - _SLACK).ceil()], -1)
+
+
+def _reformatted(boxes: Tensor, old: str, new: str) -> Tensor:
+    from torchvision.ops import box_convert
+
+    return box_convert(boxes, old.lower(), new.lower()) if boxes.numel() else boxes
+
+
+def _as_tensor(kind: str, given: Any) -> Tensor:
+    if isinstance(given, Tensor):
+        return given.detach().as_subclass(Tensor)
+    try:
+        # A palette mask means its indices, not its colours.
+        is_array = isinstance(given, np.ndarray | Image.Image)
+        return tensor_of_array(np.asarray(given, None if is_array else float))
+    except (TypeError, ValueError):
+        raise PBAError(f"{kind}= takes tensors or arrays, not {brief(given)}.") from None
+
+
+def _as_given(moved: Tensor, given: Any) -> Any:
+    if isinstance(given, Tensor):
+        return like(moved, given)
+    if isinstance(given, Image.Image):
+        image, pixels = given.copy(), moved.numpy()  # the copy keeps a palette
+        is_bits = given.mode == "1"
+        raw = np.packbits(pixels, 1) if is_bits else pixels.astype(np.asarray(given).dtype)
+        image.frombytes(raw.tobytes())
+        return image
+    return moved.numpy() if isinstance(given, np.ndarray) else type(given)(moved.tolist())

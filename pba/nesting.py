@@ -1,0 +1,40 @@
+"""Samples as people nest them: tuples, lists and dicts of tensors, some of them tv_tensors."""
+
+import copy
+import sys
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+IMAGE_KEYS = ("image", "images", "img", "pixel_values")
+TARGET_KEYS = {"mask": "masks", "masks": "masks", "boxes": "boxes", "keypoints": "keypoints"}
+_TV_KINDS = ("Image", "Mask", "BoundingBoxes", "KeyPoints")
+
+
+def children(node: Any) -> list[tuple[Any, Any]] | None:
+    """A container's (key, value) pairs, or None for anything else."""
+    if isinstance(node, Mapping):
+        return list(node.items())
+    return list(enumerate(node)) if isinstance(node, list | tuple) else None
+
+
+def rebuilt(node: Any, values: list[Any]) -> Any:
+    """A container of the kind of `node`, with its keys and these values."""
+    if isinstance(node, Mapping):
+        result = copy.copy(node) if isinstance(node, MutableMapping) else {}
+        result.update(zip(node, values, strict=True))
+        return result
+    return type(node)(*values) if hasattr(node, "_fields") else type(node)(values)
+
+
+def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
+    if (inner := children(node)) is None:
+        return function(node)
+    return rebuilt(node, [map_leaves(function, child) for _, child in inner])
+
+
+def tv_kind(value: Any) -> str:
+    """Which tv_tensor it is, if any. Whoever has one has imported torchvision, which is slow."""
+    module = sys.modules.get("torchvision.tv_tensors")
+    if module is None or not isinstance(value, module.TVTensor):
+        return ""
+    return next((kind for kind in _TV_KINDS if isinstance(value, getattr(module, kind))), "")

@@ -1,0 +1,100 @@
+"""The knobs: every field of a policy but its slots, one row each.
+
+Validation, --forbid, the file format, TensorBoard, plots and descriptions all read this table.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pba.policy import matrices as m
+
+# From a strength for each image, 0 where the knob does not act, to that image's part of the plan.
+Draw = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+class Knob(NamedTuple):
+    """A knob runs from `off` to `most`. One without a `draw` is a stage of augment/plan.py."""
+
+    off: float
+    most: float
+    group: str = ""  # geometry, colour or detail
+    draw: Draw | None = None
+    is_share: bool = False  # its value is the share of images that it acts on, not a strength
+    operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
+
+    def strength(self, value: float) -> float:
+        """0 when off, 1 at its most."""
+        return abs((value - self.off) / (self.most - self.off))
+
+
+def _knob(*row: Any, **options: Any) -> Any:
+    knob = Knob(*row, **options)
+    return field(default=knob.off, metadata={"knob": knob})
+
+
+def _either_way(make: Callable[[np.ndarray], np.ndarray]) -> Draw:
+    """Each image draws its amount evenly between minus and plus the strength."""
+    return lambda strength, rng: make(strength * rng.uniform(-1, 1, len(strength)))
+
+
+def _always(matrix: np.ndarray) -> Draw:
+    return lambda acts, _: np.where(acts[:, None, None], matrix, np.eye(len(matrix)))
+
+
+def _scale(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return m.scaling((1 + strength) ** rng.uniform(-1, 1, len(strength)))
+
+
+def _shear(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return m.shearing(*strength * rng.uniform(-1, 1, (2, len(strength))))
+
+
+def _channel_order(acts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return m.channel_order(acts * rng.integers(1, 6, len(acts)))
+
+
+def _tint(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return m.white_balance(*1 + strength * rng.uniform(-1, 1, (2, len(strength))))
+
+
+def _up_to(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return strength * rng.random(len(strength))
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Knobs:
+    """In the order in which they apply. docs/operations.md says what each does."""
+
+    contrast: float =      _knob(0.0, 1, "colour", _either_way(lambda a: m.contrast(1 + a)),
+                                 operations=("Contrast",))
+    brightness: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.brightness(1 + a)),
+                                 operations=("Brightness",))
+    saturation: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.saturation(1 + a)),
+                                 operations=("Color",))
+    hue: float =           _knob(0.0, 0.5, "colour", _either_way(m.hue))
+    channel_order: float = _knob(0.0, 1, "colour", _channel_order, is_share=True)
+    grey: float =          _knob(0.0, 1, "colour", _always(m.GREY), is_share=True)
+    tint: float =          _knob(0.0, 1, "colour", _tint)
+    invert: float =        _knob(0.0, 1, "colour", _always(m.INVERT), is_share=True,
+                                 operations=("Invert",))
+    zoom: float =          _knob(1.0, 0)
+    shear: float =         _knob(0.0, 1, "geometry", _shear, operations=("ShearX", "ShearY"))
+    scale: float =         _knob(0.0, 1, "geometry", _scale)
+    rotate: float =        _knob(0.0, 180, "geometry", _either_way(m.rotation),
+                                 operations=("Rotate",))
+    reflect: bool =        _knob(False, True)
+    blur: float =          _knob(0.0, 1, "detail", _up_to)
+    noise: float =         _knob(0.0, 0.5, "detail", _up_to)
+    trivial: float =       _knob(0.0, 1, is_share=True)
+    shift: float =         _knob(0.0, 1)
+    mirror: bool =         _knob(False, True)
+    turn: bool =           _knob(False, True)
+    cutout: float =        _knob(0.0, 1)
+# fmt: on
+
+
+KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Knobs)}

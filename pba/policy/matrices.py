@@ -1,0 +1,77 @@
+"""What knobs do, as one matrix for each image. A product of these is a chain of knobs.
+
+A geometric matrix is 2 x 2, and takes (x, y) to where it lands, from the centre and with y down.
+A colour matrix is 5 x 5, and acts on (red, green, blue, 1, the image's mean grey).
+"""
+
+from itertools import permutations
+
+import numpy as np
+
+# Pillow's L = (19595 R + 38470 G + 7471 B + 32768) >> 16.
+LUMA = (19595, 38470, 7471)
+
+_TO_GREY = np.tile(LUMA, (3, 1)) / 65536
+_ORDERS = np.eye(3)[list(permutations(range(3)))]
+
+
+def _matrices(*rows: tuple[np.ndarray | float, ...]) -> np.ndarray:
+    entries = np.broadcast_arrays(*(entry for row in rows for entry in row))
+    return np.stack(entries, -1).reshape(-1, len(rows), len(rows))
+
+
+def rotation(degrees: np.ndarray) -> np.ndarray:
+    """Anticlockwise."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return _matrices((cos, sin), (-sin, cos))
+
+
+def scaling(factor: np.ndarray) -> np.ndarray:
+    return _matrices((factor, 0), (0, factor))
+
+
+def shearing(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Along x and then along y, which keeps areas and can never flatten the image."""
+    return _matrices((1, x), (y, 1 + x * y))
+
+
+def _colour(mixing: np.ndarray, offset: float = 0, of_mean: np.ndarray | float = 0) -> np.ndarray:
+    matrix = np.zeros((*mixing.shape[:-2], 5, 5))
+    matrix[..., :3, :3] = mixing
+    matrix[..., :3, 3], matrix[..., :3, 4] = offset, of_mean
+    matrix[..., 3, 3] = matrix[..., 4, 4] = 1
+    return matrix
+
+
+def contrast(factor: np.ndarray) -> np.ndarray:
+    return _colour(factor[:, None, None] * np.eye(3), of_mean=1 - factor[:, None])
+
+
+def brightness(factor: np.ndarray) -> np.ndarray:
+    return _colour(factor[:, None, None] * np.eye(3))
+
+
+def saturation(factor: np.ndarray) -> np.ndarray:
+    return _colour(_TO_GREY + factor[:, None, None] * (np.eye(3) - _TO_GREY))
+
+
+def hue(turns: np.ndarray) -> np.ndarray:
+    """A rotation about the grey axis. A third of a turn takes red to green."""
+    cos, sin = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
+    shared, twist = (1 - cos) / 3, sin / np.sqrt(3)
+    own, ahead, behind = shared + cos, shared + twist, shared - twist
+    return _colour(_matrices((own, behind, ahead), (ahead, own, behind), (behind, ahead, own)))
+
+
+def channel_order(number: np.ndarray) -> np.ndarray:
+    """Order 0 of the six is the usual one."""
+    return _colour(_ORDERS[number])
+
+
+def white_balance(red: np.ndarray, blue: np.ndarray) -> np.ndarray:
+    """Green stays, and with it an image of one channel, which takes the matrix's green row."""
+    return _colour(_matrices((red, 0, 0), (0, 1, 0), (0, 0, blue)))
+
+
+GREY = _colour(_TO_GREY)
+INVERT = _colour(-np.eye(3), offset=255)

@@ -12,17 +12,17 @@ _HOMES = {
     "Augment": "augment.module",
     "Batch": "images",
     "CompareConfig": "config.settings",
-    "CompareResult": "commands.results",
+    "CompareResult": "runs.results",
     "ImageDataset": "data.dataset",
     "PBAError": "errors",
     "Policy": "policy.policy",
     "Schedule": "policy.schedule",
     "SearchConfig": "config.settings",
-    "SearchResult": "commands.results",
+    "SearchResult": "runs.results",
     "TrainConfig": "config.settings",
-    "TrainResult": "commands.results",
+    "TrainResult": "runs.results",
     "compare": "commands.compare",
-    "load_model": "training.classifier",
+    "load_model": "training.predictor",
     "pad_collate": "data.collate",
     "search": "commands.search",
     "to_pil": "images",
@@ -34,9 +34,6 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from pba.augment.module import Augment as Augment
     from pba.commands.compare import compare as compare
-    from pba.commands.results import CompareResult as CompareResult
-    from pba.commands.results import SearchResult as SearchResult
-    from pba.commands.results import TrainResult as TrainResult
     from pba.commands.search import search as search
     from pba.commands.train import train as train
     from pba.config.settings import CompareConfig as CompareConfig
@@ -50,7 +47,10 @@ if TYPE_CHECKING:
     from pba.images import to_tensor as to_tensor
     from pba.policy.policy import Policy as Policy
     from pba.policy.schedule import Schedule as Schedule
-    from pba.training.classifier import load_model as load_model
+    from pba.runs.results import CompareResult as CompareResult
+    from pba.runs.results import SearchResult as SearchResult
+    from pba.runs.results import TrainResult as TrainResult
+    from pba.training.predictor import load_model as load_model
 
 
 def __getattr__(name: str) -> Any:

@@ -33,6 +33,11 @@ def brief(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def listing(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def explain(error: BaseException) -> PBAError | None:
     """Turn a failure that has a known remedy into advice. Anything else gives None."""
     if isinstance(error, PBAError):

@@ -1,7 +1,8 @@
 """Reading the text files that users bring, and writing files that a kill cannot tear."""
 
-import codecs
+import hashlib
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -12,27 +13,23 @@ MEGABYTE = 1 << 20
 MAX_NESTING = 32
 
 
-def text_encoding(head: bytes) -> str:
-    """The encoding that a file's first bytes announce."""
-    is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "utf-16" if is_utf16 else "utf-8-sig"
-
-
 def read_text(path: Path, kind: str, limit: int) -> str:
-    """Read a small text file as any editor may have saved it. `kind` names it in errors."""
+    """Read a text file as any editor may have saved it. `kind` names it in errors."""
+    from charset_normalizer import from_bytes
+
     try:
         with path.open("rb") as file:
-            raw = file.read(limit + 1)
+            raw = file.read(limit + 1) if path.stat().st_size <= limit else None
     except OSError as error:
         raise PBAError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    if len(raw) > limit:
-        raise PBAError(f"{path} is too large for a {kind}: the limit is {limit // MEGABYTE} MB.")
-    try:
-        text = raw.decode(text_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise PBAError(f"{path} is not a text file, so it is no {kind}. Check the path.")
+    if raw is None or len(raw) > limit:
+        raise PBAError(f"{path} is too large for a {kind}: the limit is {limit // MEGABYTE:,} MB.")
+    # Only cp1252 has to look like text: `best()` takes some short UTF-8 files for it.
+    found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    readings = sorted(found, key=lambda each: each.encoding == "cp1252")
+    decoded = next((r for r in readings if r.encoding != "cp1252" or r.chaos < 0.2), None)
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise PBAError(f"{path} is not a text file that can be read. Save the {kind} as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -83,16 +80,13 @@ def check_version(document: Any, kind: str, version: int, path: Path) -> None:
         )
 
 
-def read_record(path: Path, kind: str, version: int = 1) -> dict[str, Any]:
-    """Read one of our own versioned JSON files."""
-    document: dict[str, Any] = parse_json(read_text(path, f"{kind} file", 256 * MEGABYTE), path)
-    check_version(document, kind, version, path)
-    return document
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("PBA_CACHE_DIR") or home / "pba").expanduser().absolute()
 
 
-def write_record(path: Path, kind: str, fields: dict[str, Any], version: int = 1) -> None:
-    text = json.dumps({"format": kind, "version": version, **fields}, indent=2, allow_nan=False)
-    write_atomically(path, text + "\n")
+def short_digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -52,8 +52,8 @@ def padded(
         raise PBAError(f"fill must be one {batch.dtype} value or one a channel, not {fill!r}.")
     for channel, value in enumerate(values):
         (batch[:, channel] if len(values) > 1 else batch).fill_(value)
-    for place, part in zip(batch, parts, strict=True):
-        place[(..., *map(slice, part.shape[-len(size) :]))] = part
+    for canvas, part in zip(batch, parts, strict=True):
+        canvas[(..., *map(slice, part.shape[-len(size) :]))] = part
     return batch
 
 

@@ -17,9 +17,9 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from pba.data.threads import usable_cores
 from pba.models.registry import build_model
-from pba.training.hardware import Slots
+from pba.threads import usable_cores
+from pba.training.resources import Workers
 from pba.tuning.cluster import private_ray
 
 SLOTS = 2
@@ -99,7 +99,7 @@ def main() -> None:
         synch=True,
     )
     random.seed(0)
-    with private_ray(Slots(SLOTS), 1, given.device), tempfile.TemporaryDirectory() as storage:
+    with private_ray(Workers(SLOTS), 1, given.device), tempfile.TemporaryDirectory() as storage:
         results = tune.Tuner(
             tune.with_resources(Member, {"CPU": 1, "GPU": (given.device == "cuda") / SLOTS}),
             param_space=vars(given),

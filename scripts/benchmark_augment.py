@@ -26,7 +26,7 @@ from PIL import Image, ImageOps
 from torchvision.transforms import v2
 
 import pba
-from pba.data.threads import usable_cores
+from pba.threads import usable_cores
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from pillow_ops import apply_op
@@ -200,8 +200,9 @@ def seconds_per_call(call: Call, device: torch.device, window: float) -> float:
 
 
 def report_on_cuda(batch: torch.Tensor, calls: dict[str, Call]) -> None:
+    from pba.data.catalog import build_catalog
     from pba.models.registry import build_model
-    from pba.training.job import Recipe
+    from pba.training.job import plan_job
     from pba.training.step import GraphedStep
 
     torch.cuda.reset_peak_memory_stats()
@@ -216,13 +217,12 @@ def report_on_cuda(batch: torch.Tensor, calls: dict[str, Call]) -> None:
     print(f"First call at a new size: {1000 * (time.perf_counter() - start):.1f} ms")
 
     size = tuple(batch.shape[2:])
-    recipe = Recipe(
-        model="compact", pretrained=False, image_size=size, resize="crop", epochs=1,
-        batch_size=len(batch), eval_batch_size=1, optimizer="sgd", lr=0.05, weight_decay=0,
-    )  # fmt: skip
+    data = [(image, number % 10) for number, image in enumerate(batch.cpu())]
+    config = pba.TrainConfig(data=data, model="compact", image_size=size, batch_size=len(batch))
+    job = plan_job(config, build_catalog(config), str(batch.device), threads=1)
     model = build_model("compact", 10, size).to(batch.device, memory_format=torch.channels_last)
-    step = GraphedStep(model, recipe, batch.device, size)
-    images, labels = calls[OURS](), torch.zeros(len(batch), dtype=torch.int64, device=batch.device)
+    step = GraphedStep(model, job, size)
+    images, labels = calls[OURS](), torch.zeros(len(batch), dtype=torch.int32, device=batch.device)
     alone = seconds_per_call(lambda: step(images, labels, 0), batch.device, 1)
     both = seconds_per_call(lambda: step(calls[OURS](), labels, 0), batch.device, 1)
     print(f"Augmentation's share of a compact network's step: {1 - alone / both:.1%}")

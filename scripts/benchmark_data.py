@@ -30,9 +30,8 @@ import pba
 from pba.config.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.loader import Loader
-from pba.data.pixels import Pixels
-from pba.data.resize import Fit
-from pba.data.threads import usable_cores
+from pba.data.pixels.resize import Resize
+from pba.threads import usable_cores
 
 MEGABYTE = 1e6
 
@@ -82,7 +81,9 @@ def decoding_rates(root: Path) -> list[float]:
     count = sum(len(labels) for _, labels in peer)
     times = [start, time.perf_counter()]
     catalog = build_catalog(DataConfig(data=root, val_size=0, test_size=0))
-    loader = Loader(Pixels(catalog, Fit("crop", (64, 64)), 8, None), torch.device("cpu"), 8, 0)
+    loader = Loader(
+        catalog, catalog.pixels(Resize("crop", (64, 64)), 8, None), torch.device("cpu"), 8, 0
+    )
     for epoch in range(2):
         assert sum(len(chunk.images) for chunk in loader.training(64, 0, epoch)) >= count
         times.append(time.perf_counter())

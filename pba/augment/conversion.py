@@ -15,7 +15,7 @@ from pba.errors import PBAError
 from pba.images import as_uint8, like, opaque, padded, tensor_of_array
 from pba.nesting import rebuilt
 
-Transform = Callable[[Tensor, Tensor | None, Sequence[Unpacked]], Tensor]
+BatchFunction = Callable[[Tensor, Tensor | None, Sequence[Unpacked]], Tensor]
 Restore = Callable[[Tensor], Any]
 
 # Images of a list share a batch while it stays this small, and no more than half padding.
@@ -23,23 +23,23 @@ _MOST_PIXELS = 1 << 22
 
 
 def through_batch(
-    transform: Transform, images: Any, sizes: Any = None, targets: Sequence[Target] = ()
+    function: BatchFunction, images: Any, sizes: Any = None, targets: Sequence[Target] = ()
 ) -> Any:
-    """Run `transform`, which knows only uint8 NCHW, on a batch, an image or a list of images."""
+    """Run `function`, which knows only uint8 NCHW, on a batch, an image or a list of images."""
     if isinstance(images, list | tuple):
         if sizes is not None:
             raise PBAError("sizes belongs to a padded batch; the images of a list have their own.")
-        return rebuilt(images, _through_list(transform, images, targets))
+        return rebuilt(images, _through_list(function, images, targets))
     batch, restore = _unpack(images)
     sizes = None if sizes is None else _checked_sizes(sizes, batch)
     unpacked = [
         unpack(t, batch.shape[0], tuple(batch.shape[2:]), sizes is not None) for t in targets
     ]
-    return restore(transform(batch, sizes, unpacked))
+    return restore(function(batch, sizes, unpacked))
 
 
 def _through_list(
-    transform: Transform, images: Sequence[Any], targets: Sequence[Target]
+    function: BatchFunction, images: Sequence[Any], targets: Sequence[Target]
 ) -> list[Any]:
     unpacked = [_unpack(image) for image in images]
     if any(len(batch) != 1 for batch, _ in unpacked):
@@ -52,9 +52,9 @@ def _through_list(
         owned[target.owner].append(unpack(target, 1, tuple(singles[target.owner].shape[1:]), False))
     for run in _runs(singles):
         sizes = torch.tensor([singles[number].shape[1:] for number in run])
-        own = [replace(t, owner=place) for place, number in enumerate(run) for t in owned[number]]
+        own = [replace(t, owner=nth) for nth, number in enumerate(run) for t in owned[number]]
         batch = padded([singles[number] for number in run], sizes.amax(0).tolist())
-        for number, out in zip(run, transform(batch, sizes, own), strict=True):
+        for number, out in zip(run, function(batch, sizes, own), strict=True):
             _, height, width = singles[number].shape
             results[number] = unpacked[number][1](out[None, :, :height, :width].clone())
     return results

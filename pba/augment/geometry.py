@@ -1,6 +1,6 @@
 """A plan's geometry at the images' own sizes. Pixels, masks, boxes and points all follow it.
 
-An image passes through four maps: the warp, two steps, and the finish, which shifts and flips. A
+An image passes through four maps: the warp, two transforms, and the finish (shift and flips). A
 map is 2 x 3, and takes a point of its output back to its input. Pixel (0, 0) spans 0 to 1.
 """
 
@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.plan import ROUNDING_SLACK, Column, steps_of
-from pba.augment.steps import all_steps
+from pba.augment.plan import ROUNDING_SLACK, Column, transforms_of
+from pba.augment.transforms import all_transforms
 from pba.images import upload
 from pba.policy.operations import Affine, Primitive
 
@@ -18,9 +18,9 @@ ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
 
 def maps_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
     """(n, 4, 2, 3), beside `sizes`, which holds each image's height and width."""
-    steps = all_steps().affines[steps_of(rows)]
+    transforms = all_transforms().affines[transforms_of(rows)]
     warp = rows[:, None, Column.WARP : Column.WARP + len(Affine._fields)]
-    affines = _beside(sizes, np.hstack([warp, steps])).unflatten(2, (-1, 2))
+    affines = _beside(sizes, np.hstack([warp, transforms])).unflatten(2, (-1, 2))
     matrix, of_sides, pixels, shares = affines.split([2, 2, 1, 1], 2)
     extent = sizes.flip(1)[:, None, None]
     offset = (of_sides * extent).sum(3, True) + (pixels + (shares * extent).trunc()).mT
@@ -30,7 +30,7 @@ def maps_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
 def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
     plan, extent = _beside(sizes, rows), sizes.flip(1)
     reach = _share_of(plan[:, Column.SHIFT, None], extent)
-    shift = (plan[:, Column.SHIFT_PLACE : Column.SHIFT_PLACE + 2] * (2 * reach + 1)).floor() - reach
+    shift = (plan[:, Column.SHIFT_XY : Column.SHIFT_XY + 2] * (2 * reach + 1)).floor() - reach
     flips = plan[:, Column.MIRROR : Column.FLIP + 1]
     matrix = torch.diag_embed(1 - 2 * flips)
     transposed = (plan[:, Column.TRANSPOSE] > 0) & (sizes[:, 0] == sizes[:, 1])
@@ -46,19 +46,19 @@ def for_pixels(maps: Tensor) -> Tensor:
 
 
 def cutouts_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
-    """(n, 3, 4): the XYXY boxes of the two steps, should they be boxes, and of the cutout."""
-    halves = all_steps().rows[steps_of(rows), 1]
+    """(n, 3, 4): the XYXY boxes of the two transforms, should they be boxes, and of the cutout."""
+    halves = all_transforms().rows[transforms_of(rows), 1]
     shares = _beside(sizes, np.c_[halves, rows[:, Column.CUTOUT]])
     sides = _share_of(shares, sizes.amin(1, True))[..., None]
     sides[:, :2] *= 2
-    columns = np.add.outer([Column.BOX_PLACE, Column.BOX_PLACE + 2, Column.CUTOUT_PLACE], [0, 1])
+    columns = np.add.outer([Column.BOX_XY, Column.BOX_XY + 2, Column.CUTOUT_XY], [0, 1])
     corners = (_beside(sizes, rows[:, columns]) * sizes.flip(1)[:, None]).floor() - sides // 2
     return torch.cat([corners, corners + sides], 2).long()
 
 
 def forwards(rows: np.ndarray, sizes: Tensor) -> Tensor:
     """(n, k, 2, 3): from input to output, for those of the four maps that any image drew."""
-    is_affine = all_steps().rows[steps_of(rows), 0] == Primitive.AFFINE
+    is_affine = all_transforms().rows[transforms_of(rows), 0] == Primitive.AFFINE
     drawn = np.flatnonzero(np.r_[rows[:, Column.WARPED].any(), is_affine.any(0), True])
     maps = maps_of(rows, sizes).index_select(1, upload(drawn, sizes.device))
     inverse = torch.linalg.inv_ex(maps[..., :2]).inverse  # inv would wait for the device

@@ -124,8 +124,6 @@ class Augment(nn.Module):
         if len(parts) == 1 and not named:
             if not self.training and self._colours.dtype == torch.uint8:
                 return images
-            if sizes is None and _is_plain_batch(images):
-                return self._transform(images, None)
             if type(images) in (Tensor, np.ndarray) or isinstance(images, Image.Image):
                 return through_batch(self._transform, images, sizes)
             if is_list_of_samples(images):
@@ -142,7 +140,7 @@ class Augment(nn.Module):
         return (*results, *moved.values()) if len(parts) > 1 or named else results[0]
 
     def _transform(
-        self, images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked] = ()
+        self, images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]
     ) -> Tensor:
         count = images.shape[0]
         if not self.training or not count:
@@ -194,13 +192,6 @@ class Augment(nn.Module):
 
     def extra_repr(self) -> str:
         return f"stages={len(self.schedule.stages)}, seed={self._seed}"
-
-
-def _is_plain_batch(images: Any) -> bool:
-    """The common case, worth keeping free of conversions: a call on a GPU takes microseconds."""
-    if type(images) is not Tensor or images.dtype != torch.uint8 or images.ndim != 4:
-        return False
-    return images.shape[1] in (1, 3) and images.numel() > 0
 
 
 def _distributed_rank() -> int:

@@ -10,7 +10,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from pba.augment.steps import NO_STEP, all_steps
+from pba.augment.transforms import NO_TRANSFORM, all_transforms
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import TRIVIAL_MAGNITUDES, Affine
 from pba.policy.policy import Policy, Slot
@@ -29,12 +29,12 @@ Mixture = Sequence[tuple[Policy, float]]
 
 
 class Column(IntEnum):
-    """A place is a uniform draw from 0 to 1 along a side; its y follows its x."""
+    """An XY is two uniform draws from 0 to 1, along the width and the height."""
 
-    STEP = 0  # two columns: the numbers of the first and the second step
-    BOX_PLACE = 2  # four columns: the centres of those steps, should they be boxes
-    SHIFT_PLACE = 6
-    CUTOUT_PLACE = 8
+    TRANSFORM = 0  # two columns: the numbers of the first and the second transform
+    BOX_XY = 2  # four columns: the centres of those transforms, should they be boxes
+    SHIFT_XY = 6
+    CUTOUT_XY = 8
     SHIFT = 10
     MIRROR = 11
     FLIP = 12
@@ -60,21 +60,21 @@ def blank_plan(count: int) -> np.ndarray:
     return plan
 
 
-def steps_of(plan: np.ndarray) -> np.ndarray:
-    return plan[:, Column.STEP : Column.STEP + 2].astype(int)
+def transforms_of(plan: np.ndarray) -> np.ndarray:
+    return plan[:, Column.TRANSFORM : Column.TRANSFORM + 2].astype(int)
 
 
 def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndarray:
     """The order of the draws is part of what a seed means. A knob that is off draws nothing."""
     plan = blank_plan(count)
-    places = rng.random((count, 10))
-    plan[:, Column.BOX_PLACE : Column.SHIFT] = places[:, :8]
+    points = rng.random((count, 10))
+    plan[:, Column.BOX_XY : Column.SHIFT] = points[:, :8]
     if policy.slots:
-        plan[:, :2] = _slot_steps(policy.slots, count, rng)
+        plan[:, :2] = _slot_transforms(policy.slots, count, rng)
     if policy.trivial:
         chosen = np.flatnonzero(rng.random(count) < policy.trivial)
-        plan[chosen, 0] = _trivial_steps(policy.trivial_excludes, len(chosen), rng)
-        plan[chosen, 1] = NO_STEP
+        plan[chosen, 0] = _trivial_transforms(policy.trivial_excludes, len(chosen), rng)
+        plan[chosen, 1] = NO_TRANSFORM
     crop = _crop_sides(policy.zoom, count, rng)
     coins = rng.integers(2, size=(count, 3), dtype=np.uint8)
     plan[:, Column.MIRROR : Column.CUTOUT] = coins * (policy.mirror, policy.turn, policy.turn)
@@ -85,7 +85,7 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
         _draws(policy, group, count, rng) for group in ("geometry", "colour", "detail")
     )
     if geometry or policy.zoom < 1:
-        set_warp(plan, _chained(geometry, 2), crop, places[:, 8:] * (1 - crop))
+        set_warp(plan, _chained(geometry, 2), crop, points[:, 8:] * (1 - crop))
     if colour:
         set_colour(plan, _chained(colour, 5))
     if detail:
@@ -156,14 +156,14 @@ def _crop_sides(zoom: float, count: int, rng: np.random.Generator) -> np.ndarray
     return np.sqrt(np.stack([area * aspect, area / aspect], 1))
 
 
-def _slot_steps(slots: tuple[Slot, ...], count: int, rng: np.random.Generator) -> np.ndarray:
-    pairs, cumulative = _step_pairs(slots)
-    steps = pairs[np.searchsorted(cumulative, rng.random(count), side="right")]
-    return steps + rng.integers(2, size=steps.shape) * (steps != NO_STEP)
+def _slot_transforms(slots: tuple[Slot, ...], count: int, rng: np.random.Generator) -> np.ndarray:
+    pairs, cumulative = _transform_pairs(slots)
+    transforms = pairs[np.searchsorted(cumulative, rng.random(count), side="right")]
+    return transforms + rng.integers(2, size=transforms.shape) * (transforms != NO_TRANSFORM)
 
 
 @lru_cache(maxsize=256)
-def _step_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _transform_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Every (first, second) outcome with its exact chance, so an image costs one draw, not 60.
 
     Visiting the slots in random order is giving each a uniform time in 0 to 1. Slots i and j fire
@@ -180,18 +180,26 @@ def _step_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
     np.fill_diagonal(two, 0)
     one = p * np.where(np.eye(len(p), dtype=bool), 1, 1 - p).prod(1)
 
-    # Row and column 0 stand for no step.
+    # Row and column 0 stand for no transform.
     chances = np.zeros((len(p) + 1, len(p) + 1))
     chances[1:, 1:] = LIMIT_CHANCES[2] * two
     chances[1:, 0] = LIMIT_CHANCES[1] * (one + two.sum(1)) + LIMIT_CHANCES[2] * one
     chances[0, 0] = 1 - chances.sum()
-    steps = np.array([NO_STEP] + [all_steps().at_level[s.operation, s.level] for s in slots])
+    transforms = np.array(
+        [NO_TRANSFORM] + [all_transforms().at_level[s.operation, s.level] for s in slots]
+    )
     cumulative = chances[chances > 0].cumsum()
-    return steps[np.argwhere(chances > 0)], cumulative / cumulative[-1]
+    return transforms[np.argwhere(chances > 0)], cumulative / cumulative[-1]
 
 
-def _trivial_steps(excluded: tuple[str, ...], count: int, rng: np.random.Generator) -> np.ndarray:
+def _trivial_transforms(
+    excluded: tuple[str, ...], count: int, rng: np.random.Generator
+) -> np.ndarray:
     # Identity is one of TrivialAugment's operations.
-    firsts = [NO_STEP] + [n for name, n in all_steps().trivial.items() if name not in excluded]
-    steps = rng.choice(firsts, count)
-    return steps + rng.integers(2 * TRIVIAL_MAGNITUDES, size=count) * (steps != NO_STEP)
+    firsts = [NO_TRANSFORM] + [
+        n for name, n in all_transforms().trivial.items() if name not in excluded
+    ]
+    transforms = rng.choice(firsts, count)
+    return transforms + rng.integers(2 * TRIVIAL_MAGNITUDES, size=count) * (
+        transforms != NO_TRANSFORM
+    )

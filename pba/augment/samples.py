@@ -112,7 +112,7 @@ def is_list_of_samples(node: Any) -> bool:
 
 
 def looks_like_sizes(value: Any) -> bool:
-    """Whole (height, width) pairs, which release 1 took in second place."""
+    """Whole (height, width) pairs, as they may stand second in a call."""
     shape = _shape_of(value)
     if len(shape) != 2 or shape[1] != 2 or tv_kind(value) or isinstance(value, Image.Image):
         return False

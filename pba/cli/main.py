@@ -7,7 +7,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NoReturn
 
 import pba
@@ -19,6 +18,9 @@ from pba.errors import PBAError, with_advice
 from pba.signals import raise_on_signals
 
 INTERRUPTED = 130
+_CONFIGS: dict[str, type[DataConfig]] = {
+    "check": DataConfig, "search": SearchConfig, "train": TrainConfig, "compare": CompareConfig,
+}  # fmt: skip
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
 
 
@@ -29,94 +31,67 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"pba-augment {pba.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=Parser)
 
-    def command(name: str, about: str, kind: type[DataConfig] | None = None) -> Any:
+    def command(name: str, about: str) -> Callable[..., Any]:
         added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
-        if kind:
-            add_settings(added, kind)
-        return added
+        if name in _CONFIGS:
+            add_settings(added, _CONFIGS[name])
+        return added.add_argument
+
+    def whole(*limits: int) -> values.Parser:
+        return checked(values.integer(*limits))
 
     demo = command("demo", "search, retrain and compare on a small generated folder")
-    demo.add_argument("--out", default="results/demo", help="where all of it goes")
-    check = command("check", "read every file and report on the data", DataConfig)
-    check.add_argument("--json", action="store_true", help="report as JSON")
-    command("search", "evolve a schedule; the same command again resumes", SearchConfig)
-    command("train", "train one model with a schedule", TrainConfig)
-    command(
-        "compare", "train a schedule and the free policies alike; give a verdict", CompareConfig
-    )
+    demo("--out", default="results/demo", help="where all of it goes")
+    check = command("check", "read every file and report on the data")
+    check("--json", action="store_true", help="report as JSON")
+    command("search", "evolve a schedule; the same command again resumes")
+    command("train", "train one model with a schedule")
+    command("compare", "train a schedule and the free policies alike; give a verdict")
 
     show = command("show", "print and plot a schedule")
-    show.add_argument("schedule", metavar="SCHEDULE", help=_SCHEDULE)
-    show.add_argument("--data", help="also draw a sheet of examples from these images")
-    show.add_argument("--out", help="a PNG file or a folder (default: results)")
+    show("name", metavar="SCHEDULE", help=_SCHEDULE)
+    show("--data", help="also draw a sheet of examples from these images")
+    show("--out", help="a PNG file or a folder (default: results)")
 
     apply = command("apply", "write augmented copies of images; needs no labels")
-    apply.add_argument("images", metavar="IMAGES", help="a folder, a CSV or one image")
-    apply.add_argument("--schedule", required=True, help=_SCHEDULE)
-    apply.add_argument("--out", required=True, help="the folder for the copies")
-    apply.add_argument("--copies", type=checked(values.integer(1)), default=1, help="of each image")
-    apply.add_argument(
-        "--epoch",
-        type=checked(values.integer(0)),
-        help="use this epoch's policy, not a random epoch's",
-    )
-    apply.add_argument(
-        "--seed", type=checked(values.integer(0, 2**32 - 1)), default=0, help="fixes the draws"
-    )
+    apply("images", metavar="IMAGES", help="a folder, a CSV or one image")
+    apply("--schedule", required=True, help=_SCHEDULE)
+    apply("--out", required=True, help="the folder for the copies")
+    apply("--copies", type=whole(1), default=1, help="of each image")
+    apply("--epoch", type=whole(0), help="use this epoch's policy, not a random epoch's")
+    apply("--seed", type=whole(0, 2**32 - 1), default=0, help="fixes the draws")
 
     predict = command("predict", "classify images with a trained run; print CSV")
-    predict.add_argument("run", metavar="RUN", help="the folder of a train or search")
-    predict.add_argument("images", metavar="IMAGES", nargs="+", help="images, folders or CSVs")
-    for each in (show, apply):
-        each.add_argument(
-            "--schedule-epochs",
-            type=checked(values.integer(1)),
-            help="the length of an original PBA log, if not 200",
+    predict("run", metavar="RUN", help="the folder of a train or search")
+    predict("inputs", metavar="IMAGES", nargs="+", help="images, folders or CSVs")
+    for add in (show, apply):
+        add(
+            "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
         )
-    for each in (apply, predict):
-        each.add_argument(
+    for add in (apply, predict):
+        add(
             "--device",
             type=checked(values.device),
             default="auto",
-            help="auto, cpu, cuda, cuda:N or mps",
+            help="auto, cpu, cuda[:N] or mps",
         )
     return parser
 
 
 def dispatch(given: Namespace) -> None:
-    started = time.monotonic()
-
-    def module() -> Any:
-        return import_module(f"pba.commands.{given.command}")
-
-    # Settings are checked before the slow import, so that a typo fails at once.
-    match given.command:
-        case "demo":
-            module().demo(Path(given.out).expanduser())
-        case "check":
-            data = config_from(given, DataConfig)
-            module().check(data, given.json)
-        case "search":
-            search = config_from(given, SearchConfig)
-            module().search_since(started, search)
-        case "train":
-            train = config_from(given, TrainConfig)
-            module().train(train)
-        case "compare":
-            compare = config_from(given, CompareConfig)
-            module().compare(compare)
-        case "show":
-            module().show(given.schedule, given.data, given.out, given.schedule_epochs)
-        case "apply":
-            schedule = pba.Schedule.load(given.schedule, given.schedule_epochs)
-            out = Path(given.out).expanduser()
-            module().apply(
-                given.images, schedule, out, given.copies, given.epoch, given.seed, given.device
-            )
-        case "predict":
-            module().predict(given.run, given.images, given.device)
-        case _:
-            build_parser().print_help()
+    """Settings are checked before the command's slow import, so that a typo fails at once."""
+    started, options = time.monotonic(), vars(given).copy()
+    name = function = options.pop("command")
+    if name in _CONFIGS:
+        options = {"config": config_from(given, _CONFIGS[name])}
+    if name == "check":
+        options["as_json"] = given.json
+    if name == "search":
+        function, options["started"] = "search_since", started
+    if name:
+        getattr(import_module(f"pba.commands.{name}"), function)(**options)
+    else:
+        build_parser().print_help()
 
 
 def exit_status(action: Callable[[], None]) -> int:

@@ -103,7 +103,7 @@ def _translate_data(given: Namespace) -> None:
 
 
 def _translate_resources(given: Namespace) -> None:
-    from pba.data.threads import usable_cores
+    from pba.threads import usable_cores
 
     if given.cpu:
         given.threads = given.threads or max(1, min(int(given.cpu), usable_cores()))

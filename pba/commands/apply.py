@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +11,17 @@ import torch
 from torch import Tensor
 
 from pba.augment.module import Augment
-from pba.commands.inputs import list_images
-from pba.commands.run_folder import refuse_inside
 from pba.console import progress, say, warn
-from pba.data.resize import Fit
-from pba.data.sources import Files
-from pba.data.threads import read_ahead
+from pba.data.index import list_images
+from pba.data.index.sources import Source
+from pba.data.pixels.reading import load
+from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
 from pba.images import to_pil
 from pba.policy.schedule import Schedule
-from pba.training.hardware import resolve_device
+from pba.runs.folder import refuse_inside
+from pba.threads import attempts, read_ahead
+from pba.training.resources import resolve_device
 
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 _BATCH_PIXELS = 1 << 22
@@ -27,18 +29,14 @@ _FILL_IMAGES = 100
 
 
 def apply(
-    images: str,
-    schedule: Schedule,
-    out: Path,
-    copies: int,
-    epoch: int | None,
-    seed: int,
-    device: str,
-) -> None:
+    images: str, schedule: str, schedule_epochs: int | None, out: str | Path, copies: int,
+    epoch: int | None, seed: int, device: str,
+) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
+    whole, out = Schedule.load(schedule, schedule_epochs), Path(out).expanduser()
     files, device = list_images(images), resolve_device(device)
     refuse_inside(out, Path(images).expanduser())
-    policy = schedule if epoch is None else schedule.at(epoch)
+    policy = whole if epoch is None else whole.at(epoch)
     augment = Augment(policy, seed, _mean_colour(files), flatten=True)
     written = kept = 0
     with progress("Augmenting", len(files)) as update:
@@ -53,42 +51,31 @@ def apply(
         warn(f"{kept:,} files already existed and were left as they are.")
 
 
-def _try_load(files: Files, row: int, fit: Fit) -> np.ndarray | PBAError:
-    try:
-        return files.load(row, fit)
-    except PBAError as error:
-        return error
-
-
-def _mean_colour(files: Files) -> list[float]:
+def _mean_colour(files: Source) -> list[float]:
     rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
-    loaded = list(read_ahead(lambda row: _try_load(files, row, Fit("stretch", (8, 8))), rows, None))
-    small = [image for image in loaded if isinstance(image, np.ndarray)]
+    tiny, failures = Resize("stretch", (8, 8)), list[PBAError]()
+    small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
     if not small:
-        raise PBAError(str(loaded[0]))
-    return list(np.mean(small, (0, 2, 3)))
+        raise failures[0]
+    return list(np.mean(list(small.values()), (0, 2, 3)))
 
 
-def _batches(files: Files, copies: int) -> Iterator[list[tuple[int, int, Tensor]]]:
-    """(row, copy, image), as many at a time as stay small when padded to one size."""
+def _batches(files: Source, copies: int) -> Iterator[list[tuple[int, int, Tensor]]]:
+    """(row, copy, image), a bounded number of pixels at a time."""
     batch: list[tuple[int, int, Tensor]] = []
-    canvas = np.zeros(2, int)
-    loaded = read_ahead(lambda row: _try_load(files, row, Fit()), range(len(files)), None, chunk=1)
-    for row, image in enumerate(loaded):
-        if isinstance(image, PBAError):
-            warn(str(image))
-            continue
+    pixels = 0
+    whole = partial(load, files, resize=Resize())
+    for row, image in attempts(whole, range(len(files)), lambda error: warn(str(error)), chunk=1):
         for copy in range(1, copies + 1):
-            canvas = np.maximum(canvas, image.shape[1:])
-            if batch and (len(batch) + 1) * canvas.prod() > _BATCH_PIXELS:
-                yield batch
-                batch, canvas = [], np.array(image.shape[1:])
             batch.append((row, copy, torch.from_numpy(image)))
+            if (pixels := pixels + image[0].size) > _BATCH_PIXELS:
+                yield batch
+                batch, pixels = [], 0
     if batch:
         yield batch
 
 
-def _copy_name(files: Files, row: int, copy: int) -> Path:
+def _copy_name(files: Source, row: int, copy: int) -> Path:
     path, root = Path(os.path.abspath(files.name(row))), os.path.abspath(files.root)
     # A manifest may point anywhere, but copies stay below --out.
     path = path.relative_to(root if path.is_relative_to(root) else path.anchor)

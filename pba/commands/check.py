@@ -18,7 +18,7 @@ def check(config: DataConfig, as_json: bool) -> None:
         report = {
             "format": "pba-check",
             "version": 1,
-            "classes": catalog.classes,
+            "classes": catalog.task.names,
             "splits": catalog.counts,
             "skipped": [skipped._asdict() for skipped in catalog.skipped],
             "warnings": catalog.warnings,
@@ -30,7 +30,7 @@ def check(config: DataConfig, as_json: bool) -> None:
 
 
 def _lines(catalog: Catalog) -> list[str]:
-    lines = [f"{len(catalog.rows):,} images in {len(catalog.classes):,} classes."]
+    lines = [f"{len(catalog.rows):,} images in {len(catalog.task.names):,} classes."]
     if len(catalog.rows):
         low, middle, high = np.quantile(catalog.sizes, [0, 0.5, 1], axis=0).astype(int)
         lines.append(
@@ -38,11 +38,8 @@ def _lines(catalog: Catalog) -> list[str]:
             f"(median {middle[1]}); {len(np.unique(catalog.sizes, axis=0)):,} different sizes."
         )
     lines += ["", "".join(f"{split:>9}" for split in catalog.spans)]
-    for label, name in enumerate(catalog.classes[:_CLASSES_SHOWN]):
-        counts = (
-            (catalog.labels[span.start : span.stop] == label).sum()
-            for span in catalog.spans.values()
-        )
+    for label, name in enumerate(catalog.task.names[:_CLASSES_SHOWN]):
+        counts = ((catalog.targets_of(split) == label).sum() for split in catalog.spans)
         lines.append("".join(f"{count:9,}" for count in counts) + f"  {name}")
     lines += ["".join(f"{count:9,}" for count in catalog.counts.values()) + "  in all", ""]
     lines += [f"Skipped {path}: {reason}." for path, reason in catalog.skipped]

@@ -43,7 +43,8 @@ def _glyph(letter: str, rng: Random) -> Image.Image:
     return image.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR, fillcolor=paper)
 
 
-def demo(out: Path) -> None:
+def demo(out: str | Path) -> None:
+    out = Path(out).expanduser()
     data, found = out / "glyphs", out / "search"
     say(f"Drawing synthetic images of the letters {', '.join(LETTERS)} in {data}.")
     draw_glyphs(data, {"train": 48, "val": 60, "test": 150})

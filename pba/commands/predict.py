@@ -3,17 +3,14 @@
 import csv
 import re
 import sys
-from collections.abc import Iterator
 from itertools import islice
 
-from torch import Tensor
-
-from pba.commands.inputs import list_images
 from pba.console import printable, warn
-from pba.data.threads import read_ahead
+from pba.data.index import list_images
 from pba.errors import PBAError
-from pba.training.classifier import load_model
-from pba.training.hardware import resolve_device
+from pba.threads import attempts
+from pba.training.predictor import load_model
+from pba.training.resources import resolve_device
 
 _BATCH = 32
 
@@ -23,23 +20,9 @@ def predict(run: str, inputs: list[str], device: str) -> None:
     sources = [list_images(given) for given in inputs]
     paths = (files.name(row) for files in sources for row in range(len(files)))
     failures: list[PBAError] = []
-
-    def load(path: str) -> tuple[str, Tensor] | PBAError:
-        try:
-            return path, model.preprocess(path)
-        except PBAError as error:
-            return error
-
-    def readable() -> Iterator[tuple[str, Tensor]]:
-        for result in read_ahead(load, paths, None):
-            if isinstance(result, PBAError):
-                failures.append(result)
-            else:
-                yield result
-
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["path", "label", "probability"])
-    images = readable()
+    images = attempts(model.preprocess, paths, failures.append)
     while batch := list(islice(images, _BATCH)):
         best = model.probabilities([image for _, image in batch]).max(1)
         for (path, _), probability, label in zip(batch, *best, strict=True):

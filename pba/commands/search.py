@@ -3,21 +3,21 @@
 import math
 import time
 
-from pba.commands import retell, setup
-from pba.commands.placement import Placement, placed
-from pba.commands.results import SearchResult
-from pba.commands.run_folder import RunFolder, open_run
-from pba.commands.search_output import SearchOutput
-from pba.commands.search_plan import SearchPlan, plan_search
-from pba.commands.time_limit import FINISHING_SECONDS
 from pba.config.settings import SearchConfig
-from pba.console import progress, say
-from pba.errors import RunError, with_advice
-from pba.policy.evolution import Evolution
+from pba.console import progress, say, warn
+from pba.errors import RunError
+from pba.evolution.budget import Budget
+from pba.evolution.journal import Journal
+from pba.evolution.pbt import PBT
+from pba.evolution.population import Population
+from pba.evolution.presets import PRESETS
 from pba.policy.schedule import Schedule
-from pba.training.planning import has_large_images
-from pba.tuning.journal import Journal
-from pba.tuning.population import Population
+from pba.runs.placement import Placement, placed
+from pba.runs.results import SearchResult, SearchSummary
+from pba.runs.run import Run, open_run
+from pba.runs.search_output import SearchOutput
+from pba.training.job import Job, plan_job
+from pba.training.recipe import usual_work
 
 
 def search(config: SearchConfig) -> SearchResult:
@@ -27,77 +27,68 @@ def search(config: SearchConfig) -> SearchResult:
 
 def search_since(started: float, config: SearchConfig) -> SearchResult:
     """`started` is when the time limit began to run."""
-    config = setup.expect(config, SearchConfig)
-    deadline = started + float(config.time_limit) - FINISHING_SECONDS if config.time_limit else None
-    with with_advice(), open_run("search", config, retell.short_name(config.data)) as run:
-        catalog = setup.checked_catalog(config, "val")
-        inputs = setup.fingerprints(catalog, "train", "val")
-        run.check_inputs(inputs)
-        if run.is_finished:
-            say(f"The search in {run.shown} has already finished.")
-        else:
-            with placed(config, run, catalog) as placement:
-                plan = plan_search(run, config, catalog, placement, deadline)
-                shape = {"population": plan.population, "interval": plan.interval}
-                setup.begin(run, config, plan.job, inputs, **shape)
-                output = _evolve(run, config, plan, placement, deadline)
+    with open_run("search", config, SearchConfig, needs=("val",)) as run:
+        folder = run.folder
+        if not folder.is_finished:
+            with placed(run) as placement:
+                output = _evolve(run, placement, *_plan(run, placement, started))
             output.finish(time.monotonic() - started)
-        summary = run.summary()
-        say(summary["message"])
-        say(f"Schedule: {run.shown / 'schedule.json'}\nReport:   {run.shown / 'report.html'}")
-        for purpose, command in summary["next"].items():
+        summary = SearchSummary.read(folder.summary)
+        say(summary.message)
+        say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
+        for purpose, command in summary.next.items():
             say(f"{purpose}\n  {command}")
-        schedule = Schedule.load(run.path)
-        return SearchResult(run.shown, schedule, summary["val_error"], summary["winner"])
+        schedule = Schedule.load(folder.path)
+        return SearchResult(folder.shown, schedule, summary.val_error, summary.winner)
 
 
-def _evolve(
-    run: RunFolder,
-    config: SearchConfig,
-    plan: SearchPlan,
-    placement: Placement,
-    deadline: float | None,
-) -> SearchOutput:
-    job, journal = plan.job, Journal(run.work)
-    rounds, output = journal.rounds, SearchOutput(run, config, plan, journal)
-    done, epochs = (rounds[-1].stop, rounds[-1].epochs) if rounds else (0, job.recipe.epochs)
-    say(f"Plan: {retell.describe_plan(job)}.")
+def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
+    config = run.planned()
+    job = plan_job(config, run.catalog, placement.device, placement.threads)
+
+    def interval(epochs: int) -> int:
+        return config.interval or PRESETS[config.preset].interval(epochs)
+
+    epochs, workers = job.recipe.epochs, placement.workers(job, config.population)
+    deadline = started + float(config.time_limit or math.inf)
+    budget = Budget(epochs, config.population, interval(epochs), workers, deadline)
+    work = epochs * run.catalog.counts["train"] * job.footprint.multiplications
+    # This machine's speed says nothing of a cluster's GPUs.
+    can_measure = job.device == "cpu" or not placement.shared
+    if config.time_limit and can_measure and not run.folder.planned:
+        budget.cut_in_advance(job, interval)
+    elif not config.time_limit and (times := work / usual_work(job.device)) > 3:
+        warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
+    return job.lasting(budget.epochs), budget
+
+
+def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
+    run.begin(job, population=budget.population, interval=budget.interval)
+    config, journal = run.config, Journal(run.folder.work)
+    rounds, output = journal.rounds, SearchOutput(run, job, budget, journal)
+    done, budget.epochs = (rounds[-1].stop, rounds[-1].epochs) if rounds else (0, budget.epochs)
     say(
-        f"      {config.preset} search of {plan.population} members, {plan.slots.number} at a "
-        f"time, in {math.ceil(epochs / plan.interval)} rounds."
+        f"      {config.preset} search of {budget.population} members, {budget.workers.count} at a "
+        f"time, in {math.ceil(budget.epochs / budget.interval)} rounds."
     )
     if done:
         say(f"Resuming after epoch {done}.")
 
     def show_progress(epochs_done: float) -> None:
         best = f"best validation error {output.best()[1].error:.1%}" if rounds else ""
-        update(epochs_done, best, population.epochs)
+        update(epochs_done, best, budget.epochs)
 
     from pba.tuning.experiment import evolve  # Ray takes seconds to import
 
+    pbt = PBT(
+        PRESETS[config.preset], budget.population, config.seed, config.metric,
+        tuple(config.forbid), zooms=job.has_large_images(),
+    )  # fmt: skip
     with (
-        placement.workers(run, job, plan.slots) as job_path,
-        progress("Searching", epochs, done) as update,
+        placement.started(job, budget.workers) as pool,
+        progress("Searching", budget.epochs, done) as update,
     ):
-        population = Population(
-            evolution=Evolution(
-                population=plan.population,
-                seed=config.seed,
-                paper=config.preset == "paper",
-                forbidden=tuple(config.forbid),
-                zooms=has_large_images(job),
-            ),
-            journal=journal,
-            job_path=job_path,
-            epochs=epochs,
-            interval=plan.interval,
-            metric=config.metric,
-            deadline=deadline,
-            on_turn=show_progress,
-            on_round=output.add_round,
-        )
-        evolve(population, plan.slots, job.threads, placement.shared)
+        evolve(Population(pbt, budget, journal, show_progress, output.update), pool)
     if not rounds:
         raise RunError("--time-limit ran out before the first round ended. Raise it.")
-    plan.cut(rounds[-1].stop, plan.population)
     return output

@@ -9,7 +9,6 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from pba.commands.run_folder import refuse_inside
 from pba.config.settings import DataConfig
 from pba.console import printable, say
 from pba.errors import PBAError
@@ -19,6 +18,7 @@ from pba.report.describe import describe_stages
 from pba.report.page import example_rows
 from pba.report.plots import schedule_maps
 from pba.report.sheets import sheet
+from pba.runs.folder import refuse_inside
 
 _SOFTWARE = "pba show"
 
@@ -47,14 +47,14 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
 
 def _examples(schedule: Schedule, data: str) -> Image.Image:
     from pba.data.catalog import build_catalog  # these bring in torch
-    from pba.data.resize import Fit
-    from pba.training.previews import Previews
+    from pba.data.pixels.resize import Resize
+    from pba.report.previews import Previews
 
     catalog = build_catalog(DataConfig(data=data))
     if not catalog.spans["train"]:
         raise PBAError(f"No image in {data} can be read. `pba check` says why.")
     titles, rows = zip(
-        *example_rows(schedule, Previews(catalog, Fit(white=catalog.white)).under), strict=True
+        *example_rows(schedule, Previews(catalog, Resize(white=catalog.white)).under), strict=True
     )
     return sheet(rows, titles=titles)
 

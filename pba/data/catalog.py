@@ -6,23 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from pba.config.settings import DataConfig
-from pba.data.cache import Cache
-from pba.data.findings import describe_problems
-from pba.data.index import SPLITS, TRAIN, Index, Skipped, listing
-from pba.data.open import open_index
-from pba.data.scan import scan
-from pba.data.sources import Source
+from pba.data import findings
+from pba.data.index import open_index
+from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
+from pba.data.index.sources import Source
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.resize import Resize
+from pba.data.pixels.scan import scan
+from pba.data.pixels.store import Pixels
 from pba.data.splits import UNUSED, assign_splits
-from pba.errors import PBAError
+from pba.errors import PBAError, listing
+from pba.tasks.classification import Classification
+from pba.tasks.task import Task
 
 
 @dataclass
 class Catalog:
     source: Source
-    classes: list[str]
+    task: Task
     spans: dict[str, range]
     rows: np.ndarray  # each image's number in the source
-    labels: np.ndarray
+    targets: np.ndarray
     groups: np.ndarray
     digests: np.ndarray
     sizes: np.ndarray
@@ -35,14 +39,22 @@ class Catalog:
     def counts(self) -> dict[str, int]:
         return {name: len(span) for name, span in self.spans.items()}
 
+    def name(self, index: int) -> str:
+        return self.source.name(self.rows[index])
+
+    def targets_of(self, split: str) -> np.ndarray:
+        return self.targets[self.spans[split]]
+
+    def pixels(self, resize: Resize, cache_gb: float, threads: int | None) -> Pixels:
+        images = self.source, self.rows, self.digests, self.sizes
+        return Pixels(*images, resize, Cache(cache_gb), threads)
+
     def fingerprint(self, *splits: str) -> str:
-        """Names the content and labels of `splits`, wherever the files lie."""
-        digest = hashlib.sha256(repr(self.classes).encode())
+        """Names the content and targets of `splits`, wherever the files lie."""
+        digest = hashlib.sha256(repr(self.task.names).encode())
         for split in splits:
-            span = slice(self.spans[split].start, self.spans[split].stop)
-            digest.update(
-                split.encode() + self.digests[span].tobytes() + self.labels[span].tobytes()
-            )
+            content = self.digests[self.spans[split]].tobytes() + self.targets_of(split).tobytes()
+            digest.update(split.encode() + content)
         return digest.hexdigest()[:16]
 
     def check_failures(self, strict: bool) -> None:
@@ -54,23 +66,15 @@ class Catalog:
                 "Mend or remove them; `pba check` lists them all."
             )
 
-    def class_problem(self) -> str | None:
-        if len(self.classes) >= 2:
-            return None
-        found = f"only the class {self.classes[0]!r}" if self.classes else "no labels"
-        return (
-            f"The data has {found}. A search needs at least two classes, one folder each, to "
-            "measure what helps. To augment images without labels, use `pba apply`."
-        )
-
 
 def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
     index = index or open_index(config.data, config.data_root)
     facts, unreadable = scan(index.source, config.workers, Cache(config.cache_gb))
     warnings = list(index.warnings)
     readable = facts["size"][:, 0] > 0
-    trained = np.unique(index.labels[readable & (index.splits == TRAIN)])
-    known = np.isin(index.labels, trained)
+    trained = index.labels[readable & (index.splits == TRAIN)]
+    task = Classification.of_training(index.classes, trained)
+    targets, known = task.targets(index.classes, index.labels)
     for split, name in enumerate(SPLITS):
         strangers = np.unique(index.labels[readable & ~known & (index.splits == split)])
         if len(strangers):
@@ -78,24 +82,24 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
             warnings.append(f"{name} has classes that train lacks; they are left out: {names}.")
 
     rows = np.flatnonzero(readable & known)
-    labels = np.searchsorted(trained, index.labels[rows]).astype(np.int32)
+    strata = task.strata(targets[rows])
     digests = facts["digest"][rows]
-    splits = assign_splits(index.splits[rows], labels, digests, index.groups[rows], config)
+    splits = assign_splits(index.splits[rows], strata, digests, index.groups[rows], config)
     made = [SPLITS[s] for s in np.setdiff1d(splits, index.splits[rows]) if s != UNUSED]
     if len(made) == 1:
         warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
 
-    order = np.lexsort((digests, labels, splits))
+    order = np.lexsort((digests, strata, splits))
     order = order[splits[order] != UNUSED]
     ends = np.searchsorted(splits[order], range(len(SPLITS) + 1)).tolist()
     rows = rows[order]
     whites = facts["white"][rows]
     catalog = Catalog(
         source=index.source,
-        classes=[index.classes[label] for label in trained if label >= 0],
+        task=task,
         spans={name: range(ends[i], ends[i + 1]) for i, name in enumerate(SPLITS)},
         rows=rows,
-        labels=labels[order],
+        targets=targets[rows],
         groups=index.groups[rows],
         digests=digests[order],
         sizes=facts["size"][rows],
@@ -104,5 +108,11 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
         skipped=index.skipped + unreadable,
         unreadable=len(unreadable),
     )
-    warnings += describe_problems(catalog, whites)
+    warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
+    warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
+    if obstacle := task.obstacle():
+        warnings += [obstacle] if len(rows) else []
+    else:
+        warnings += task.warnings({split: catalog.targets_of(split) for split in SPLITS})
+        warnings += findings.small_validation(catalog.counts["val"])
     return catalog

@@ -38,8 +38,8 @@ def pad_collate(
     given, targets = zip(*map(_image_and_target, samples), strict=True)
     images = [_as_tensor(image) for image in given]
     axes = 3 if images[0].ndim == 4 else 2
-    kinds = {(image.ndim, image.shape[:-axes], image.dtype) for image in images}
-    if len(kinds) > 1 or images[0].ndim not in (2, 3, 4):
+    forms = {(image.ndim, image.shape[:-axes], image.dtype) for image in images}
+    if len(forms) > 1 or images[0].ndim not in (2, 3, 4):
         raise PBAError(
             "pad_collate takes HW, CHW or CDHW images that agree in channels and dtype, but got "
             f"{sorted({(tuple(image.shape), str(image.dtype)) for image in images})[:4]}."
@@ -47,14 +47,14 @@ def pad_collate(
     own_sizes = [image.shape[-axes:] for image in images]
     sizes = torch.tensor(own_sizes)
     canvas = (-(-sizes.amax(0) // multiple) * multiple).tolist()
-    places = torch.meshgrid(*map(torch.arange, canvas), indexing="ij")
+    grids = torch.meshgrid(*map(torch.arange, canvas), indexing="ij")
     ends = sizes.T.view(axes, -1, *[1] * axes)
     has_targets = any(target is not None for target in targets)
     batch = Batch(
         padded(images, canvas, fill),
         _collated(targets, own_sizes, canvas, target_fill) if has_targets else None,
         sizes,
-        reduce(torch.logical_and, (place < end for place, end in zip(places, ends, strict=True))),
+        reduce(torch.logical_and, (grid < end for grid, end in zip(grids, ends, strict=True))),
     )
     for transform in transforms:
         batch = transform(batch)

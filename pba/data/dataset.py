@@ -9,10 +9,12 @@ from torch.utils.data import Dataset
 
 from pba.config.settings import DataConfig, RunConfig
 from pba.data.catalog import build_catalog
-from pba.data.index import NO_LABEL, SPLITS, TRAIN, split_named
-from pba.data.open import open_index
-from pba.data.resize import Fit
+from pba.data.index import open_index
+from pba.data.index.entries import SPLITS, TRAIN, split_named
+from pba.data.pixels.reading import load
+from pba.data.pixels.resize import Resize
 from pba.errors import PBAError, suggest
+from pba.tasks.classification import Classification
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.
 _VERIFY_UP_TO = 2_000
@@ -57,26 +59,23 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
             catalog = build_catalog(DataConfig(val_size=held_out, test_size=held_out), index)
             for path, reason in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
-            places = np.arange(len(catalog.rows))
-            places = places if wanted is None else places[catalog.spans[SPLITS[wanted]]]
-            places = places[np.argsort(catalog.rows[places])]
-            self.classes, white = catalog.classes, catalog.white
-            self._rows, self.targets = catalog.rows[places], catalog.labels[places]
+            indices = np.arange(len(catalog.rows))
+            indices = indices if wanted is None else indices[catalog.spans[SPLITS[wanted]]]
+            indices = indices[np.argsort(catalog.rows[indices])]
+            self.classes, white = catalog.task.names, catalog.white
+            self._rows, self.targets = catalog.rows[indices], catalog.targets[indices]
         else:
-            trained = np.unique(index.labels[index.splits == TRAIN])
-            kept = np.isin(index.labels, trained)
+            task = Classification.of_training(index.classes, index.labels[index.splits == TRAIN])
+            targets, kept = task.targets(index.classes, index.labels)
             self._rows = np.flatnonzero(kept if wanted is None else kept & (index.splits == wanted))
-            self.classes = [index.classes[label] for label in trained if label != NO_LABEL]
-            self.targets = np.searchsorted(trained, index.labels[self._rows]).astype(np.int32)
-        if not self.classes:
-            self.targets = np.full_like(self.targets, NO_LABEL)
-        self._fit = Fit(str(config.resize) if config.size else "none", config.size, white)
+            self.classes, self.targets = task.names, targets[self._rows]
+        self._resize = Resize(str(config.resize) if config.size else "none", config.size, white)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        pixels = self._source.load(int(self._rows[index]), self._fit)
+        pixels = load(self._source, int(self._rows[index]), self._resize)
         return torch.from_numpy(pixels), int(self.targets[index])
 
     def path(self, index: int) -> str:

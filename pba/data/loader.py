@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.data.pixels import Pixels, round_up
+from pba.data.catalog import Catalog
+from pba.data.pixels.store import Pixels, round_up
 from pba.images import upload
 
 _POOL_BATCHES = 32
@@ -19,9 +20,9 @@ _CHUNK_PIXELS = {"cpu": 1 << 20, "cuda": 1 << 24}
 class Chunk(NamedTuple):
     """One or more batches."""
 
-    places: np.ndarray
+    indices: np.ndarray
     images: Tensor
-    labels: Tensor
+    targets: Tensor
     sizes: Tensor | None  # on the host; None when no image is padded
 
 
@@ -29,10 +30,10 @@ class Loader:
     """`stride` is the model's. Images stay on the device if they take under `device_bytes`."""
 
     def __init__(
-        self, pixels: Pixels, device: torch.device, stride: int, device_bytes: int
+        self, catalog: Catalog, pixels: Pixels, device: torch.device, stride: int, device_bytes: int
     ) -> None:
-        self.pixels, self.device, self.stride = pixels, device, stride
-        self._labels = torch.tensor(pixels.catalog.labels, dtype=torch.int64, device=device)
+        self.spans, self.pixels, self.device, self.stride = catalog.spans, pixels, device, stride
+        self._targets = torch.tensor(catalog.targets, device=device)
         self._resident = None
         if (everything := pixels.as_one_array()) is not None and pixels.nbytes <= device_bytes:
             with warnings.catch_warnings(action="ignore"):  # the map is read-only, and only read
@@ -40,10 +41,10 @@ class Loader:
 
     def training(self, batch_size: int, seed: int, epoch: int) -> Iterator[Chunk]:
         """Every image at least once. The last batch is filled up, so all have one shape."""
-        count = len(self.pixels.catalog.spans["train"])
+        count = len(self.spans["train"])
         rng = np.random.default_rng([seed, epoch])
         order = np.resize(rng.permutation(count), steps_per_epoch(count, batch_size) * batch_size)
-        if canvas := self.pixels.fit.canvas:
+        if canvas := self.pixels.resize.canvas:
             most = _CHUNK_PIXELS.get(self.device.type, 0) if self.pixels.cached >= count else 0
             batches = max(1, most // (batch_size * canvas[0] * canvas[1]))
             return self._chunks(_cut(order, batches * batch_size))
@@ -54,36 +55,35 @@ class Loader:
 
     def evaluation(self, split: str, batch_size: int) -> Iterator[Chunk]:
         """Only images of one padded shape share a batch, so none affects another's prediction."""
-        span = self.pixels.catalog.spans[split]
-        places = np.arange(span.start, span.stop)
-        if self.pixels.fit.canvas:
-            return self._chunks(_cut(places, batch_size))
-        places = places[np.lexsort(self._shapes(places).T)]
-        changes = np.flatnonzero(np.diff(self._shapes(places), axis=0).any(1)) + 1
+        indices = np.array(self.spans[split])
+        if self.pixels.resize.canvas:
+            return self._chunks(_cut(indices, batch_size))
+        indices = indices[np.lexsort(self._shapes(indices).T)]
+        changes = np.flatnonzero(np.diff(self._shapes(indices), axis=0).any(1)) + 1
         return self._chunks(
-            [b for same in np.split(places, changes) for b in _cut(same, batch_size)]
+            [b for same in np.split(indices, changes) for b in _cut(same, batch_size)]
         )
 
-    def _shapes(self, places: np.ndarray) -> np.ndarray:
-        return round_up(self.pixels.sizes[places], self.stride)
+    def _shapes(self, indices: np.ndarray) -> np.ndarray:
+        return round_up(self.pixels.sizes[indices], self.stride)
 
     def _chunks(self, groups: list[np.ndarray]) -> Iterator[Chunk]:
         batches = self.pixels.batches(groups, self.stride)
-        has_padding = self.pixels.fit.mode in ("pad", "none")
-        for places in groups:
-            index = upload(places, self.device)
+        has_padding = self.pixels.resize.mode in ("pad", "none")
+        for indices in groups:
+            on_device = upload(indices, self.device)
             images = (
                 upload(next(batches), self.device)
                 if self._resident is None
-                else self._resident[index]
+                else self._resident[on_device]
             )
-            sizes = torch.from_numpy(self.pixels.sizes[places]) if has_padding else None
-            yield Chunk(places, images, self._labels[index], sizes)
+            sizes = torch.from_numpy(self.pixels.sizes[indices]) if has_padding else None
+            yield Chunk(indices, images, self._targets[on_device], sizes)
 
 
 def steps_per_epoch(images: int, batch_size: int) -> int:
     return -(-images // batch_size)
 
 
-def _cut(places: np.ndarray, length: int) -> list[np.ndarray]:
-    return [places[start : start + length] for start in range(0, len(places), length)]
+def _cut(indices: np.ndarray, length: int) -> list[np.ndarray]:
+    return [indices[start : start + length] for start in range(0, len(indices), length)]

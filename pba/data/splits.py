@@ -3,7 +3,7 @@
 import numpy as np
 
 from pba.config.settings import DataConfig, flag
-from pba.data.index import NO_GROUP, SPLITS, TEST, TRAIN, VAL
+from pba.data.index.entries import NO_GROUP, SPLITS, TEST, TRAIN, VAL
 from pba.errors import PBAError
 
 UNUSED = -1
@@ -13,7 +13,7 @@ _MOST_HELD_OUT = {TEST: 10_000, VAL: 5_000}
 
 def assign_splits(
     given: np.ndarray,
-    labels: np.ndarray,
+    strata: np.ndarray,
     digests: np.ndarray,
     groups: np.ndarray,
     config: DataConfig,
@@ -35,12 +35,12 @@ def assign_splits(
         if is_made:
             if size is None:
                 size = min(max(1, round(HELD_OUT_SHARE * len(pool))), _MOST_HELD_OUT[split])
-            splits[rows[_draw(labels[rows], keys[rows], size)]] = split
+            splits[rows[_draw(strata[rows], keys[rows], size)]] = split
         elif size == 0:
             splits[rows] = UNUSED
         elif size is not None:
             order = np.argsort(np.argsort(digests[rows], kind="stable"))
-            splits[rows[_draw(labels[rows], order, len(rows) - size)]] = UNUSED
+            splits[rows[_draw(strata[rows], order, len(rows) - size)]] = UNUSED
     return splits
 
 
@@ -62,18 +62,18 @@ def _shared_keys(digests: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return keys[component[picture]]
 
 
-def _draw(labels: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
-    """Mark about `count` images: whole keys, in the classes' proportions, never a whole class."""
-    if not count or not len(labels):
-        return np.zeros(len(labels), bool)
-    # Spread each class evenly over 0 to 1, so that any prefix of that order is stratified.
-    order = np.lexsort((keys, labels))
-    _, firsts, totals = np.unique(labels[order], return_index=True, return_counts=True)
-    places = np.empty(len(labels))
-    places[order] = (np.arange(len(labels)) - firsts.repeat(totals) + 0.5) / totals.repeat(totals)
+def _draw(strata: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
+    """Mark about `count` images: whole keys, in the strata's proportions, never a whole stratum."""
+    if not count or not len(strata):
+        return np.zeros(len(strata), bool)
+    # Spread each stratum evenly over 0 to 1, so that any prefix of that order is stratified.
+    order = np.lexsort((keys, strata))
+    _, firsts, totals = np.unique(strata[order], return_index=True, return_counts=True)
+    ranks = np.empty(len(strata))
+    ranks[order] = (np.arange(len(strata)) - firsts.repeat(totals) + 0.5) / totals.repeat(totals)
     _, unit, unit_sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    unit_places = np.bincount(unit, places) / unit_sizes
-    queue = np.argsort(unit_places, kind="stable")
+    unit_ranks = np.bincount(unit, ranks) / unit_sizes
+    queue = np.argsort(unit_ranks, kind="stable")
     queue = queue[~np.isin(queue, unit[order[firsts + totals - 1]])]
     wanted = unit_sizes[queue].cumsum() - unit_sizes[queue] / 2 < count
     wanted[:1] = True

@@ -1,1 +1,1 @@
-"""What to do to images: operations, policies, schedules and their evolution. No torch."""
+"""What to do to images: operations, knobs, policies and schedules. No torch."""

@@ -1,4 +1,4 @@
-"""The 15 operations, each as a mapping from a strength to a step that back ends can apply."""
+"""The 15 operations, each as a mapping from a strength to a transform that back ends can apply."""
 
 import math
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Affine(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class Transform:
     primitive: Primitive
     values: tuple[float, ...] = ()
     table: np.ndarray | None = None
@@ -54,49 +54,49 @@ class Step:
 _GREYS = np.arange(256)
 
 
-def affine(**fields: float) -> Step:
-    return Step(Primitive.AFFINE, Affine(**fields))
+def affine(**fields: float) -> Transform:
+    return Transform(Primitive.AFFINE, Affine(**fields))
 
 
-def rotate(degrees: float) -> Step:
+def rotate(degrees: float) -> Transform:
     cos, sin = (round(f(math.radians(degrees)), 15) for f in (math.cos, math.sin))
     about_the_centre = (1 - cos) / 2, sin / 2, -sin / 2, (1 - cos) / 2
-    return Step(Primitive.AFFINE, Affine(cos, -sin, sin, cos, *about_the_centre))
+    return Transform(Primitive.AFFINE, Affine(cos, -sin, sin, cos, *about_the_centre))
 
 
-def lookup(table: np.ndarray) -> Step:
-    return Step(Primitive.TABLE, table=table.clip(0, 255).astype(np.uint8))
+def lookup(table: np.ndarray) -> Transform:
+    return Transform(Primitive.TABLE, table=table.clip(0, 255).astype(np.uint8))
 
 
-def brightness(factor: float) -> Step:
-    return Step(Primitive.BLEND_BLACK, (factor,))
+def brightness(factor: float) -> Transform:
+    return Transform(Primitive.BLEND_BLACK, (factor,))
 
 
-def posterize(bits: int) -> Step:
+def posterize(bits: int) -> Transform:
     return lookup(_GREYS >> (8 - bits) << (8 - bits))
 
 
-def solarize(threshold: float) -> Step:
+def solarize(threshold: float) -> Transform:
     return lookup(np.where(threshold > _GREYS, _GREYS, 255 - _GREYS))
 
 
-def color(factor: float) -> Step:
-    return Step(Primitive.BLEND_GREY, (factor,))
+def color(factor: float) -> Transform:
+    return Transform(Primitive.BLEND_GREY, (factor,))
 
 
-def sharpness(factor: float) -> Step:
-    return Step(Primitive.BLEND_BLUR, (factor,))
+def sharpness(factor: float) -> Transform:
+    return Transform(Primitive.BLEND_BLUR, (factor,))
 
 
-def contrast(factor: float) -> Step:
-    return Step(Primitive.BLEND_MEAN, (factor,))
+def contrast(factor: float) -> Transform:
+    return Transform(Primitive.BLEND_MEAN, (factor,))
 
 
 class Operation(NamedTuple):
     """`at_level` takes the paper's level 0 to 9 and a sign; `trivial` a magnitude -1 to 1."""
 
-    at_level: Callable[[int, int], Step]
-    trivial: Callable[[float], Step] | None = None
+    at_level: Callable[[int, int], Transform]
+    trivial: Callable[[float], Transform] | None = None
 
 
 # The order is that of each half of the paper's 60 integers. `trivial` follows torchvision's
@@ -124,11 +124,11 @@ OPERATIONS: dict[str, Operation] = {
                               lambda m: solarize(255 * (1 - abs(m)))),
     "ShearY":       Operation(lambda n, sign: affine(yx=sign * n * 0.03),
                               lambda m: affine(yx=0.99 * m)),
-    "Equalize":     Operation(lambda n, _: Step(Primitive.EQUALIZE),
-                              lambda m: Step(Primitive.EQUALIZE)),
-    "AutoContrast": Operation(lambda n, _: Step(Primitive.STRETCH),
-                              lambda m: Step(Primitive.STRETCH)),
-    "Cutout":       Operation(lambda n, _: Step(Primitive.BOX, (n / 32,))),
+    "Equalize":     Operation(lambda n, _: Transform(Primitive.EQUALIZE),
+                              lambda m: Transform(Primitive.EQUALIZE)),
+    "AutoContrast": Operation(lambda n, _: Transform(Primitive.STRETCH),
+                              lambda m: Transform(Primitive.STRETCH)),
+    "Cutout":       Operation(lambda n, _: Transform(Primitive.BOX, (n / 32,))),
     "Contrast":     Operation(lambda n, _: contrast(n * 0.18 + 0.1),
                               lambda m: contrast(1 + 0.99 * m)),
 }

@@ -27,27 +27,13 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Policy(Knobs):
-    """The default changes nothing. Each image draws its own choices, in this order.
+    """What can happen to an image. The default changes nothing.
 
-    contrast, brightness, saturation: a factor up to this far from 1.
-    hue: a turn of the hues, by up to this share of the circle.
-    channel_order, grey, invert: the share of images with other channel orders, grey or inverted.
-    tint: factors for red and for blue, up to this far from 1.
-    zoom: random resized crop that keeps at least this share of the area; 1 is off.
-    shear: up to this slope along each axis.
-    scale: up to 1 + this times as large, or as small.
-    rotate: up to this many degrees.
-    reflect: shear, scale, rotate and shift uncover the image's reflection, not the fill colour.
-    blur: up to this weight of a 3 x 3 blur.
-    noise: Gaussian, with up to this deviation on the 0 to 1 scale.
+    Its fields are the knobs, such as `rotate` and `mirror` (see docs/operations.md), and:
+
     share: of images that the colour, the geometry and the detail knobs with a strength act on.
     slots: (operation, probability, level 0-9); at most two of them fire for an image.
-    trivial: share of images that take one TrivialAugment draw in place of the slots.
-    trivial_excludes: operations that this draw never picks.
-    shift: random shift, up to this share of each side.
-    mirror: left-right flip of half the images.
-    turn: up-down flip of half the images, and transposition of half the square ones.
-    cutout: a filled box of this share of the shorter side.
+    trivial_excludes: operations that the TrivialAugment draw never picks.
     """
 
     share: float = 0.5
@@ -122,9 +108,9 @@ class Policy(Knobs):
     def moves_pixels(self) -> bool:
         movers = {name for name, knob in KNOBS.items() if knob.group == "geometry"}
         movers |= {"zoom", "trivial", "shift", "mirror", "turn"}
-        steps = (OPERATIONS[name].at_level(level, 1) for name, p, level in self.slots if p)
+        transforms = (OPERATIONS[name].at_level(level, 1) for name, p, level in self.slots if p)
         return bool(movers & self.knobs().keys()) or any(
-            step.primitive == Primitive.AFFINE for step in steps
+            transform.primitive == Primitive.AFFINE for transform in transforms
         )
 
     def _written(self) -> dict[str, Any]:

@@ -146,11 +146,13 @@ class Schedule:
         write_atomically(Path(path), self.to_json())
 
 
-def as_schedule(value: Schedule | Policy | str | os.PathLike[str]) -> Schedule:
+def as_schedule(
+    value: Schedule | Policy | str | os.PathLike[str], epochs: int | None = None
+) -> Schedule:
     if isinstance(value, Schedule):
         return value
     if isinstance(value, Policy):
         return Schedule.constant(value)
     if isinstance(value, str | os.PathLike):
-        return Schedule.load(value)
+        return Schedule.load(value, epochs)
     raise PBAError(f"Expected a Schedule, a Policy, a path or a name, not {type(value).__name__}.")

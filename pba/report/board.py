@@ -1,29 +1,52 @@
-"""A search in TensorBoard: one run for each member, and one for the winner's lineage."""
+"""Runs in TensorBoard. A board is given the record so far, and writes what it has not yet."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from PIL import Image
-
-from pba.policy.history import Round, ancestry
-from pba.policy.policy import Policy
+from pba.evolution.history import Round, ancestry
 from pba.report.events import EventFile
+from pba.report.previews import Previews
+from pba.training.job import Job
+from pba.training.loop import Epoch
+from pba.training.trainer import Course
 
-Samples = Callable[[Policy, int], Sequence[Image.Image]]
+_CLASSES_LOGGED = 100
+
+
+class TrainingBoard:
+    def __init__(self, folder: Path, job: Job, course: Course) -> None:
+        self._events, self._course, self._written = EventFile(folder), course, 0
+        self._previews = Previews(job.catalog, job.resize, job.fill)
+
+    def update(self, curve: list[Epoch]) -> None:
+        schedule, epochs, flatten = self._course.schedule, self._course.epochs, self._course.flatten
+        for epoch, point in enumerate(curve[self._written :], self._written):
+            policy = schedule.at(epoch, epochs)
+            self._events.progress(
+                epoch + 1, point.train_loss, point.val, None if flatten else policy
+            )
+            if epoch == 0 or (policy != schedule.at(epoch - 1, epochs) and not flatten):
+                self._events.samples(epoch + 1, self._previews.under(policy, epoch))
+        self._written = len(curve)
 
 
 class SearchBoard:
-    def __init__(self, folder: Path, population: int, samples: Samples) -> None:
-        self._folder, self._samples = folder, samples
+    """One TensorBoard run for each member, and one for the winner's lineage."""
+
+    def __init__(self, folder: Path, job: Job, population: int) -> None:
+        self._folder, self._written = folder, 0
+        self._previews = Previews(job.catalog, job.resize, job.fill)
         self._members = [EventFile(folder / f"member-{member:02}") for member in range(population)]
 
-    def add(self, finished: Round) -> None:
-        for member, events in enumerate(self._members):
-            self._add(events, finished, member)
+    def update(self, rounds: list[Round]) -> None:
+        for finished in rounds[self._written :]:
+            for member, events in enumerate(self._members):
+                self._add(events, finished, member)
+        self._written = len(rounds)
 
-    def add_winner(self, rounds: list[Round], winner: int, description: str) -> None:
+    def add_winner(self, rounds: list[Round], winner: int, job: Job) -> None:
         events = EventFile(self._folder / "winner")
-        events.text(0, "run", description)
+        classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
+        events.text(0, "run", f"{job}\nClasses: {classes}")
         for finished, member in zip(rounds, ancestry(rounds, winner), strict=True):
             self._add(events, finished, member)
             events.scalars(finished.stop, {"lineage/member": member})
@@ -38,6 +61,6 @@ class SearchBoard:
             )
             events.text(step, "lineage/copies", copied)
         if outcome.parent != member or finished.start == 0:
-            events.samples(step, self._samples(outcome.policy, step))
+            events.samples(step, self._previews.under(outcome.policy, step))
         if outcome.failure:
             events.text(step, "failures", outcome.failure)

@@ -1,23 +1,24 @@
 """TensorBoard event files, written at once and without a background thread."""
 
-import io
 import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-from tensorboard.util.tensor_util import make_tensor_proto
+from torch.utils.tensorboard.summary import image
 
 from pba.console import printable
-from pba.policy.history import Scores
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy, Slot
 from pba.report.sheets import sheet
+from pba.tasks.scores import Scores
 
 
 class EventFile:
@@ -36,11 +37,9 @@ class EventFile:
         with self._path.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())
 
-    def _add(self, step: int, values: list[Summary.Value]) -> None:
-        self._write(Event(step=step, summary=Summary(value=values)))
-
     def scalars(self, step: int, values: dict[str, float]) -> None:
-        self._add(step, [Summary.Value(tag=tag, simple_value=v) for tag, v in values.items()])
+        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+        self._write(Event(step=step, summary=Summary(value=entries)))
 
     def progress(
         self, step: int, train_loss: float | None, scores: Scores | None, policy: Policy | None
@@ -55,18 +54,11 @@ class EventFile:
     def text(self, step: int, tag: str, text: str) -> None:
         # Indented as a code block, so that TensorBoard reads no Markdown or HTML in a name.
         block = "".join(f"    {line}\n" for line in printable(text).split("\n"))
-        metadata = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name="text"))
-        self._add(
-            step, [Summary.Value(tag=tag, metadata=metadata, tensor=make_tensor_proto(block))]
-        )
+        self._write(Event(step=step, summary=text_pb(tag, block)))
 
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:
-        picture, png = sheet([images[:4], images[4:]], cell=64), io.BytesIO()
-        picture.save(png, "PNG", compress_level=1)
-        image = Summary.Image(
-            height=picture.height, width=picture.width, encoded_image_string=png.getvalue()
-        )
-        self._add(step, [Summary.Value(tag="augmented", image=image)])
+        picture = np.array(sheet([images[:4], images[4:]], cell=64))
+        self._write(Event(step=step, summary=image("augmented", picture, dataformats="HWC")))
 
 
 def _policy_values(policy: Policy) -> dict[str, float]:

@@ -2,23 +2,27 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
+from pba.evolution.history import Round, ancestry
 from pba.files import write_atomically
-from pba.policy.history import Round, ancestry
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report import plots
-from pba.report.board import Samples
 from pba.report.describe import describe_stages, span_name
 from pba.report.sheets import thumbnail
 
+if TYPE_CHECKING:  # `pba show` needs no torch
+    from pba.comparison.verdict import Verdict
+    from pba.training.loop import Epoch
+
+Samples = Callable[[Policy, int], Sequence[Image.Image]]
 _EXAMPLE_STAGES = 4
 
 
@@ -68,24 +72,22 @@ def write_search_report(page: Page, rounds: list[Round], winner: int, message: s
 
 
 def write_comparison_report(
-    page: Page, summary: Mapping[str, Any], curves: Sequence[tuple[str, list[dict[str, Any]]]]
+    page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
     errors = [
-        (arm, [(epoch, p["val"]["error"]) for epoch, p in enumerate(curve, 1) if "val" in p])
+        (arm, [(epoch, p.val.error) for epoch, p in enumerate(curve, 1) if p.val])
         for arm, curve in curves
     ]
-    losses = [
-        (arm, [(e, p["train_loss"]) for e, p in enumerate(curve, 1)]) for arm, curve in curves
-    ]
+    losses = [(arm, [(e, p.train_loss) for e, p in enumerate(curve, 1)]) for arm, curve in curves]
     _write(
         page,
         title="Comparison",
-        verdict=summary["verdict"],
-        headline=f"The schedule {summary['verdict']}",
-        message=summary["message"],
-        arms=summary["arms"],
-        rival=summary["rival"],
-        intervals=plots.arm_errors(summary["arms"], "searched"),
+        verdict=found.verdict,
+        headline=f"The schedule {found.verdict}",
+        message=found.message,
+        arms=found.arms,
+        rival=found.rival,
+        intervals=plots.arm_errors(found.arms, "searched"),
         tree=None,
         curves=plots.learning_curves(errors, losses, "searched"),
     )

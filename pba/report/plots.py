@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
-from pba.policy.history import Round, ancestry
+from pba.evolution.history import Round, ancestry
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
@@ -137,14 +137,14 @@ def learning_curves(
     return _picture(figure)
 
 
-def arm_errors(arms: Mapping[str, Mapping[str, Any]], highlight: str) -> Image.Image:
+def arm_errors(arms: Mapping[str, Any], highlight: str) -> Image.Image:
     figure = _figure(0.9 + 0.35 * len(arms))
     axes = figure.subplots()
     for row, (name, arm) in enumerate(arms.items()):
         colour = _ACCENT if name == highlight else "#30638e"
-        axes.plot(arm["interval"], [row, row], color=colour, linewidth=6, alpha=0.3)
-        axes.plot(arm["test_errors"], [row] * len(arm["test_errors"]), "|", color=colour, ms=12)
-        axes.plot(arm["test_error"], row, "o", color=colour)
+        axes.plot(arm.interval, [row, row], color=colour, linewidth=6, alpha=0.3)
+        axes.plot(arm.test_errors, [row] * len(arm.test_errors), "|", color=colour, ms=12)
+        axes.plot(arm.test_error, row, "o", color=colour)
     axes.set_yticks(range(len(arms)), list(arms))
     axes.set_ylim(len(arms) - 0.5, -0.5)
     axes.set_xlabel("test error: mean, each seed, and the 95% interval")

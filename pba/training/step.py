@@ -1,7 +1,7 @@
 """One optimisation step, replayed from a CUDA graph where the batch shape is fixed.
 
 All state is allocated once and then only written in place. So a graph captured for one member
-serves every member that takes a turn in this process.
+serves every member that trains in this process.
 """
 
 import math
@@ -9,12 +9,12 @@ import warnings
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from pba.training.hardware import mixed_precision
-from pba.training.job import Recipe
+from pba.training.job import Job
+from pba.training.recipe import Recipe
+from pba.training.resources import mixed_precision
 
 MOMENTUM = 0.9
 GRADIENT_CLIP = 5.0
@@ -27,26 +27,27 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 
 
 class Step:
-    def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
-        self.model, self.recipe, self.device = model, recipe, device
+    def __init__(self, model: nn.Module, job: Job) -> None:
+        self.model, self.recipe, self.task = model, job.recipe, job.catalog.task
+        self.device = device = torch.device(job.device)
         self.mixed = mixed_precision(device)
         self.loss_sum = torch.zeros((), device=device)
         self._lr = torch.zeros((), device=device)
         self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self._moments = [[torch.zeros_like(p) for p in self._parameters]]
-        if recipe.optimizer == "adamw":
+        if job.recipe.optimizer == "adamw":
             self._moments.append([torch.zeros_like(p) for p in self._parameters])
             self._moments.append([torch.zeros((), device=device) for _ in self._parameters])
 
-    def __call__(self, images: Tensor, labels: Tensor, lr: float) -> None:
+    def __call__(self, images: Tensor, targets: Tensor, lr: float) -> None:
         self._lr.fill_(lr)
-        self._run(images.contiguous(memory_format=torch.channels_last), labels)
+        self._run(images.contiguous(memory_format=torch.channels_last), targets)
 
-    def _run(self, images: Tensor, labels: Tensor) -> None:
+    def _run(self, images: Tensor, targets: Tensor) -> None:
         for parameter in self._parameters:
             parameter.grad = None
         with torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
-            loss = F.cross_entropy(self.model(images), labels)
+            loss = self.task.loss(self.model(images), targets)
         loss.backward()
         with torch.no_grad():
             self.loss_sum += loss
@@ -62,15 +63,8 @@ class Step:
         gradients = list(used.values())
         if self.recipe.optimizer == "sgd":
             velocities: list[Tensor | None] = list(moments[0])
-            sgd(
-                parameters,
-                gradients,
-                velocities,
-                momentum=MOMENTUM,
-                dampening=0,
-                nesterov=True,
-                **shared,
-            )
+            shared |= {"momentum": MOMENTUM, "dampening": 0, "nesterov": True}
+            sgd(parameters, gradients, velocities, **shared)
         else:
             means, squares, counts = moments
             shared |= {"amsgrad": False, "beta1": MOMENTUM, "beta2": 0.999, "eps": 1e-8}
@@ -85,41 +79,37 @@ class Step:
 
 
 class GraphedStep(Step):
-    def __init__(
-        self, model: nn.Module, recipe: Recipe, device: torch.device, size: tuple[int, int]
-    ):
-        super().__init__(model, recipe, device)
-        dtype = torch.bfloat16 if self.mixed else torch.float32
-        pixels = torch.zeros(recipe.batch_size, *size, 3, dtype=dtype, device=device)
+    def __init__(self, model: nn.Module, job: Job, size: tuple[int, int]) -> None:
+        super().__init__(model, job)
+        count, dtype = job.recipe.batch_size, torch.bfloat16 if self.mixed else torch.float32
+        pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
         self._images = pixels.permute(0, 3, 1, 2)
-        self._labels = torch.zeros(recipe.batch_size, dtype=torch.int64, device=device)
+        self._targets = torch.tensor(job.catalog.targets[[0] * count], device=self.device)
         # Capture needs warm kernels. This trains on blanks, so the caller loads weights afterwards.
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(3):
-                self._run(self._images, self._labels)
+                self._run(self._images, self._targets)
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
-            self._run(self._images, self._labels)
+            self._run(self._images, self._targets)
 
-    def __call__(self, images: Tensor, labels: Tensor, lr: float) -> None:
+    def __call__(self, images: Tensor, targets: Tensor, lr: float) -> None:
         assert images.shape == self._images.shape, (
             "a graph replays one shape; copy_ would broadcast"
         )
         self._lr.fill_(lr)
         self._images.copy_(images)
-        self._labels.copy_(labels)
+        self._targets.copy_(targets)
         self._graph.replay()
 
 
-def make_step(
-    model: nn.Module, recipe: Recipe, device: torch.device, size: tuple[int, int] | None
-) -> Step:
-    if device.type == "cuda" and size:
+def make_step(model: nn.Module, job: Job) -> Step:
+    if job.device.startswith("cuda") and job.resize.canvas:
         try:
-            return GraphedStep(model, recipe, device, size)
+            return GraphedStep(model, job, job.resize.canvas)
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
@@ -128,4 +118,4 @@ def make_step(
                 "Running it eagerly, which is slower.",
                 stacklevel=2,
             )
-    return Step(model, recipe, device)
+    return Step(model, job)

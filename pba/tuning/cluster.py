@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError
 from pba.signals import held_back
-from pba.training.hardware import Node, Slots, this_node
+from pba.training.resources import Node, Workers, this_node
 from pba.tuning.ray_internals import (
     environment,
     loopback_only,
@@ -32,13 +32,13 @@ _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def private_ray(slots: Slots, threads: int, device: str) -> Iterator[None]:
-    """A Ray of exactly these slots, on loopback, that lets in no other user of this machine."""
+def private_ray(workers: Workers, threads: int, device: str) -> Iterator[None]:
+    """A Ray for exactly these workers, on loopback, that lets in no other user."""
     variables = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
-        # Slots were planned from free memory; Ray's monitor would kill them for others' use of it.
+        # Workers were planned from free memory; Ray's monitor would kill them for others' use.
         "RAY_memory_monitor_refresh_ms": "0",
     }
     if device.startswith("cuda:"):
@@ -50,7 +50,7 @@ def private_ray(slots: Slots, threads: int, device: str) -> Iterator[None]:
         with environment({"TMPDIR": temp}):
             _init(
                 address="local",
-                num_cpus=slots.number * threads,
+                num_cpus=workers.count * threads,
                 num_gpus=len(this_node(device).gpus),
                 resources={"TPU": 0},  # or Ray asks a cloud metadata address
                 include_dashboard=False,

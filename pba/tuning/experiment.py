@@ -10,11 +10,11 @@ from pyarrow.fs import LocalFileSystem
 from ray import tune
 
 from pba.errors import explain
-from pba.training.hardware import Slots
-from pba.tuning.member import Member
-from pba.tuning.population import Population
+from pba.evolution.population import Population
 from pba.tuning.ray_internals import environment
 from pba.tuning.scheduler import BarrierPBT, WorkerLost
+from pba.tuning.trainable import Member
+from pba.tuning.worker import Pool
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they drop points; we write the events ourselves
@@ -25,22 +25,23 @@ _TUNE_SETTINGS = {
 }
 
 
-def evolve(population: Population, slots: Slots, threads: int, shared_ray: bool) -> None:
+def evolve(population: Population, pool: Pool) -> None:
     while not population.is_over():
-        scheduler = BarrierPBT(population, slots.number)
+        scheduler = BarrierPBT(population, pool)
         try:
             with environment(_TUNE_SETTINGS), _quiet_tune():
-                _tuner(scheduler, {"CPU": threads, "GPU": slots.gpu_share}).fit()
+                _tuner(scheduler, {"CPU": pool.threads, "GPU": pool.workers.gpu_share}).fit()
         except Exception as error:
-            cause = _unwrapped(error)
+            cause: BaseException = error
+            while isinstance(cause, tune.TuneError) and cause.__context__:
+                cause = cause.__context__  # Tune wraps whatever the scheduler raises
             if advice := explain(cause):
                 raise advice from None
             if not isinstance(cause, WorkerLost):
                 raise
-            population.note_crash(cause.member, cause.reason)
-            population.journal.prune()
+            population.note_crash(*cause.args)
         except BaseException:  # Tune cleans up after errors, but not after Ctrl-C
-            if shared_ray and scheduler.controller:
+            if pool.shared and scheduler.controller:
                 scheduler.controller.cleanup()  # or our actors would outlive the search
             raise
         else:
@@ -48,18 +49,11 @@ def evolve(population: Population, slots: Slots, threads: int, shared_ray: bool)
                 raise KeyboardInterrupt
 
 
-def _unwrapped(error: BaseException) -> BaseException:
-    """Tune wraps whatever the scheduler raises."""
-    while isinstance(error, tune.TuneError) and error.__context__:
-        error = error.__context__
-    return error
-
-
 def _tuner(scheduler: BarrierPBT, resources: dict[str, float]) -> tune.Tuner:
     population = scheduler.population
     return tune.Tuner(
         tune.with_resources(Member, resources),
-        param_space={"member": tune.grid_search(list(range(population.evolution.population)))},
+        param_space={"member": tune.grid_search(list(range(population.pbt.population)))},
         tune_config=tune.TuneConfig(
             scheduler=scheduler,
             reuse_actors=True,

@@ -1,4 +1,8 @@
-"""Every use of Ray's private attributes. tests/test_ray_internals.py fails when one changes."""
+"""Every use of Ray's private attributes, each with the test that fails without it.
+
+Loopback, quiet and signals: tests/commands/test_search.py. Copies: tests/tuning/known_lineage.py.
+Warm actors, without which a round of 0.3 s takes 6 to 14: tests/tuning/test_ray_internals.py.
+"""
 
 import os
 from collections.abc import Iterator
@@ -86,13 +90,13 @@ class SteerablePBT(PopulationBasedTraining):
     controller: Any = None
     _next_config: dict[str, Any]
 
-    def hold(self, wrapped_controller: Any, trial: Trial, slots: int) -> None:
-        """Keep a new trial from starting until it is chosen, and keep `slots` actors warm."""
+    def hold(self, wrapped_controller: Any, trial: Trial, workers: int) -> None:
+        """Keep a new trial from starting until it is chosen, and keep `workers` actors warm."""
         if self.controller is None:
             self.controller = wrapped_controller._tune_controller
             self.controller.__class__ = _PatientController
             self.controller._staged_trials = _AlwaysStaged(self.controller._staged_trials)
-            self.controller._actor_cache.increase_max(trial.placement_group_factory, slots)
+            self.controller._actor_cache.increase_max(trial.placement_group_factory, workers)
         trial.set_status(Trial.PAUSED)
 
     def copy(self, trial: Trial, donor: Trial, config: dict[str, Any]) -> None:
@@ -106,11 +110,6 @@ class SteerablePBT(PopulationBasedTraining):
 
     def _get_new_config(self, trial: Trial, donor: Trial) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._next_config, {}
-
-    @staticmethod
-    def forget_old_checkpoints(trial: Trial) -> None:
-        """The caller deletes them. Tune's num_to_keep could delete one that was just copied."""
-        del trial.run_metadata.checkpoint_manager._checkpoint_results[:-1]
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its scheduler for Tuner.restore, which is never used here."""

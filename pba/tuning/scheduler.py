@@ -10,18 +10,20 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
-from pba.tuning.population import Population
+from pba.errors import PBAError, RunError
+from pba.evolution.history import Measurement
+from pba.evolution.population import Population
 from pba.tuning.ray_internals import SteerablePBT
+from pba.tuning.trainable import TrialResult, trial_config
+from pba.tuning.worker import Pool
 
 
 class WorkerLost(Exception):
-    def __init__(self, member: int, reason: str) -> None:
-        super().__init__(member, reason)
-        self.member, self.reason = member, reason
+    """Its arguments are the member and the reason."""
 
 
 class BarrierPBT(SteerablePBT):
-    def __init__(self, population: Population, slots: int) -> None:
+    def __init__(self, population: Population, pool: Pool) -> None:
         super().__init__(
             time_attr="training_iteration",
             metric="score",
@@ -31,17 +33,27 @@ class BarrierPBT(SteerablePBT):
             custom_explore_fn=dict,  # Tune insists on one; `copy` is handed the mutated config
             log_config=False,
         )
-        self.population, self.slots = population, slots
+        self.population, self.pool = population, pool
         self._trials: dict[int, Trial] = {}
         self._waiting: list[Trial] | None = None
 
     def on_trial_add(self, controller: Any, trial: Trial) -> None:
         super().on_trial_add(controller, trial)
-        self.hold(controller, trial, self.slots)
+        self.hold(controller, trial, self.pool.workers.count)
         self._trials[trial.config["member"]] = trial
 
     def on_trial_result(self, controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        self.population.receive(trial.config["member"], result["report"])
+        nested = dict(result)
+        for key, value in result.items():  # Tune has flattened it, to keys such as scores/loss
+            if "/" in key:
+                nested.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value
+        found = TrialResult.model_validate(nested)
+        if found.advice:
+            message, exit_status = found.advice
+            raise (RunError if exit_status == RunError.exit_status else PBAError)(message)
+        for message in found.warnings:
+            self.population.warn_once(message)
+        self.population.receive(trial.config["member"], Measurement.model_validate(nested))
         return str(self.PAUSE)
 
     def on_trial_error(self, controller: Any, trial: Trial) -> None:
@@ -49,7 +61,7 @@ class BarrierPBT(SteerablePBT):
         raise WorkerLost(trial.config["member"], str(sys.exception()).strip().rpartition("\n")[2])
 
     def choose_trial_to_run(self, controller: Any) -> Trial | None:
-        if len(self._trials) < self.population.evolution.population:
+        if len(self._trials) < self.population.pbt.population:
             return None
         busy = sum(trial.status != Trial.PAUSED for trial in self._trials.values())
         if not busy and not self._waiting:
@@ -57,22 +69,19 @@ class BarrierPBT(SteerablePBT):
         if self.population.is_over():
             self.controller.request_stop_experiment()
             return None
-        return self._waiting.pop(0) if self._waiting and busy < self.slots else None
+        return self._waiting.pop(0) if self._waiting and busy < self.pool.workers.count else None
 
     def _barrier(self) -> None:
         trials = [self._trials[member] for member in range(len(self._trials))]
         has_checkpoints = self._waiting is not None
         if has_checkpoints:
-            self.population.end_round([trial.checkpoint.path for trial in trials], self.slots)
+            self.population.end_round([trial.checkpoint.path for trial in trials])
         if self.population.is_over():
             return
-        for member, (trial, turn) in enumerate(
-            zip(trials, self.population.begin_round(), strict=True)
-        ):
-            config = {"member": member, "order": self.population.order(member, turn)}
-            self.forget_old_checkpoints(trial)
-            if has_checkpoints and turn.parent != member:
-                self.copy(trial, trials[turn.parent], config)
+        for trial, (parent, order) in zip(trials, self.population.begin_round(), strict=True):
+            config = trial_config(order, self.pool.job_path)
+            if has_checkpoints and parent != order.member:
+                self.copy(trial, trials[parent], config)
             else:
                 trial.set_config(config)
         self._waiting = trials

@@ -1,7 +1,11 @@
-"""With SOCKET_LOG set, each Python process notes every host that it binds, contacts or looks up."""
+"""With SOCKET_LOG set, each Python process notes every host that it binds, contacts or looks up.
+
+With SLOW_START set, every Ray worker but the first starts late.
+"""
 
 import os
 import sys
+import time
 
 
 def note(event, arguments):
@@ -16,5 +20,15 @@ def note(event, arguments):
             print(host or "every-interface", file=log)
 
 
+def delay(event, arguments):
+    if event == "import" and arguments[0] == "pba.tuning.worker":
+        try:
+            os.mkdir(os.environ["SLOW_START"])
+        except FileExistsError:
+            time.sleep(15)
+
+
 if os.environ.get("SOCKET_LOG"):
     sys.addaudithook(note)
+if os.environ.get("SLOW_START") and any("default_worker" in word for word in sys.orig_argv):
+    sys.addaudithook(delay)

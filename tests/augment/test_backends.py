@@ -16,7 +16,7 @@ import pba
 from pba.augment.backends import reference
 from pba.augment.backends.self_check import every_path
 from pba.augment.plan import Column, blank_plan, sample_plan
-from pba.augment.steps import all_steps
+from pba.augment.transforms import all_transforms
 
 GEOMETRIC = {"Rotate", "TranslateX", "TranslateY", "ShearX", "ShearY"}
 
@@ -28,10 +28,10 @@ def assert_like_pillow(backend, image, chains):
     rng = np.random.default_rng(0)
     for row, chain in zip(rows, chains, strict=True):
         result = image.convert("RGB")
-        for turn, (op, level, sign) in enumerate(chain):
+        for nth, (op, level, sign) in enumerate(chain):
             centre = rng.integers(image.size)
-            row[Column.STEP + turn] = all_steps().at_level[op, level] + (sign < 0)
-            row[Column.BOX_PLACE + 2 * turn :][:2] = (centre + 0.5) / image.size
+            row[Column.TRANSFORM + nth] = all_transforms().at_level[op, level] + (sign < 0)
+            row[Column.BOX_XY + 2 * nth :][:2] = (centre + 0.5) / image.size
             result = apply_op(result, op, level, sign=sign, centre=centre.tolist(), fill=fill)
         wanted.append(pba.to_tensor(result.convert(image.mode)))
     got = run(backend, pba.to_tensor(image).repeat(len(chains), 1, 1, 1), rows, fill=fill)
@@ -86,15 +86,15 @@ def test_real_photos(backend, real_data):
         assert_like_pillow(backend, photo.resize((53, 37)), singles([3]) + pairs(1)[::7])
 
 
-def test_trivial_steps_are_torchvisions():
+def test_trivial_transforms_are_torchvisions():
     rival = v2.TrivialAugmentWide(fill=FILL)
-    assert set(rival._AUGMENTATION_SPACE) == {"Identity", *all_steps().trivial}
+    assert set(rival._AUGMENTATION_SPACE) == {"Identity", *all_transforms().trivial}
     image = noise(48, 40)
-    for name, first in all_steps().trivial.items():
+    for name, first in all_transforms().trivial.items():
         magnitudes_of, signed = rival._AUGMENTATION_SPACE[name]
         magnitudes = magnitudes_of(31, 48, 40)
         rows = blank_plan(62)
-        rows[:, Column.STEP] = first + np.arange(62)
+        rows[:, Column.TRANSFORM] = first + np.arange(62)
         got = run(REFERENCE, pba.to_tensor(image).repeat(62, 1, 1, 1), rows)
         for number, ours in enumerate(got):
             # Rounded, because torchvision's float32 makes 15.999999 of 16 pixels.
@@ -118,7 +118,7 @@ def test_shift_mirror_turn_and_cutout_follow_in_that_order(backend, size):
     for row, ours in zip(rows, got, strict=True):
         dx, dy = (
             int(place * (side // 2 + 1)) - side // 4
-            for place, side in zip(row[Column.SHIFT_PLACE :], image.size, strict=False)
+            for place, side in zip(row[Column.SHIFT_XY :], image.size, strict=False)
         )
         wanted = Image.new("RGB", image.size, FILL)
         wanted.paste(image, (-dx, -dy))
@@ -128,7 +128,7 @@ def test_shift_mirror_turn_and_cutout_follow_in_that_order(backend, size):
             (row[Column.TRANSPOSE] and height == width, Image.Transpose.TRANSPOSE),
         ):
             wanted = wanted.transpose(method) if on else wanted
-        x, y = (row[Column.CUTOUT_PLACE :][:2] * image.size).astype(int).tolist()
+        x, y = (row[Column.CUTOUT_XY :][:2] * image.size).astype(int).tolist()
         half = min(size) // 4
         wanted.paste(FILL, (x - half, y - half, x + half, y + half))
         assert torch.equal(ours, pba.to_tensor(wanted))

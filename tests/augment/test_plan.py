@@ -9,10 +9,12 @@ from scipy import stats
 
 import pba
 from pba.augment.plan import Column, sample_mixed_plan, sample_plan
-from pba.augment.steps import all_steps
+from pba.augment.transforms import all_transforms
 
 DRAWS = 100_000
-NAMES = {first + sign: name for (name, _), first in all_steps().at_level.items() for sign in (0, 1)}
+NAMES = {
+    first + sign: name for (name, _), first in all_transforms().at_level.items() for sign in (0, 1)
+}
 
 
 def plan_of(policy):
@@ -61,15 +63,15 @@ def test_limit_order_and_sign():
     orders = Counter(chain for chain in drawn if len(chain) == 2)
     assert len(orders) == 6
     assert stats.chisquare(list(orders.values())).pvalue > 0.001
-    steps = plan_of(policy)[:, 0]
-    assert (steps[steps > 0] % 2).mean() == pytest.approx(0.5, abs=0.006)
+    transforms = plan_of(policy)[:, 0]
+    assert (transforms[transforms > 0] % 2).mean() == pytest.approx(0.5, abs=0.006)
 
 
 def test_trivial_takes_its_share_in_place_of_the_slots_and_honours_exclusions():
     plan = plan_of(
         pba.Policy(trivial=0.5, trivial_excludes=["Solarize"], slots=[("Invert", 1, 0)] * 2)
     )
-    for name, first in all_steps().trivial.items():
+    for name, first in all_transforms().trivial.items():
         chosen = (plan[:, 0] >= first) & (plan[:, 0] < first + 62)
         assert chosen.mean() == pytest.approx(0 if name == "Solarize" else 0.5 / 13, rel=0.06)
         assert not plan[chosen, 1].any()

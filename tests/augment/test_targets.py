@@ -19,8 +19,8 @@ from torchvision.transforms.v2 import functional as TF
 import pba
 from pba.augment.conversion import through_batch
 from pba.augment.plan import Column, blank_plan, set_warp
-from pba.augment.steps import all_steps
 from pba.augment.targets import Target, apply_with_targets
+from pba.augment.transforms import all_transforms
 from pba.policy import matrices
 
 SIDE = 32
@@ -65,8 +65,8 @@ def crop(target):
     return TF.resized_crop(target, 4, 8, 16, 16, [SIDE, SIDE], InterpolationMode.NEAREST_EXACT)
 
 
-def step(name, level):
-    return row_with(STEP=all_steps().at_level[name, level])
+def transform(name, level):
+    return row_with(TRANSFORM=all_transforms().at_level[name, level])
 
 
 ONE = np.ones(1)
@@ -74,12 +74,12 @@ SAME_PARAMETERS = {
     "mirror": (row_with(MIRROR=1), TF.horizontal_flip),
     "flip": (row_with(FLIP=1), TF.vertical_flip),
     "quarter turn": (row_with(FLIP=1, TRANSPOSE=1), affine(90)),
-    "shift": (row_with(SHIFT=0.25, SHIFT_PLACE=[0.99, 0.2]), affine(translate=(-8, 5))),
-    "Rotate": (step("Rotate", 9), affine(-27)),
-    "TranslateX": (step("TranslateX", 7), affine(translate=(-7, 0))),
-    "TranslateY": (step("TranslateY", 7), affine(translate=(0, -7))),
-    "ShearX": (step("ShearX", 9), affine(shear=(np.degrees(np.arctan(0.27)), 0), centre=0)),
-    "ShearY": (step("ShearY", 9), affine(shear=(0, np.degrees(np.arctan(0.27))), centre=0)),
+    "shift": (row_with(SHIFT=0.25, SHIFT_XY=[0.99, 0.2]), affine(translate=(-8, 5))),
+    "Rotate": (transform("Rotate", 9), affine(-27)),
+    "TranslateX": (transform("TranslateX", 7), affine(translate=(-7, 0))),
+    "TranslateY": (transform("TranslateY", 7), affine(translate=(0, -7))),
+    "ShearX": (transform("ShearX", 9), affine(shear=(np.degrees(np.arctan(0.27)), 0), centre=0)),
+    "ShearY": (transform("ShearY", 9), affine(shear=(0, np.degrees(np.arctan(0.27))), centre=0)),
     "rotate": (warp(matrices.rotation(130 * ONE)), affine(-130)),
     "scale": (warp(matrices.scaling(0.73 * ONE)), affine(scale=0.73)),
     "shear": (warp(matrices.shearing(-0.3 * ONE, 0 * ONE)), affine(shear=(16.6992442, 0))),

@@ -22,9 +22,9 @@ from pba.augment.plan import (
     NOISE_BITS,
     NOISE_MEAN,
     Column,
-    steps_of,
+    transforms_of,
 )
-from pba.augment.steps import all_steps
+from pba.augment.transforms import all_transforms
 from pba.images import upload
 from pba.policy.matrices import LUMA
 from pba.policy.operations import Primitive
@@ -61,8 +61,8 @@ class Group(NamedTuple):
 def apply(inputs: Inputs) -> Outputs:
     images, masks, sizes = inputs.images, inputs.masks, inputs.own_sizes()
     device, rows = images.device, inputs.window.rows(len(images))
-    steps = steps_of(rows)
-    primitives = all_steps().rows[steps, 0]
+    transforms = transforms_of(rows)
+    primitives = all_transforms().rows[transforms, 0]
 
     def here(values: Tensor | np.ndarray) -> Tensor:
         if isinstance(values, Tensor) and not values.is_cpu:
@@ -95,14 +95,16 @@ def apply(inputs: Inputs) -> Outputs:
     update(rows[:, Column.WARPED] > 0, _nearest, maps[:, 0], on_masks=True)
     update(rows[:, Column.BLUR] > 0, _blur, whole[:, Column.BLUR, None])
     update(rows[:, Column.NOISE] > 0, _noise, whole[:, Column.NOISE : Column.NOISE_SEED + 1])
-    for turn, (primitive, step) in enumerate(zip(primitives.T, steps.T, strict=True)):
+    for nth, (primitive, transform) in enumerate(zip(primitives.T, transforms.T, strict=True)):
         for on_masks in (False, True):
-            update(primitive == Primitive.AFFINE, _step, maps[:, 1 + turn], on_masks=on_masks)
-        update(primitive == Primitive.BOX, _box, cutouts[:, turn])
-        update(primitive == Primitive.TABLE, _table, here(all_steps().tables[step])[:, None])
+            update(primitive == Primitive.AFFINE, _transform, maps[:, 1 + nth], on_masks=on_masks)
+        update(primitive == Primitive.BOX, _box, cutouts[:, nth])
+        update(
+            primitive == Primitive.TABLE, _table, here(all_transforms().tables[transform])[:, None]
+        )
         update(primitive == Primitive.EQUALIZE, _equalize)
         update(primitive == Primitive.STRETCH, _stretch)
-        factors = here(all_steps().rows[step, 1:2].astype(np.float32))
+        factors = here(all_transforms().rows[transform, 1:2].astype(np.float32))
         for kind, base in _BASES.items():
             update(primitive == kind, lambda g, f, base=base: _blend(g, base(g), f), factors)
     finishes = rows[:, Column.SHIFT : Column.TRANSPOSE + 1].sum(1) > 0
@@ -134,7 +136,7 @@ def _nearest(group: Group, maps: Tensor) -> Tensor:
     return torch.where(covered, group.at(y >> 16, x >> 16), group.fill)
 
 
-def _step(group: Group, maps: Tensor) -> Tensor:
+def _transform(group: Group, maps: Tensor) -> Tensor:
     """The paper's operations always fill."""
     return _nearest(group._replace(reflects=torch.zeros_like(group.reflects)), maps)
 

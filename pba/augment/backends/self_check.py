@@ -6,8 +6,8 @@ import torch
 from pba.augment.backends import reference
 from pba.augment.backends.interface import Apply, Inputs, dense
 from pba.augment.plan import Column, sample_plan
-from pba.augment.steps import all_steps
 from pba.augment.stream import Plan, Window
+from pba.augment.transforms import all_transforms
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import Primitive
 from pba.policy.policy import Policy
@@ -24,11 +24,11 @@ def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
         }
     )
     rows = sample_plan(policy, count, rng)
-    primitives = all_steps().rows[:, 0]
+    primitives = all_transforms().rows[:, 0]
     for number, row in enumerate(rows):
-        for turn in range(2):
-            wanted = (number + turn * (1 + number // len(Primitive))) % len(Primitive)
-            row[Column.STEP + turn] = rng.choice(np.flatnonzero(primitives == wanted))
+        for nth in range(2):
+            wanted = (number + nth * (1 + number // len(Primitive))) % len(Primitive)
+            row[Column.TRANSFORM + nth] = rng.choice(np.flatnonzero(primitives == wanted))
     rows[:, Column.REFLECT] = rng.integers(2, size=count)
     return rows
 

@@ -11,7 +11,7 @@ import torch
 from pba.augment.backends.cpu.kernel import augment_images, move_masks, scratch_words
 from pba.augment.backends.interface import Inputs, Outputs, dense
 from pba.augment.colours import constants
-from pba.augment.steps import all_steps
+from pba.augment.transforms import all_transforms
 
 _ITEMS = {torch.uint8: np.uint8, torch.bfloat16: np.int16}  # other floats are made from float32
 _PIXELS_PER_THREAD = 1 << 16  # less is done before another thread has woken
@@ -27,7 +27,7 @@ def apply(inputs: Inputs) -> Outputs:
     pixels = np.empty((count, height, width, channels) if channels_last else shape, item)
     out = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
     source, target, each = images.data_ptr(), out.data_ptr(), channels * height * width
-    rows, steps = inputs.window.rows(count), all_steps()
+    rows, transforms = inputs.window.rows(count), all_transforms()
     colours, sizes, masks, moved = constants(inputs.colours, channels), _UNPADDED, None, None
     if inputs.sizes is not None:
         # The kernel trusts them with raw memory.
@@ -38,15 +38,12 @@ def apply(inputs: Inputs) -> Outputs:
 
     def run(part: slice) -> None:
         scratch, first = np.empty(scratch_words(height, width), np.int32), part.start * each
-        augment_images(
-            source + first, target + first * pixels.itemsize, canvas, pixels.itemsize, sizes[part],
-            rows[part], steps.rows, steps.tables, colours, inputs.may_reflect, scratch,
-        )  # fmt: skip
+        plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
+        ends = source + first, target + first * pixels.itemsize
+        augment_images(*ends, canvas, pixels.itemsize, transforms.tables, colours, *plan)
         if masks is not None and moved is not None:
-            move_masks(
-                masks[part].ctypes.data, moved[part].ctypes.data, masks.shape[1:], masks.itemsize,
-                inputs.mask_fill, sizes[part], rows[part], steps.rows, inputs.may_reflect, scratch,
-            )  # fmt: skip
+            ends = masks[part].ctypes.data, moved[part].ctypes.data
+            move_masks(*ends, masks.shape[1:], masks.itemsize, inputs.mask_fill, *plan)
 
     parts = min(count, count * height * width // _PIXELS_PER_THREAD)
     if parts > 1 and torch.get_num_threads() > 1:

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from pba.augment.backends.cpu.simd import (
-    LANES,
-    gather,
-    lanes,
-    load,
-    store,
-    to_floats,
-    total,
-    truncated,
-    where,
-)
+from pba.augment.backends.cpu import simd
+from pba.augment.backends.cpu.simd import LANES, gather, lanes, load, store, where
 from pba.augment.backends.cpu.words import (
     Frame,
     Lanes,
@@ -36,7 +27,9 @@ def _mean_grey(image: int, frame: Frame) -> int:
     everything, area = 0, height * width
     for y in range(height):
         for x in range(0, width, LANES):
-            everything += total(luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x))
+            everything += simd.total(
+                luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x)
+            )
     return (2 * everything + area) // (2 * area)
 
 
@@ -127,7 +120,7 @@ def noise(image: int, frame: Frame, factor: int, seed: int, channels: int) -> No
 
 @inline
 def _blended(base: Lanes, value: Lanes, factor: float) -> Lanes:
-    return clamp(truncated(to_floats(value - base) * factor + to_floats(base)), 255)
+    return clamp(simd.truncated(simd.to_floats(value - base) * factor + simd.to_floats(base)), 255)
 
 
 @stage

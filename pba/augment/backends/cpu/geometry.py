@@ -5,18 +5,7 @@ import math
 import numpy as np
 
 from pba.augment.backends.cpu import simd
-from pba.augment.backends.cpu.simd import (
-    LANES,
-    any_lane,
-    backwards,
-    gather,
-    gather_pairs,
-    lanes,
-    load,
-    minimum,
-    store,
-    where,
-)
+from pba.augment.backends.cpu.simd import LANES, gather, lanes, load, minimum, store, where
 from pba.augment.backends.cpu.words import (
     Frame,
     Lanes,
@@ -62,7 +51,7 @@ def map_of(affine: np.ndarray, frame: Frame) -> Map:
 def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
     """The step from one pixel's source to the next's, and the source of the first."""
     reach = share_of(row[Column.SHIFT], side)
-    shift = int(row[Column.SHIFT_PLACE + axis] * (2 * reach + 1)) - reach
+    shift = int(row[Column.SHIFT_XY + axis] * (2 * reach + 1)) - reach
     if row[Column.MIRROR + axis]:
         return -ONE, (side + shift) * ONE - ONE // 2
     return ONE, shift * ONE + ONE // 2
@@ -86,7 +75,7 @@ def _along(start: int, step: int) -> tuple[Lanes, Lanes]:
 @inline
 def _folded(index: Lanes, side: int) -> Lanes:
     index = index ^ index >> 31
-    if any_lane(index >= 2 * side):
+    if simd.any_lane(index >= 2 * side):
         index = index % (2 * side)
     return minimum(index, 2 * side - 1 - index)
 
@@ -105,7 +94,7 @@ def _slide(source: int, target: int, frame: Frame, map: Map, fill: int) -> None:
                 from_x = lanes() + left
                 found = load(source + 4 * (from_y * stride + left))
                 pixel = where((from_x >= 0) & (from_x < width), found, fill)
-            store(target + 4 * (y * stride + x), backwards(pixel) if xx < 0 else pixel)
+            store(target + 4 * (y * stride + x), simd.backwards(pixel) if xx < 0 else pixel)
 
 
 @inline
@@ -148,7 +137,7 @@ def _between(near: Lanes, far: Lanes, weight: Lanes) -> Lanes:
 @inline
 def _across(source: int, index: Lanes, weight: Lanes) -> Lanes:
     """Red, green and blue between two neighbours, times 256. Red and blue share their sums."""
-    near, far = gather_pairs(source, index)
+    near, far = simd.gather_pairs(source, index)
     outer = _between(near & 0xFF00FF, far & 0xFF00FF, weight)
     return outer & 0xFFFF, _between(near >> 8 & 255, far >> 8 & 255, weight), outer >> 16 & 0xFFFF
 
@@ -197,10 +186,10 @@ def bilinear(source: int, target: int, frame: Frame, map: Map, fill: int, reflec
 
 @stage
 def fill_box(
-    image: int, frame: Frame, side: int, place_x: float, place_y: float, fill: int
+    image: int, frame: Frame, side: int, centre_x: float, centre_y: float, fill: int
 ) -> None:
     height, width, stride = frame
-    left, top = int(place_x * width) - side // 2, int(place_y * height) - side // 2
+    left, top = int(centre_x * width) - side // 2, int(centre_y * height) - side // 2
     for y in range(max(top, 0), min(top + side, height)):
         for x in range(max(left, 0) // LANES * LANES, min(left + side, width), LANES):
             at, column = image + 4 * (y * stride + x), lanes() + x
@@ -224,5 +213,5 @@ def read_at(
             elif item_size == 4:
                 store_32(to, (where(covered, gather(plane, index), fill),), count)
             else:
-                low, high = gather_pairs(plane, 2 * index)
+                low, high = simd.gather_pairs(plane, 2 * index)
                 _store_64(to, (where(covered, low, fill), where(covered, high, fill >> 32)), count)

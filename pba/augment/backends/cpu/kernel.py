@@ -13,41 +13,12 @@ import numpy as np
 from numba import njit
 
 from pba.augment import plan
-from pba.augment.backends.cpu.colour import (
-    TABLE_WORDS,
-    blend,
-    blur,
-    look_up,
-    noise,
-    recolour,
-    sharpen,
-    tables_from_histogram,
-)
-from pba.augment.backends.cpu.geometry import (
-    IDENTITY,
-    bilinear,
-    fill_box,
-    finish_map,
-    map_of,
-    nearest,
-    read_at,
-    share_of,
-    trace,
-)
-from pba.augment.backends.cpu.simd import (
-    LANES,
-)
-from pba.augment.backends.cpu.words import (
-    OPTIONS,
-    Canvas,
-    Frame,
-    inline,
-    pack,
-    unpack,
-)
-from pba.augment.plan import (
-    Column,
-)
+from pba.augment.backends.cpu import colour, geometry
+from pba.augment.backends.cpu.colour import TABLE_WORDS
+from pba.augment.backends.cpu.geometry import IDENTITY, fill_box, map_of, nearest, share_of
+from pba.augment.backends.cpu.simd import LANES
+from pba.augment.backends.cpu.words import OPTIONS, Canvas, Frame, inline, pack, unpack
+from pba.augment.plan import Column
 from pba.policy import matrices, operations
 from pba.policy.operations import Primitive
 
@@ -83,9 +54,9 @@ def _copies(scratch: np.ndarray, canvas: Frame) -> tuple[int, int, int]:
 
 @entry
 def augment_images(
-    images: int, out: int, canvas: Canvas, item_size: int, sizes: np.ndarray, rows: np.ndarray,
-    steps: np.ndarray, step_tables: np.ndarray, constants: np.ndarray, may_reflect: bool,
-    scratch: np.ndarray,
+    images: int, out: int, canvas: Canvas, item_size: int, transform_tables: np.ndarray,
+    constants: np.ndarray, sizes: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
+    may_reflect: bool, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """One image for each of `rows`. `sizes` is empty if none is padded."""
     channels, whole = canvas[0], _frame(canvas[1], canvas[2])
@@ -103,49 +74,55 @@ def augment_images(
         pack(images + start, canvas, image, frame)
 
         if row[Column.RECOLOURED]:
-            recolour(image, frame, row, channels)
+            colour.recolour(image, frame, row, channels)
         if row[Column.WARPED]:
-            bilinear(image, spare, frame, map_of(row[Column.WARP + 0 :], frame), fill, reflects)
+            geometry.bilinear(
+                image, spare, frame, map_of(row[Column.WARP + 0 :], frame), fill, reflects
+            )
             image, spare = spare, image
         if row[Column.BLUR]:
-            blur(image, spare, frame, int(row[Column.BLUR]))
+            colour.blur(image, spare, frame, int(row[Column.BLUR]))
             image, spare = spare, image
         if row[Column.NOISE]:
-            noise(image, frame, int(row[Column.NOISE]), int(row[Column.NOISE_SEED]), channels)
-        for turn in range(2):
-            step = int(row[Column.STEP + turn])
-            primitive, value = int(steps[step, 0]), steps[step, 1]
+            colour.noise(
+                image, frame, int(row[Column.NOISE]), int(row[Column.NOISE_SEED]), channels
+            )
+        for nth in range(2):
+            transform = int(row[Column.TRANSFORM + nth])
+            primitive, value = int(transforms[transform, 0]), transforms[transform, 1]
             if primitive == Primitive.AFFINE:
-                nearest(image, spare, frame, map_of(steps[step, 1:], frame), fill, np.bool_(0))
+                nearest(
+                    image, spare, frame, map_of(transforms[transform, 1:], frame), fill, np.bool_(0)
+                )
                 image, spare = spare, image
             elif primitive == Primitive.BLEND_BLUR:
-                sharpen(image, spare, frame, value)
+                colour.sharpen(image, spare, frame, value)
                 image, spare = spare, image
             elif primitive == Primitive.BOX:
-                at = Column.BOX_PLACE + 2 * turn
+                at = Column.BOX_XY + 2 * nth
                 fill_box(image, frame, 2 * share_of(value, shorter), row[at], row[at + 1], fill)
             elif primitive == Primitive.TABLE:
                 for grey in range(256):
-                    scratch[grey] = step_tables[step, grey]
-                look_up(image, frame, tables, np.intp(0))
+                    scratch[grey] = transform_tables[transform, grey]
+                colour.look_up(image, frame, tables, np.intp(0))
             elif primitive == Primitive.EQUALIZE or primitive == Primitive.STRETCH:
-                tables_from_histogram(scratch, (image - tables) // 4, frame, primitive)
-                look_up(image, frame, tables, np.intp(4 * 256))
+                colour.tables_from_histogram(scratch, (image - tables) // 4, frame, primitive)
+                colour.look_up(image, frame, tables, np.intp(4 * 256))
             elif primitive != Primitive.NONE:
-                blend(image, frame, primitive, value)
-        finish = finish_map(row, frame)
+                colour.blend(image, frame, primitive, value)
+        finish = geometry.finish_map(row, frame)
         if finish != IDENTITY:
             nearest(image, spare, frame, finish, fill, reflects)
             image, spare = spare, image
-        at = Column.CUTOUT_PLACE + 0
+        at = Column.CUTOUT_XY + 0
         fill_box(image, frame, share_of(row[Column.CUTOUT], shorter), row[at], row[at + 1], fill)
         unpack(image, frame, out + start * item_size, canvas, item_size, constants)
 
 
 @entry
 def move_masks(
-    masks: int, out: int, shape: tuple[int, int, int], item_size: int, fill: int,
-    sizes: np.ndarray, rows: np.ndarray, steps: np.ndarray, may_reflect: bool, scratch: np.ndarray,
+    masks: int, out: int, shape: tuple[int, int, int], item_size: int, fill: int, sizes: np.ndarray,
+    rows: np.ndarray, transforms: np.ndarray, may_reflect: bool, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """An image of indices goes through the maps, and then says where each plane's values lie."""
     planes, height, width = shape
@@ -155,15 +132,19 @@ def move_masks(
         row = rows[number]
         frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
         reflects = may_reflect and row[Column.REFLECT] > 0
-        trace(indices, frame, map_of(row[Column.WARP + 0 :], frame), width, reflects)
-        for turn in range(3):
-            map = finish_map(row, frame)
-            if turn < 2:
-                step = steps[int(row[Column.STEP + turn])]
-                map = map_of(step[1:], frame) if int(step[0]) == Primitive.AFFINE else IDENTITY
+        geometry.trace(indices, frame, map_of(row[Column.WARP + 0 :], frame), width, reflects)
+        for nth in range(3):
+            map = geometry.finish_map(row, frame)
+            if nth < 2:
+                transform = transforms[int(row[Column.TRANSFORM + nth])]
+                map = (
+                    map_of(transform[1:], frame)
+                    if int(transform[0]) == Primitive.AFFINE
+                    else IDENTITY
+                )
             if map != IDENTITY:
-                nearest(indices, spare, frame, map, np.intp(-1), reflects and turn == 2)
+                nearest(indices, spare, frame, map, np.intp(-1), reflects and nth == 2)
                 indices, spare = spare, indices
         for plane in range(number * planes, (number + 1) * planes):
             start = plane * height * width * item_size
-            read_at(indices, frame, masks + start, out + start, width, item_size, fill)
+            geometry.read_at(indices, frame, masks + start, out + start, width, item_size, fill)

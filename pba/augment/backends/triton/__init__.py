@@ -8,7 +8,7 @@ from torch import Tensor
 from pba.augment.backends.interface import Inputs, Outputs, dense
 from pba.augment.backends.triton.kernel import augment_kernel
 from pba.augment.colours import constants_on
-from pba.augment.steps import all_steps
+from pba.augment.transforms import all_transforms
 from pba.images import upload
 
 BLOCK = 1024
@@ -17,8 +17,8 @@ LAUNCH_OPTIONS = {"num_warps": 16, "num_stages": 1, "enable_fp_fusion": False}
 
 
 @cache
-def _steps_on(device: torch.device) -> tuple[Tensor, Tensor]:
-    return upload(all_steps().rows, device), upload(all_steps().tables, device)
+def _transforms_on(device: torch.device) -> tuple[Tensor, Tensor]:
+    return upload(all_transforms().rows, device), upload(all_transforms().tables, device)
 
 
 def apply(inputs: Inputs) -> Outputs:
@@ -42,7 +42,7 @@ def apply(inputs: Inputs) -> Outputs:
         out if moved is None else moved,
         images.new_empty(count * channels * (2 * height * width + 256)),
         inputs.window.plan.on(device),
-        *_steps_on(device),
+        *_transforms_on(device),
         constants_on(inputs.colours, channels, device),
         inputs.window.first,
         height,

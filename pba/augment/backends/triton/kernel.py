@@ -2,7 +2,7 @@
 
 A program walks its own image through the stages, between two scratch copies. Since no other program
 touches that image, a barrier is all that a stage needs before the next, statistics included, and
-an image pays only for the steps that it drew. Sizes are run-time values: none causes a recompile.
+an image pays only for what it drew. Sizes are run-time values: none causes a recompile.
 
 Masks need no scratch: each output pixel is traced back through the maps. The arithmetic is the
 reference's, which says where it comes from.
@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 
 from pba.augment import plan
-from pba.augment.steps import STEP_WIDTH
+from pba.augment.transforms import TRANSFORM_WIDTH
 from pba.policy.matrices import LUMA
 from pba.policy.operations import Primitive
 
@@ -26,10 +26,12 @@ def _constants(*values: float) -> list[tl.constexpr]:
     NONE, AFFINE, TABLE, BLEND_GREY, BLEND_BLUR, BOX, BLEND_MEAN, EQUALIZE, STRETCH, BLEND_BLACK,
 ) = _constants(*Primitive)  # fmt: skip
 (
-    STEP, BOX_PLACE, SHIFT_PLACE, CUTOUT_PLACE, SHIFT, MIRROR, FLIP, TRANSPOSE, CUTOUT, REFLECT,
+    TRANSFORM, BOX_XY, SHIFT_XY, CUTOUT_XY, SHIFT, MIRROR, FLIP, TRANSPOSE, CUTOUT, REFLECT,
     BLUR, NOISE, NOISE_SEED, WARPED, WARP, RECOLOURED, COLOUR,
 ) = _constants(*plan.Column)  # fmt: skip
-PLAN_STRIDE, STEP_STRIDE, SLACK = _constants(plan.PLAN_WIDTH, STEP_WIDTH, plan.ROUNDING_SLACK)
+PLAN_STRIDE, TRANSFORM_STRIDE, SLACK = _constants(
+    plan.PLAN_WIDTH, TRANSFORM_WIDTH, plan.ROUNDING_SLACK
+)
 _BITS = plan.COLOUR_BITS, plan.BLUR_BITS + 4, plan.NOISE_BITS  # the blur's filter sums to 16
 COLOUR_BITS, BLUR_BITS, NOISE_BITS = _constants(*_BITS)
 COLOUR_HALF, BLUR_HALF, NOISE_HALF = _constants(*(1 << bits - 1 for bits in _BITS))
@@ -76,9 +78,9 @@ def _share_of(share, length):
 
 
 @triton.jit
-def _in_box(frame, side, place, y, x):
-    left = (tl.load(place) * frame[1]).to(tl.int32) - side // 2
-    top = (tl.load(place + 1) * frame[0]).to(tl.int32) - side // 2
+def _in_box(frame, side, centre, y, x):
+    left = (tl.load(centre) * frame[1]).to(tl.int32) - side // 2
+    top = (tl.load(centre + 1) * frame[0]).to(tl.int32) - side // 2
     return (x >= left) & (x < left + side) & (y >= top) & (y < top + side)
 
 
@@ -145,30 +147,10 @@ def _neighbours(position, side):
 
 
 @triton.jit
-def _warp(
-    source, target, frame, affine, fill, reflects, CHANNELS: tl.constexpr, BLOCK: tl.constexpr
-):
-    x_axis, y_axis = _map_axis(affine, 0, frame), _map_axis(affine, 1, frame)
-    start = 0
-    while start < frame[0] * frame[1]:
-        y, x, live = _block(start, frame[0], frame[1], BLOCK)
-        start += BLOCK
-        from_y, from_x = _nearest(y_axis, x_axis, y, x)
-        covered = live & (_contains(frame, from_y, from_x) | reflects)
-        top, bottom, down = _neighbours(_source(y_axis, y, x), frame[0])
-        left, right, across = _neighbours(_source(x_axis, y, x), frame[1])
-        for c in tl.static_range(CHANNELS):
-            upper = _load(source, frame, c, top, left, covered) * (256 - across)
-            upper += _load(source, frame, c, top, right, covered) * across
-            lower = _load(source, frame, c, bottom, left, covered) * (256 - across)
-            lower += _load(source, frame, c, bottom, right, covered) * across
-            pixel = (upper * (256 - down) + lower * down + 32768) >> 16
-            pixel = tl.where(covered, pixel, _whole(fill + c))
-            tl.store(target + _at(frame, c, y, x), pixel.to(tl.uint8), mask=live)
-
-
-@triton.jit
-def _affine(source, target, frame, affine, fill, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
+def _resample(
+    source, target, frame, affine, fill, reflects,
+    BILINEAR: tl.constexpr, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
     x_axis, y_axis = _map_axis(affine, 0, frame), _map_axis(affine, 1, frame)
     start = 0
     while start < frame[0] * frame[1]:
@@ -176,8 +158,19 @@ def _affine(source, target, frame, affine, fill, CHANNELS: tl.constexpr, BLOCK: 
         start += BLOCK
         from_y, from_x = _nearest(y_axis, x_axis, y, x)
         covered = live & _contains(frame, from_y, from_x)
+        if BILINEAR:  # the paper's operations always fill
+            covered |= live & reflects
+        top, bottom, down = _neighbours(_source(y_axis, y, x), frame[0])
+        left, right, across = _neighbours(_source(x_axis, y, x), frame[1])
         for c in tl.static_range(CHANNELS):
-            pixel = _load(source, frame, c, from_y, from_x, covered)
+            if BILINEAR:
+                upper = _load(source, frame, c, top, left, covered) * (256 - across)
+                upper += _load(source, frame, c, top, right, covered) * across
+                lower = _load(source, frame, c, bottom, left, covered) * (256 - across)
+                lower += _load(source, frame, c, bottom, right, covered) * across
+                pixel = (upper * (256 - down) + lower * down + 32768) >> 16
+            else:
+                pixel = _load(source, frame, c, from_y, from_x, covered)
             pixel = tl.where(covered, pixel, _whole(fill + c))
             tl.store(target + _at(frame, c, y, x), pixel.to(tl.uint8), mask=live)
 
@@ -281,11 +274,11 @@ def _blurred(source, frame, channel, y, x, live, pixel):
 
 
 @triton.jit
-def _in_place_step(
-    source, target, frame, primitive, values, place, table, own_tables, fill,
+def _in_place_transform(
+    source, target, frame, primitive, values, centre, table, own_tables, fill,
     CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """Any step that leaves pixels where they are."""
+    """Any transform that leaves pixels where they are."""
     factor = tl.load(values).to(tl.float32)
     side = 2 * _share_of(tl.load(values), tl.minimum(frame[0], frame[1]))
     mean = tl.zeros([], tl.int32)
@@ -313,7 +306,7 @@ def _in_place_step(
             elif primitive == BLEND_BLUR:
                 pixel = _blend(_blurred(source, frame, c, y, x, live, pixel), pixel, factor)
             elif primitive == BOX:
-                boxed = _in_box(frame, side, place, y, x)
+                boxed = _in_box(frame, side, centre, y, x)
                 pixel = tl.where(boxed, _whole(fill + c), pixel)
             else:
                 pixel = tl.load(table + c * table_stride + pixel).to(tl.int32)
@@ -323,7 +316,7 @@ def _in_place_step(
 @triton.jit
 def _shift_of(row, axis: tl.constexpr, side):
     reach = _share_of(tl.load(row + SHIFT), side)
-    return (tl.load(row + SHIFT_PLACE + axis) * (2 * reach + 1)).to(tl.int32) - reach
+    return (tl.load(row + SHIFT_XY + axis) * (2 * reach + 1)).to(tl.int32) - reach
 
 
 @triton.jit
@@ -353,7 +346,7 @@ def _finish(
         start += BLOCK
         own = _contains(frame, y, x)
         from_y, from_x, covered = _before_finish(frame, row, reflects, y, x)
-        covered &= own & (_in_box(frame, side, row + CUTOUT_PLACE, y, x) == 0)
+        covered &= own & (_in_box(frame, side, row + CUTOUT_XY, y, x) == 0)
         for c in tl.static_range(CHANNELS):
             pixel = _load(source, frame, c, from_y, from_x, covered)
             pixel = tl.where(covered, pixel, _whole(constants + c))
@@ -366,7 +359,7 @@ def _finish(
 
 @triton.jit
 def _move_masks(
-    masks, moved, planes, fill, frame, canvas_height, canvas_width, row, steps, reflects,
+    masks, moved, planes, fill, frame, canvas_height, canvas_width, row, transforms, reflects,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
     area = canvas_height * canvas_width
@@ -375,10 +368,13 @@ def _move_masks(
         y, x, live = _block(start, canvas_height, canvas_width, BLOCK)
         start += BLOCK
         from_y, from_x, covered = _before_finish(frame, row, reflects, y, x)
-        for turn in range(2):
-            step = steps + _whole(row + STEP + 1 - turn) * STEP_STRIDE
-            if _whole(step) == AFFINE:
-                x_axis, y_axis = _map_axis(step + 1, 0, frame), _map_axis(step + 1, 1, frame)
+        for nth in range(2):
+            transform = transforms + _whole(row + TRANSFORM + 1 - nth) * TRANSFORM_STRIDE
+            if _whole(transform) == AFFINE:
+                x_axis, y_axis = (
+                    _map_axis(transform + 1, 0, frame),
+                    _map_axis(transform + 1, 1, frame),
+                )
                 from_y, from_x = _nearest(y_axis, x_axis, from_y, from_x)
                 covered &= _contains(frame, from_y, from_x)
         if tl.load(row + WARPED) > 0:
@@ -404,7 +400,7 @@ def _move_masks(
     ]
 )  # fmt: skip
 def augment_kernel(
-    images, sizes, masks, out, moved, scratch, plan, steps, tables, constants,
+    images, sizes, masks, out, moved, scratch, plan, transforms, tables, constants,
     first_row, canvas_height, canvas_width, planes, mask_fill, may_reflect,
     CHANNELS: tl.constexpr, CHANNELS_LAST: tl.constexpr, PADDED: tl.constexpr,
     MASKS: tl.constexpr, NORMALISE: tl.constexpr, BLOCK: tl.constexpr,
@@ -435,24 +431,26 @@ def augment_kernel(
         source, target, spare = target, spare, target
         tl.debug_barrier()
     if tl.load(row + WARPED) > 0:
-        _warp(source, target, frame, row + WARP, constants, reflects, CHANNELS, BLOCK)
+        _resample(source, target, frame, row + WARP, constants, reflects, True, CHANNELS, BLOCK)
         source, target, spare = target, spare, target
         tl.debug_barrier()
     if (_whole(row + BLUR) | _whole(row + NOISE)) > 0:
         _detail(source, target, frame, row, CHANNELS, BLOCK)
         source, target, spare = target, spare, target
         tl.debug_barrier()
-    for turn in range(2):
-        step = _whole(row + STEP + turn)
-        primitive = _whole(steps + step * STEP_STRIDE)
-        values = steps + step * STEP_STRIDE + 1
+    for nth in range(2):
+        transform = _whole(row + TRANSFORM + nth)
+        primitive = _whole(transforms + transform * TRANSFORM_STRIDE)
+        values = transforms + transform * TRANSFORM_STRIDE + 1
         if primitive != NONE:
             if primitive == AFFINE:
-                _affine(source, target, frame, values, constants, CHANNELS, BLOCK)
+                _resample(
+                    source, target, frame, values, constants, reflects, False, CHANNELS, BLOCK
+                )
             else:
-                _in_place_step(
-                    source, target, frame, primitive, values, row + BOX_PLACE + 2 * turn,
-                    tables + step * 256, own_tables, constants, CHANNELS, BLOCK,
+                _in_place_transform(
+                    source, target, frame, primitive, values, row + BOX_XY + 2 * nth,
+                    tables + transform * 256, own_tables, constants, CHANNELS, BLOCK,
                 )  # fmt: skip
             source, target, spare = target, spare, target
             tl.debug_barrier()
@@ -464,5 +462,5 @@ def augment_kernel(
         first = number * planes * area
         _move_masks(
             masks + first, moved + first, planes, mask_fill, frame, canvas_height, canvas_width,
-            row, steps, reflects, BLOCK,
+            row, transforms, reflects, BLOCK,
         )  # fmt: skip

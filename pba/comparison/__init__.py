@@ -1,0 +1,1 @@
+"""A schedule against the free baselines: the trainings, and the verdict."""

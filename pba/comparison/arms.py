@@ -1,0 +1,64 @@
+"""The arms of a comparison, one training of one, and its stored results for each image."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from pba.files import write_atomically
+from pba.policy.forbid import without
+from pba.policy.policy import NAMED_POLICIES
+from pba.policy.schedule import Schedule
+from pba.report.board import TrainingBoard
+from pba.tasks.task import Evaluation
+from pba.training.checkpoint import load_tensors, tensor_file
+from pba.training.job import Job
+from pba.training.loop import Epoch, Progress, train_to_end
+from pba.training.trainer import Course, Trainer
+
+SEARCHED = "searched"
+_SPLITS = ("val", "test")
+
+
+def baselines(job: Job, forbidden: tuple[str, ...]) -> dict[str, Schedule]:
+    return {
+        name: Schedule.constant(without(policy, forbidden))
+        for name, policy in NAMED_POLICIES.items()
+        if policy.zoom == 1 or job.has_large_images()
+    }
+
+
+class ArmResult(NamedTuple):
+    curve: list[Epoch]
+    val: Evaluation
+    test: Evaluation
+
+
+class ArmTraining:
+    def __init__(self, arm: str, course: Course, work: Path, tensorboard: Path) -> None:
+        name = f"{arm}-seed-{course.seed}"
+        self.arm, self._course, self._events = arm, course, tensorboard / name
+        self._work, self._result_file = work / name, work / f"{name}.safetensors"
+
+    def is_done(self) -> bool:
+        return self._result_file.exists()
+
+    def run(self, trainer: Trainer) -> None:
+        board = TrainingBoard(self._events, trainer.job, self._course)
+        progress = train_to_end(trainer, self._course, self._work, board.update)
+        tensors = {
+            f"{split}.{name}": torch.tensor(values)
+            for split in _SPLITS
+            for name, values in trainer.evaluate(split, exact=True).items()
+        }
+        write_atomically(self._result_file, tensor_file(tensors, progress))
+        shutil.rmtree(self._work)
+
+    def result(self) -> ArmResult:
+        tensors, progress = load_tensors(self._result_file, Progress)
+        evaluations: dict[str, Evaluation] = {split: {} for split in _SPLITS}
+        for key, tensor in tensors.items():
+            split, name = key.split(".")
+            evaluations[split][name] = tensor.numpy()
+        return ArmResult(progress.curve, **evaluations)

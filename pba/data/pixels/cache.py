@@ -1,0 +1,99 @@
+"""The bounded cache folder. Every entry can be rebuilt, so any of them may be deleted."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from pba.console import warn
+from pba.files import cache_folder
+
+# A new layout, or a change to what decoding gives, needs a new version.
+MAGIC = b"pba-cache 1\n".ljust(56, b"\0")
+_HEADER_BYTES = len(MAGIC) + 8
+
+
+class Cache:
+    """Named byte arrays, memory-mapped. The least recently used make room for new ones."""
+
+    def __init__(self, gigabytes: float) -> None:
+        self.folder = cache_folder()
+        self.bound = int(gigabytes * 1e9)
+
+    def read(self, name: str) -> np.ndarray | None:
+        """None if the entry is missing, cut short or of another version."""
+        path = self.folder / f"{name}.entry"
+        if not self.bound:
+            return None
+        try:
+            mapped = np.memmap(path, np.uint8, "r").view(np.ndarray)
+        except (OSError, ValueError):
+            return None
+        if mapped[:_HEADER_BYTES].tobytes() != _header(len(mapped) - _HEADER_BYTES):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return mapped[_HEADER_BYTES:]
+
+    def read_or_build(
+        self,
+        name: str,
+        size: int,
+        build: Callable[[int], Iterable[np.ndarray]],
+        *,
+        replace: bool = False,
+    ) -> np.ndarray | None:
+        """`build(room)` yields the first at most `room` of `size` bytes. One process builds."""
+        found = None if replace else self.read(name)
+        if found is not None or not self.bound:
+            return found
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with FileLock(self.folder / f"{name}.lock"):
+                if replace or self.read(name) is None:
+                    self._write(name, size, build)
+        except OSError as error:
+            warn(f"Cannot write the cache in {self.folder} ({error.strerror}); going on without.")
+        return self.read(name)
+
+    def _write(self, name: str, size: int, build: Callable[[int], Iterable[np.ndarray]]) -> None:
+        # A twentieth stays free, so that the pixels do not evict the scan that led to them.
+        room = min(size, int(0.95 * self.bound) - _HEADER_BYTES)
+        self._make_room(room + _HEADER_BYTES)
+        room = min(room, shutil.disk_usage(self.folder).free // 2)
+        if room <= 0:
+            return
+        partial = self.folder / f"{name}.partial"
+        try:
+            # Plain writes: a full disk under a writable memory map kills the process.
+            with partial.open("wb") as file:
+                file.seek(_HEADER_BYTES)
+                written = sum(file.write(part.data) for part in build(room))
+                file.seek(0)
+                file.write(_header(written))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self.folder / f"{name}.entry")
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _make_room(self, needed: int) -> None:
+        for partial in self.folder.glob("*.partial"):
+            with suppress(Timeout), FileLock(partial.with_suffix(".lock"), timeout=0):
+                partial.unlink(missing_ok=True)  # its builder was killed
+        entries = []
+        for path in self.folder.glob("*.entry"):
+            with suppress(FileNotFoundError):
+                entries.append((path.stat().st_mtime_ns, path.stat().st_size, path))
+        used = sum(size for _, size, _ in entries)
+        for _, size, path in sorted(entries):
+            if used + needed > self.bound:
+                path.unlink(missing_ok=True)  # a process that has it mapped keeps its pages
+                used -= size
+
+
+def _header(length: int) -> bytes:
+    return MAGIC + length.to_bytes(8, "little", signed=True)

@@ -1,0 +1,177 @@
+"""From an image file of any format, depth and colour mode to upright 8-bit RGB."""
+
+import io
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from pba.images import opaque
+
+MAX_PIXELS = 256_000_000
+# Pillow knows many more, some of which run other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "DIB", "TIFF", "PPM", "AVIF", "JPEG2000")
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+_TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels; reduce it"
+
+
+class UnreadableImage(Exception):
+    """The message is the reason, worded to follow the file's name."""
+
+
+class Decoded(NamedTuple):
+    image: Image.Image
+    size: tuple[int, int]  # (height, width) when upright, before any reduction
+    white: float  # the value that this image's own range suggests as white; 0 for 8-bit images
+
+
+def decode(
+    file: IO[bytes],
+    least_scale: Callable[[int, int], float] | None = None,
+    white: float = 0,
+) -> Decoded:
+    """Decode the first frame.
+
+    `least_scale(height, width)` says how far the image may shrink, which lets a JPEG skip most of
+    its work. `white` is the level that a set of images deeper than 8 bits shares.
+    """
+    try:
+        image = Image.open(file, formats=_formats())
+        if image.width * image.height > MAX_PIXELS:
+            raise UnreadableImage(_TOO_LARGE)
+        if image.format in ("JPEG", "MPO"):
+            size = _draft(image, least_scale)
+            image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
+            return Decoded(_to_rgb(_upright(image)), size, 0)
+        rgb, own_white = flatten_to_rgb(_with_low_bytes(image, file), white)
+        return Decoded(rgb, (rgb.height, rgb.width), own_white)
+    except (UnreadableImage, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise UnreadableImage(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise UnreadableImage(_why_unidentified(file)) from None
+    except Exception as error:  # Pillow's decoders raise nearly every type
+        raise UnreadableImage(f"it is damaged or half-written ({error})") from None
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    # Pillow's own guard starts at 89 megapixels, below today's phones.
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    Image.init()
+    try:
+        import pillow_heif
+    except ImportError:
+        return tuple(name for name in _FORMATS if name in Image.OPEN)
+    pillow_heif.register_heif_opener()
+    return tuple(name for name in (*_FORMATS, "HEIF") if name in Image.OPEN)
+
+
+def _why_unidentified(file: IO[bytes]) -> str:
+    file.seek(0)
+    head = file.read(12)
+    if not head:
+        return "it is empty"
+    if head[4:8] == b"ftyp" and head[8:] in _HEIF_BRANDS and "HEIF" not in _formats():
+        return "HEIC needs the heif extra of pba-augment: pip install pillow-heif"
+    return "it is damaged, or not in a format that can be read"
+
+
+def _draft(image: Image.Image, least_scale: Callable[[int, int], float] | None) -> tuple[int, int]:
+    sideways = _orientation(image) in (5, 6, 7, 8)
+    size = image.size if sideways else (image.height, image.width)
+    if least_scale:
+        width, height = (max(1, math.ceil(side * least_scale(*size))) for side in image.size)
+        image.draft(None, (width, height))
+    return size
+
+
+def _orientation(image: Image.Image) -> Any:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError):  # broken metadata does not spoil the pixels
+        return 1
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    if _orientation(image) != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data near black.
+
+    Decoding once more with the byte order swapped yields the low byte.
+    """
+    tiles = image.tile
+    raw_modes = [t.args if isinstance(t.args, str) else t.args[0] for t in tiles if t.args]
+    raw_mode = raw_modes[0] if raw_modes else None
+    if raw_mode not in ("RGB;16B", "RGB;16L", "RGB;16N") or image.has_transparency_data:
+        return _upright(image)
+    is_little = raw_mode[-1] == "L" or (raw_mode[-1] == "N" and sys.byteorder == "little")
+    swapped = "RGB;16B" if is_little else "RGB;16L"
+    high = np.asarray(_upright(image), np.uint16)
+    file.seek(0)
+    low = Image.open(file, formats=_formats())
+    low.tile = [
+        tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
+        for tile in tiles
+    ]
+    return high << 8 | np.asarray(_upright(low))
+
+
+def flatten_to_rgb(image: Image.Image | np.ndarray, white: float = 0) -> tuple[Image.Image, float]:
+    """Return 8-bit RGB and, for deeper pixels, the white level that their range suggests."""
+    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
+        return _to_rgb(image), 0
+    raw = np.asarray(image)
+    values = np.nan_to_num(raw.astype(np.float32), copy=False, posinf=0, neginf=0)
+    values -= min(values.min(), 0)
+    own_white = _white_level(float(values.max()), raw.dtype.kind == "f")
+    values *= 255 / white_for(own_white, white)
+    result = Image.fromarray(values.round(out=values).clip(0, 255, out=values).astype(np.uint8))
+    if isinstance(image, Image.Image) and "transparency" in image.info:
+        result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
+    return _to_rgb(result), own_white
+
+
+def white_for(own: float, shared: float) -> float:
+    """The shared level, so that a dark image stays darker than a bright one. But floats from 0 to 1
+    and 12-bit data are not left near black for lying among 16-bit files.
+    """
+    return own if own in (1, 4095) and shared > 15 * own else max(own, shared)
+
+
+def _white_level(peak: float, is_float: bool) -> float:
+    """The top of the smallest usual range that holds `peak`: 0 to 1, or 8, 10, 12... bits."""
+    if is_float and peak < 2:
+        return 1
+    bits = math.ceil(math.log2(peak + 1) / 2) * 2
+    return 2.0 ** max(8, bits) - 1
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        return _by_profile(image)
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    return opaque(image)
+
+
+def _by_profile(image: Image.Image) -> Image.Image:
+    from PIL import ImageCms
+
+    try:
+        profile, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
+        converted = ImageCms.profileToProfile(image, profile, screen, outputMode="RGB")
+    except ImageCms.PyCMSError:
+        converted = None
+    return converted or image.convert("RGB")

@@ -1,0 +1,86 @@
+"""From one row of a source to its pixels, or to the facts that a scan keeps."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+
+from pba.data.index.sources import Files, Samples, Source
+from pba.data.pixels.decode import Decoded, UnreadableImage, decode, flatten_to_rgb
+from pba.data.pixels.jpeg import abridged
+from pba.data.pixels.resize import Resize
+from pba.errors import PBAError
+from pba.files import short_digest
+from pba.images import as_uint8, to_pil, to_tensor
+
+_READ_AT_ONCE = 16 << 20
+
+
+def load(source: Source, row: int, resize: Resize, digest: int | None = None) -> np.ndarray:
+    """CHW pixels. With `digest`, a file whose content has changed is an error."""
+    try:
+        if isinstance(source, Samples):
+            return resize.apply(*_decode_sample(source, row, resize.white)[:2])
+        with _open(source.name(row)) as file:
+            if digest is not None and _file_digest(file) != digest:
+                raise UnreadableImage("it has changed since the run began")
+            return resize.apply(*decode(file, resize.least_scale, resize.white)[:2])
+    except UnreadableImage as error:
+        resume = "Restore it and run the same command again to resume, or start a new run."
+        remedy = "Mend or remove it." if digest is None else resume
+        raise PBAError(f"Cannot read {source.name(row)}: {error}. {remedy}") from None
+
+
+def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float]:
+    """64 bits of a hash of the content, the size and the white level. Raises UnreadableImage."""
+    if isinstance(source, Samples):
+        image, size, white = _decode_sample(source, row, 0)
+        return short_digest(repr(size).encode() + image.tobytes()), size, white
+    with _open(source.name(row)) as file:
+        _, size, white = decode(abridged(file), least_scale=lambda *_: 0)
+        return _file_digest(file), size, white
+
+
+def threads_for(source: Source, wanted: int | None) -> int | None:
+    """A stranger's __getitem__ may share a file handle."""
+    return wanted if isinstance(source, Files) else 0
+
+
+def decoded_in_memory(image: Any, white: float = 0) -> Decoded:
+    if not isinstance(image, Image.Image):
+        tensor = to_tensor(image)
+        image = to_pil(as_uint8(tensor) if tensor.is_floating_point() else tensor, layout="CHW")
+    rgb, own_white = flatten_to_rgb(image, white)
+    return Decoded(rgb, (rgb.height, rgb.width), own_white)
+
+
+def _decode_sample(source: Samples, row: int, white: float) -> Decoded:
+    try:
+        return decoded_in_memory(source.sample(row)[0], white)
+    except PBAError as error:
+        raise PBAError(f"{source.name(row)}: {error}") from None
+
+
+@contextmanager
+def _open(path: str) -> Iterator[IO[bytes]]:
+    try:
+        if not os.path.isfile(path):
+            raise UnreadableImage("it is missing")
+        with open(path, "rb", buffering=0) as file:
+            # One read, because each system call hands the GIL to another thread and back.
+            is_small = os.fstat(file.fileno()).st_size <= _READ_AT_ONCE
+            yield io.BytesIO(file.read()) if is_small else io.BufferedReader(file)
+    except OSError as error:
+        raise UnreadableImage(f"it cannot be opened ({error.strerror})") from None
+
+
+def _file_digest(file: Any) -> int:
+    file.seek(0)
+    digest = hashlib.file_digest(file, "sha256")
+    file.seek(0)
+    return int.from_bytes(digest.digest()[:8])

@@ -1,0 +1,54 @@
+"""The four ways to bring an image to the size that a model trains on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+PAD_GREY = 128
+
+
+@dataclass(frozen=True)
+class Resize:
+    """`size` is (height, width). Mode none keeps images whole; a size then only bounds them."""
+
+    mode: str = "none"
+    size: tuple[int, int] | None = None
+    white: float = 0  # of images deeper than 8 bits; 0 lets each image's own range decide
+
+    @property
+    def canvas(self) -> tuple[int, int] | None:
+        """The size that every image is stored at, if there is one."""
+        return None if self.mode == "none" else self.size
+
+    def least_scale(self, height: int, width: int) -> float:
+        if self.size is None:
+            return 1
+        scales = self.size[0] / height, self.size[1] / width
+        return max(scales) if self.mode in ("crop", "stretch") else min(scales)
+
+    def sizes(self, originals: np.ndarray) -> np.ndarray:
+        """The (n, 2) sizes that images come out at, without their padding."""
+        if self.size is None:
+            return originals.astype(np.int32)
+        if self.mode in ("crop", "stretch"):
+            return np.broadcast_to(np.array(self.size, np.int32), originals.shape)
+        scale = (self.size / originals).min(1, keepdims=True)
+        scale = scale.clip(max=1) if self.mode == "none" else scale
+        return (originals * scale).round().clip(min=1).astype(np.int32)
+
+    def apply(self, image: Image.Image, original: tuple[int, int]) -> np.ndarray:
+        """Return CHW pixels. `image` may already be a reduction of the `original` size."""
+        height, width = self.sizes(np.array([original]))[0].tolist()
+        box = None
+        if self.mode == "crop":
+            scale = min(image.width / width, image.height / height)
+            x, y = (
+                max(0, image.width - scale * width) / 2,
+                max(0, image.height - scale * height) / 2,
+            )
+            box = (x, y, image.width - x, image.height - y)
+        pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box))
+        stored = np.full((3, *(self.canvas or (height, width))), PAD_GREY, np.uint8)
+        stored[:, :height, :width] = pixels.transpose(2, 0, 1)
+        return stored

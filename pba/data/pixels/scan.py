@@ -1,0 +1,69 @@
+"""Reads every image once, to find the damaged, the duplicates and the sizes."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from pba.console import progress
+from pba.data.index.entries import Skipped
+from pba.data.index.sources import Files, Source
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.decode import UnreadableImage
+from pba.data.pixels.reading import inspect, threads_for
+from pba.files import short_digest
+from pba.threads import read_ahead
+
+# A size of zero marks an image that cannot be read.
+FACTS = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("size", "<i4", 2), ("white", "<f8")])
+
+
+def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray, list[Skipped]]:
+    """FACTS for each row. Files that an earlier scan read, unchanged since, are not read again."""
+    facts = np.zeros(len(source), FACTS)
+    entry = None
+    if isinstance(source, Files):
+        entry = f"scan-{short_digest(repr(source.root).encode()):016x}"
+        facts["stamp"] = np.fromiter(map(_stamp, map(source.name, range(len(source)))), np.uint64)
+        _recall(facts, cache.read(entry))
+
+    def attempt(row: int) -> Any:
+        try:
+            return inspect(source, row)
+        except UnreadableImage as error:
+            return Skipped(source.name(row), str(error))
+
+    unknown, skipped = np.flatnonzero(facts["size"][:, 0] == 0), []
+    results = read_ahead(attempt, map(int, unknown), threads_for(source, threads))
+    with progress("Checking images", len(unknown)) as update:
+        for done, (row, result) in enumerate(zip(unknown, results, strict=True)):
+            if isinstance(result, Skipped):
+                skipped.append(result)
+            else:
+                facts[row] = (facts["stamp"][row], *result)
+            if done % 64 == 0:
+                update(done)
+    if entry and len(unknown) > len(skipped):
+        kept = facts[np.argsort(facts["stamp"])]
+        cache.read_or_build(
+            entry, kept.nbytes, lambda room: [kept[: room // FACTS.itemsize]], replace=True
+        )
+    return facts, skipped
+
+
+def _stamp(path: str) -> int:
+    """Changes whenever the file does. The change time catches a restored modification time."""
+    try:
+        stat = os.stat(path)
+    except (OSError, ValueError):
+        return 0
+    return short_digest(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+
+
+def _recall(facts: np.ndarray, stored: np.ndarray | None) -> None:
+    if stored is None or not len(stored):
+        return
+    known = stored.view(FACTS)
+    nearest = np.searchsorted(known["stamp"], facts["stamp"]).clip(max=len(known) - 1)
+    same = known["stamp"][nearest] == facts["stamp"]
+    facts[same] = known[nearest[same]]

@@ -1,0 +1,107 @@
+"""Resized pixels: from the cache as far as it reaches, from the source beyond."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import islice, tee
+
+import numpy as np
+import PIL
+
+from pba.console import progress
+from pba.data.index.sources import Source
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.reading import load, threads_for
+from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.threads import read_ahead
+
+_STATISTICS_IMAGES = 2000
+
+
+class Pixels:
+    """Of the images at `rows` of the source, which have these digests and sizes."""
+
+    def __init__(
+        self, source: Source, rows: np.ndarray, digests: np.ndarray, sizes: np.ndarray,
+        resize: Resize, cache: Cache, threads: int | None,
+    ) -> None:  # fmt: skip
+        self._source, self._rows, self._digests = source, rows, digests
+        self.resize, self.sizes, self._threads = (
+            resize,
+            resize.sizes(sizes),
+            threads_for(source, threads),
+        )
+        self._shapes = (
+            np.broadcast_to(resize.canvas, self.sizes.shape) if resize.canvas else self.sizes
+        )
+        self._starts = np.concatenate([[0], (3 * self._shapes.prod(1, dtype=np.int64)).cumsum()])
+        self.nbytes = int(self._starts[-1])
+        # An entry cut short by one bound must not stand in for a larger one.
+        key = repr((resize, PIL.__version__, min(cache.bound, 2 * self.nbytes))).encode()
+        name = "pixels-" + hashlib.sha256(key + digests.tobytes()).hexdigest()[:24]
+        stored = cache.read_or_build(name, self.nbytes, self._decode_first)
+        self._stored = np.empty(0, np.uint8) if stored is None else stored
+        self.cached = self._count_within(len(self._stored))
+
+    def _count_within(self, room: int) -> int:
+        return int(np.searchsorted(self._starts, room, side="right")) - 1
+
+    def _decode_first(self, room: int) -> Iterator[np.ndarray]:
+        count = self._count_within(room)
+        with progress("Decoding images", count) as update:
+            for done, image in enumerate(read_ahead(self._decode, range(count), self._threads)):
+                if done % 64 == 0:
+                    update(done)
+                yield image
+
+    def _decode(self, index: int) -> np.ndarray:
+        return load(self._source, int(self._rows[index]), self.resize, int(self._digests[index]))
+
+    def image(self, index: int) -> np.ndarray:
+        """CHW pixels as stored: with their padding, in mode pad."""
+        if index >= self.cached:
+            return self._decode(index)
+        start, end = self._starts[index : index + 2]
+        return self._stored[start:end].reshape(3, *self._shapes[index])
+
+    def images(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        streaming = self.cached < len(self.sizes)
+        return read_ahead(self.image, indices, self._threads if streaming else 0)
+
+    def as_one_array(self) -> np.ndarray | None:
+        """All images as NCHW, if they are cached and of one size."""
+        if self.resize.canvas is None or self.cached < len(self.sizes):
+            return None
+        return self._stored.reshape(-1, 3, *self.resize.canvas)
+
+    def batches(self, groups: Iterable[np.ndarray], multiple: int = 1) -> Iterator[np.ndarray]:
+        """One NCHW array for each group of indices."""
+        if (everything := self.as_one_array()) is not None:
+            yield from (everything[indices] for indices in groups)
+            return
+        groups, ahead = tee(groups)
+        images = self.images(index for indices in ahead for index in indices)
+        for indices in groups:
+            shape = self.resize.canvas or round_up(self.sizes[indices].max(0), multiple)
+            yield padded(islice(images, len(indices)), (len(indices), 3, *shape))
+
+    def statistics(self, train: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Each channel's mean and deviation, 0 to 1, spread over the first `train` images."""
+        indices = np.linspace(0, train - 1, min(train, _STATISTICS_IMAGES)).astype(int)
+        counts = np.zeros((3, 256))
+        for image, (height, width) in zip(self.images(indices), self.sizes[indices], strict=True):
+            counts += [np.bincount(c[:height, :width].ravel(), minlength=256) for c in image]
+        shares, greys = counts / counts.sum(1, keepdims=True), np.arange(256) / 255
+        mean = shares @ greys
+        deviation = np.sqrt((shares * (greys - mean[:, None]) ** 2).sum(1)).clip(min=1 / 255)
+        return tuple(mean.round(4).tolist()), tuple(deviation.round(4).tolist())
+
+
+def round_up(sizes: np.ndarray, multiple: int) -> np.ndarray:
+    return -(-sizes // multiple) * multiple
+
+
+def padded(images: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    batch = np.full(shape, PAD_GREY, np.uint8)
+    for canvas, image in zip(batch, images, strict=True):
+        canvas[:, : image.shape[1], : image.shape[2]] = image
+    return batch

@@ -1,0 +1,1 @@
+"""The search, without Ray. pbt.py is the algorithm."""

@@ -1,0 +1,88 @@
+"""How much a search trains, and how that shrinks to meet --time-limit."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from pba.console import say
+from pba.errors import PBAError
+from pba.policy.schedule import Schedule
+from pba.training.job import Job
+from pba.training.resources import Workers
+from pba.training.trainer import Course, Trainer, torch_settings
+
+_STARTING_SECONDS = 12  # to start Ray and its workers
+_FINISHING_SECONDS = 7  # to stop Ray and write the report
+_TUNE_SECONDS = 0.04  # for one member's round
+_MEASURED_STEPS = 6
+_FEWEST_EPOCHS, _FEWEST_MEMBERS = 4, 4
+
+
+@dataclass
+class Budget:
+    epochs: int
+    population: int
+    interval: int
+    workers: Workers
+    deadline: float = math.inf  # on the clock of time.monotonic
+    cuts: list[str] = field(default_factory=list)
+
+    def seconds_left(self) -> float:
+        return self.deadline - _FINISHING_SECONDS - time.monotonic()
+
+    def note_cut(self, what: str, before: int, after: int) -> None:
+        if after < before:
+            self.cuts.append(f"{what} from {before} to {after}")
+            say(f"To fit --time-limit, cut {self.cuts[-1]}.")
+
+    def cut_in_advance(self, job: Job, interval: Callable[[int], int]) -> None:
+        """Epochs go first; members only when few epochs are left."""
+        per_image, counts, seconds = (
+            _seconds_per_image(job),
+            job.catalog.counts,
+            self.seconds_left(),
+        )
+        training = per_image * counts["train"]
+        each_round = per_image * counts["val"] / 3 + _TUNE_SECONDS
+
+        def cost(epochs: int, members: int) -> float:
+            one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
+            return _STARTING_SECONDS + 1.1 * math.ceil(members / self.workers.count) * one
+
+        members, fewest_epochs = self.population, min(_FEWEST_EPOCHS, self.epochs)
+        while members > _FEWEST_MEMBERS and cost(fewest_epochs, members) > seconds:
+            members -= 1
+        lengths = range(min(self.epochs, int(seconds / training)), 0, -1)
+        if not (epochs := next((n for n in lengths if cost(n, members) <= seconds), 0)):
+            raise PBAError(
+                f"--time-limit is too short: one epoch of {members} members needs about "
+                f"{math.ceil(cost(1, members) - seconds)} s more. Raise it, or lower --train-size "
+                "or --image-size."
+            )
+        self.note_cut("epochs", self.epochs, epochs)
+        self.note_cut("population", self.population, members)
+        self.epochs, self.population, self.interval = epochs, members, interval(epochs)
+        self.workers = replace(self.workers, count=min(self.workers.count, members))
+
+    def keep_pace(self, done: int, seconds_per_epoch: float) -> None:
+        """Shorten the search now, so that the learning rate still dies down by its end."""
+        affordable = max(0, self.seconds_left()) / max(seconds_per_epoch, 1e-6)
+        self.epochs = int(min(self.epochs, done + affordable))
+
+
+def _seconds_per_image(job: Job) -> float:
+    """Time a few steps of the real training."""
+    count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
+    few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})
+    course, times = Course(Schedule.load("trivial"), epochs=3, seed=0), []
+    with torch_settings(job):
+        trainer = Trainer(replace(job, catalog=few))
+        trainer.reset(0)
+        for epoch in range(course.epochs):
+            start = time.monotonic()
+            trainer.train_epoch(course, epoch)
+            times.append(time.monotonic() - start)
+            if epoch and sum(times[1:]) > 1:  # the first also compiles
+                break
+    return min(times) / (trainer.steps_per_epoch * job.recipe.batch_size)

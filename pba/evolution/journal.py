@@ -1,0 +1,49 @@
+"""A search's durable state: one file for each finished round, and the checkpoints that it names.
+
+Writing a round's file is the only commit. Whatever a kill leaves beside it is deleted on resume,
+so Tune's own snapshots are never needed.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from pba.evolution.history import Round
+from pba.records import Record
+from pba.training.checkpoint import CHECKPOINT_FILE
+
+
+class _Entry(Record):
+    FORMAT = "pba-round"
+    round: Round
+
+
+class Journal:
+    def __init__(self, work: Path) -> None:
+        self.work, self.tune_folder = work, work / "tune"
+        self.rounds: list[Round] = []
+        while (path := self._file(len(self.rounds))).exists():
+            self.rounds.append(_Entry.read(path).round)
+        self.prune()
+
+    def _file(self, number: int) -> Path:
+        return self.work / "rounds" / f"{number + 1:05}.json"
+
+    def checkpoint(self, member: int) -> Path:
+        """The folder of the member's state after the last round."""
+        return self.work / self.rounds[-1].members[member].checkpoint
+
+    def commit(self, finished: Round) -> None:
+        for outcome in finished.members:
+            with (self.work / outcome.checkpoint / CHECKPOINT_FILE).open("rb") as file:
+                os.fsync(file.fileno())
+        _Entry(round=finished).write(self._file(len(self.rounds)))
+        self.rounds.append(finished)
+        self.prune()
+
+    def prune(self) -> None:
+        members = range(len(self.rounds[-1].members) if self.rounds else 0)
+        needed = {self.checkpoint(member) for member in members}
+        for folder in self.tune_folder.glob("*/*/checkpoint_*"):
+            if folder not in needed:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,74 @@
+"""One member's round: load its parent's weights, train, score, and make a checkpoint."""
+
+import hashlib
+from pathlib import Path
+from statistics import fmean
+
+from pba.evolution.history import Measurement, StoredPolicy
+from pba.policy.schedule import Schedule
+from pba.records import Record
+from pba.tasks.scores import Scores
+from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
+from pba.training.loop import Diverged, run_epochs
+from pba.training.trainer import Course, Trainer
+
+
+class Order(Record):
+    """Train epochs `start` to `stop` of `epochs`."""
+
+    member: int
+    policy: StoredPolicy
+    start: int
+    stop: int
+    epochs: int
+    seed: int
+    metric: str
+    averaged_share: float  # of the round, over which the weights that are scored are averaged
+    origin: str | None  # the folder of the parent's checkpoint
+    lineage: str  # that this checkpoint must have
+    give_up: str | None  # a reason not to try
+
+
+class Lineage(Record):
+    """A running hash of all that some weights were trained under. It travels in their checkpoint,
+    so weights that differ from the record are caught before they train.
+    """
+
+    FORMAT = "pba-checkpoint"
+    lineage: str = ""
+
+
+def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
+    """The checkpoint is empty if the member diverged."""
+    trainer.seconds.clear()
+    note = Lineage()
+    with trainer.timed("checkpoints"):
+        if order.origin:
+            state, note = load_tensors(Path(order.origin, CHECKPOINT_FILE), Lineage)
+            trainer.load(state)
+        else:
+            trainer.reset(order.seed)
+    if note.lineage != order.lineage:
+        raise RuntimeError(f"{order.origin} holds other weights than those of the member's parent")
+
+    # By the last round the learning rate has died down, and the weights as saved are scored.
+    is_last, epochs = order.stop == order.epochs, range(order.start, order.stop)
+
+    def validate(epoch: int) -> Scores | None:
+        return trainer.score("val", exact=is_last) if epoch == epochs[-1] else None
+
+    course = Course(Schedule.constant(order.policy), order.epochs, order.seed, order.member)
+    try:
+        with trainer.averaging(epochs, 0 if is_last else order.averaged_share):
+            curve = list(run_epochs(trainer, course, epochs, validate))
+    except Diverged:
+        failure = f"the loss diverged to NaN (lower --lr from {trainer.recipe.lr:g})"
+        return Measurement(failure=failure), b""
+    history = repr((note.lineage, order.policy, order.start, order.stop))
+    lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
+    with trainer.timed("checkpoints"):
+        checkpoint = tensor_file(trainer.state(), Lineage(lineage=lineage))
+    loss = fmean(epoch.train_loss for epoch in curve)
+    seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
+    found = Measurement(train_loss=loss, scores=curve[-1].val, lineage=lineage, seconds=seconds)
+    return found, checkpoint

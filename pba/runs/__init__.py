@@ -1,0 +1,1 @@
+"""The run folder, and what search, train and compare share."""

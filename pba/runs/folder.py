@@ -1,0 +1,149 @@
+"""A run folder: one process at a time, and only ever for the settings and data that began it."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from pba.config.settings import RunConfig, flag
+from pba.config.yaml_file import write_config
+from pba.errors import PBAError, explain
+from pba.records import Record
+
+LOCK_FILE = ".lock"
+_OUTPUTS = (
+    "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
+    "report.html", "tensorboard", "work",
+)  # fmt: skip
+_PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
+_ELSEWHERE = "Give another --out, or delete that folder to start afresh."
+
+
+class _Beginning(Record):
+    """What a resume is recognised by: the settings as given and as filled in, and fingerprints."""
+
+    FORMAT = "pba-run"
+    command: str
+    asked: dict[str, Any]
+    planned: dict[str, Any]
+    inputs: dict[str, str]
+
+
+class RunFolder:
+    """`work` holds what only a resume needs. summary.json is written last and marks the end."""
+
+    def __init__(self, shown: Path, command: str, config: RunConfig) -> None:
+        self.shown, self.path, self.command = shown, shown.resolve(), command
+        self.work, self.tensorboard = self.path / "work", self.path / "tensorboard"
+        self.summary = self.path / "summary.json"
+        asked = {
+            e.name: getattr(config, e.name) for e in fields(config) if e.metadata["shapes_result"]
+        }
+        self._asked = _as_json(asked)
+        self._record: _Beginning | None = None
+        if (self.path / "run.json").exists():
+            record = _Beginning.read(self.path / "run.json")
+            # A run that failed before it trained anything has nothing to protect.
+            if self.is_finished or any(any(self.work.glob(kept)) for kept in _PROGRESS):
+                self._record = record
+                self._check_settings(record)
+        elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
+            raise PBAError(
+                f"{shown} is no run folder, yet it holds {taken[0]}. Give another --out."
+            )
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.exists()
+
+    @property
+    def planned(self) -> dict[str, Any]:
+        """The settings as the first attempt filled them in; empty for a new run."""
+        return self._record.planned if self._record else {}
+
+    def _check_settings(self, record: _Beginning) -> None:
+        if record.command != self.command:
+            raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
+        changes = []
+        for name, now in self._asked.items():
+            before = record.asked.get(name, now)
+            planned = record.planned.get(name, before)
+            if now not in (before, planned):
+                changes.append(f"{flag(name)} was {_shown(before, planned)} and is {_shown(now)}")
+        if changes:
+            raise PBAError(
+                f"{self.shown} holds a run with other settings: {'; '.join(changes)}. {_ELSEWHERE}"
+            )
+
+    def check_inputs(self, inputs: dict[str, str]) -> None:
+        """`inputs` maps a description, such as "train images", to a fingerprint."""
+        before = self._record.inputs if self._record else inputs
+        changed = [name for name in inputs if before.get(name) != inputs[name]]
+        if changed:
+            raise PBAError(
+                f"The {' and the '.join(changed)} changed since the run in {self.shown} began. "
+                f"Restore what it began with to resume it. {_ELSEWHERE}"
+            )
+
+    def begin(
+        self, planned: dict[str, Any], inputs: dict[str, str], config: dict[str, Any]
+    ) -> None:
+        if not self._record:
+            self._record = _Beginning(
+                command=self.command, asked=self._asked, planned=_as_json(planned), inputs=inputs
+            )
+            self._record.write(self.path / "run.json")
+        write_config(self.path / "config.yaml", config)
+        self.work.mkdir(exist_ok=True)
+
+
+@contextmanager
+def locked_folder(command: str, config: RunConfig, default_name: str) -> Iterator[RunFolder]:
+    shown = Path(config.out or Path("results", default_name)).expanduser()
+    if isinstance(config.data, str):
+        refuse_inside(shown, Path(config.data).expanduser())
+    lock, existed = FileLock(shown / LOCK_FILE, timeout=0), os.path.exists(shown)
+    try:
+        shown.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise PBAError(
+            f"Another process is running in {shown}. Wait for it to end, or give another --out."
+        ) from None
+    except OSError as error:
+        raise explain(error) or PBAError(
+            f"Cannot write to --out {shown}: {error.strerror}. Give another folder."
+        ) from None
+    try:
+        folder = RunFolder(shown, command, config)
+        for torn in folder.path.glob(".*.partial"):
+            torn.unlink()
+        yield folder
+        if folder.is_finished:
+            shutil.rmtree(folder.work, ignore_errors=True)
+    finally:
+        lock.release()
+        if not existed and os.listdir(shown) in ([], [LOCK_FILE]):  # refused before it began
+            shutil.rmtree(shown, ignore_errors=True)
+
+
+def refuse_inside(out: Path, data: Path) -> None:
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
+        raise PBAError(
+            f"--out {out} lies inside {data}, which is never written to. Give one outside it."
+        )
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value))
+
+
+def _shown(asked: Any, planned: Any = None) -> str:
+    value = planned if asked is None else asked
+    return "left open" if value is None else json.dumps(value, ensure_ascii=False)

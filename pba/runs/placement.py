@@ -1,0 +1,69 @@
+"""Where a search or a comparison runs: on a private Ray, the caller's, or a cluster."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pba.config.settings import ParallelConfig
+from pba.data.index.sources import Files
+from pba.errors import PBAError
+from pba.runs.folder import LOCK_FILE
+from pba.runs.run import Run
+from pba.training.job import Job
+from pba.training.resources import Node, Workers, plan_workers, resolve_device, this_node
+
+if TYPE_CHECKING:
+    from pba.tuning.worker import Pool
+
+
+@dataclass(frozen=True)
+class Placement:
+    config: ParallelConfig
+    work: Path
+    device: str
+    nodes: list[Node]
+    shared: bool  # the Ray is someone else's
+
+    @property
+    def threads(self) -> int:
+        """One by default. Sums round differently on more, so it cannot follow the concurrency."""
+        return self.config.threads or 1
+
+    def workers(self, job: Job, most: int) -> Workers:
+        if self.shared:
+            most = min(most, sum(node.cores // self.threads for node in self.nodes))
+            if not most:
+                raise PBAError(f"No Ray node has {self.threads} CPUs. Lower --threads.")
+        needed, wanted = job.training_bytes(), self.config.concurrency
+        return plan_workers(self.nodes, self.device, needed, self.threads, wanted, most)
+
+    @contextmanager
+    def started(self, job: Job, workers: Workers) -> Iterator["Pool"]:
+        from pba.tuning import cluster, worker
+
+        # Ray shows each worker its own GPU as the only one.
+        job = replace(job, device=job.device.partition(":")[0], device_bytes=workers.device_bytes)
+        path = worker.publish(job, self.work)
+        private = cluster.private_ray(workers, self.threads, self.device)
+        with nullcontext() if self.shared else private:
+            yield worker.Pool(path, workers, self.threads, self.shared)
+
+
+@contextmanager
+def placed(run: Run[Any]) -> Iterator[Placement]:
+    config, folder, catalog = run.config, run.folder, run.catalog
+    is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    if not (is_connected or config.ray_address):
+        device = resolve_device(config.device)
+        yield Placement(config, folder.work, device, [this_node(device)], shared=False)
+        return
+    from pba.tuning import cluster
+
+    with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):
+        images = map(catalog.name, (0, -1)) if isinstance(catalog.source, Files) else ()
+        cluster.check_nodes_see([*images, str(folder.path / LOCK_FILE)])
+        device = resolve_device(config.device, cluster.cluster_gpus())
+        yield Placement(config, folder.work, device, cluster.cluster_nodes(device), shared=True)

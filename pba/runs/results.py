@@ -1,0 +1,89 @@
+"""What search, train and compare store in summary.json, and what they return from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pba.comparison.verdict import Verdict
+from pba.policy.schedule import Schedule
+from pba.records import Record
+from pba.training.loop import Epoch
+
+
+class Summary(Record):
+    FORMAT = "pba-summary"
+
+
+class SearchSummary(Summary):
+    command: Literal["search"] = "search"
+    winner: int
+    val_loss: float
+    val_error: float
+    val_balanced_error: float
+    epochs: int
+    population: int
+    concurrency: int
+    cuts: list[str]
+    seconds: dict[str, float]
+    message: str
+    next: dict[str, str]
+
+
+class TrainSummary(Summary):
+    command: Literal["train"] = "train"
+    val_error: float | None = None
+    val_balanced_error: float | None = None
+    val_loss: float | None = None
+    test_error: float | None = None
+    test_balanced_error: float | None = None
+    test_loss: float | None = None
+    splits: dict[str, int]
+    classes: list[str]
+    curve: list[Epoch]
+
+
+class CompareSummary(Summary, Verdict):
+    command: Literal["compare"] = "compare"
+    seeds: list[int]
+    splits: dict[str, int]
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """`val_error` is the winner's. It was picked by that score, so it flatters the schedule."""
+
+    out: Path
+    schedule: Schedule
+    val_error: float
+    winner: int
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """Errors are fractions, or None for a split of size 0."""
+
+    out: Path
+    val_error: float | None
+    test_error: float | None
+
+
+@dataclass(frozen=True)
+class Arm:
+    """`test_error` is the mean of `test_errors`, one for each seed, with its 95% `interval`."""
+
+    test_error: float
+    interval: tuple[float, float]
+    test_errors: tuple[float, ...]
+    val_error: float
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    """`rival` is the baseline that was best on validation; `use` is "searched" or the rival."""
+
+    out: Path
+    verdict: Literal["wins", "ties", "loses"]
+    rival: str
+    use: str
+    message: str
+    arms: dict[str, Arm]

@@ -1,0 +1,97 @@
+"""What a search leaves: the schedule and events after each round, and the rest at its end."""
+
+import shlex
+from collections import Counter
+
+from pba.config.settings import SearchConfig
+from pba.console import duration
+from pba.evolution.budget import Budget
+from pba.evolution.history import History, schedule_of
+from pba.evolution.journal import Journal
+from pba.evolution.member import Lineage
+from pba.policy.schedule import Schedule
+from pba.report.board import SearchBoard
+from pba.report.page import write_search_report
+from pba.runs.results import SearchSummary
+from pba.runs.run import Run
+from pba.runs.settings import command_line
+from pba.tasks.scores import Scores
+from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
+from pba.training.job import Job
+from pba.training.predictor import save_model
+
+
+class SearchOutput:
+    """All of it follows from the journal, so a resumed search first writes it anew."""
+
+    def __init__(self, run: Run[SearchConfig], job: Job, budget: Budget, journal: Journal) -> None:
+        self._run, self._job, self._budget, self._journal = run, job, budget, journal
+        self._rounds = journal.rounds
+        self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
+        self.update()
+
+    def best(self) -> tuple[int, Scores]:
+        winner = self._rounds[-1].ranking(self._run.config.metric)[0]
+        scores = self._rounds[-1].members[winner].scores
+        assert scores, "a member without scores is not ranked"
+        return winner, scores
+
+    def update(self) -> None:
+        if self._rounds:
+            self._export()
+            self._board.update(self._rounds)
+
+    def _export(self) -> Schedule:
+        (winner, scores), settings = self.best(), self._job.recipe.settings()
+        source = {
+            "data": self._run.catalog.fingerprint("train", "val"),
+            **{name: settings[name] for name in ("model", "pretrained", "image_size", "resize")},
+            **{name: getattr(self._run.config, name) for name in ("preset", "seed", "metric")},
+            "population": self._budget.population,
+            "val_error": round(scores.error, 6),
+            "val_loss": round(scores.loss, 6),
+        }
+        schedule = schedule_of(self._rounds, winner, source)
+        schedule.save(self._run.folder.path / "schedule.json")
+        return schedule
+
+    def finish(self, seconds: float) -> None:
+        run, folder, budget, rounds = self._run, self._run.folder, self._budget, self._rounds
+        (winner, scores), schedule = self.best(), self._export()
+        budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)
+        job = self._job.lasting(schedule.epochs)
+        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
+        save_model(folder.path, job, state)
+        History(rounds=rounds).write(folder.path / "history.json")
+        self._board.add_winner(rounds, winner, job)
+
+        here = str(folder.shown)
+        commands = {
+            "Retrain with it:": command_line("train", run.config, job.recipe, here),
+            "Test it against TrivialAugment:": command_line(
+                "compare", run.config, job.recipe, here
+            ),
+            "Inspect the trials:": shlex.join(["tensorboard", "--logdir", here]),
+        }
+        message = (
+            f"Member {winner} won with {scores.error:.1%} validation error, after "
+            f"{duration(seconds)}. It was picked by that score, so only a comparison shows "
+            "whether its schedule beats the free policies."
+        )
+        write_search_report(run.page(job, schedule, commands), rounds, winner, message)
+        # Wall time of the rounds, and the members' time in sum. Training includes augmentation.
+        times: Counter[str] = Counter()
+        for finished in rounds:
+            for part in ({"rounds": finished.seconds}, *(o.seconds for o in finished.members)):
+                times.update(part)
+        SearchSummary(
+            winner=winner,
+            **scores.named("val"),
+            epochs=schedule.epochs,
+            population=budget.population,
+            concurrency=budget.workers.count,
+            cuts=budget.cuts,
+            seconds={name: round(total, 2) for name, total in times.items()},
+            message=message,
+            next=commands,
+        ).write(folder.summary)

@@ -1,0 +1,34 @@
+"""A run's settings written out again: for a config file, and as a command."""
+
+import shlex
+from dataclasses import fields
+from typing import Any
+
+from pba.config.settings import RunConfig, TrainConfig, flag
+from pba.training.recipe import Recipe
+
+_INPUTS = ("data", "data_root", "schedule", "schedule_epochs")
+
+
+def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
+    """What config.yaml holds: enough to repeat the run, and nothing about this machine."""
+    settings = {}
+    for entry in fields(config):
+        value = getattr(config, entry.name)
+        is_plain = isinstance(value, str | int | float | tuple)  # neither unset nor an object
+        if is_plain and (entry.metadata["shapes_result"] or entry.name in _INPUTS):
+            settings[entry.name] = list(value) if isinstance(value, tuple) else value
+    return settings | recipe.settings()
+
+
+def command_line(command: str, config: RunConfig, recipe: Recipe, schedule: str) -> str:
+    """The command that trains as this run did: it repeats the flags that the user gave."""
+    settings = written_settings(config, recipe)
+    words = ["pba", command, settings.pop("data", "DATA"), "--schedule", schedule]
+    for entry in fields(TrainConfig):
+        was_given = getattr(config, entry.name, entry.default) != entry.default
+        if was_given and entry.name in settings and entry.name != "schedule":
+            words.append(flag(entry.name))
+            if (value := settings[entry.name]) is not True:
+                words += value if isinstance(value, list) else [value]
+    return shlex.join(map(str, words))

@@ -1,0 +1,1 @@
+"""What a network learns: targets, loss and scores. One module a task."""

@@ -1,0 +1,75 @@
+"""The one loop over epochs, and a whole training around it that resumes from its checkpoint."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pydantic import Field
+
+from pba.errors import PBAError
+from pba.files import write_atomically
+from pba.records import Record
+from pba.tasks.scores import Scores
+from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
+from pba.training.trainer import Course, Trainer
+
+_VALIDATIONS = 20
+_LEAST_CHECKPOINT_GAP = 2.0
+_MOST_CHECKPOINT_SHARE = 0.05
+
+
+class Diverged(PBAError):
+    pass
+
+
+class Epoch(Record):
+    train_loss: float
+    val: Scores | None = Field(None, exclude_if=lambda scores: scores is None)
+
+
+class Progress(Record):
+    FORMAT = "pba-checkpoint"
+    curve: list[Epoch]
+
+
+def run_epochs(
+    trainer: Trainer, course: Course, epochs: range, validate: Callable[[int], Scores | None]
+) -> Iterator[Epoch]:
+    for epoch in epochs:
+        loss, scores = trainer.train_epoch(course, epoch), validate(epoch)
+        if not math.isfinite(loss + (scores.loss if scores else 0)):
+            lr = trainer.recipe.lr
+            raise Diverged(f"Training diverged in epoch {epoch + 1}. Lower --lr from {lr:g}.")
+        yield Epoch(train_loss=loss, val=scores)
+
+
+def train_to_end(
+    trainer: Trainer, course: Course, work: Path, on_progress: Callable[[list[Epoch]], None]
+) -> Progress:
+    """`on_progress` gets the curve so far: at the start, and after each epoch."""
+    checkpoint, progress = work / CHECKPOINT_FILE, Progress(curve=[])
+    if checkpoint.exists():
+        state, progress = load_tensors(checkpoint, Progress)
+        trainer.load(state)
+    else:
+        trainer.reset(course.seed)
+
+    def validate(epoch: int) -> Scores | None:
+        is_due = (course.epochs - 1 - epoch) % math.ceil(course.epochs / _VALIDATIONS) == 0
+        return trainer.score("val") if is_due and trainer.job.catalog.spans["val"] else None
+
+    on_progress(progress.curve)
+    left, next_save = range(len(progress.curve), course.epochs), time.monotonic()
+    try:
+        for finished in run_epochs(trainer, course, left, validate):
+            progress.curve.append(finished)
+            if (now := time.monotonic()) >= next_save:
+                write_atomically(checkpoint, tensor_file(trainer.state(), progress))
+                cost = time.monotonic() - now
+                next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)
+            on_progress(progress.curve)
+    except Diverged:
+        checkpoint.unlink(missing_ok=True)  # it would only diverge again
+        raise
+    return progress

@@ -1,0 +1,279 @@
+"""Whole searches on a real, private Ray."""
+
+import ipaddress
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from folders import make_folder, picture, splits
+from runs import TESTS, Command, curves, events, record
+
+import pba
+from pba.cli.main import main
+
+CLASSES = ["<b>", "$x$", "=1+1"]
+SMALL = ["--model", "faults:faulty", "--population", 4, "--epochs", 16, "--interval", 2]
+ROUND_ENDS = list(range(2, 17, 2))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("search") / "my <i> données"
+    return make_folder(root, splits(16, 10, 4, CLASSES), size=lambda n: (16 + n, 30 - n))
+
+
+def search(data, out, *flags, faults=(), **options):
+    folder = out.parent / "faults"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for fault in faults:
+        (folder / fault).touch()
+    return Command("search", data, "--out", out, *SMALL, *flags, FAULTS=folder, **options)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(data, tmp_path_factory):
+    """One search, watched as it runs."""
+    out = tmp_path_factory.mktemp("undisturbed") / "run"
+    command = search(data, out, "--concurrency", 2, SOCKET_LOG=out.parent / "sockets")
+    addresses, most_checkpoints = set(), 0
+    while command.process.poll() is None:
+        for process in command.processes():
+            with suppress(psutil.Error):
+                for connection in process.net_connections("inet"):
+                    addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
+        with suppress(OSError):
+            most_checkpoints = max(most_checkpoints, len(list(out.rglob("state.safetensors"))))
+        with suppress(subprocess.TimeoutExpired):
+            command.process.wait(0.3)
+    return SimpleNamespace(
+        out=out, said=command.finish(), addresses=addresses, most_checkpoints=most_checkpoints
+    )
+
+
+def assert_same_result(out, undisturbed):
+    for name in ("schedule.json", "model.safetensors"):
+        assert (out / name).read_bytes() == (undisturbed.out / name).read_bytes()
+    assert curves(out) == curves(undisturbed.out)
+
+
+def test_it_leaves_what_the_user_needs_and_says_nothing_of_ray(undisturbed):
+    assert {path.name for path in undisturbed.out.glob("[!.]*")} == {
+        "schedule.json", "summary.json", "config.yaml", "model.safetensors", "report.html",
+        "tensorboard", "history.json", "run.json",
+    }  # fmt: skip
+    assert 0 < undisturbed.most_checkpoints <= 3 * 4
+    assert "Plan: faults:faulty at 16x16 (crop), 16 epochs" in undisturbed.said
+    assert not re.search(r"\bray\b|INFO|pid=", undisturbed.said, re.IGNORECASE)
+    assert "/" not in (undisturbed.out / "schedule.json").read_text()
+
+
+def test_it_stays_on_loopback(undisturbed):
+    addresses = [
+        ipaddress.ip_address(text.removeprefix("::ffff:")) for text in undisturbed.addresses
+    ]
+    assert addresses
+    # Sampling would miss a brief request, so every Python process also logs its own.
+    hosts = set((undisturbed.out.parent / "sockets").read_text().split())
+    assert hosts
+    assert hosts <= {"127.0.0.1", "::1", "localhost"}
+    assert all(address.is_loopback for address in addresses), addresses
+
+
+def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
+    out, points = undisturbed.out, curves(undisturbed.out)
+    assert {run for run, _ in points} == {"winner", *(f"member-0{n}" for n in range(4))}
+    assert all([step for step, _ in curve] == ROUND_ENDS for curve in points.values())
+    schedule = pba.Schedule.load(out)
+    assert points["winner", "policy/shift"] == [(e, schedule.at(e - 1).shift) for e in ROUND_ENDS]
+    assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
+    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 81
+    copies = []
+    for member in range(4):
+        read = events(out / f"tensorboard/member-0{member}")
+        assert read.Images("augmented")
+        if "lineage/copies" in read.Tags()["tensors"]:
+            copies += [note.tensor_proto.string_val[0] for note in read.Tensors("lineage/copies")]
+    assert len(copies) == 6  # one member of four, after epochs 4 to 14
+    assert all(re.search(rb"member \d copied member \d", note) for note in copies)
+
+
+def test_the_report_is_offline_and_names_stay_text(undisturbed):
+    html = (undisturbed.out / "report.html").read_text()
+    assert "&lt;b&gt;" in html
+    assert not re.search(r'<b>|<i>|<script|(src|href)="(?!data:)', html)
+    note = (
+        events(undisturbed.out / "tensorboard/winner").Tensors("run")[0].tensor_proto.string_val[0]
+    )
+    assert all(line.startswith(b"    ") for line in note.splitlines())
+
+
+def test_the_printed_command_retrains(undisturbed, tmp_path):
+    words = shlex.split(record(undisturbed.out)["next"]["Retrain with it:"])
+    Command(*words[1:], "--out", tmp_path / "run", FAULTS=tmp_path).finish()
+    assert pba.Schedule.load(tmp_path / "run") == pba.Schedule.load(undisturbed.out)
+    assert len(record(tmp_path / "run")["curve"]) == 16
+
+
+def test_a_schedule_retrains_a_larger_network_at_a_larger_size(data, undisturbed, tmp_path):
+    settings = {"model": "timm:resnet10t", "image_size": 96, "epochs": 2}
+    pba.train(pba.TrainConfig(data=data, schedule=undisturbed.out, out=tmp_path, **settings))
+    searched = pba.Schedule.load(undisturbed.out)
+    followed = [value for _, value in curves(tmp_path)["train", "policy/shift"]]
+    assert followed == [searched.at(0).shift, searched.at(8).shift]
+
+
+def test_a_finished_or_moved_run_is_recognised_and_never_overwritten(
+    data, undisturbed, tmp_path, capsys
+):
+    out, changed = (
+        shutil.copytree(undisturbed.out, tmp_path / "moved"),
+        shutil.copytree(data, tmp_path / "data"),
+    )
+
+    def again(*flags, command="search", status=2):
+        small = SMALL if command == "search" else []
+        assert main(list(map(str, [command, changed, "--out", out, *small, *flags]))) == status
+        return capsys.readouterr().err
+
+    assert "already finished" in again(status=0)
+    assert "already finished" in again("--config", out / "config.yaml", status=0)
+    assert "--seed was 0 and is 1" in again("--seed", 1)
+    assert "--lr was 0.05 and is 0.1" in again("--lr", 0.1)
+    assert "a run of `pba search`" in again("--schedule", "none", command="train")
+    picture("new").save(changed / "val/<b>/0.png")
+    assert "val images changed" in again()
+    assert_same_result(out, undisturbed)
+    assert pba.load_model(out).classes == sorted(CLASSES)
+
+
+def test_resources_test_images_and_a_killed_worker_change_nothing(data, undisturbed, tmp_path):
+    other = shutil.copytree(data, tmp_path / "data")
+    make_folder(other, {"test/<b>": 9}, size=(90, 20))
+    long_temp = tmp_path / ("très long " * 12)
+    long_temp.mkdir()
+    flags = "--concurrency", 1, "--cache-gb", 0, "--workers", 0, "--out", "résultat [1]"
+    said = search(
+        "data", tmp_path / "run", *flags, faults=["die-2-7"], cwd=tmp_path, TMPDIR=long_temp
+    ).finish()
+    assert "worker of member 2 was lost" in said
+    assert "raylet" not in said
+    assert_same_result(tmp_path / "résultat [1]", undisturbed)
+
+
+def test_it_resumes_after_each_kind_of_kill(data, undisturbed, tmp_path):
+    out = tmp_path / "run"
+    second_search = pba.search  # imported now, not while the first one runs on
+    # Ctrl-C reaches the whole process group. The last kill comes as a checkpoint appears.
+    for kill, number, status, pattern in (
+        (os.killpg, signal.SIGINT, 130, "schedule.json"),
+        (os.kill, signal.SIGTERM, 130, "work/rounds/*.json"),
+        (os.kill, signal.SIGKILL, -9, "work/tune/*/member-1/checkpoint_*"),
+    ):
+        before = set(out.glob(pattern))
+        command = search(data, out, faults=["hold-15"])
+        command.wait_for(lambda: set(out.glob(pattern)) - before)  # noqa: B023
+        if number == signal.SIGINT:
+            with pytest.raises(pba.PBAError, match="Another process"):
+                second_search(pba.SearchConfig(data=data, out=out))
+        kill(command.process.pid, number)
+        command.finish(status)
+        assert pba.Schedule.load(out).epochs < 16
+        out = out.rename(tmp_path / f"moved-{number}")
+    assert "Resuming after epoch" in search(data, out).finish()
+    assert_same_result(out, undisturbed)
+
+
+def test_a_vanished_file_and_exhausted_memory_give_advice_and_resume(data, undisturbed, tmp_path):
+    data, out = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
+    assert "Lower --concurrency" in search(data, out, faults=["oom-3"]).finish(1)
+    command = search(data, out, "--cache-gb", 0, faults=["hold-9"])
+    command.wait_for((out / "work/rounds/00002.json").exists)
+    (data / "val/$x$/3.png").rename(tmp_path / "away.png")
+    (tmp_path / "faults/hold-9").unlink()
+    assert "val/$x$/3.png: it is missing" in command.finish(2)
+    (tmp_path / "away.png").rename(data / "val/$x$/3.png")
+    search(data, out).finish()
+    assert_same_result(out, undisturbed)
+
+
+def test_a_full_disk_gives_advice_and_resumes(data, undisturbed, tmp_path):
+    out = tmp_path / "run"
+    command = search(data, out, faults=["hold-9"])
+    command.wait_for((out / "work/rounds/00001.json").exists)
+    # Writing to /dev/full fails as a full disk does.
+    (out / f"work/rounds/.00006.json.{command.process.pid}.partial").symlink_to("/dev/full")
+    (tmp_path / "faults/hold-9").unlink()
+    assert "The disk is full" in command.finish(1)
+    search(data, out).finish()
+    assert_same_result(out, undisturbed)
+
+
+def test_failing_and_diverging_members_are_replaced(data, tmp_path):
+    said = search(data, tmp_path / "run", faults=["raise-0", "nan-1"]).finish()
+    assert (said.count("the model is broken"), said.count("NaN")) == (1, 1)
+    for finished in record(tmp_path / "run", "history")["rounds"][1:]:
+        assert all(member["parent"] in (2, 3) for member in finished["members"])
+    assert record(tmp_path / "run")["winner"] in (2, 3)
+
+
+def test_when_all_fail_the_cause_is_shown_once(data, tmp_path):
+    assert search(data, tmp_path / "run", faults=["raise-all"]).finish(1).count("is broken") == 1
+
+
+def test_a_time_limit_cuts_the_search_and_says_so(data, tmp_path):
+    flags = (
+        "--epochs",
+        100_000,
+        "--time-limit",
+        "50s",
+        "--forbid",
+        "mirror",
+        "Invert",
+        "--preset",
+        "paper",
+    )
+    said = search(data, tmp_path / "run", *flags, "--interval", 10).finish()
+    assert "cut epochs from 100000 to" in said
+    assert (
+        pba.Schedule.load(tmp_path / "run").epochs == record(tmp_path / "run")["epochs"] < 100_000
+    )
+    for finished in record(tmp_path / "run", "history")["rounds"]:
+        for policy in (member["policy"] for member in finished["members"]):
+            assert not policy["mirror"]
+            assert not any(p for name, p, _ in policy["slots"] if name == "Invert")
+
+
+@pytest.mark.parametrize("script", ["known_lineage.py", "two_nodes.py"])
+def test_programs_that_start_ray_themselves(script, data, undisturbed, tmp_path):
+    arguments = [data, tmp_path, undisturbed.out, *SMALL]
+    done = subprocess.run(
+        [sys.executable, TESTS / "tuning" / script, *map(str, arguments)],
+        env={**os.environ, "FAULTS": str(tmp_path), "PYTHONPATH": str(TESTS)},
+        capture_output=True, text=True, timeout=600,
+    )  # fmt: skip
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "all checks held" in done.stdout
+
+
+def test_the_demo(tmp_path):
+    said = Command("demo", cwd=tmp_path).finish()
+    assert "synthetic" in said
+    out = tmp_path / "results/demo"
+    summary = record(out / "compare")
+    assert list(summary["arms"]) == ["searched", "none", "standard", "trivial", "trivial-unflipped"]
+    assert summary["message"] in said
+    # b, d, p and q are flips of each other, which the search must have found out.
+    assert not pba.Schedule.load(out / "search").at(0).mirror
+    assert (
+        summary["arms"]["searched"]["test_error"] < 0.2 < summary["arms"]["standard"]["test_error"]
+    )
+    assert record(out / "train")["test_error"] < 0.2

@@ -1,0 +1,42 @@
+"""A network whose trainings go wrong on demand, named to the product as faults:faulty.
+
+Files in the folder FAULTS order the faults: `nan-2` for member 2, or `die-2-7` in its epoch 7.
+They enter through a wrapper of Trainer.train_epoch, in whichever process builds the network.
+"""
+
+import math
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+from networks import tiny
+
+from pba.training.trainer import Trainer
+
+_train_epoch = Trainer.train_epoch
+
+
+def faulty(num_classes):
+    Trainer.train_epoch = _with_faults
+    return tiny(num_classes)
+
+
+def _with_faults(trainer, course, epoch):
+    if trainer.recipe.model != "faults:faulty":
+        return _train_epoch(trainer, course, epoch)
+    folder, member = Path(os.environ["FAULTS"]), course.member
+    (folder / f"pid-{os.getpid()}").touch()
+    if (folder / f"raise-{member}").exists() or (folder / "raise-all").exists():
+        raise ValueError("the model is broken")
+    if (once := folder / f"die-{member}-{epoch}").exists():
+        once.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    while (folder / f"hold-{epoch}").exists():  # so that a test can act before the run ends
+        time.sleep(0.05)
+    if (folder / f"oom-{epoch}").exists():
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+    if (folder / f"nan-{member}").exists():
+        next(trainer.model.parameters()).data.fill_(math.nan)
+    return _train_epoch(trainer, course, epoch)

@@ -1,0 +1,333 @@
+"""The trainer, train, compare, and using a trained model."""
+
+import copy
+import csv
+import io
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from folders import make_folder, splits
+from networks import tiny
+from runs import Command, curves, record
+from safetensors.torch import load_file
+from torch.nn import functional as F
+
+import pba
+from pba.augment import backends
+from pba.cli.main import main
+from pba.commands.demo import draw_glyphs
+from pba.data.catalog import build_catalog
+from pba.tasks.classification import Classification
+from pba.training.job import plan_job
+from pba.training.recipe import plan_recipe
+from pba.training.resources import Node, measure, plan_workers
+from pba.training.step import GraphedStep, Step, learning_rate
+from pba.training.trainer import Course, Trainer
+
+TRIVIAL = Course(pba.Schedule.load("trivial"), epochs=2, seed=0)
+
+
+@pytest.fixture(scope="module")
+def glyphs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "glyphs"
+    draw_glyphs(folder, {"train": 12, "val": 6, "test": 15})
+    return folder
+
+
+def job_for(data, device="cpu", **settings):
+    config = pba.TrainConfig(data=data, **{"model": "networks:tiny", **settings})
+    return plan_job(config, build_catalog(config), device, threads=1)
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+def test_the_step_is_torchs_optimiser_with_clipping(glyphs, name):
+    job = job_for(glyphs, optimizer=name, weight_decay=0.01)
+    ours = tiny(4).eval()
+    theirs = copy.deepcopy(ours)
+    step = Step(ours, job)
+    step.mixed = False
+    if name == "sgd":
+        optimizer = torch.optim.SGD(theirs.parameters(), 0.1, 0.9, weight_decay=0.01, nesterov=True)
+    else:
+        optimizer = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=0.01)
+    images, labels = 100 * torch.randn(6, 3, 9, 9), torch.arange(6) % 4
+    for _ in range(3):
+        step(images, labels, 0.1)
+        optimizer.zero_grad()
+        F.cross_entropy(theirs(images), labels).backward()
+        assert torch.nn.utils.clip_grad_norm_(theirs.parameters(), 5) > 5
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-3, rtol=1e-3)
+
+
+def test_the_learning_rate_follows_a_cosine(glyphs):
+    recipe = job_for(glyphs, lr=0.2).recipe
+    assert [learning_rate(recipe, step, 90) for step in (0, 30, 45, 90)] == pytest.approx(
+        [0.2, 0.15, 0.1, 0]
+    )
+
+
+def test_members_draw_differently_and_scoring_the_average_changes_nothing(glyphs):
+    trainer = Trainer(job_for(glyphs))
+    before = torch.get_rng_state()
+
+    def trained(member, average):
+        trainer.reset(0)
+        with trainer.averaging(range(1), 2 / 3 if average else 0):
+            trainer.train_epoch(TRIVIAL._replace(member=member), 0)
+            loss = trainer.score("val").loss
+        return loss, [tensor.tolist() for tensor in trainer.state().values()]
+
+    plain, averaged, other = trained(0, False), trained(0, True), trained(1, False)
+    assert plain[1] == averaged[1] != other[1]
+    assert plain[0] != averaged[0]
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
+    trainer, weights = Trainer(job_for(glyphs)), []
+    trainer.reset(0)
+    last = trainer.model[-1].weight
+    trainer.model.register_forward_pre_hook(lambda *_: weights.append(last.detach().clone()))
+    with trainer.averaging(range(1), 0.5):
+        trainer.train_epoch(TRIVIAL, 0)
+        after_each_step = [*weights[1:], last.detach().clone()]
+        trainer.score("val")
+    assert len(after_each_step) == 6
+    torch.testing.assert_close(weights[-1], torch.stack(after_each_step[3:]).mean(0))
+
+
+class Numbers(Classification):
+    """Another task: the class's number as a quantity, from the first output."""
+
+    def loss(self, outputs, targets):
+        return F.l1_loss(outputs[:, 0], targets.float())
+
+    def measure(self, outputs, targets):
+        return {"misses": (outputs[:, 0] - targets).abs()}
+
+    def image_scores(self, evaluation, score):
+        return evaluation["misses"]
+
+
+def test_the_trainer_takes_its_loss_and_scores_from_the_task(glyphs):
+    job = job_for(glyphs, weight_decay=0)
+    job = replace(job, catalog=replace(job.catalog, task=Numbers(job.catalog.task.names)))
+    trainer = Trainer(job)
+    trainer.reset(0)
+    head = trainer.model[-1].weight
+    before = head.detach().clone()
+    trainer.train_epoch(TRIVIAL, 0)
+    assert (head != before).any(1).tolist() == [True, False, False, False]
+    head.data.zero_()
+    trainer.model[-1].bias.data.zero_()
+    assert trainer.score("val").error == 1.5  # the mean of 0, 1, 2 and 3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_graphed_step_trains_like_the_eager_one(glyphs, optimizer, monkeypatch):
+    monkeypatch.setenv("PBA_BACKEND", "triton")
+    job = replace(job_for(glyphs, "cuda", model="compact", optimizer=optimizer), device_bytes=10**9)
+    graphed, eager = Trainer(job), Trainer(job)
+    assert isinstance(graphed._step, GraphedStep)
+    eager._step = Step(eager.model, job)
+    losses = []
+    for trainer in (graphed, eager):
+        trainer.reset(0)
+        losses.append([trainer.train_epoch(TRIVIAL, epoch) for epoch in range(2)])
+    assert losses[0] == pytest.approx(losses[1], rel=0.05)
+
+
+def test_plans_follow_the_data_and_the_device(tmp_path):
+    photos = make_folder(tmp_path / "photos", splits(), size=(100, 130))
+    words = make_folder(tmp_path / "words", splits(16), size=lambda n: (26 + n % 15, 26 + 8 * n))
+
+    def plan(data, device):
+        config = pba.TrainConfig(data=data)
+        recipe = plan_recipe(config, build_catalog(config), device)[0]
+        return recipe.model, recipe.image_size, recipe.resize
+
+    assert plan(photos, "cpu") == ("compact-narrow", (32, 32), "crop")
+    assert plan(photos, "cuda") == ("compact", (64, 64), "crop")
+    assert plan(words, "cpu") == ("compact-narrow", (32, 112), "pad")
+
+
+def test_workers_follow_memory_and_use_every_gpu():
+    resnet = measure(
+        "timm:resnet50", Classification(list("0123456789")), (224, 224), any_size=False
+    )
+    assert resnet.multiplications == pytest.approx(4.1e9, rel=0.02)  # as published
+
+    def workers(needed, *gpus):
+        planned = plan_workers([Node(16, 64e9, gpus)], "cuda", needed, 1, None, 16)
+        return planned.count, planned.gpu_share
+
+    assert 4e9 < resnet.training_bytes(64) < 9e9
+    assert workers(resnet.training_bytes(64), 12e9) == (1, 1)
+    assert workers(1e8, *[80e9] * 4) == (8, 0.5)
+    assert plan_workers([Node(16, 4e9)], "cpu", 1e8, 1, None, 16).count == 4
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"resize": "none"},
+        {"resize": "pad", "image_size": "24x40", "model": "wrn-10-1", "flatten": True},
+        {"resize": "stretch", "image_size": 32, "model": "timm:test_vit", "optimizer": "adamw"},
+    ],
+    ids=str,
+)
+def test_predict_reproduces_the_test_error(glyphs, tmp_path, capsys, settings):
+    result = pba.train(
+        pba.TrainConfig(
+            data=glyphs, schedule="trivial-unflipped", epochs=3, out=tmp_path, **settings
+        )
+    )
+    assert main(["predict", str(tmp_path), str(glyphs / "test")]) == 0
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    assert len(rows) == 60
+    assert (
+        np.mean([row["label"] != row["path"].split("/")[-2] for row in rows]) == result.test_error
+    )
+
+    model = pba.load_model(tmp_path)
+    images = [model.preprocess(row["path"]) for row in rows]
+    alone = torch.cat([model.probabilities([image]) for image in images])
+    torch.testing.assert_close(model.probabilities(images), alone)
+    labels = torch.tensor([model.classes.index(row["path"].split("/")[-2]) for row in rows])
+    assert F.nll_loss(alone.log(), labels) == pytest.approx(record(tmp_path)["test_loss"], rel=1e-4)
+
+
+def test_every_back_end_trains_the_same_model(glyphs, tmp_path, monkeypatch):
+    policy = pba.Policy(trivial=0.5, rotate=20, contrast=0.3, noise=0.05, shift=0.1, reflect=True)
+    settings = {"model": "networks:tiny", "image_size": 16, "epochs": 1, "train_size": 16}
+    # Triton's interpreter truncates to bfloat16, where a GPU rounds.
+    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: False)
+    models, used, load = set(), [], backends.load
+    monkeypatch.setattr(backends, "load", lambda name: used.append(name) or load(name))
+    for name in ["torch", "cpu"] + ["triton"] * (not torch.cuda.is_available()):
+        monkeypatch.setenv("PBA_BACKEND", name)
+        used.clear()
+        out = tmp_path / name
+        pba.train(pba.TrainConfig(data=glyphs, schedule=policy, out=out, device="cpu", **settings))
+        assert set(used) == {name}
+        models.add((out / "model.safetensors").read_bytes())
+    assert len(models) == 1
+
+
+def test_predictions_keep_names_as_text(tmp_path, capsys):
+    data = make_folder(tmp_path / "data", splits(classes=["=1+1", "@x"]))
+    pba.train(pba.TrainConfig(data=data, schedule="none", epochs=1, out=tmp_path / "run"))
+    (data / "broken.png").touch()
+    assert (
+        main(["predict", str(tmp_path / "run"), str(data / "test"), str(data / "broken.png")]) == 2
+    )
+    out, err = capsys.readouterr()
+    assert {row["label"] for row in csv.DictReader(io.StringIO(out))} <= {"'=1+1", "'@x"}
+    assert len(out.splitlines()) == 9
+    assert "broken.png" in err
+
+
+def test_pretrained_weights_bring_their_normalisation(glyphs, tmp_path):
+    import timm
+
+    name = "resnet18.a1_in1k"
+    try:
+        published = timm.create_model(name, pretrained=True)
+    except Exception as error:
+        pytest.skip(f"cannot download {name}: {error}")
+    config = pba.TrainConfig(
+        data=glyphs,
+        schedule="none",
+        model=f"timm:{name}",
+        pretrained=True,
+        epochs=1,
+        image_size=32,
+        out=tmp_path,
+    )
+    pba.train(config)
+    assert pba.load_model(tmp_path).mean == (0.485, 0.456, 0.406)
+    tuned = load_file(tmp_path / "model.safetensors")["conv1.weight"]
+    assert 0 < (tuned - published.conv1.weight).abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model": "compcat"}, "Did you mean 'compact'"),
+        ({"model": "timm:resnet19"}, "no such model"),
+        ({"model": "nowhere:factory"}, "importable"),
+        ({"model": "networks:wrong_shape"}, r"\(images, 4\)"),
+        ({"model": "compact", "pretrained": True}, "no pretrained weights"),
+        ({"lr": 1e30}, "diverged.*--lr"),
+        ({"device": "cuda:63"}, "not available"),
+    ],
+)
+def test_bad_settings_are_explained(glyphs, tmp_path, settings, message):
+    with pytest.raises(pba.PBAError, match=message):
+        pba.train(pba.TrainConfig(data=glyphs, schedule="none", epochs=2, out=tmp_path, **settings))
+
+
+def test_train_resumes_to_the_same_model(glyphs, tmp_path):
+    flags = [
+        "train",
+        glyphs,
+        "--schedule",
+        "trivial",
+        "--model",
+        "networks:tiny",
+        "--epochs",
+        60,
+        "--threads",
+        1,
+    ]
+    Command(*flags, "--out", tmp_path / "whole").finish()
+    command = Command(*flags, "--out", tmp_path / "killed")
+    command.wait_for((tmp_path / "killed/work/state.safetensors").exists)
+    command.process.kill()
+    command.finish(-signal.SIGKILL)
+    Command(*flags, "--out", tmp_path / "killed").finish()
+    whole, killed = (
+        (tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "killed")
+    )
+    assert whole == killed
+    assert curves(tmp_path / "whole") == curves(tmp_path / "killed")
+
+
+def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
+    settings = {
+        "schedule": "standard",
+        "model": "networks:tiny",
+        "epochs": 8,
+        "seeds": 2,
+        "image_size": 72,
+    }
+    result = pba.compare(
+        pba.CompareConfig(
+            data=glyphs, out=tmp_path / "here", concurrency=1, device="cpu", **settings
+        )
+    )
+    assert "trivial-zoom" in result.arms
+    assert result.arms["searched"] == result.arms["standard"]
+    assert result.use == result.rival
+    assert result.message in (tmp_path / "here/report.html").read_text()
+
+    flags = [
+        "compare",
+        glyphs,
+        "--config",
+        tmp_path / "here/config.yaml",
+        "--out",
+        tmp_path / "ray",
+    ]
+    command = Command(*flags, "--concurrency", 2, "--device", "cpu")
+    command.wait_for(lambda: any(tmp_path.glob("ray/work/*.safetensors")))
+    command.process.terminate()
+    command.finish(130)
+    Command(*flags, "--concurrency", 2, "--device", "cpu").finish()
+    assert record(tmp_path / "ray") == record(tmp_path / "here")

@@ -11,11 +11,11 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from pba.augment.transforms import NO_TRANSFORM, all_transforms
+from pba.policy.chances import pair_chances
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import TRIVIAL_MAGNITUDES, Affine
 from pba.policy.policy import Policy, Slot
 
-LIMIT_CHANCES = (0.2, 0.3, 0.5)  # of at most 0, 1 and 2 operations
 ZOOM_ASPECT = 4 / 3
 # Added before a share of a side is rounded down, so that 0.35 of 20 pixels is 7.
 ROUNDING_SLACK = 1e-6
@@ -164,27 +164,8 @@ def _slot_transforms(slots: tuple[Slot, ...], count: int, rng: np.random.Generat
 
 @lru_cache(maxsize=256)
 def _transform_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Every (first, second) outcome with its exact chance, so an image costs one draw, not 60.
-
-    Visiting the slots in random order is giving each a uniform time in 0 to 1. Slots i and j fire
-    first and second if j fires at some time t, i before it, and no other slot k before it:
-    p_i * p_j * integral of t * product(1 - p_k * t). That is a polynomial, for which
-    Gauss-Legendre quadrature is exact.
-    """
-    p = np.array([slot.probability for slot in slots])
-    nodes, weights = np.polynomial.legendre.leggauss(len(p) // 2 + 1)
-    time, weights = (nodes + 1) / 2, weights / 2
-    silent = 1 - p[:, None] * time
-    fires = p[:, None] / silent
-    two = np.einsum("it,jt,t->ij", fires, fires, weights * time * silent.prod(0))
-    np.fill_diagonal(two, 0)
-    one = p * np.where(np.eye(len(p), dtype=bool), 1, 1 - p).prod(1)
-
-    # Row and column 0 stand for no transform.
-    chances = np.zeros((len(p) + 1, len(p) + 1))
-    chances[1:, 1:] = LIMIT_CHANCES[2] * two
-    chances[1:, 0] = LIMIT_CHANCES[1] * (one + two.sum(1)) + LIMIT_CHANCES[2] * one
-    chances[0, 0] = 1 - chances.sum()
+    """Every (first, second) outcome with its running chance: an image costs one draw, not 60."""
+    chances = pair_chances(slots)
     transforms = np.array(
         [NO_TRANSFORM] + [all_transforms().at_level[s.operation, s.level] for s in slots]
     )

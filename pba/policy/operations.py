@@ -97,6 +97,7 @@ class Operation(NamedTuple):
 
     at_level: Callable[[int, int], Transform]
     trivial: Callable[[float], Transform] | None = None
+    has_level: bool = True
 
 
 # The order is that of each half of the paper's 60 integers. `trivial` follows torchvision's
@@ -113,7 +114,7 @@ OPERATIONS: dict[str, Operation] = {
                               lambda m: brightness(1 + 0.99 * m)),
     "Color":        Operation(lambda n, _: color(n * 0.18 + 0.1),
                               lambda m: color(1 + 0.99 * m)),
-    "Invert":       Operation(lambda n, _: lookup(255 - _GREYS)),
+    "Invert":       Operation(lambda n, _: lookup(255 - _GREYS), has_level=False),
     "Sharpness":    Operation(lambda n, _: sharpness(n * 0.18 + 0.1),
                               lambda m: sharpness(1 + 0.99 * m)),
     "Posterize":    Operation(lambda n, _: posterize(4 - n * 4 // 10),
@@ -125,9 +126,9 @@ OPERATIONS: dict[str, Operation] = {
     "ShearY":       Operation(lambda n, sign: affine(yx=sign * n * 0.03),
                               lambda m: affine(yx=0.99 * m)),
     "Equalize":     Operation(lambda n, _: Transform(Primitive.EQUALIZE),
-                              lambda m: Transform(Primitive.EQUALIZE)),
+                              lambda m: Transform(Primitive.EQUALIZE), has_level=False),
     "AutoContrast": Operation(lambda n, _: Transform(Primitive.STRETCH),
-                              lambda m: Transform(Primitive.STRETCH)),
+                              lambda m: Transform(Primitive.STRETCH), has_level=False),
     "Cutout":       Operation(lambda n, _: Transform(Primitive.BOX, (n / 32,))),
     "Contrast":     Operation(lambda n, _: contrast(n * 0.18 + 0.1),
                               lambda m: contrast(1 + 0.99 * m)),

@@ -96,6 +96,11 @@ class Policy(Knobs):
             seen[slot.operation] += 1
         return numbered
 
+    def levels(self, operation: str) -> list[int]:
+        """Those at which its slots may fire; none for an operation that ignores its level."""
+        live = self.trivial < 1 and OPERATIONS[operation].has_level
+        return sorted({level for name, p, level in self.slots if name == operation and p and live})
+
     def with_slots_of(self, other: Policy) -> Policy:
         return replace(self, slots=other.slots)
 

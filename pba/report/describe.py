@@ -1,5 +1,6 @@
-"""Policies and schedules in words."""
+"""Policies and schedules in words. A percentage is a share of the images."""
 
+from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -17,9 +18,11 @@ def describe_policy(policy: Policy) -> str:
     if policy.trivial:
         but = f" (without {', '.join(policy.trivial_excludes)})" if policy.trivial_excludes else ""
         parts.append(f"TrivialAugment {policy.trivial:.0%}{but}")
-    if policy.trivial < 1:
-        slots = sorted((slot for slot in policy.slots if slot.probability), key=lambda s: -s[1])
-        parts += [f"{name} {probability:.0%} at {level}" for name, probability, level in slots]
+    slotted = {slot.operation for slot in policy.slots if slot.probability and policy.trivial < 1}
+    for name, share in sorted(operation_shares(policy).items(), key=lambda pair: -pair[1]):
+        if name in slotted:
+            levels = " or ".join(map(str, policy.levels(name)))
+            parts.append(f"{name} {share:.1%}{levels and f' at level {levels}'}")
     return ", ".join(parts) or "no augmentation"
 
 

@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
 from pba.evolution.history import Round, ancestry
+from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
-from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
 _WIDTH = 10
@@ -37,25 +37,25 @@ def _epoch_axis(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _chance_and_level(policy: Policy, name: str) -> tuple[float, float]:
-    slots = [slot for slot in policy.slots if slot.operation == name and slot.probability]
-    if not slots:
-        return 0, np.nan
-    chances = np.array([slot.probability for slot in slots])
-    return 1 - (1 - chances).prod(), np.average([slot.level for slot in slots], weights=chances)
-
-
 def schedule_maps(schedule: Schedule) -> Image.Image:
     policies = [policy for _, policy in schedule.stages]
     edges = [start for start, _ in schedule.stages] + [schedule.epochs]
-    slots = np.array([[_chance_and_level(p, name) for p in policies] for name in OPERATIONS])
+    shares = np.array([list(operation_shares(policy).values()) for policy in policies]).T
+    levelled = [name for name, operation in OPERATIONS.items() if operation.has_level]
+    levels = np.array([[np.mean(p.levels(name) or np.nan) for p in policies] for name in levelled])
     knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)] or ["shift"]
     strengths = np.array([[KNOBS[k].strength(getattr(p, k)) for p in policies] for k in knobs])
     figure = _figure(6.5 + 0.17 * len(knobs))
     panels = (
         ("Each knob, from off to its most", strengths, knobs, 1, "Greens"),
-        ("Probability of each operation", slots[..., 0], list(OPERATIONS), 1, "Blues"),
-        ("Level, where it is on", slots[..., 1], list(OPERATIONS), 9, "YlOrRd"),
+        (
+            "Share of images, by operation",
+            shares,
+            list(OPERATIONS),
+            max(0.1, shares.max()),
+            "Blues",
+        ),
+        ("Mean level of its slots", levels, levelled, 9, "YlOrRd"),
     )
     all_axes = figure.subplots(3, sharex=True, height_ratios=[len(panel[2]) for panel in panels])
     for axes, (title, values, names, top, colours) in zip(all_axes, panels, strict=True):

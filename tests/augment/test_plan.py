@@ -10,6 +10,8 @@ from scipy import stats
 import pba
 from pba.augment.plan import Column, sample_mixed_plan, sample_plan
 from pba.augment.transforms import all_transforms
+from pba.policy.chances import operation_shares
+from pba.report.describe import describe_policy
 
 DRAWS = 100_000
 NAMES = {
@@ -75,6 +77,30 @@ def test_trivial_takes_its_share_in_place_of_the_slots_and_honours_exclusions():
         chosen = (plan[:, 0] >= first) & (plan[:, 0] < first + 62)
         assert chosen.mean() == pytest.approx(0 if name == "Solarize" else 0.5 / 13, rel=0.06)
         assert not plan[chosen, 1].any()
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        pba.Policy.from_vector(np.random.default_rng(2).integers(0, 10, 60)),
+        pba.Policy(slots=[("Invert", 1, 0), ("Invert", 0.5, 0), ("Rotate", 0.2, 1)], trivial=0.4),
+        pba.Policy(trivial=1, trivial_excludes=["Color", "Invert"]),
+    ],
+)
+def test_the_shares_that_are_shown_are_those_that_are_drawn(policy):
+    trivial = all_transforms().trivial.items()
+    names = NAMES | {first + n: name for name, first in trivial for n in range(62)}
+    drawn = Counter(
+        name for row in plan_of(policy)[:, :2].tolist() for name in {names.get(n) for n in row}
+    )
+    shares = operation_shares(policy)
+    assert shares == pytest.approx({name: drawn[name] / DRAWS for name in shares}, abs=0.005)
+
+
+def test_a_description_gives_real_shares_and_only_levels_that_matter():
+    policy = pba.Policy(slots=[("Invert", 1, 4), ("Rotate", 1, 3), ("Rotate", 1, 7)])
+    # Invert is one of one slot in 0.3 / 3 of the images, and one of two in 0.5 * 2 / 3.
+    assert describe_policy(policy) == "Rotate 70.0% at level 3 or 7, Invert 43.3%"
 
 
 def test_flips_are_independent_coins_and_zoom_keeps_its_area():

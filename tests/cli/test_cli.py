@@ -119,7 +119,7 @@ def test_show_prints_and_plots(tmp_path, capsys):
     schedule.save(file := tmp_path / "$^$.json")
     for _ in range(2):
         assert main(["show", str(file), "--data", str(data), "--out", str(tmp_path / "plots")]) == 0
-    assert "epochs 4-8      Rotate 30% at 7" in capsys.readouterr().out
+    assert "epochs 4-8      Rotate 24.0% at level 7" in capsys.readouterr().out
     assert [np.std(Image.open(path)) > 10 for path in (tmp_path / "plots").iterdir()] == [
         True,
         True,

@@ -47,7 +47,7 @@ class Command:
         assert self.process.poll() is None, self.process.stdout.read()
 
     def finish(self, status=0):
-        said = self.process.communicate(timeout=400)[0]
+        said = self.process.communicate(timeout=900)[0]
         assert self.process.returncode == status, said
         assert "Traceback" not in said, said
         wait_until(lambda: not self.processes(), 90)

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from pba.augment.colours import Colours, normalise
 from pba.data.index.sources import Files
 from pba.data.pixels.reading import decoded_in_memory, load
-from pba.data.pixels.resize import Resize
-from pba.data.pixels.store import padded, round_up
+from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.data.pixels.store import round_up
 from pba.errors import PBAError
 from pba.files import write_atomically
-from pba.images import as_uint8
+from pba.images import as_uint8, padded
 from pba.models.registry import build_model, model_stride
 from pba.records import Record
 from pba.training.checkpoint import load_tensors, tensor_file
@@ -59,7 +59,7 @@ class Classifier(nn.Module):
         else:
             pixels = self._resize.apply(*decoded_in_memory(image, self._resize.white)[:2])
         shape = self._resize.canvas or round_up(np.array(pixels.shape[1:]), self._stride)
-        return torch.from_numpy(padded([pixels], (1, 3, *shape))[0])
+        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0]
 
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:

@@ -40,6 +40,7 @@ def private_ray(workers: Workers, threads: int, device: str) -> Iterator[None]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         # Workers were planned from free memory; Ray's monitor would kill them for others' use.
         "RAY_memory_monitor_refresh_ms": "0",
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other load starves the search
     }
     if device.startswith("cuda:"):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -44,10 +44,11 @@ def undisturbed(data, tmp_path_factory):
     """One search, watched as it runs."""
     out = tmp_path_factory.mktemp("undisturbed") / "run"
     command = search(data, out, "--concurrency", 2, SOCKET_LOG=out.parent / "sockets")
-    addresses, most_checkpoints = set(), 0
+    addresses, niceness, most_checkpoints = set(), set(), 0
     while command.process.poll() is None:
         for process in command.processes():
             with suppress(psutil.Error):
+                niceness.add(process.nice())
                 for connection in process.net_connections("inet"):
                     addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
         with suppress(OSError):
@@ -55,7 +56,11 @@ def undisturbed(data, tmp_path_factory):
         with suppress(subprocess.TimeoutExpired):
             command.process.wait(0.3)
     return SimpleNamespace(
-        out=out, said=command.finish(), addresses=addresses, most_checkpoints=most_checkpoints
+        out=out,
+        said=command.finish(),
+        niceness=niceness,
+        addresses=addresses,
+        most_checkpoints=most_checkpoints,
     )
 
 
@@ -86,6 +91,10 @@ def test_it_stays_on_loopback(undisturbed):
     assert hosts
     assert hosts <= {"127.0.0.1", "::1", "localhost"}
     assert all(address.is_loopback for address in addresses), addresses
+
+
+def test_workers_have_the_priority_of_the_command(undisturbed):
+    assert undisturbed.niceness == {psutil.Process().nice()}
 
 
 def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):

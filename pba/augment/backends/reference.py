@@ -12,18 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.augment import geometry
+from pba.augment import geometry, plan
 from pba.augment.backends.interface import Inputs, Outputs
 from pba.augment.colours import constants_on, normalise
-from pba.augment.plan import (
-    BLUR_BITS,
-    COLOUR_BITS,
-    HASH_FACTORS,
-    NOISE_BITS,
-    NOISE_MEAN,
-    Column,
-    transforms_of,
-)
+from pba.augment.plan import BLUR_BITS, COLOUR_BITS, NOISE_BITS, Column
 from pba.augment.transforms import all_transforms
 from pba.images import upload
 from pba.policy.matrices import LUMA
@@ -61,7 +53,7 @@ class Group(NamedTuple):
 def apply(inputs: Inputs) -> Outputs:
     images, masks, sizes = inputs.images, inputs.masks, inputs.own_sizes()
     device, rows = images.device, inputs.window.rows(len(images))
-    transforms = transforms_of(rows)
+    transforms = plan.transforms_of(rows)
     primitives = all_transforms().rows[transforms, 0]
 
     def here(values: Tensor | np.ndarray) -> Tensor:
@@ -195,10 +187,10 @@ def _noise(group: Group, values: Tensor) -> Tensor:
     factor, seed = _columns(values)
     channel = torch.arange(group.pixels.shape[1], device=seed.device).view(-1, 1, 1)
     bits = (group.y * group.width + group.x) * 3 + channel + seed & 0xFFFFFFFF
-    bits = (bits ^ bits >> 15) * HASH_FACTORS[0] & 0xFFFFFFFF
-    bits = (bits ^ bits >> 12) * HASH_FACTORS[1] & 0xFFFFFFFF
+    bits = (bits ^ bits >> 15) * plan.HASH_FACTORS[0] & 0xFFFFFFFF
+    bits = (bits ^ bits >> 12) * plan.HASH_FACTORS[1] & 0xFFFFFFFF
     bits ^= bits >> 15
-    draw = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - NOISE_MEAN
+    draw = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - plan.NOISE_MEAN
     return (group.pixels + (draw * factor + (1 << NOISE_BITS - 1) >> NOISE_BITS)).clamp(0, 255)
 
 

@@ -6,12 +6,14 @@ from itertools import islice, tee
 
 import numpy as np
 import PIL
+import torch
 
 from pba.console import progress
 from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.images import padded
 from pba.threads import read_ahead
 
 _STATISTICS_IMAGES = 2000
@@ -82,7 +84,8 @@ class Pixels:
         images = self.images(index for indices in ahead for index in indices)
         for indices in groups:
             shape = self.resize.canvas or round_up(self.sizes[indices].max(0), multiple)
-            yield padded(islice(images, len(indices)), (len(indices), 3, *shape))
+            parts = [torch.tensor(image) for image in islice(images, len(indices))]
+            yield padded(parts, list(shape), PAD_GREY).numpy()
 
     def statistics(self, train: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Each channel's mean and deviation, 0 to 1, spread over the first `train` images."""
@@ -98,10 +101,3 @@ class Pixels:
 
 def round_up(sizes: np.ndarray, multiple: int) -> np.ndarray:
     return -(-sizes // multiple) * multiple
-
-
-def padded(images: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    batch = np.full(shape, PAD_GREY, np.uint8)
-    for canvas, image in zip(batch, images, strict=True):
-        canvas[:, : image.shape[1], : image.shape[2]] = image
-    return batch

@@ -2,19 +2,9 @@
 
 import numpy as np
 
-from pba.augment.backends.cpu import simd
+from pba.augment.backends.cpu import simd, words
 from pba.augment.backends.cpu.simd import LANES, gather, lanes, load, store, where
-from pba.augment.backends.cpu.words import (
-    Frame,
-    Lanes,
-    clamp,
-    contains,
-    inline,
-    join,
-    luma,
-    split,
-    stage,
-)
+from pba.augment.backends.cpu.words import Frame, Lanes, clamp, inline, join, split, stage
 from pba.augment.plan import BLUR_BITS, COLOUR_BITS, HASH_FACTORS, NOISE_BITS, NOISE_MEAN, Column
 from pba.policy.operations import Primitive
 
@@ -28,7 +18,7 @@ def _mean_grey(image: int, frame: Frame) -> int:
     for y in range(height):
         for x in range(0, width, LANES):
             everything += simd.total(
-                luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x)
+                words.luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x)
             )
     return (2 * everything + area) // (2 * area)
 
@@ -128,7 +118,7 @@ def blend(image: int, frame: Frame, primitive: int, factor: float) -> None:
     mean = _mean_grey(image, frame) if primitive == Primitive.BLEND_MEAN else 0
     for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
         red, green, blue = split(load(at))
-        base = luma(load(at)) if primitive == Primitive.BLEND_GREY else lanes() * 0 + mean
+        base = words.luma(load(at)) if primitive == Primitive.BLEND_GREY else lanes() * 0 + mean
         red, green = _blended(base, red, factor), _blended(base, green, factor)
         store(at, join(red, green, _blended(base, blue, factor)))
 
@@ -148,7 +138,7 @@ def sharpen(source: int, target: int, frame: Frame, factor: float) -> None:
             (red, green, blue), sums = split(load(source + at)), _sums(source, frame, y, x, 1)
             red, green = _sharpened(red, sums[0], factor), _sharpened(green, sums[1], factor)
             pixel = join(red, green, _sharpened(blue, sums[2], factor))
-            is_inner = contains(inner, lanes() * 0 + y - 1, lanes() + x - 1)
+            is_inner = words.contains(inner, lanes() * 0 + y - 1, lanes() + x - 1)
             store(target + at, where(is_inner, pixel, load(source + at)))
 
 

@@ -4,20 +4,9 @@ import math
 
 import numpy as np
 
-from pba.augment.backends.cpu import simd
+from pba.augment.backends.cpu import simd, words
 from pba.augment.backends.cpu.simd import LANES, gather, lanes, load, minimum, store, where
-from pba.augment.backends.cpu.words import (
-    Frame,
-    Lanes,
-    clamp,
-    contains,
-    inline,
-    join,
-    stage,
-    store_8,
-    store_16,
-    store_32,
-)
+from pba.augment.backends.cpu.words import Frame, Lanes, clamp, contains, inline, join, stage
 from pba.augment.plan import ROUNDING_SLACK, Column
 
 Map = tuple[int, int, int, int, int, int]  # as augment.geometry.for_pixels gives it
@@ -207,11 +196,11 @@ def read_at(
             covered = (found >= 0) & (lanes() < count)
             index = found & covered
             if item_size == 1:
-                store_8(to, (where(covered, _gather_8(plane, index), fill),), count)
+                words.store_8(to, (where(covered, _gather_8(plane, index), fill),), count)
             elif item_size == 2:
-                store_16(to, (where(covered, _gather_16(plane, index), fill),), count)
+                words.store_16(to, (where(covered, _gather_16(plane, index), fill),), count)
             elif item_size == 4:
-                store_32(to, (where(covered, gather(plane, index), fill),), count)
+                words.store_32(to, (where(covered, gather(plane, index), fill),), count)
             else:
                 low, high = simd.gather_pairs(plane, 2 * index)
                 _store_64(to, (where(covered, low, fill), where(covered, high, fill >> 32)), count)

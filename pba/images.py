@@ -49,7 +49,7 @@ def padded(
     )
     values = np.ravel(fill).tolist()
     if len(values) not in (1, *leading[:1]) or not holds(batch.dtype, values):
-        raise PBAError(f"fill must be one {batch.dtype} value or one a channel, not {fill!r}.")
+        raise PBAError(f"fill must be one {batch.dtype} value or one per channel, not {fill!r}.")
     for channel, value in enumerate(values):
         (batch[:, channel] if len(values) > 1 else batch).fill_(value)
     for canvas, part in zip(batch, parts, strict=True):

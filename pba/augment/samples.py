@@ -33,6 +33,7 @@ class Sample:
     def __init__(self, parts: tuple[Any, ...], lenient: bool) -> None:
         self.targets: list[Target] = []
         self._in_batch, self._lenient = isinstance(parts[0], Batch), lenient
+        self._keywords_at = len(parts) - 1
         self._images_at, self.images = _find_images(parts)
         listed = isinstance(self.images, list | tuple)
         if listed:
@@ -58,7 +59,9 @@ class Sample:
         each_its_own = owner is None and len(path) > 0 and self._is_one_for_each_image(node)
         is_values = _is_numbers(node) or (inner == [] and kind in ("boxes", "keypoints"))
         if inner is None or (is_values and not (kind and each_its_own)):
-            if not (kind := _named_by_type(node) or kind or self._guess(node, path, owner)):
+            kind = _named_by_type(node) or kind or self._guess(node, path, owner)
+            # Under a key such as "mask" there may as well be a file's name.
+            if not kind or not (is_values or _shape_of(node) or path[0] == self._keywords_at):
                 return lambda: node
             self.targets.append(target := Target(kind, node, owner))
             return lambda: target.value
@@ -214,12 +217,13 @@ def _refuse_image_and_target(images: list[Any] | tuple[Any, ...]) -> None:
         return _shape_of(image), image.mode if isinstance(image, Image.Image) else image.dtype
 
     for other in images[1:] if len(images) <= 3 else ():
-        shape, is_pil = _shape_of(other), isinstance(other, Image.Image)
+        shape = _shape_of(other)
         if form(other) == form(images[0]):
             continue
         if _size_of(other) == _size_of(images[0]) and _looks_like_a_mask(other):
             raise _ambiguous(_BESIDE, shape, "masks")
-        is_alike = is_pil or (len(_shape_of(images[0])) == 2 and type(other) is type(images[0]))
+        is_alike = isinstance(other, Image.Image) or other.dtype in (torch.uint8, np.uint8)
+        is_alike |= len(_shape_of(images[0])) == 2 and type(other) is type(images[0])
         if len(shape) == 2 and shape[1] in _BY_COLUMNS and not is_alike:
             raise _ambiguous(_BESIDE, shape, _BY_COLUMNS[shape[1]])
 

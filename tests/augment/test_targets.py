@@ -348,6 +348,9 @@ def test_eval_leaves_targets_alone():
 def test_labels_that_only_look_like_targets_pass_through():
     batch, soft = IMAGE.repeat(5, 1, 1, 1), torch.rand(5, 10)
     assert pba.Augment(SHARP)(batch, soft)[1] is soft
+    names = {"mask": "cat.png", "boxes": 3, "keypoints": None}
+    assert pba.Augment(SHARP)(IMAGE, names)[1] == names
+    assert pba.Augment(SHARP)([IMAGE, IMAGE[0, :9, :4]])[1].shape == (9, 4)
     tags = pba.pad_collate([(IMAGE, torch.ones(4))] * 5, transforms=[pba.Augment(SHARP)])
     assert tags.labels.tolist() == [[1] * 4] * 5
     colour_only = pba.Augment(pba.Policy(slots=[("Invert", 1, 0), ("Rotate", 0, 3)], cutout=0.5))

@@ -53,6 +53,9 @@ def _through_list(
     for run in _runs(singles):
         sizes = torch.tensor([singles[number].shape[1:] for number in run])
         own = [replace(t, owner=nth) for nth, number in enumerate(run) for t in owned[number]]
+        if len(run) == 1:  # it may be huge, and needs no copy
+            results[run[0]] = unpacked[run[0]][1](function(unpacked[run[0]][0], None, own))
+            continue
         batch = padded([singles[number] for number in run], sizes.amax(0).tolist())
         for number, out in zip(run, function(batch, sizes, own), strict=True):
             _, height, width = singles[number].shape

@@ -114,7 +114,8 @@ def test_threads_work_in_loader_workers_after_the_parent_used_them(
 LOADS = """
 import torch, pba
 from pba.augment.backends.cpu.kernel import augment_images as kernel
-assert pba.Augment(pba.Policy(invert=1))(torch.zeros(3, 2, 2).byte()).min() == 255
+augment, image = pba.Augment(pba.Policy(invert=1)), torch.zeros(3, 2, 2).byte()
+assert augment(image, masks=image[0])[0].min() == 255
 print(pba.__file__, "loaded" if kernel.stats.cache_hits else "compiled")
 """
 

@@ -6,11 +6,14 @@ begins with a table for each channel, and has a vector to spare on either side o
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from pba.augment import plan
 from pba.augment.backends.cpu import colour, geometry
@@ -23,16 +26,24 @@ from pba.policy import matrices, operations
 from pba.policy.operations import Primitive
 
 
+class _QuickCache(FunctionCache):
+    """Numba's own first imports all that a compilation would need: half of a start."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def entry(function: Callable[..., None]) -> Any:
     """Compiled on first use and kept on disk, beside this file or else in the user's cache."""
     # Numba would miss a change in the modules whose constants and code are compiled in.
     sources = [Path(str(module.__file__)) for module in (plan, matrices, operations)]
     sources += sorted(Path(__file__).parent.glob("*.py"))
     function.__qualname__ += hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
-    try:
-        return njit(cache=True, nogil=True, **OPTIONS)(function)
-    except RuntimeError:  # there is nowhere to write
-        return njit(nogil=True, **OPTIONS)(function)
+    compiled = njit(nogil=True, **OPTIONS)(function)
+    with suppress(RuntimeError):  # there is nowhere to write
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 @inline

@@ -51,11 +51,11 @@ def _through_list(
             raise PBAError(f"Beside a list of images, {target.kind}= must be a list as long.")
         owned[target.owner].append(unpack(target, 1, tuple(singles[target.owner].shape[1:]), False))
     for run in _runs(singles):
-        sizes = torch.tensor([singles[number].shape[1:] for number in run])
         own = [replace(t, owner=nth) for nth, number in enumerate(run) for t in owned[number]]
         if len(run) == 1:  # it may be huge, and needs no copy
             results[run[0]] = unpacked[run[0]][1](function(unpacked[run[0]][0], None, own))
             continue
+        sizes = torch.tensor([singles[number].shape[1:] for number in run])
         batch = padded([singles[number] for number in run], sizes.amax(0).tolist())
         for number, out in zip(run, function(batch, sizes, own), strict=True):
             _, height, width = singles[number].shape

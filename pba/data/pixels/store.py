@@ -27,11 +27,8 @@ class Pixels:
         resize: Resize, cache: Cache, threads: int | None,
     ) -> None:  # fmt: skip
         self._source, self._rows, self._digests = source, rows, digests
-        self.resize, self.sizes, self._threads = (
-            resize,
-            resize.sizes(sizes),
-            threads_for(source, threads),
-        )
+        self.resize, self.sizes = resize, resize.sizes(sizes)
+        self._threads = threads_for(source, threads)
         self._shapes = (
             np.broadcast_to(resize.canvas, self.sizes.shape) if resize.canvas else self.sizes
         )

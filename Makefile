@@ -29,4 +29,4 @@ benchmark-gpu: setup
 	$(BIN)/pytest -q tests/augment tests/training
 	$(BIN)/python scripts/benchmark_augment.py --device cuda --data $(DATA)/photos
 	$(BIN)/python scripts/benchmark_search.py $(DATA)/cifar10 --cases gpu paper
-	$(BIN)/python scripts/benchmark_quality.py $(DATA) --budget gpu
+	$(BIN)/python scripts/benchmark_quality.py $(DATA)

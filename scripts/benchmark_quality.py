@@ -1,132 +1,101 @@
-"""Does a searched schedule beat TrivialAugment? Prints the table of docs/benchmarks.md.
+"""Does a searched schedule beat the free policies? Prints the tables of docs/benchmarks.md.
 
-    python scripts/benchmark_quality.py DATA_FOLDER --budget gpu
+    python scripts/benchmark_quality.py DATA_FOLDER --sets eurosat spots --rows searched trivial
 
-DATA_FOLDER holds the image sets, each with train/, val/ and test/. Every figure comes from
-pba.search, pba.compare or pba.train. Their runs stay under --out, so the same command resumes.
+DATA_FOLDER holds the image sets. Every figure comes from pba.search and pba.train with their
+default settings. Their runs stay under --out, so the same command resumes, and a later one reuses
+what it shares with this one.
 """
 
 import argparse
-import json
-import math
-import random
-import statistics
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Callable
 from pathlib import Path
+from statistics import mean, stdev
 from typing import Any
 
 import pba
+from pba.evolution.history import History, schedule_of
+from pba.evolution.knob_search import finished_cleanly
 
-SETS = ("cifar10", "eurosat", "chars", "flowers")
-SEARCH_SEEDS = (0, 1)
-RETRAININGS = 3
+SETS = ("eurosat", "spots", "chars", "flowers", "cifar10")
 TRIVIAL = ("trivial", "trivial-unflipped")
-Errors = dict[str, list[float]]
+SEEDS = (1, 2, 3)  # the search has seed 0
 
 
-def recipe(data: Path, budget: str) -> dict[str, Any]:
-    """The same number of steps for every set; on a GPU, the larger cifar10 gets more."""
-    images = len(pba.ImageDataset(data, "train", verify=False))
-    if budget == "gpu":
-        model, batch_size, steps = "compact", 128, 33 * (93 if data.name == "cifar10" else 50)
-    else:
-        model, batch_size, steps = "compact-narrow", 64, 600
-    return {
-        "data": data,
-        "device": "cuda" if budget == "gpu" else "cpu",
-        "model": model,
-        "image_size": 32,
-        "batch_size": batch_size,
-        "epochs": round(steps / math.ceil(images / batch_size)),
-        "lr": 0.05,
-        "weight_decay": 0.005,
-    }
+class Benchmark:
+    def __init__(self, data: Path, out: Path, retraining: dict[str, Any]) -> None:
+        self.data = data if not (data / "labels.csv").exists() else data / "labels.csv"
+        self.out, self.retraining = out, retraining
+
+    def search(self, preset: str) -> pba.SearchResult:
+        out = self.out / f"search-{preset}"
+        return pba.search(pba.SearchConfig(data=self.data, preset=preset, out=out))
+
+    def retrain(self, row: str) -> list[pba.TrainResult]:
+        schedule = ROWS[row](self) if row in ROWS else row
+        name = "-".join(map(str, [row, *self.retraining.values()])).replace(":", "-")
+        settings = {"data": self.data, "schedule": schedule, "threads": 1, **self.retraining}
+        return [
+            pba.train(pba.TrainConfig(**settings, seed=seed, out=self.out / f"{name}-{seed}"))
+            for seed in SEEDS
+        ]
+
+    def best_starter(self) -> pba.Schedule:
+        """The best of the members that never copied another."""
+        rounds = History.read(self.search("knobs").out / "history.json").rounds
+        ranking = rounds[-1].ranking("accuracy")
+        alone = (n for n in ranking if all(r.members[n].parent == n for r in rounds))
+        return schedule_of(rounds, next(alone))
+
+    def trivial_finished(self) -> pba.Schedule:
+        """The TrivialAugment that is better on validation, with a clean finish."""
+        name = min(TRIVIAL, key=lambda row: mean(r.val_error for r in self.retrain(row)))
+        return finished_cleanly(pba.Policy.named(name), self.search("knobs").schedule.epochs)
 
 
-def random_policy() -> pba.Policy:
-    rng = random.Random(0)
-    vector = [rng.randint(0, 10 - place % 2) for place in range(60)]
-    return pba.Policy.named("standard").with_slots_of(pba.Policy.from_vector(vector))
+# Any other row is a named policy.
+ROWS: dict[str, Callable[[Benchmark], pba.Schedule]] = {
+    "searched": lambda benchmark: benchmark.search("knobs").schedule,
+    "wide": lambda benchmark: benchmark.search("wide").schedule,
+    "best-starter": Benchmark.best_starter,
+    "trivial-clean-finish": Benchmark.trivial_finished,
+}
 
 
-def measure(settings: dict[str, Any], out: Path, workers: int) -> tuple[Errors, str]:
-    def search(name: str, **options: Any) -> Path:
-        return pba.search(pba.SearchConfig(**settings, **options, out=out / name)).out
-
-    first, *others = (search(f"wide-{seed}", seed=seed) for seed in SEARCH_SEEDS)
-    comparison = pba.compare(
-        pba.CompareConfig(**settings, schedule=first, seeds=RETRAININGS, out=out / "compare")
-    )
-    schedules = [
-        *(("searched", other) for other in others),
-        ("random policy", random_policy()),
-        ("paper's search", search("paper", preset="paper")),
-        # With a single round nobody copies, and the best starter wins.
-        ("best start, no evolution", search("no-evolution", interval=settings["epochs"])),
-    ]
-    # Seeds from 1 are those of the comparison. A second schedule takes the same three.
-    trainings = [
-        (
-            name,
-            pba.TrainConfig(
-                **settings,
-                schedule=schedule,
-                seed=seed,
-                threads=1,
-                out=out / f"train-{number}-{seed}",
-            ),
-        )
-        for number, (name, schedule) in enumerate(schedules)
-        for seed in range(1, RETRAININGS + 1)
-    ]
-    errors = {name: list(arm.test_errors) for name, arm in comparison.arms.items()}
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        results = pool.map(pba.train, [config for _, config in trainings])
-        for (name, _), result in zip(trainings, results, strict=True):
-            errors.setdefault(name, []).append(result.test_error)
-    return errors, f"{comparison.verdict} (`{comparison.rival}`)"
-
-
-def print_table(errors: dict[str, Errors], verdicts: dict[str, str]) -> None:
-    def gain(name: str, arm: str) -> float:
-        rival = min(statistics.mean(errors[name][trivial]) for trivial in TRIVIAL)
-        return statistics.mean(errors[name][arm]) / rival - 1
-
-    def row(*cells: str) -> None:
+def print_table(errors: dict[str, dict[str, list[float]]]) -> None:
+    def line(*cells: str) -> None:
         print("| " + " | ".join(cells) + " |")
 
-    row("Test error, %", *errors, "Against the better TrivialAugment")
-    row(*["---"] * (len(errors) + 2))
-    arms = [arm for arm in next(iter(errors.values())) if arm != "searched"] + ["searched"]
-    for arm in arms:
-        runs = [errors[name][arm] for name in errors]
-        cells = [f"{100 * statistics.mean(r):.1f} ± {100 * statistics.stdev(r):.1f}" for r in runs]
-        row(arm, *cells, f"{statistics.mean(gain(name, arm) for name in errors):+.1%}")
-    row(
-        "searched, against the better TrivialAugment",
-        *(f"{gain(n, 'searched'):+.1%}" for n in errors),
-        "",
-    )
-    row("`pba compare` on search seed 0 (its rival)", *verdicts.values(), "")
+    rows = list(next(iter(errors.values())))
+    rivals = [row for row in rows if row not in ROWS]
+    best = {name: min(mean(errors[name][row]) for row in rivals) for name in errors}
+    line("Test error x 100", *errors, "Against the best free policy")
+    line(*["---"] * (len(errors) + 2))
+    for row in rows:
+        runs = [errors[name][row] for name in errors]
+        gains = [mean(errors[name][row]) / best[name] - 1 for name in errors]
+        cells = [
+            f"{100 * mean(run):.1f} ± {100 * stdev(run):.1f} ({gain:+.0%})"
+            for run, gain in zip(runs, gains, strict=True)
+        ]
+        line(row, *cells, f"{mean(gains):+.1%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--budget", choices=("gpu", "cpu"), required=True)
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--workers", type=int, default=2, help="retrainings at a time")
+    parser.add_argument("--rows", nargs="+", default=[*TRIVIAL, *ROWS])
+    parser.add_argument("--model", help="retrain this network, not the one that was searched on")
+    parser.add_argument("--epochs", type=int, help="retrain for this long")
     parser.add_argument("--out", type=Path, default=Path("results/quality"))
     given = parser.parse_args()
-    errors, verdicts = {}, {}
+    retraining = {name: value for name in ("model", "epochs") if (value := getattr(given, name))}
+    errors = {}
     for name in given.sets:
-        settings = recipe(given.folder / name, given.budget)
-        errors[name], verdicts[name] = measure(
-            settings, given.out / given.budget / name, given.workers
-        )
-        (given.out / given.budget / "errors.json").write_text(json.dumps(errors, indent=2))
-    print_table(errors, verdicts)
+        benchmark = Benchmark(given.folder / name, given.out / name, retraining)
+        errors[name] = {row: [r.test_error for r in benchmark.retrain(row)] for row in given.rows}
+    print_table(errors)
 
 
 if __name__ == "__main__":

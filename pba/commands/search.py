@@ -2,16 +2,18 @@
 
 import math
 import time
+from dataclasses import replace
 
 from pba.config.settings import SearchConfig
 from pba.console import progress, say, warn
 from pba.errors import RunError
 from pba.evolution.budget import Budget
+from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
-from pba.evolution.pbt import PBT
 from pba.evolution.population import Population
-from pba.evolution.presets import PRESETS
+from pba.evolution.presets import DEFAULT_PRESET, PRESETS
 from pba.policy.schedule import Schedule
+from pba.runs.finalists import train_finalists
 from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
@@ -30,10 +32,14 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
     with open_run("search", config, SearchConfig, needs=("val",)) as run:
         folder = run.folder
         if not folder.is_finished:
+            preset = run.planned().preset or DEFAULT_PRESET
+            run = replace(run, config=replace(run.config, preset=preset))
             with placed(run) as placement:
                 output = _evolve(run, placement, *_plan(run, placement, started))
             output.finish(time.monotonic() - started)
         summary = SearchSummary.read(folder.summary)
+        for verdict, line in findings(summary.effects).items():
+            say(f"{verdict + ':':9}{line}")
         say(summary.message)
         say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
         for purpose, command in summary.next.items():
@@ -46,12 +52,16 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
     config = run.planned()
     job = plan_job(config, run.catalog, placement.device, placement.threads)
 
+    preset = PRESETS[str(config.preset)]
+
     def interval(epochs: int) -> int:
-        return config.interval or PRESETS[config.preset].interval(epochs)
+        return config.interval or preset.interval(epochs)
 
     epochs, workers = job.recipe.epochs, placement.workers(job, config.population)
     deadline = started + float(config.time_limit or math.inf)
-    budget = Budget(epochs, config.population, interval(epochs), workers, deadline)
+    budget = Budget(
+        epochs, config.population, interval(epochs), workers, deadline, preset.finalist_count
+    )
     work = epochs * run.catalog.counts["train"] * job.footprint.multiplications
     # This machine's speed says nothing of a cluster's GPUs.
     can_measure = job.device == "cpu" or not placement.shared
@@ -63,13 +73,17 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
 
 
 def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
-    run.begin(job, population=budget.population, interval=budget.interval)
     config, journal = run.config, Journal(run.folder.work)
-    rounds, output = journal.rounds, SearchOutput(run, job, budget, journal)
+    run.begin(job, population=budget.population, interval=budget.interval, preset=config.preset)
+    pbt = PRESETS[str(config.preset)](
+        budget.population, config.seed, config.metric, tuple(config.forbid), job.has_large_images()
+    )
+    rounds, output = journal.rounds, SearchOutput(run, job, pbt, budget, journal)
     done, budget.epochs = (rounds[-1].stop, rounds[-1].epochs) if rounds else (0, budget.epochs)
+    finalists = pbt.finalist_count(budget.population)
     say(
         f"      {config.preset} search of {budget.population} members, {budget.workers.count} at a "
-        f"time, in {math.ceil(budget.epochs / budget.interval)} rounds."
+        f"time, in rounds of {budget.interval} epochs{'; then finalists' * bool(finalists)}."
     )
     if done:
         say(f"Resuming after epoch {done}.")
@@ -80,15 +94,11 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
 
     from pba.tuning.experiment import evolve  # Ray takes seconds to import
 
-    pbt = PBT(
-        PRESETS[config.preset], budget.population, config.seed, config.metric,
-        tuple(config.forbid), zooms=job.has_large_images(),
-    )  # fmt: skip
-    with (
-        placement.started(job, budget.workers) as pool,
-        progress("Searching", budget.epochs, done) as update,
-    ):
-        evolve(Population(pbt, budget, journal, show_progress, output.update), pool)
-    if not rounds:
-        raise RunError("--time-limit ran out before the first round ended. Raise it.")
+    with placement.started(job, budget.workers) as pool:
+        with progress("Searching", budget.epochs, done) as update:
+            evolve(Population(pbt, budget, journal, show_progress, output.update), pool)
+        if not rounds:
+            raise RunError("--time-limit ran out before the first round ended. Raise it.")
+        if finalists:
+            output.finalists = train_finalists(pbt, rounds, job, budget, run.folder, pool)
     return output

@@ -18,7 +18,6 @@ from pba.training.loop import Epoch, Progress, train_to_end
 from pba.training.trainer import Course, Trainer
 
 SEARCHED = "searched"
-_SPLITS = ("val", "test")
 
 
 def baselines(job: Job, forbidden: tuple[str, ...]) -> dict[str, Schedule]:
@@ -36,29 +35,38 @@ class ArmResult(NamedTuple):
 
 
 class ArmTraining:
+    SPLITS: tuple[str, ...] = ("val", "test")
+    KEEPS_MODEL = False
+
     def __init__(self, arm: str, course: Course, work: Path, tensorboard: Path) -> None:
         name = f"{arm}-seed-{course.seed}"
-        self.arm, self._course, self._events = arm, course, tensorboard / name
+        self.arm, self.course, self._events = arm, course, tensorboard / name
         self._work, self._result_file = work / name, work / f"{name}.safetensors"
 
     def is_done(self) -> bool:
         return self._result_file.exists()
 
     def run(self, trainer: Trainer) -> None:
-        board = TrainingBoard(self._events, trainer.job, self._course)
-        progress = train_to_end(trainer, self._course, self._work, board.update)
+        board = TrainingBoard(self._events, trainer.job, self.course)
+        progress = train_to_end(trainer, self.course, self._work, board.update)
         tensors = {
             f"{split}.{name}": torch.tensor(values)
-            for split in _SPLITS
+            for split in self.SPLITS
             for name, values in trainer.evaluate(split, exact=True).items()
         }
+        if self.KEEPS_MODEL:
+            tensors |= trainer.model.state_dict(prefix="model.")
         write_atomically(self._result_file, tensor_file(tensors, progress))
         shutil.rmtree(self._work)
 
     def result(self) -> ArmResult:
         tensors, progress = load_tensors(self._result_file, Progress)
-        evaluations: dict[str, Evaluation] = {split: {} for split in _SPLITS}
+        parts: dict[str, Evaluation] = {"val": {}, "test": {}}
         for key, tensor in tensors.items():
-            split, name = key.split(".")
-            evaluations[split][name] = tensor.numpy()
-        return ArmResult(progress.curve, **evaluations)
+            split, _, name = key.partition(".")
+            if split in parts:
+                parts[split][name] = tensor.numpy()
+        return ArmResult(progress.curve, **parts)
+
+    def state(self) -> dict[str, torch.Tensor]:
+        return load_tensors(self._result_file, Progress)[0]

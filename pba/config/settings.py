@@ -133,7 +133,11 @@ class SearchConfig(ParallelConfig):
     """Settings of `pba.search`. Each is also a flag of `pba search` and a YAML key."""
 
     population: int = setting(16, v.integer(2, 10_000), "members of the population")
-    preset: str = setting("wide", v.choice("wide", "paper"), "wide, or paper for Ho et al. 2019")
+    preset: str | None = setting(
+        None,
+        v.choice("knobs", "wide", "paper"),
+        "knobs (the default), wide, or paper for Ho et al. 2019",
+    )
     interval: int | None = setting(None, v.integer(1), "epochs in a round")
     time_limit: float | str | None = resource(None, v.seconds, "plan to end in, say, 10m")
 

@@ -8,7 +8,7 @@ import numpy as np
 from pba.config.settings import DataConfig
 from pba.data import findings
 from pba.data.index import open_index
-from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
+from pba.data.index.entries import NO_GROUP, SPLITS, TRAIN, Index, Skipped
 from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
@@ -44,6 +44,12 @@ class Catalog:
 
     def targets_of(self, split: str) -> np.ndarray:
         return self.targets[self.spans[split]]
+
+    def units(self, split: str) -> np.ndarray:
+        """Numbers from 0 for the independent observations: the images of a group share one."""
+        groups = self.groups[self.spans[split]]
+        own = np.arange(-1, -1 - len(groups), -1)
+        return np.unique(np.where(groups == NO_GROUP, own, groups), return_inverse=True)[1]
 
     def pixels(self, resize: Resize, cache_gb: float, threads: int | None) -> Pixels:
         images = self.source, self.rows, self.digests, self.sizes

@@ -1,9 +1,10 @@
 """The record of a search, round by round, and the lineages that follow from it."""
 
 import math
+from statistics import fmean
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -22,6 +23,8 @@ class Measurement(Record):
 
     train_loss: float | None = None
     scores: Scores | None = None
+    # Where the preset ranks by the smooth score: that score on each part of the validation set.
+    blocks: list[float] = Field(default=[], exclude_if=lambda blocks: not blocks)
     failure: str | None = None
     lineage: str = ""
     seconds: dict[str, float] = {}
@@ -45,7 +48,7 @@ class Round(Record):
     def ranking(self, metric: str) -> list[int]:
         """Best first, with ties settled by loss. Members that failed or diverged are left out."""
         keys = [
-            (scores.by(metric), scores.loss, member)
+            (fmean(outcome.blocks or [scores.by(metric)]), scores.loss, member)
             for member, outcome in enumerate(self.members)
             if (scores := outcome.scores) and math.isfinite(scores.loss)
         ]

@@ -4,13 +4,19 @@ import hashlib
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
+from pba.data.catalog import Catalog
 from pba.evolution.history import Measurement, StoredPolicy
 from pba.policy.schedule import Schedule
 from pba.records import Record
 from pba.tasks.scores import Scores
+from pba.tasks.task import Evaluation
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.loop import Diverged, run_epochs
 from pba.training.trainer import Course, Trainer
+
+_BLOCKS = 32
 
 
 class Order(Record):
@@ -24,6 +30,7 @@ class Order(Record):
     seed: int
     metric: str
     averaged_share: float  # of the round, over which the weights that are scored are averaged
+    is_smooth: bool
     origin: str | None  # the folder of the parent's checkpoint
     lineage: str  # that this checkpoint must have
     give_up: str | None  # a reason not to try
@@ -54,8 +61,13 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
     # By the last round the learning rate has died down, and the weights as saved are scored.
     is_last, epochs = order.stop == order.epochs, range(order.start, order.stop)
 
+    val: Evaluation = {}
+
     def validate(epoch: int) -> Scores | None:
-        return trainer.score("val", exact=is_last) if epoch == epochs[-1] else None
+        if epoch != epochs[-1]:
+            return None
+        val.update(trainer.evaluate_averaged("val", exact=is_last))
+        return trainer.task.scores(val)
 
     course = Course(Schedule.constant(order.policy), order.epochs, order.seed, order.member)
     try:
@@ -71,4 +83,14 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
     loss = fmean(epoch.train_loss for epoch in curve)
     seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
     found = Measurement(train_loss=loss, scores=curve[-1].val, lineage=lineage, seconds=seconds)
+    if order.is_smooth:
+        found.blocks = block_scores(trainer.job.catalog, val, order.metric)
     return found, checkpoint
+
+
+def block_scores(catalog: Catalog, val: Evaluation, metric: str) -> list[float]:
+    """The smooth score on parts of the validation set, scaled so that their mean is the whole's."""
+    scores, units = catalog.task.smooth_scores(val, metric), catalog.units("val")
+    count = min(_BLOCKS, units.max() + 1)
+    sums = np.bincount(units % count, scores) * count / len(scores)
+    return [float(f"{value:.6g}") for value in sums]

@@ -5,22 +5,25 @@
         train every member for an interval, and score it on validation data     (member.py)
         each member of the worst quarter
             copies the weights of one of the best quarter                       (exploit)
-            and takes a mutation of that one's policy                           (explore)
+            and takes a mutated policy                                          (explore)
     return the policies that the best member's weights were trained under       (history.py)
 
-Everything here is a pure function of the seed and the scores, which is what lets a search repeat
-and resume exactly.
+A preset is a subclass. Everything here is a pure function of the seed and the scores, which is
+what lets a search repeat and resume exactly.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from pba.evolution.effects import Effect
 from pba.evolution.history import Round
-from pba.evolution.presets import Preset
 from pba.policy.forbid import without
 from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
 
 
 class Assignment(NamedTuple):
@@ -30,32 +33,75 @@ class Assignment(NamedTuple):
     policy: Policy
 
 
+Blocks = dict[str, list[float]]  # each finalist's smooth score, on each part of the validation set
+
+
 @dataclass(frozen=True)
-class PBT:
-    preset: Preset
+class PBT(ABC):
     population: int
     seed: int
     metric: str = "accuracy"
     forbidden: tuple[str, ...] = ()
     zooms: bool = False  # small images have no pixels to spare for it
 
-    def start(self) -> list[Assignment]:
-        starters = self.preset.starters(Random(f"{self.seed}/start"), self.zooms)
-        return [
-            Assignment(member, without(policy, self.forbidden))
-            for member, policy in enumerate(islice(starters, self.population))
-        ]
+    AVERAGED_SHARE: ClassVar[float] = 0  # of a round, over which the scored weights are averaged
+    IS_SMOOTH: ClassVar[bool] = False  # rank by the smooth score, not by the metric itself
 
-    def after(self, last: Round) -> list[Assignment]:
+    def start(self) -> list[Assignment]:
+        starters = islice(self.starters(Random(f"{self.seed}/start")), self.population)
+        return [Assignment(n, without(policy, self.forbidden)) for n, policy in enumerate(starters)]
+
+    def after(self, rounds: list[Round]) -> list[Assignment]:
+        last = rounds[-1]
         rng = Random(f"{self.seed}/{last.stop}")
         ranking, quarter = last.ranking(self.metric), max(1, self.population // 4)
         losers = [member for member in range(self.population) if member not in ranking]  # failed
-        if last.stop >= self.preset.burn_in * last.epochs:
+        if self.selects(rounds):
             losers += ranking[self.population - quarter :]
+            losers += [member for member in self.spoiled(rounds) if member not in losers]
+        donors = [member for member in ranking if member not in losers][:quarter] or ranking[:1]
 
         members = [Assignment(member, did.policy) for member, did in enumerate(last.members)]
         for loser in losers:
-            donor = rng.choice(ranking[:quarter])  # exploit
-            policy = self.preset.mutate(last.members[donor].policy, rng, self.zooms)  # explore
+            donor = rng.choice(donors)  # exploit
+            policy = self.mutate(loser, donor, rounds, rng)  # explore
             members[loser] = Assignment(donor, without(policy, self.forbidden))
         return members
+
+    @staticmethod
+    @abstractmethod
+    def interval(epochs: int) -> int:
+        """The epochs of a round, from those of the search."""
+
+    @abstractmethod
+    def starters(self, rng: Random) -> Iterator[Policy]: ...
+
+    @abstractmethod
+    def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy: ...
+
+    def selects(self, rounds: list[Round]) -> bool:
+        """Whether the worst copy the best after these rounds."""
+        return True
+
+    def spoiled(self, rounds: list[Round]) -> list[int]:
+        """Members that copy then too, whatever their rank."""
+        return []
+
+    def latest_stop(self, start: int, epochs: int) -> int:
+        """Of a round that begins at `start`."""
+        return epochs
+
+    @classmethod
+    def finalist_count(cls, population: int) -> int:
+        return 0
+
+    def finalists(self, rounds: list[Round]) -> dict[str, Schedule]:
+        """Schedules to train from scratch after the last round."""
+        return {}
+
+    def choose(self, rounds: list[Round], finalists: Blocks) -> str | None:
+        """The finalist to export, or None for the best member's ancestry."""
+        return None
+
+    def effects(self, rounds: list[Round], finalists: Blocks) -> dict[str, Effect]:
+        return {}

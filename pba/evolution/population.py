@@ -39,7 +39,8 @@ class Population:
 
     @property
     def stop(self) -> int:
-        return min(self.start + self.budget.interval, self.budget.epochs)
+        latest = self.pbt.latest_stop(self.start, self.budget.epochs)
+        return min(self.start + self.budget.interval, latest)
 
     def is_over(self) -> bool:
         return self.start >= self.budget.epochs or self.budget.seconds_left() < 0
@@ -47,7 +48,7 @@ class Population:
     def begin_round(self) -> list[tuple[int, Order]]:
         """Each member's parent and order."""
         rounds = self.journal.rounds
-        self._assignments = self.pbt.after(rounds[-1]) if rounds else self.pbt.start()
+        self._assignments = self.pbt.after(rounds) if rounds else self.pbt.start()
         self._results, self._began = {}, self._began or time.monotonic()
         return [(each.parent, self._order(n, *each)) for n, each in enumerate(self._assignments)]
 
@@ -61,7 +62,8 @@ class Population:
             epochs=self.budget.epochs,
             seed=self.pbt.seed,
             metric=self.pbt.metric,
-            averaged_share=self.pbt.preset.averaged_share,
+            averaged_share=self.pbt.AVERAGED_SHARE,
+            is_smooth=self.pbt.IS_SMOOTH,
             origin=str(self.journal.checkpoint(parent)) if rounds else None,
             lineage=rounds[-1].members[parent].lineage if rounds else "",
             give_up="its process keeps dying" if keeps_dying else None,

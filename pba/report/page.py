@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
+from pba.evolution.effects import Effect, distinct, findings
 from pba.evolution.history import Round, ancestry
 from pba.files import write_atomically
 from pba.policy.policy import Policy
@@ -50,7 +51,15 @@ def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequen
     return [("original", samples(Policy(), 0)), *rows]
 
 
-def write_search_report(page: Page, rounds: list[Round], winner: int, message: str) -> None:
+def write_search_report(
+    page: Page,
+    rounds: list[Round],
+    winner: int,
+    message: str,
+    effects: Mapping[str, Effect],
+    finalists: Mapping[str, Any],
+    exported: str | None,
+) -> None:
     lines = [("members", [member] * len(rounds)) for member in range(len(rounds[0].members))]
     errors, losses = [], []
     for name, line in [*lines, ("winner's lineage", ancestry(rounds, winner))]:
@@ -66,6 +75,10 @@ def write_search_report(page: Page, rounds: list[Round], winner: int, message: s
         headline="Not yet compared with TrivialAugment",
         message=message,
         arms=None,
+        findings=findings(effects),
+        effects=plots.effect_intervals(distinct(effects)) if effects else None,
+        finalists=finalists,
+        exported=exported,
         tree=plots.family_tree(rounds, winner),
         curves=plots.learning_curves(errors, losses, "winner's lineage"),
     )
@@ -89,6 +102,7 @@ def write_comparison_report(
         rival=found.rival,
         intervals=plots.arm_errors(found.arms, "searched"),
         tree=None,
+        effects=None,
         curves=plots.learning_curves(errors, losses, "searched"),
     )
 

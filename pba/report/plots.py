@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
+from pba.evolution.effects import Effect
 from pba.evolution.history import Round, ancestry
 from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
@@ -134,6 +135,32 @@ def learning_curves(
         _epoch_axis(axes)
     left.yaxis.set_major_formatter(PercentFormatter(1))
     right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
+    return _picture(figure)
+
+
+def effect_intervals(effects: Sequence[Effect]) -> Image.Image:
+    figure = _figure(0.9 + 0.27 * len(effects))
+    axes = figure.subplots()
+    axes.axvline(1, color="black", linewidth=0.8)
+    for row, effect in enumerate(effects):
+        colour = {"harms": _ACCENT, "helps": "#2a9d5c", "unclear": _MUTED}[effect.verdict]
+        ends = [max(0.01, 1 + end) for end in effect.interval]
+        axes.plot(ends, [row, row], color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt")
+        axes.plot(1 + effect.change, row, "o", color=colour)
+    # By ratio, so that half and double lie equally far from no change.
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    if high / low > 4:
+        ticks = [0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 100]
+    else:
+        ticks = [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3]
+    ticks = [tick for tick in ticks if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick - 1:+.0%}" if tick != 1 else "0" for tick in ticks])
+    axes.minorticks_off()
+    axes.set_yticks(range(len(effects)), [effect.words for effect in effects])
+    axes.set_ylim(len(effects) - 0.5, -0.5)
+    axes.set_xlabel("change in validation loss when it is on, with the 90% interval")
+    axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)
 
 

@@ -49,6 +49,10 @@ class RunFolder:
         self._record: _Beginning | None = None
         if (self.path / "run.json").exists():
             record = _Beginning.read(self.path / "run.json")
+            if record.command == "search" and "preset" not in record.planned:
+                # Release 1 wrote its default as if it had been asked for.
+                preset = record.planned["preset"] = record.asked.get("preset")
+                record.asked["preset"] = None if preset == "wide" else preset
             # A run that failed before it trained anything has nothing to protect.
             if self.is_finished or any(any(self.work.glob(kept)) for kept in _PROGRESS):
                 self._record = record

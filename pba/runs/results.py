@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from pba.comparison.verdict import Verdict
+from pba.evolution.effects import Effect
 from pba.policy.schedule import Schedule
 from pba.records import Record
 from pba.training.loop import Epoch
@@ -12,6 +13,11 @@ from pba.training.loop import Epoch
 
 class Summary(Record):
     FORMAT = "pba-summary"
+
+
+class FinalistScores(Record):
+    val_error: float
+    val_smooth_loss: float
 
 
 class SearchSummary(Summary):
@@ -25,6 +31,9 @@ class SearchSummary(Summary):
     concurrency: int
     cuts: list[str]
     seconds: dict[str, float]
+    effects: dict[str, Effect] = {}
+    finalists: dict[str, FinalistScores] = {}
+    exported: str | None = None  # the finalist whose schedule it is, if not the winner's ancestry
     message: str
     next: dict[str, str]
 
@@ -50,7 +59,7 @@ class CompareSummary(Summary, Verdict):
 
 @dataclass(frozen=True)
 class SearchResult:
-    """`val_error` is the winner's. It was picked by that score, so it flatters the schedule."""
+    """`val_error` is the schedule's. It was picked on those images, so the figure flatters it."""
 
     out: Path
     schedule: Schedule

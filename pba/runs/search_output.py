@@ -2,6 +2,8 @@
 
 import shlex
 from collections import Counter
+from dataclasses import replace
+from statistics import fmean
 
 from pba.config.settings import SearchConfig
 from pba.console import duration
@@ -9,10 +11,12 @@ from pba.evolution.budget import Budget
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.member import Lineage
+from pba.evolution.pbt import PBT
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
 from pba.report.page import write_search_report
-from pba.runs.results import SearchSummary
+from pba.runs.finalists import Finalist
+from pba.runs.results import FinalistScores, SearchSummary
 from pba.runs.run import Run
 from pba.runs.settings import command_line
 from pba.tasks.scores import Scores
@@ -24,9 +28,12 @@ from pba.training.predictor import save_model
 class SearchOutput:
     """All of it follows from the journal, so a resumed search first writes it anew."""
 
-    def __init__(self, run: Run[SearchConfig], job: Job, budget: Budget, journal: Journal) -> None:
+    def __init__(
+        self, run: Run[SearchConfig], job: Job, pbt: PBT, budget: Budget, journal: Journal
+    ) -> None:
         self._run, self._job, self._budget, self._journal = run, job, budget, journal
-        self._rounds = journal.rounds
+        self._pbt, self._rounds = pbt, journal.rounds
+        self.finalists: dict[str, Finalist] = {}
         self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
         self.update()
 
@@ -41,8 +48,12 @@ class SearchOutput:
             self._export()
             self._board.update(self._rounds)
 
-    def _export(self) -> Schedule:
+    def _export(self, finalist: str | None = None) -> tuple[Schedule, Scores]:
         (winner, scores), settings = self.best(), self._job.recipe.settings()
+        schedule = schedule_of(self._rounds, winner)
+        if finalist:
+            training, scores, _ = self.finalists[finalist]
+            schedule = training.course.schedule
         source = {
             "data": self._run.catalog.fingerprint("train", "val"),
             **{name: settings[name] for name in ("model", "pretrained", "image_size", "resize")},
@@ -51,16 +62,23 @@ class SearchOutput:
             "val_error": round(scores.error, 6),
             "val_loss": round(scores.loss, 6),
         }
-        schedule = schedule_of(self._rounds, winner, source)
+        if finalist:
+            source["finalist"] = f"{finalist}: trained from scratch, not the winner's ancestry"
+        schedule = replace(schedule, source=source)
         schedule.save(self._run.folder.path / "schedule.json")
-        return schedule
+        return schedule, scores
 
     def finish(self, seconds: float) -> None:
         run, folder, budget, rounds = self._run, self._run.folder, self._budget, self._rounds
-        (winner, scores), schedule = self.best(), self._export()
+        blocks = {name: finalist.blocks for name, finalist in self.finalists.items()}
+        exported, effects = self._pbt.choose(rounds, blocks), self._pbt.effects(rounds, blocks)
+        winner, (schedule, scores) = self.best()[0], self._export(exported)
         budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)
         job = self._job.lasting(schedule.epochs)
-        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
+        if exported:
+            state = self.finalists[exported].training.state()
+        else:
+            state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
         save_model(folder.path, job, state)
         History(rounds=rounds).write(folder.path / "history.json")
         self._board.add_winner(rounds, winner, job)
@@ -73,12 +91,18 @@ class SearchOutput:
             ),
             "Inspect the trials:": shlex.join(["tensorboard", "--logdir", here]),
         }
+        who = f"The finalist {exported!r}" if exported else f"Member {winner}"
         message = (
-            f"Member {winner} won with {scores.error:.1%} validation error, after "
-            f"{duration(seconds)}. It was picked by that score, so only a comparison shows "
+            f"{who} won with {scores.error:.1%} validation error, after "
+            f"{duration(seconds)}. It was picked on those images, so only a comparison shows "
             "whether its schedule beats the free policies."
         )
-        write_search_report(run.page(job, schedule, commands), rounds, winner, message)
+        finalists = {
+            name: FinalistScores(val_error=each.scores.error, val_smooth_loss=fmean(each.blocks))
+            for name, each in self.finalists.items()
+        }
+        page = run.page(job, schedule, commands)
+        write_search_report(page, rounds, winner, message, effects, finalists, exported)
         # Wall time of the rounds, and the members' time in sum. Training includes augmentation.
         times: Counter[str] = Counter()
         for finished in rounds:
@@ -92,6 +116,9 @@ class SearchOutput:
             concurrency=budget.workers.count,
             cuts=budget.cuts,
             seconds={name: round(total, 2) for name, total in times.items()},
+            effects=effects,
+            finalists=finalists,
+            exported=exported,
             message=message,
             next=commands,
         ).write(folder.summary)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,6 +13,13 @@ from pba.tasks.task import Evaluation, Task
 
 _TINY_CLASS = 2
 _STRONG_IMBALANCE = 10
+_SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
+
+
+def _balancing(labels: np.ndarray) -> np.ndarray:
+    """Weights of mean 1, by which every class counts alike."""
+    counts = np.bincount(labels)
+    return len(labels) / np.count_nonzero(counts) / counts[labels]
 
 
 class Classification(Task):
@@ -36,15 +44,30 @@ class Classification(Task):
         return F.cross_entropy(outputs, targets.long())
 
     def measure(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        losses = F.cross_entropy(outputs, targets.long(), reduction="none")
-        return {"labels": targets, "wrong": outputs.argmax(1) != targets, "losses": losses}
+        def losses(sharpness: float) -> Tensor:
+            return F.cross_entropy(outputs * sharpness, targets.long(), reduction="none")
+
+        return {
+            "labels": targets,
+            "wrong": outputs.argmax(1) != targets,
+            "losses": losses(1),
+            "tempered": torch.stack([losses(sharpness) for sharpness in _SHARPNESSES], 1),
+        }
 
     def image_scores(self, evaluation: Evaluation, score: str) -> np.ndarray:
         labels, wrong = evaluation["labels"], evaluation["wrong"]
         if score != "balanced_error":
             return evaluation["losses"] if score == "loss" else wrong
-        counts = np.bincount(labels)
-        return wrong * (len(labels) / np.count_nonzero(counts) / counts[labels])
+        return wrong * _balancing(labels)
+
+    def smooth_scores(self, evaluation: Evaluation, metric: str) -> np.ndarray:
+        """The loss at its best temperature, since augmentation also shifts mere confidence."""
+        if metric == "loss":
+            return evaluation["losses"]
+        losses = evaluation["tempered"].astype(float)
+        if metric == "balanced-accuracy":
+            losses *= _balancing(evaluation["labels"])[:, None]
+        return losses[:, losses.mean(0).argmin()]
 
     def caption(self, target: np.ndarray) -> str:
         return self.names[target] if self.names else ""

@@ -45,6 +45,10 @@ class Task(ABC):
         means = {s: self.image_scores(evaluation, s).mean(dtype=float) for s in METRICS.values()}
         return Scores(**{score: float(mean) for score, mean in means.items()})
 
+    def smooth_scores(self, evaluation: Evaluation, metric: str) -> np.ndarray:
+        """A loss for each image, whose mean follows the metric with less noise."""
+        return self.image_scores(evaluation, "loss")
+
     def caption(self, target: np.ndarray) -> str:
         return str(target)
 

@@ -113,14 +113,17 @@ class Trainer:
             }
 
     def score(self, split: str, exact: bool = False) -> Scores:
-        """Of the averaged weights, while `averaging`."""
+        return self.task.scores(self.evaluate_averaged(split, exact))
+
+    def evaluate_averaged(self, split: str, exact: bool = False) -> Evaluation:
+        """With the averaged weights, while `averaging`."""
         if not self._averaged_steps:
-            return self.task.scores(self.evaluate(split, exact))
+            return self.evaluate(split, exact)
         last = [tensor.clone() for tensor in self._weights]
         torch._foreach_copy_(self._weights, self._average)
         evaluation = self.evaluate(split, exact)
         torch._foreach_copy_(self._weights, last)
-        return self.task.scores(evaluation)
+        return evaluation
 
     @contextmanager
     def averaging(self, epochs: range, share: float) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import pickle
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -56,7 +56,7 @@ def _train(job_path: str, training: ArmTraining) -> None:
         training.run(warm_trainer(job_path))
 
 
-def train_arms(trainings: list[ArmTraining], pool: Pool) -> Iterator[None]:
+def train_arms(trainings: Sequence[ArmTraining], pool: Pool) -> Generator[None, None, None]:
     """Yield as each one ends. Ray retries a killed one, which resumes from its checkpoint."""
     needs = {"num_cpus": pool.threads, "num_gpus": pool.workers.gpu_share}
     # max_calls=0 keeps a GPU worker, and so its trainer, from one task to the next.

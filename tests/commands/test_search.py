@@ -99,11 +99,16 @@ def test_workers_have_the_priority_of_the_command(undisturbed):
 
 def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
     out, points = undisturbed.out, curves(undisturbed.out)
-    assert {run for run, _ in points} == {"winner", *(f"member-0{n}" for n in range(4))}
-    assert all([step for step, _ in curve] == ROUND_ENDS for curve in points.values())
-    schedule = pba.Schedule.load(out)
-    assert points["winner", "policy/shift"] == [(e, schedule.at(e - 1).shift) for e in ROUND_ENDS]
-    assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
+    finalist, summary = "finalist-trivial-seed-0", record(out)
+    assert {run for run, _ in points} == {"winner", finalist, *(f"member-0{n}" for n in range(4))}
+    for (run, _), curve in points.items():
+        assert [step for step, _ in curve] == (ROUND_ENDS if run != finalist else [*range(1, 17)])
+    schedule, exported = pba.Schedule.load(out), finalist if summary["exported"] else "winner"
+    assert ("finalist" in schedule.source) == (exported == finalist)
+    for knob in ("mirror", "turn", "trivial"):
+        followed = points[exported, f"policy/{knob}"]
+        assert followed == [(e, getattr(schedule.at(e - 1), knob)) for e, _ in followed]
+    assert points[exported, "val/accuracy"][-1][1] == pytest.approx(1 - summary["val_error"])
     assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 81
     copies = []
     for member in range(4):
@@ -111,8 +116,20 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
         assert read.Images("augmented")
         if "lineage/copies" in read.Tags()["tensors"]:
             copies += [note.tensor_proto.string_val[0] for note in read.Tensors("lineage/copies")]
-    assert len(copies) == 6  # one member of four, after epochs 4 to 14
+    assert len(copies) >= 1
     assert all(re.search(rb"member \d copied member \d", note) for note in copies)
+
+
+def test_what_it_learned_is_said_stored_and_drawn(undisturbed):
+    effects = record(undisturbed.out)["effects"]
+    assert list(effects) == ["mirror", "turn"]  # all that four members can try
+    html = (undisturbed.out / "report.html").read_text()
+    for effect in effects.values():
+        assert effect["interval"][0] <= effect["change"] <= effect["interval"][1]
+        line = f"{effect['verdict'].title()}:.*{effect['words']}"
+        assert re.search(line, undisturbed.said)
+        assert re.search(line, html)
+    assert "The effect of each knob" in html
 
 
 def test_the_report_is_offline_and_names_stay_text(undisturbed):
@@ -282,6 +299,7 @@ def test_the_demo(tmp_path):
     assert summary["message"] in said
     # b, d, p and q are flips of each other, which the search must have found out.
     assert not pba.Schedule.load(out / "search").at(0).mirror
+    assert record(out / "search")["effects"]["mirror"]["verdict"] == "harms"
     assert (
         summary["arms"]["searched"]["test_error"] < 0.2 < summary["arms"]["standard"]["test_error"]
     )

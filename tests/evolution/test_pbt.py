@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import pba
 from pba.evolution.history import Outcome, Round, schedule_of
-from pba.evolution.pbt import PBT
-from pba.evolution.presets import PRESETS, mutate_paper, perturb
+from pba.evolution.presets import PRESETS
+from pba.evolution.slot_search import mutate_paper, perturb
 from pba.policy.forbid import forbidden_names
 from pba.tasks.scores import Scores
 
@@ -24,7 +24,9 @@ def ranked(policies, ranking, epoch, epochs):
     """A round that ends at `epoch` with this ranking. Those that it leaves out have failed."""
     scores = {member: Scores(rank, rank, rank) for rank, member in enumerate(ranking)}
     members = [Outcome(parent=n, policy=p, scores=scores.get(n)) for n, p in enumerate(policies)]
-    return Round(start=0, stop=epoch, epochs=epochs, members=members)
+    for member, rank in scores.items():
+        members[member].blocks = [1 + rank.loss] * 2
+    return [Round(start=0, stop=epoch, epochs=epochs, members=members)]
 
 
 def test_every_preset_can_be_asked_for():
@@ -41,7 +43,7 @@ def test_the_papers_mutation():
 
 
 def test_the_papers_selection():
-    pbt = PBT(PRESETS["paper"], 16, seed=0)
+    pbt = PRESETS["paper"](16, seed=0)
     start = [each.policy for each in pbt.start()]
     assert {(p.mirror, p.shift, p.cutout, sum(p.to_vector())) for p in start} == {
         (True, 1 / 8, 0.5, 0)
@@ -52,7 +54,7 @@ def test_the_papers_selection():
 
 
 def test_the_wide_search_starts_varied_waits_and_replaces_the_failed():
-    pbt = PBT(PRESETS["wide"], 16, seed=0)
+    pbt = PRESETS["wide"](16, seed=0)
     start = [each.policy for each in pbt.start()]
     assert len(set(start)) == 16
     baselines = {pba.Policy.named("trivial"), pba.Policy.named("trivial-unflipped")}
@@ -70,8 +72,7 @@ def test_the_wide_search_starts_varied_waits_and_replaces_the_failed():
 
 @given(st.integers(0, 1000), st.integers(2, 20), st.sampled_from(list(PRESETS)))
 def test_forbidden_things_never_appear(seed, population, preset):
-    pbt = PBT(
-        PRESETS[preset],
+    pbt = PRESETS[preset](
         population,
         seed,
         forbidden=forbidden_names(["Mirror", "invert", "Solarize"]),

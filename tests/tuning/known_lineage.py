@@ -48,7 +48,7 @@ def noting(scheduler, controller, trial, result):
 with (
     private_ray(Workers(2), threads=1, device="cpu"),
     patch.object(PBT, "start", lambda _: START),
-    patch.object(PBT, "after", lambda _, last: AFTER_EPOCH[last.stop]),
+    patch.object(PBT, "after", lambda _, rounds: AFTER_EPOCH[rounds[-1].stop]),
     patch.object(
         PopulationBasedTraining,
         "_exploit",
@@ -60,7 +60,7 @@ with (
     for winner, wanted in ((1, [NONE, SOME, MOST]), (0, [NONE, NONE, NONE])):
         config = pba.SearchConfig(
             data=Dark(), out=Path(sys.argv[2], str(winner)), model="networks:Witness", population=3,
-            epochs=6, interval=2, batch_size=300, device="cpu",
+            epochs=6, interval=2, batch_size=300, device="cpu", preset="wide",
         )  # fmt: skip
         with patch.object(Round, "ranking", return_value=[winner]):
             result = pba.search(config)

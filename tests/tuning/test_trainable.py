@@ -19,7 +19,7 @@ policies = st.builds(
 def test_a_policy_travels_as_plain_hyperparameters(policy):
     order = Order(
         member=1, policy=policy, start=0, stop=3, epochs=9, seed=0, metric="loss",
-        averaged_share=0, origin=None, lineage="", give_up=None,
+        averaged_share=0, is_smooth=False, origin=None, lineage="", give_up=None,
     )  # fmt: skip
     config = trial_config(order, "job.pkl")
     assert order_of(config) == order

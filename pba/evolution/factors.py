@@ -1,0 +1,80 @@
+"""What the knobs preset tries: a dozen factors, each a knob or two that go on and off together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pba.policy.forbid import without
+from pba.policy.knobs import KNOBS
+from pba.policy.policy import Policy
+
+
+@dataclass(frozen=True)
+class Factor:
+    words: str
+    on: dict[str, Any]
+    off: dict[str, Any] = field(default_factory=dict)  # where that is not the knob's own off
+    is_drastic: bool = False  # it ruins most kinds of image, so doubt counts against it
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.on))
+
+    def at(self, level: float) -> dict[str, Any]:
+        """Its knobs' values: off at level 0, on at 1, and in proportion between and beyond."""
+        values: dict[str, Any] = {}
+        for name, on in self.on.items():
+            knob = KNOBS[name]
+            if isinstance(on, bool):
+                values[name] = level > 0.5
+            else:
+                off = self.off.get(name, knob.off)
+                value = off + level * (on - off)
+                values[name] = round(min(value, knob.most) if on > off else max(value, 0.08), 4)
+        return values
+
+
+@dataclass(frozen=True)
+class Space:
+    """`factors` come in order of importance, since a small population tries only the first few."""
+
+    base: Policy
+    factors: tuple[Factor, ...]
+    forbidden: tuple[str, ...] = ()
+
+    def policy(self, levels: Mapping[str, float]) -> Policy:
+        values: dict[str, Any] = {}
+        for factor in self.factors:
+            values |= factor.at(levels[factor.name]) if factor.name in levels else {}
+        return without(replace(self.base, **values), self.forbidden)
+
+    def allowed(self) -> list[Factor]:
+        return [f for f in self.factors if self.policy({f.name: 0}) != self.policy({f.name: 1})]
+
+
+FLIPS = ("mirror", "turn")
+
+
+def clean(policy: Policy) -> Policy:
+    """Only what leaves every pixel as it was: flips and small shifts."""
+    kept = {name: getattr(policy, name) for name in (*FLIPS, "reflect")}
+    return Policy(**kept, shift=min(policy.shift, 1 / 8), trivial_excludes=policy.trivial_excludes)
+
+
+def image_space(zooms: bool, forbidden: tuple[str, ...] = ()) -> Space:
+    """Small images have no pixels to spare for `zooms`."""
+    factors = (
+        Factor("mirror", {"mirror": True}),
+        Factor("quarter turns", {"turn": True}, is_drastic=True),
+        Factor("TrivialAugment", {"trivial": 0.75}),
+        Factor("small rotations", {"rotate": 20, "shear": 0.1}),
+        Factor("inverting", {"invert": 0.3}, is_drastic=True),
+        Factor("brightness and contrast", {"brightness": 0.35, "contrast": 0.35}),
+        Factor("saturation and hue", {"saturation": 0.5, "hue": 0.05}),
+        Factor("cutout", {"cutout": 0.4}),
+        Factor("zooming", {"scale": 0.25, **({"zoom": 0.5} if zooms else {})}),
+        Factor("larger shifts", {"shift": 3 / 16}, off={"shift": 1 / 16}),
+        Factor("mixing colour channels", {"channel_order": 0.3}, is_drastic=True),
+        Factor("blur and noise", {"blur": 0.8, "noise": 0.04}),
+    )
+    return Space(Policy(shift=1 / 8, reflect=True), factors, forbidden)

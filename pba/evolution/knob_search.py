@@ -1,0 +1,170 @@
+"""The knobs preset: PBT whose population is a designed experiment.
+
+Strong augmentation looks bad until training ends on clean images. So only flips, which stay on
+through that clean finish, are judged early. Everything else is judged by the finished members, and
+what they show shapes a few finalists.
+"""
+
+import math
+from collections.abc import Container, Iterator
+from functools import cached_property
+from random import Random
+
+import numpy as np
+
+from pba.evolution.design import Estimate, Fit, design
+from pba.evolution.effects import CLEAN_FINISH, Effect
+from pba.evolution.factors import FLIPS, Factor, Space, clean, image_space
+from pba.evolution.history import Round
+from pba.evolution.pbt import PBT, Assignment, Blocks
+from pba.policy.forbid import without
+from pba.policy.policy import NAMED_POLICIES, Policy
+from pba.policy.schedule import Schedule
+
+TRIVIAL, TRIVIAL_FINISHED = "trivial", "trivial-clean-finish"
+_FINISH = 0.15  # the share of the epochs that are clean
+_SELECTION = (1 / 4, 1 / 2)  # the first round that ends in this part of the search selects
+_RUINOUS = math.log(1.2)  # early on, even a flip that will help can cost 10%
+_BOLDER = 1.5
+
+
+def finish_start(epochs: int) -> int:
+    return epochs - round(_FINISH * epochs)
+
+
+def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
+    stages = [(0, policy), (finish_start(epochs), clean(policy))]
+    return Schedule.from_changes(epochs, [stage for stage in stages if stage[0] < epochs])
+
+
+class KnobSearch(PBT):
+    AVERAGED_SHARE, IS_SMOOTH = 1 / 3, True
+
+    @cached_property
+    def space(self) -> Space:
+        return image_space(self.zooms, self.forbidden)
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return design(self.population, len(self.space.allowed()), Random(f"{self.seed}/design"))
+
+    @cached_property
+    def _factors(self) -> list[Factor]:
+        return self.space.allowed()[: self._rows.shape[1]]
+
+    @staticmethod
+    def interval(epochs: int) -> int:
+        return math.ceil(finish_start(epochs) / 5)
+
+    def latest_stop(self, start: int, epochs: int) -> int:
+        return finish_start(epochs) if start < finish_start(epochs) else epochs
+
+    def starters(self, rng: Random) -> Iterator[Policy]:
+        return (self.space.policy(self._levels(n, [])) for n in range(self.population))
+
+    def after(self, rounds: list[Round]) -> list[Assignment]:
+        members = super().after(rounds)
+        if rounds[-1].stop < finish_start(rounds[-1].epochs):
+            return members
+        return [Assignment(parent, clean(policy)) for parent, policy in members]
+
+    def selects(self, rounds: list[Round]) -> bool:
+        return _selection(rounds) is rounds[-1]
+
+    def spoiled(self, rounds: list[Round]) -> list[int]:
+        ruined = self._ruined(rounds)
+        columns = [column for column, factor in enumerate(self._factors) if factor.name in ruined]
+        return np.flatnonzero((self._rows[:, columns] > 0).any(1)).tolist()
+
+    def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy:
+        """Its own row of the design, so that it stays balanced, less what has proved ruinous."""
+        return self.space.policy(self._levels(member, rounds))
+
+    @classmethod
+    def finalist_count(cls, population: int) -> int:
+        return min(4, max(1, population // 4))
+
+    def finalists(self, rounds: list[Round]) -> dict[str, Schedule]:
+        (found, _), epochs = self._conclusion(rounds), rounds[-1].stop
+        winner = self._levels(rounds[-1].ranking(self.metric)[0], rounds)
+        predicted, mutated = {}, {}
+        for factor in self._factors:
+            name, z = factor.name, found[factor.name].z if factor.name in found else 0
+            if factor.off and abs(z) < 1:  # both of its levels are on, and so is the middle
+                predicted[name] = 0.5
+            else:
+                predicted[name] = float(z < (-1 if factor.is_drastic else 0))
+            mutated[name] = _BOLDER if z < -1 else 0 if z > 1 else winner[name]
+        mirrors = predicted.get("mirror", 0) > 0.5
+        trivial = without(NAMED_POLICIES[TRIVIAL + "-unflipped" * (not mirrors)], self.forbidden)
+        finalists = {
+            TRIVIAL: Schedule.from_changes(epochs, [(0, trivial)]),
+            "predicted": finished_cleanly(self.space.policy(predicted), epochs),
+            "mutated-winner": finished_cleanly(self.space.policy(mutated), epochs),
+            TRIVIAL_FINISHED: finished_cleanly(trivial, epochs),
+        }
+        kept = list(finalists.items())[: self.finalist_count(self.population)]
+        return {name: s for n, (name, s) in enumerate(kept) if s not in dict(kept[:n]).values()}
+
+    def choose(self, rounds: list[Round], finalists: Blocks) -> str | None:
+        last, (_, fit) = rounds[-1], self._conclusion(rounds)
+        winner = np.mean(last.members[last.ranking(self.metric)[0]].blocks)
+        # The best of many members was also lucky, by about one standard deviation.
+        scores: dict[str | None, float] = {None: winner + abs(winner) * fit.noise()}
+        scores |= {name: float(np.mean(blocks)) for name, blocks in finalists.items()}
+        return min(scores, key=scores.__getitem__)
+
+    def effects(self, rounds: list[Round], finalists: Blocks) -> dict[str, Effect]:
+        found, fit = self._conclusion(rounds)
+        effects: dict[str, Effect] = {}
+        for factor in (factor for factor in self._factors if factor.name in found):
+            tried = self.space.policy({factor.name: 1}).knobs()
+            effect = Effect.of(factor.words, found[factor.name])
+            effects |= {knob: effect for knob in factor.on if knob in tried}
+        if {TRIVIAL, TRIVIAL_FINISHED} <= finalists.keys():
+            twins = np.array([finalists[TRIVIAL_FINISHED], finalists[TRIVIAL]])
+            finish = fit.contrast(np.array([1, -1]), twins)
+            effects[CLEAN_FINISH] = Effect.of("a clean finish", finish)
+        return effects
+
+    def _levels(self, member: int, rounds: list[Round]) -> dict[str, float]:
+        row = zip(self._factors, self._rows[member], strict=True)
+        return {f.name: float(sign > 0) for f, sign in row} | dict.fromkeys(self._ruined(rounds), 0)
+
+    def _ruined(self, rounds: list[Round]) -> dict[str, Estimate]:
+        """The flips that were switched off for everyone, with the harm that they did."""
+        if not (selection := _selection(rounds)):
+            return {}
+        # A ruined member stays near chance whatever else it does, so here nothing multiplies.
+        found, _ = self._fit(selection, by_ratio=False)
+        return {
+            name: estimate
+            for name, estimate in found.items()
+            if name in FLIPS and estimate.value > max(_RUINOUS, estimate.margin)
+        }
+
+    def _conclusion(self, rounds: list[Round]) -> tuple[dict[str, Estimate], Fit]:
+        ruined = self._ruined(rounds) if _selection(rounds) is not rounds[-1] else {}
+        found, fit = self._fit(rounds[-1], leave_out=ruined)
+        return found | ruined, fit
+
+    def _fit(
+        self, finished: Round, leave_out: Container[str] = (), by_ratio: bool = True
+    ) -> tuple[dict[str, Estimate], Fit]:
+        alive = sorted(finished.ranking(self.metric))
+        columns = {
+            factor.name: self._rows[alive, column]
+            for column, factor in enumerate(self._factors)
+            if factor.name not in leave_out
+        }
+        # Either flip makes the other matter less.
+        interplay = set(FLIPS) <= columns.keys() and len(alive) > len(columns) + 2
+        both = [columns["mirror"] * columns["turn"]] if interplay else []
+        rows = np.reshape([*columns.values(), *both], (-1, len(alive))).T
+        fit = Fit(rows, np.array([finished.members[n].blocks for n in alive]), by_ratio)
+        return {name: fit.effects[n] for n, name in enumerate(columns) if n in fit.effects}, fit
+
+
+def _selection(rounds: list[Round]) -> Round | None:
+    low, high = _SELECTION
+    return next((r for r in rounds if low * r.epochs <= r.stop <= high * r.epochs), None)

@@ -1,4 +1,4 @@
-# Word images: pba search FOLDER --config configs/search-words.yaml
+# Word images as classes: pba search FOLDER --config configs/search-words.yaml
 version: 1
 model: compact
 image_size: 32x128

@@ -19,6 +19,7 @@ _HOMES = {
     "Schedule": "policy.schedule",
     "SearchConfig": "config.settings",
     "SearchResult": "runs.results",
+    "Task": "tasks.task",
     "TrainConfig": "config.settings",
     "TrainResult": "runs.results",
     "compare": "commands.compare",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from pba.runs.results import CompareResult as CompareResult
     from pba.runs.results import SearchResult as SearchResult
     from pba.runs.results import TrainResult as TrainResult
+    from pba.tasks.task import Task as Task
     from pba.training.predictor import load_model as load_model
 
 

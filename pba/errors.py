@@ -2,8 +2,13 @@
 
 import difflib
 import errno
+import os
+import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
 
 
 class PBAError(Exception):
@@ -16,6 +21,31 @@ class RunError(PBAError):
     """A run failed for a reason other than its input, such as a full disk."""
 
     exit_status = 1
+
+
+class UserCodeError(PBAError):
+    """The user's model, task or Dataset failed."""
+
+
+@contextmanager
+def user_code(what: str, remedy: str = "") -> Iterator[None]:
+    """Report a failure as one message, with the last line of the user's that led to it.
+
+    `remedy` is for when no line is theirs.
+    """
+    try:
+        yield
+    except Exception as error:
+        if explain(error) or type(error).__name__ == "AcceleratorError":
+            raise
+        libraries = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
+        ours = os.path.join(os.path.dirname(__file__), "")
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [f for f in frames if not f.filename.startswith((*libraries, ours))]
+        message = f"{what} failed: {type(error).__name__}: {str(error)[:500].rstrip('.')}."
+        if theirs:
+            remedy = f"\n  {theirs[-1].filename}, line {theirs[-1].lineno}: {theirs[-1].line}"
+        raise UserCodeError(f"{message} {remedy}".replace(" \n", "\n").rstrip()) from error
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
@@ -38,7 +68,7 @@ def listing(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
-def explain(error: BaseException) -> PBAError | None:
+def explain(error: BaseException, command: str = "search") -> PBAError | None:
     """Turn a failure that has a known remedy into advice. Anything else gives None."""
     if isinstance(error, PBAError):
         return error
@@ -51,20 +81,26 @@ def explain(error: BaseException) -> PBAError | None:
             "Free some space, then run the same command again to resume."
         )
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate" in text:
+        smaller = "start a new run with a smaller --batch-size, --image-size or --model"
+        fewer = f"Lower --concurrency and run the command again to resume, or {smaller}"
+        remedies = {"search": fewer, "compare": fewer, "train": f"Free some, or {smaller}"}
         return RunError(
-            "Out of memory. Lower --concurrency and run the command again to resume, or start a "
-            "new run with a smaller --batch-size, --image-size or --model."
+            f"Out of memory. {remedies.get(command, 'Free some, or give smaller images')}."
         )
+    if "no usable temporary directory" in text:
+        return RunError("No temporary folder can be written to. Free some space, or set TMPDIR.")
+    if isinstance(error, OSError) and error.errno in _REFUSALS and error.filename:
+        return PBAError(f"Cannot use {error.filename}: {error.strerror}. Give another path.")
     return None
 
 
 @contextmanager
-def with_advice() -> Iterator[None]:
-    """Re-raise a full disk or exhausted memory as advice."""
+def with_advice(command: str) -> Iterator[None]:
+    """Re-raise a full disk, exhausted memory or a refused path as advice."""
     try:
         yield
     except Exception as error:
-        advice = explain(error)
+        advice = explain(error, command)
         if advice is None or advice is error:
             raise
         raise advice from error

@@ -89,8 +89,8 @@ def short_digest(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the whole new one, also after a kill or a power cut."""
+def write_atomically(path: Path, content: str | bytes, is_durable: bool = True) -> None:
+    """A kill leaves the old file or the whole new one. If `is_durable`, so does a power cut."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -98,7 +98,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         with partial.open("wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if is_durable:
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         error.filename = str(path)

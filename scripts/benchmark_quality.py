@@ -14,7 +14,7 @@ from statistics import mean, stdev
 from typing import Any
 
 import pba
-from pba.evolution.history import History, schedule_of
+from pba.evolution.history import History
 from pba.evolution.knob_search import finished_cleanly
 
 SETS = ("eurosat", "spots", "chars", "flowers", "cifar10")
@@ -41,11 +41,10 @@ class Benchmark:
         ]
 
     def best_starter(self) -> pba.Schedule:
-        """The best of the members that never copied another."""
-        rounds = History.read(self.search("knobs").out / "history.json").rounds
-        ranking = rounds[-1].ranking("accuracy")
-        alone = (n for n in ranking if all(r.members[n].parent == n for r in rounds))
-        return schedule_of(rounds, next(alone))
+        """The starting policy of the member that ended best, with its clean finish."""
+        found = self.search("knobs")
+        first = History.read(found.out / "history.json").rounds[0]
+        return finished_cleanly(first.members[found.winner].policy, found.schedule.epochs)
 
     def trivial_finished(self) -> pba.Schedule:
         """The TrivialAugment that is better on validation, with a clean finish."""

@@ -14,6 +14,8 @@ torch.set_num_threads(1)
 
 
 def pytest_collection_modifyitems(items):
+    # The longest file goes first, or it would run alone at the end.
+    items.sort(key=lambda item: item.path.name != "test_search.py")
     for item in items:
         if "gpu" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))

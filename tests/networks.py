@@ -29,3 +29,30 @@ class Witness(nn.Module):
 
 def wrong_shape(num_classes):
     return tiny(num_classes + 1)
+
+
+class Viewing(nn.Module):
+    def __init__(self, num_classes):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(3, 4, 4, 4), nn.Linear(64, num_classes)
+
+    def forward(self, images):
+        return self.head(self.conv(images).view(len(images), -1))
+
+
+class Squeezing(Viewing):
+    def forward(self, images):
+        return super().forward(images).squeeze()
+
+
+class FailsInEval(Viewing):
+    def forward(self, images):
+        if not self.training:
+            return [][0]
+        return super().forward(images)
+
+
+def lazy(num_classes):
+    return nn.Sequential(
+        nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(num_classes)
+    )

@@ -47,14 +47,14 @@ def checked(parse: values.Parser) -> values.Parser:
 def add_settings(parser: argparse.ArgumentParser, kind: type[DataConfig]) -> None:
     for entry in fields(kind):
         parse, about = entry.metadata["parse"], entry.metadata["about"]
-        if entry.default not in (None, False, ()) or entry.name == "seed":
-            about += f" (default: {entry.default})"
+        if (default := entry.metadata["default"]) not in (None, False, ()) or entry.name == "seed":
+            about += f" (default: {default})"
         if entry.name == "data":
             parser.add_argument("data", nargs="?", metavar="DATA", help=about)
             parser.add_argument("--config", metavar="FILE", help="YAML settings; flags beat them")
         elif parse is values.switch:
             parser.add_argument(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
-        elif parse is values.names:
+        elif parse in (values.names, values.texts):
             parser.add_argument(
                 flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about
             )

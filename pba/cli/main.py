@@ -60,15 +60,21 @@ def build_parser() -> Parser:
     apply("--copies", type=whole(1), default=1, help="of each image")
     apply("--epoch", type=whole(0), help="use this epoch's policy, not a random epoch's")
     apply("--seed", type=whole(0, 2**32 - 1), default=0, help="fixes the draws")
+    apply(
+        "--forbid", nargs="+", action="extend", default=[], metavar="NAME", help="never apply these"
+    )
+    apply("--unlabelled", type=checked(values.mask_value), help="the mask value that is no class")
 
-    predict = command("predict", "classify images with a trained run; print CSV")
+    predict = command("predict", "apply a trained model to images; print CSV")
     predict("run", metavar="RUN", help="the folder of a train or search")
     predict("inputs", metavar="IMAGES", nargs="+", help="images, folders or CSVs")
+    predict("--out", help="the folder for predicted masks (default: results/masks)")
     for add in (show, apply):
         add(
             "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
         )
     for add in (apply, predict):
+        add("--path-column", metavar="COLUMN", help="a table's column of images")
         add(
             "--device",
             type=checked(values.device),
@@ -97,7 +103,7 @@ def dispatch(given: Namespace) -> None:
 def exit_status(action: Callable[[], None]) -> int:
     """Run `action`, turning what the user can act on into one message."""
     try:
-        with with_advice(), warnings.catch_warnings():
+        with with_advice(""), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             action()
     except PBAError as error:
@@ -106,9 +112,9 @@ def exit_status(action: Callable[[], None]) -> int:
     except BrokenPipeError:  # as in `pba predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
-        say(f"Error: Cannot use {error.filename}: {error.strerror}. Give another path.")
-        return PBAError.exit_status
+    except OSError as error:
+        say(f"Error: {error}.")
+        return 1
     except KeyboardInterrupt:
         say("Interrupted. The same command resumes.")
         return INTERRUPTED

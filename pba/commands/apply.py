@@ -1,57 +1,87 @@
 """pba apply"""
 
+import csv
 import io
 import os
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from pba.augment.module import Augment
+from pba.config import values
 from pba.console import progress, say, warn
-from pba.data.index import list_images
-from pba.data.index.sources import Source
+from pba.data.copying import Originals
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
+from pba.files import write_atomically
 from pba.images import to_pil
+from pba.outputs import as_csv_text, mirrored
+from pba.policy.forbid import forbidden_names, without
 from pba.policy.schedule import Schedule
 from pba.runs.folder import refuse_inside
+from pba.tasks.segmentation import UNLABELLED
 from pba.threads import attempts, read_ahead
 from pba.training.resources import resolve_device
 
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 _BATCH_PIXELS = 1 << 22
 _FILL_IMAGES = 100
+_TABLE = "labels.csv"
+
+
+class _Copy(NamedTuple):
+    row: int
+    number: int
+    image: Tensor
+    mask: Tensor | None
 
 
 def apply(
     images: str, schedule: str, schedule_epochs: int | None, out: str | Path, copies: int,
-    epoch: int | None, seed: int, device: str,
+    epoch: int | None, seed: int, device: str, forbid: Sequence[str] = (),
+    path_column: str | None = None, unlabelled: str | None = None,
 ) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
     whole, out = Schedule.load(schedule, schedule_epochs), Path(out).expanduser()
-    files, device = list_images(images), resolve_device(device)
+    forbidden, device = forbidden_names(values.names(list(forbid))), resolve_device(device)
+    whole = Schedule.from_changes(
+        whole.epochs, ((s, without(p, forbidden)) for s, p in whole.stages)
+    )
     refuse_inside(out, Path(images).expanduser())
+    originals = Originals(images, path_column, unlabelled)
     policy = whole if epoch is None else whole.at(epoch)
-    augment = Augment(policy, seed, _mean_colour(files), flatten=True)
+    augment = Augment(policy, seed, _mean_colour(originals), flatten=True, mask_fill=UNLABELLED)
     written = kept = 0
-    with progress("Augmenting", len(files)) as update:
-        for batch in _batches(files, copies):
-            results = augment([image.to(device) for _, _, image in batch])
-            targets = [out / _copy_name(files, row, copy) for row, copy, _ in batch]
-            fresh = sum(read_ahead(_write_new, zip(targets, results, strict=True), None))
-            written, kept = written + fresh, kept + len(batch) - fresh
-            update(batch[-1][0] + 1)
-    say(f"Wrote {written:,} images to {out}.")
+    table = csv.writer(text := io.StringIO(), lineterminator="\n")
+    table.writerow(
+        map(as_csv_text, ["path", *["mask"] * bool(originals.masks), *originals.columns])
+    )
+    with progress("Augmenting", len(originals.files)) as update:
+        for batch in _batches(originals, copies):
+            pictures = []
+            for copy in _augmented(batch, augment, device):
+                files = _files(originals, copy)
+                pictures += [(out / name, picture) for name, picture in files.items()]
+                cells = [*(name.as_posix() for name in files), *originals.cells(copy.row)]
+                table.writerow(map(as_csv_text, cells))
+            fresh = sum(read_ahead(_write_new, pictures, None))
+            written, kept = written + fresh, kept + len(pictures) - fresh
+            update(batch[-1].row + 1)
+    say(f"Wrote {written:,} {'images and masks' if originals.masks else 'images'} to {out}.")
     if kept:
         warn(f"{kept:,} files already existed and were left as they are.")
+    if originals.columns:
+        _write_table(out / _TABLE, text.getvalue())
 
 
-def _mean_colour(files: Source) -> list[float]:
+def _mean_colour(originals: Originals) -> list[float]:
+    files = originals.files
     rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
     tiny, failures = Resize("stretch", (8, 8)), list[PBAError]()
     small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
@@ -60,42 +90,54 @@ def _mean_colour(files: Source) -> list[float]:
     return list(np.mean(list(small.values()), (0, 2, 3)))
 
 
-def _batches(files: Source, copies: int) -> Iterator[list[tuple[int, int, Tensor]]]:
-    """(row, copy, image), a bounded number of pixels at a time."""
-    batch: list[tuple[int, int, Tensor]] = []
-    pixels = 0
-    whole = partial(load, files, resize=Resize())
-    for row, image in attempts(whole, range(len(files)), lambda error: warn(str(error)), chunk=1):
-        for copy in range(1, copies + 1):
-            batch.append((row, copy, torch.from_numpy(image)))
-            if (pixels := pixels + image[0].size) > _BATCH_PIXELS:
+def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
+    """A bounded number of pixels at a time."""
+    batch: list[_Copy] = []
+    pixels, rows = 0, range(len(originals.files))
+    for row, (image, mask) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
+        for number in range(1, copies + 1):
+            batch.append(_Copy(row, number, image, mask))
+            if (pixels := pixels + image[0].numel()) > _BATCH_PIXELS:
                 yield batch
                 batch, pixels = [], 0
     if batch:
         yield batch
 
 
-def _copy_name(files: Source, row: int, copy: int) -> Path:
-    path, root = Path(os.path.abspath(files.name(row))), os.path.abspath(files.root)
-    # A manifest may point anywhere, but copies stay below --out.
-    path = path.relative_to(root if path.is_relative_to(root) else path.anchor)
+def _augmented(batch: list[_Copy], augment: Augment, device: str) -> Iterator[_Copy]:
+    images, masks = [copy.image.to(device) for copy in batch], [copy.mask for copy in batch]
+    images, masks = (augment(images), masks) if masks[0] is None else augment(images, masks=masks)
+    for copy, image, mask in zip(batch, images, masks, strict=True):
+        yield copy._replace(image=image, mask=mask)
+
+
+def _files(originals: Originals, copy: _Copy) -> dict[Path, Image.Image]:
+    """The copy and its mask, under names that pair them as the originals' did."""
+    path, tag = mirrored(originals.files.name(copy.row), originals.files.root), f"_aug{copy.number}"
     extra = "" if path.suffix.lower() in _FORMATS else ".png"
-    return path.with_name(f"{path.stem}_aug{copy}{path.suffix}{extra}")
+    name = path.with_name(f"{path.stem}{tag}{path.suffix}{extra}")
+    files = {name: to_pil(copy.image, layout="CHW")}
+    if originals.masks and copy.mask is not None:
+        mask = mirrored(originals.masks.source.name(copy.row), originals.files.root)
+        ending = "_mask" * (mask.parent == path.parent)
+        picture = Image.fromarray(originals.mask_pixels(torch.as_tensor(copy.mask).cpu().numpy()))
+        files[mask.with_name(f"{name.stem}{ending}.png")] = picture
+    return files
 
 
-def _write_new(item: tuple[Path, Tensor]) -> bool:
-    path, image = item
+def _write_new(item: tuple[Path, Image.Image]) -> bool:
+    path, picture = item
     if os.path.lexists(path):
         return False
-    encoded = io.BytesIO()
-    to_pil(image, layout="CHW").save(encoded, _FORMATS[path.suffix.lower()], quality=95)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("xb") as file:
-            file.write(encoded.getbuffer())
-    except FileExistsError:
-        return False
-    except OSError:
-        path.unlink(missing_ok=True)  # or the next run would keep a torn file
-        raise
+    picture.save(encoded := io.BytesIO(), _FORMATS[path.suffix.lower()], quality=95)
+    write_atomically(path, encoded.getvalue(), is_durable=False)
     return True
+
+
+def _write_table(path: Path, text: str) -> None:
+    """Beside any other table that is there, which may be the user's."""
+    stem, number = path.stem, 1
+    while os.path.lexists(path) and path.read_bytes() != text.encode(errors="backslashreplace"):
+        path = path.with_stem(f"{stem}-{(number := number + 1)}")
+    write_atomically(path, text)
+    say(f"Their labels are in {path}.")

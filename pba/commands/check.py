@@ -8,7 +8,7 @@ from pba.config.settings import DataConfig
 from pba.console import printable
 from pba.data.catalog import Catalog, build_catalog
 
-_CLASSES_SHOWN = 50
+_ROWS_SHOWN = 50
 
 
 def check(config: DataConfig, as_json: bool) -> None:
@@ -18,6 +18,8 @@ def check(config: DataConfig, as_json: bool) -> None:
         report = {
             "format": "pba-check",
             "version": 1,
+            "task": catalog.task.NAME,
+            "notes": catalog.notes,
             "classes": catalog.task.names,
             "splits": catalog.counts,
             "skipped": [skipped._asdict() for skipped in catalog.skipped],
@@ -30,7 +32,7 @@ def check(config: DataConfig, as_json: bool) -> None:
 
 
 def _lines(catalog: Catalog) -> list[str]:
-    lines = [f"{len(catalog.rows):,} images in {len(catalog.task.names):,} classes."]
+    lines = [f"{len(catalog.rows):,} images. Task: {catalog.task}.", *catalog.notes]
     if len(catalog.rows):
         low, middle, high = np.quantile(catalog.sizes, [0, 0.5, 1], axis=0).astype(int)
         lines.append(
@@ -38,9 +40,9 @@ def _lines(catalog: Catalog) -> list[str]:
             f"(median {middle[1]}); {len(np.unique(catalog.sizes, axis=0)):,} different sizes."
         )
     lines += ["", "".join(f"{split:>9}" for split in catalog.spans)]
-    for label, name in enumerate(catalog.task.names[:_CLASSES_SHOWN]):
-        counts = ((catalog.targets_of(split) == label).sum() for split in catalog.spans)
-        lines.append("".join(f"{count:9,}" for count in counts) + f"  {name}")
+    tallies = [catalog.task.tally(catalog.targets_of(split)) for split in catalog.spans]
+    for name in list(tallies[0])[:_ROWS_SHOWN]:
+        lines.append("".join(f"{tally[name]:>9}" for tally in tallies) + f"  {name}")
     lines += ["".join(f"{count:9,}" for count in catalog.counts.values()) + "  in all", ""]
     lines += [f"Skipped {path}: {reason}." for path, reason in catalog.skipped]
     lines += [f"Warning: {warning}" for warning in catalog.warnings]

@@ -28,8 +28,10 @@ def compare(config: CompareConfig) -> CompareResult:
         found, out, arms = CompareSummary.read(run.folder.summary), run.folder.shown, {}
         say(f"\n{'':18} test error   95% interval   validation error")
         for name, arm in found.arms.items():
-            interval = "{:6.1%} to {:5.1%}".format(*arm.interval)
-            say(f"{name:18} {arm.test_error:10.1%}  {interval} {arm.val_error:16.1%}")
+            test, val, *ends = map(
+                run.catalog.task.shown, (arm.test_error, arm.val_error, *arm.interval)
+            )
+            say(f"{name:18} {test:>10}  {ends[0]:>6} to {ends[1]:>5} {val:>16}")
             arms[name] = Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error)
         say(f"\n{found.message}\nReport: {out / 'report.html'}")
         return CompareResult(out, found.verdict, found.rival, found.use, found.message, arms)
@@ -60,7 +62,7 @@ def _compare(run: Run[CompareConfig]) -> None:
                     update(done := done + 1, f"{done} of {len(trainings)} trainings")
 
     results = {name: [each.result() for each in trainings if each.arm == name] for name in arms}
-    verdict = judge(catalog.task, results, config.metric, catalog.groups[catalog.spans["test"]])
+    verdict = judge(catalog.task, results, config.metric, catalog.units("test"))
     advised = str(folder.shown) if verdict.use == SEARCHED else verdict.use
     retrain = command_line("train", replace(config, epochs=job.recipe.epochs), job.recipe, advised)
     page = run.page(job, run.schedule, {"Train with the advised policy:": retrain})

@@ -53,8 +53,7 @@ def demo(out: str | Path) -> None:
     say("\n2. Retrain with it")
     train(TrainConfig(data=data, out=out / "train", schedule=found))
     say("\n3. Compare it with the free policies")
-    # On so few images the baselines vary widely from seed to seed, and three seeds settle little.
-    compare(CompareConfig(data=data, out=out / "compare", schedule=found, seeds=5))
+    compare(CompareConfig(data=data, out=out / "compare", schedule=found))
     say("\nThese images are synthetic, so the figures say nothing about yours. Open next:")
     say(f"  {found / 'report.html'}\n  {out / 'compare' / 'report.html'}")
     say(f"  tensorboard --logdir {found}\nThen: pba search YOUR_FOLDER")

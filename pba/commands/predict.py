@@ -1,13 +1,19 @@
 """pba predict"""
 
 import csv
-import re
 import sys
 from itertools import islice
+from pathlib import Path
 
-from pba.console import printable, warn
+import torch
+from PIL import Image
+
+from pba.console import warn
 from pba.data.index import list_images
 from pba.errors import PBAError
+from pba.outputs import as_csv_text, mirrored, save_png
+from pba.runs.folder import refuse_inside
+from pba.tasks.segmentation import Segmentation
 from pba.threads import attempts
 from pba.training.predictor import load_model
 from pba.training.resources import resolve_device
@@ -15,25 +21,47 @@ from pba.training.resources import resolve_device
 _BATCH = 32
 
 
-def predict(run: str, inputs: list[str], device: str) -> None:
+def predict(
+    run: str, inputs: list[str], device: str, out: str | None = None, path_column: str | None = None
+) -> None:
     model = load_model(run, resolve_device(device))
-    sources = [list_images(given) for given in inputs]
-    paths = (files.name(row) for files in sources for row in range(len(files)))
-    failures: list[PBAError] = []
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["path", "label", "probability"])
-    images = attempts(model.preprocess, paths, failures.append)
+    task, folder = model.task, Path(out or "results/masks").expanduser()
+    model.each_output([])  # refuses a task of the user's own
+    if isinstance(task, Segmentation):
+        for given in inputs:
+            refuse_inside(folder, Path(given).expanduser())
+    elif out:
+        raise PBAError(
+            "--out is for masks. This model's CSV is printed; add > FILE.csv to keep it."
+        )
+    sources = [list_images(given, path_column) for given in inputs]
+    files = ((source.name(row), source.root) for source in sources for row in range(len(source)))
+    failures, masks = list[PBAError](), set[Path]()
+    writer, has_header = csv.writer(sys.stdout, lineterminator="\n"), False
+    images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
     while batch := list(islice(images, _BATCH)):
-        best = model.probabilities([image for _, image in batch]).max(1)
-        for (path, _), probability, label in zip(batch, *best, strict=True):
-            writer.writerow([_as_text(path), _as_text(model.classes[label]), f"{probability:.4f}"])
+        outputs = model.each_output([pixels for _, (pixels, _) in batch])
+        for (file, (_, size)), output in zip(batch, outputs, strict=True):
+            if isinstance(task, Segmentation):
+                path = _unused(folder / mirrored(*file), masks)
+                mask = task.mask_pixels(model.mask(output, size))
+                save_png(Image.fromarray(mask), path, "pba predict")
+                cells = {"mask": [str(path)]}
+            else:
+                cells = task.csv_columns(torch.unsqueeze(output, 0))
+            if not has_header:
+                has_header = bool(writer.writerow(map(as_csv_text, ["path", *cells])))
+            writer.writerow(map(as_csv_text, [file[0], *(cell for (cell,) in cells.values())]))
     for failure in failures[:-1]:
         warn(str(failure))
     if failures:
         raise failures[-1]
 
 
-def _as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    is_formula = cell.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]*", cell)
-    return printable("'" + cell if is_formula else cell)
+def _unused(image: Path, taken: set[Path]) -> Path:
+    """a.jpg and a.tif, or the a.jpg of two folders, must not share a.png."""
+    path, number = image.with_suffix(".png"), 1
+    while path in taken:
+        path = image.with_name(f"{image.stem}-{(number := number + 1)}.png")
+    taken.add(path)
+    return path

@@ -18,7 +18,9 @@ from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
 from pba.runs.search_output import SearchOutput
+from pba.runs.seen import record_seen
 from pba.training.job import Job, plan_job
+from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
 
 
@@ -37,8 +39,10 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
             with placed(run) as placement:
                 output = _evolve(run, placement, *_plan(run, placement, started))
             output.finish(time.monotonic() - started)
+        elif not (folder.path / MODEL_FILE).exists():
+            warn(f"Its {MODEL_FILE} is missing. `pba train` with its schedule makes a new model.")
         summary = SearchSummary.read(folder.summary)
-        for verdict, line in findings(summary.effects).items():
+        for verdict, line in findings(summary.effects, summary.effects_on).items():
             say(f"{verdict + ':':9}{line}")
         say(summary.message)
         say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
@@ -75,8 +79,14 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
 def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
     config, journal = run.config, Journal(run.folder.work)
     run.begin(job, population=budget.population, interval=budget.interval, preset=config.preset)
+    record_seen(run.folder.path, job)
     pbt = PRESETS[str(config.preset)](
-        budget.population, config.seed, config.metric, tuple(config.forbid), job.has_large_images()
+        budget.population,
+        config.seed,
+        config.metric,
+        tuple(config.forbid),
+        job.has_large_images(),
+        job.task.NAME,
     )
     rounds, output = journal.rounds, SearchOutput(run, job, pbt, budget, journal)
     done, budget.epochs = (rounds[-1].stop, rounds[-1].epochs) if rounds else (0, budget.epochs)
@@ -89,7 +99,7 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
         say(f"Resuming after epoch {done}.")
 
     def show_progress(epochs_done: float) -> None:
-        best = f"best validation error {output.best()[1].error:.1%}" if rounds else ""
+        best = f"best validation error {job.task.shown(output.best()[1].error)}" if rounds else ""
         update(epochs_done, best, budget.epochs)
 
     from pba.tuning.experiment import evolve  # Ray takes seconds to import

@@ -1,18 +1,16 @@
 """pba show"""
 
-import io
 import shutil
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from pba.config.settings import DataConfig
 from pba.console import printable, say
 from pba.errors import PBAError
-from pba.files import write_atomically
+from pba.outputs import save_png
+from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.report.page import example_rows
@@ -20,7 +18,7 @@ from pba.report.plots import schedule_maps
 from pba.report.sheets import sheet
 from pba.runs.folder import refuse_inside
 
-_SOFTWARE = "pba show"
+_EXAMPLES = 8
 
 
 def show(name: str, data: str | None, out: str | None, schedule_epochs: int | None) -> None:
@@ -33,7 +31,7 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
         refuse_inside(target, Path(data))
         pictures[target.with_stem(f"{target.stem}-examples")] = _examples(schedule, data)
     for path, picture in pictures.items():
-        _save(picture, path)
+        save_png(picture, path, "pba show")
         say(f"Wrote {path}")
 
     if len(schedule.stages) > 1 or schedule.epochs > 1:
@@ -46,29 +44,25 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
 
 
 def _examples(schedule: Schedule, data: str) -> Image.Image:
-    from pba.data.catalog import build_catalog  # these bring in torch
+    import torch  # all of these bring it in
+
+    from pba.augment.module import Augment
+    from pba.data.index import BUILT_IN, list_images, open_index
+    from pba.data.pixels.reading import load
     from pba.data.pixels.resize import Resize
-    from pba.report.previews import Previews
+    from pba.images import to_pil
+    from pba.threads import attempts
 
-    catalog = build_catalog(DataConfig(data=data))
-    if not catalog.spans["train"]:
-        raise PBAError(f"No image in {data} can be read. `pba check` says why.")
-    titles, rows = zip(
-        *example_rows(schedule, Previews(catalog, Resize(white=catalog.white)).under), strict=True
-    )
-    return sheet(rows, titles=titles)
+    files = open_index(DataConfig(data=data)).source if data in BUILT_IN else list_images(data)
+    small, failures = Resize("none", (224, 224)), list[PBAError]()
+    rows = sorted({number * len(files) // _EXAMPLES for number in range(_EXAMPLES)})
+    found = attempts(lambda row: load(files, row, small), rows, failures.append)
+    if not (images := [torch.from_numpy(pixels) for _, pixels in found]):
+        raise failures[0]
+    fill = torch.stack([image.float().mean((1, 2)) for image in images]).mean(0).tolist()
 
+    def samples(policy: Policy, seed: int) -> list[Image.Image]:
+        return [to_pil(image, layout="CHW") for image in Augment(policy, seed, fill)(images)]
 
-def _save(picture: Image.Image, path: Path) -> None:
-    if path.exists() and not _is_ours(path):
-        raise PBAError(f"{path} exists, and `pba show` did not write it. Give another --out.")
-    info, png = PngInfo(), io.BytesIO()
-    info.add_text("Software", _SOFTWARE)
-    picture.save(png, "PNG", pnginfo=info)
-    write_atomically(path, png.getvalue())
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(OSError), Image.open(path) as existing:
-        return existing.info.get("Software") == _SOFTWARE
-    return False
+    titles, pictures = zip(*example_rows(schedule, samples), strict=True)
+    return sheet(pictures, titles=titles)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pba.config.settings import TrainConfig
 from pba.console import progress, say
+from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
@@ -23,11 +24,19 @@ def train(config: TrainConfig) -> TrainResult:
     with open_run("train", config, TrainConfig) as run:
         if not run.folder.is_finished:
             _train(run)
+        elif not (run.folder.path / MODEL_FILE).exists():
+            raise PBAError(
+                f"{run.folder.shown / MODEL_FILE} is missing. Restore it, or delete summary.json "
+                "there to train it again."
+            )
+        form = ".2%" if run.catalog.task.IS_SHARE else ".4g"
         summary, counts = TrainSummary.read(run.folder.summary), run.catalog.counts
         if summary.val_error is not None:
-            say(f"Validation error: {summary.val_error:.2%} of {counts['val']:,} images")
+            say(f"Validation error: {summary.val_error:{form}} of {counts['val']:,} images")
         if summary.test_error is not None:
-            say(f"Test error: {summary.test_error:.2%} of {counts['test']:,} images")
+            say(f"Test error: {summary.test_error:{form}} of {counts['test']:,} images")
+        if run.catalog.task.NAME != "classification":
+            say(f"The error is {run.catalog.task.ERROR}.")
         say(f"Model: {run.folder.shown / MODEL_FILE}")
         return TrainResult(run.folder.shown, summary.val_error, summary.test_error)
 

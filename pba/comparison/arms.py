@@ -11,7 +11,7 @@ from pba.policy.forbid import without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.board import TrainingBoard
-from pba.tasks.task import Evaluation
+from pba.tasks.scores import Evaluation
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.job import Job
 from pba.training.loop import Epoch, Progress, train_to_end
@@ -21,11 +21,9 @@ SEARCHED = "searched"
 
 
 def baselines(job: Job, forbidden: tuple[str, ...]) -> dict[str, Schedule]:
-    return {
-        name: Schedule.constant(without(policy, forbidden))
-        for name, policy in NAMED_POLICIES.items()
-        if policy.zoom == 1 or job.has_large_images()
-    }
+    names = ["none", "standard", "trivial", "trivial-unflipped"]
+    names += ["trivial-zoom"] * job.has_large_images() + list(job.task.BASELINES)
+    return {name: Schedule.constant(without(NAMED_POLICIES[name], forbidden)) for name in names}
 
 
 class ArmResult(NamedTuple):

@@ -1,15 +1,17 @@
 """Intervals and the verdict of a comparison."""
 
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from pba.comparison.arms import SEARCHED, ArmResult
-from pba.data.index.entries import NO_GROUP
 from pba.records import Record
+from pba.tasks.full import FullTask
 from pba.tasks.scores import METRICS
-from pba.tasks.task import Task
+
+_JACKKNIFE_BLOCKS = 100
 
 
 class ArmScores(Record):
@@ -39,23 +41,23 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    ours: np.ndarray, theirs: np.ndarray | None = None, groups: np.ndarray | None = None
+    ours: np.ndarray,
+    theirs: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+    miss: float = 1,
 ) -> Estimate:
     """The mean of a (seeds, images) table, or its difference from another, with a 95% interval.
 
     The variance is that between images plus that between seeds. A difference is paired image by
-    image, and the images of a group count as one observation. Degrees of freedom follow Welch and
+    image, and the images of a unit count as one observation. Degrees of freedom follow Welch and
     Satterthwaite, so that few seeds widen the interval as they should.
     """
     per_image = ours.mean(0) - (0 if theirs is None else theirs.mean(0))
     value, count = float(per_image.mean()), len(per_image)
-    units = np.arange(count)
-    if groups is not None:
-        units = np.unique(np.where(groups == NO_GROUP, -1 - units, groups), return_inverse=True)[1]
-    deviations = np.bincount(units, per_image - value)
+    deviations = np.bincount(np.arange(count) if units is None else units, per_image - value)
     freedom = max(1, len(deviations) - 1)
     # One imagined miss keeps the interval open when every image came out the same.
-    parts = [(((deviations**2).sum() * len(deviations) / freedom + 1) / count**2, freedom)]
+    parts = [(((deviations**2).sum() * len(deviations) / freedom + miss**2) / count**2, freedom)]
     for table in (ours, theirs):
         if table is not None and len(table) > 1:
             parts.append((table.mean(1).var(ddof=1) / len(table), len(table) - 1))
@@ -66,30 +68,42 @@ def estimate(
 
 
 def judge(
-    task: Task, results: dict[str, list[ArmResult]], metric: str, groups: np.ndarray
+    task: FullTask, results: dict[str, list[ArmResult]], metric: str, units: np.ndarray
 ) -> Verdict:
-    """The baseline to beat is chosen on validation data alone."""
+    """The baseline to beat is chosen on validation data alone. `units` are the test images'."""
+    if task.image_errors(results[SEARCHED][0].test, "error") is None:
+        units = units % _JACKKNIFE_BLOCKS
 
-    def table(arm: str, split: str, score: str = METRICS[metric]) -> np.ndarray:
-        evaluations = (getattr(result, split) for result in results[arm])
-        return np.array([task.image_scores(each, score) for each in evaluations], float)
+    def table(arm: str, score: str = METRICS[metric]) -> np.ndarray:
+        return np.array(
+            [task.image_scores(each.test, score, units) for each in results[arm]], float
+        )
 
+    def on_validation(arm: str, by: str) -> float:
+        return fmean(task.scores(each.val).by(by) for each in results[arm])
+
+    tables = {arm: table(arm, "error") for arm in results}
+    miss = 1 if task.IS_SHARE else float(np.abs(tables[SEARCHED]).mean()) or 1e-9
     arms = {}
-    for arm in results:
-        error = estimate(errors := table(arm, "test", "error"), groups=groups)
+    for arm, errors in tables.items():
+        error = estimate(errors, None, units, miss)
+        is_bounded = task.IS_SHARE and error.value <= 1
         arms[arm] = ArmScores(
             test_error=error.value,
-            interval=(max(0, error.low), min(1, error.high)),
+            interval=(
+                max(0, error.low) if error.value >= 0 else error.low,
+                min(1, error.high) if is_bounded else error.high,
+            ),
             test_errors=errors.mean(1).tolist(),
-            val_error=table(arm, "val", "error").mean(),
-            val_score=table(arm, "val").mean(),
-            test_score=table(arm, "test").mean(),
+            val_error=on_validation(arm, "accuracy"),
+            val_score=on_validation(arm, metric),
+            test_score=fmean(task.scores(each.test).by(metric) for each in results[arm]),
         )
     baseline = min(
         (arm for arm in results if arm != SEARCHED),
-        key=lambda arm: (arms[arm].val_score, table(arm, "val", "loss").mean()),
+        key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
     )
-    gap = estimate(table(SEARCHED, "test"), table(baseline, "test"), groups)
+    gap = estimate(table(SEARCHED), table(baseline), units, miss)
     verdict: Literal["wins", "ties", "loses"]
     verdict, outcome = "ties", "ties with"
     advice = f"That is within noise. Use {baseline}, or raise --seeds to look closer."
@@ -97,7 +111,7 @@ def judge(
         verdict, outcome, advice = "wins", "wins against", "Use the schedule."
     elif gap.low > 0:
         verdict, outcome, advice = "loses", "loses to", f"Use {baseline}."
-    form = ".3f" if metric == "loss" else ".1%"
+    form = ".3f" if metric == "loss" else ".1%" if task.IS_SHARE else ".4g"
     return Verdict(
         verdict=verdict,
         rival=baseline,

@@ -15,18 +15,24 @@ if TYPE_CHECKING:
 
     from pba.policy.policy import Policy
     from pba.policy.schedule import Schedule
+    from pba.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
 
 
 def setting(default: Any, parse: v.Parser, about: str, *, shapes_result: bool = True) -> Any:
     """A run resumes only if the settings that shape its result are unchanged."""
-    metadata = {"parse": parse, "about": about, "shapes_result": shapes_result}
-    return field(default=default, metadata=metadata)
+    metadata = {"parse": parse, "about": about, "shapes_result": shapes_result, "default": default}
+    return field(default=None, metadata=metadata)  # so that what was given can be told
 
 
 def resource(default: Any, parse: v.Parser, about: str) -> Any:
     return setting(default, parse, about, shapes_result=False)
+
+
+def default_of(name: str) -> Any:
+    entries = (*fields(SearchConfig), *fields(CompareConfig))
+    return next(entry.metadata["default"] for entry in entries if entry.name == name)
 
 
 def flag(name: str) -> str:
@@ -44,21 +50,43 @@ class DataConfig:
     data_root: PathLike | None = resource(
         None, v.text, "where cifar10, cifar100 and svhn lie or are downloaded to"
     )
-    train_size: int | None = setting(None, v.integer(2), "train on this many images")
-    val_size: int | None = setting(None, v.integer(0), "validate on this many images")
-    test_size: int | None = setting(None, v.integer(0), "test on this many images")
+    task: str | Task | None = setting(  # noqa: RUF009
+        None, v.task, f"{', '.join(v.TASKS)} or package.module:Class; by default read from the data"
+    )
+    train_size: int | None = setting(None, v.count(2), "train on this many images, or auto")
+    val_size: int | None = setting(None, v.count(0), "validate on this many images, or auto")
+    test_size: int | None = setting(None, v.count(0), "test on this many images, or auto")
+    class_level: int | None = setting(None, v.integer(1, 9), "the depth of the class folders")
+    path_column: str | None = setting(None, v.text, "a table's column of images")
+    label_column: Sequence[str] = setting((), v.texts, "its column or columns of labels")
+    split_column: str | None = setting(None, v.text, "its column of train, val and test")
+    group_column: str | None = setting(None, v.text, "its column of what stays in one split")
+    unlabelled: str | None = setting(
+        None, v.mask_value, "the mask value that is no class: a number, #rrggbb or none"
+    )
     strict: bool = resource(False, v.switch, "stop at an unreadable file; do not skip it")
     workers: int | None = resource(None, v.integer(0, 1024), "threads that decode images")
     cache_gb: float = resource(8.0, v.number(0), "bound of the decoded-pixel cache; 0 is off")
 
     def __post_init__(self) -> None:
+        given = {entry.name for entry in fields(self) if getattr(self, entry.name) is not None}
+        object.__setattr__(self, "_given", frozenset(given))
         for entry in fields(self):
-            value = getattr(self, entry.name)
+            value, default = getattr(self, entry.name), entry.metadata["default"]
             try:
-                value = entry.default if value is None else entry.metadata["parse"](value)
+                value = default if value is None else entry.metadata["parse"](value)
             except ValueError as error:
                 raise PBAError(f"{flag(entry.name)} cannot be {brief(value)}. {error}") from None
             object.__setattr__(self, entry.name, value)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The settings that were not left open."""
+        return vars(self).get("_given", frozenset())
+
+    @property
+    def has_own_task(self) -> bool:
+        return self.task is not None and self.task not in v.TASKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +97,8 @@ class RunConfig(DataConfig):
     model: str | None = setting(
         None,
         v.text,
-        "compact, compact-narrow, wrn-28-10, shake-shake-96, pyramidnet-272, timm:NAME or "
-        "package.module:factory",
+        "compact, unet, ctc (each also -narrow), wrn-28-10, shake-shake-96, pyramidnet-272, "
+        "timm:NAME or package.module:factory",
     )
     pretrained: bool = setting(False, v.switch, "fine-tune the model's pretrained weights")
     image_size: int | str | tuple[int, int] | None = setting(
@@ -90,7 +118,7 @@ class RunConfig(DataConfig):
     metric: str = setting(
         "accuracy",
         v.choice("accuracy", "balanced-accuracy", "loss"),
-        "what is best on validation: accuracy, balanced-accuracy or loss",
+        "what is best on validation: accuracy (for any task, its error), balanced-accuracy or loss",
     )
     forbid: Sequence[str] = setting(
         (), v.names, "never apply these operations or knobs, such as Invert or mirror"

@@ -10,6 +10,7 @@ from typing import Any
 from pba.errors import suggest
 
 Parser = Callable[[Any], Any]
+TASKS = ("classification", "multilabel", "regression", "segmentation", "text")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -31,6 +32,10 @@ def integer(low: int, high: int = 10**9) -> Parser:
         return int(result)
 
     return parse
+
+
+def count(low: int) -> Parser:
+    return lambda value: None if str(value).strip().lower() == "auto" else integer(low)(value)
 
 
 def _finite(value: Any) -> float | None:
@@ -67,6 +72,23 @@ def text(value: Any) -> str:
 def text_or_object(value: Any) -> Any:
     """Python callers may pass the thing itself, such as a Dataset, in place of its path."""
     return text(value) if isinstance(value, str | os.PathLike) else value
+
+
+def task(value: Any) -> Any:
+    """A built-in task's name, or the user's own task, which is checked when it is loaded."""
+    if not isinstance(value, str) or ":" in value:
+        return value
+    return choice(*TASKS)(value.replace("-", "").replace("_", ""))
+
+
+def mask_value(value: Any) -> str:
+    if not re.fullmatch(r"none|-?\d{1,5}|#[0-9a-f]{6}", word := str(value).strip().lower()):
+        raise ValueError("Give a number such as 255, a colour such as #000000, or none.")
+    return word
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
 
 
 def names(value: Any) -> tuple[str, ...]:

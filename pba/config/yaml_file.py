@@ -28,7 +28,8 @@ def read_config(path: Path, kind: type[DataConfig]) -> dict[str, Any]:
         if key not in _SETTINGS:
             raise PBAError(f"{path}: unknown setting {brief(key)}. {suggest(key, _SETTINGS)}")
         try:
-            settings[key] = None if value is None else _SETTINGS[key].metadata["parse"](value)
+            parsed = None if value is None else _SETTINGS[key].metadata["parse"](value)
+            settings[key] = value if parsed is None else parsed  # "auto" still counts as given
         except ValueError as error:
             raise PBAError(f"{path}: {key} cannot be {brief(value)}. {error}") from None
     return {entry.name: settings[entry.name] for entry in fields(kind) if entry.name in settings}

@@ -1,29 +1,30 @@
 """The catalog: an index's readable images, split and checked, in the order train, val, test."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from pba.config.settings import DataConfig
 from pba.data import findings
 from pba.data.index import open_index
-from pba.data.index.entries import NO_GROUP, SPLITS, TRAIN, Index, Skipped
+from pba.data.index.entries import NO_GROUP, SPLITS, Index, Skipped
 from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.scan import scan
 from pba.data.pixels.store import Pixels
 from pba.data.splits import UNUSED, assign_splits
+from pba.data.targets import Masks, read_targets
 from pba.errors import PBAError, listing
-from pba.tasks.classification import Classification
-from pba.tasks.task import Task
+from pba.tasks.full import FullTask
 
 
 @dataclass
 class Catalog:
     source: Source
-    task: Task
+    task: FullTask
     spans: dict[str, range]
     rows: np.ndarray  # each image's number in the source
     targets: np.ndarray
@@ -34,6 +35,9 @@ class Catalog:
     warnings: list[str]
     skipped: list[Skipped]
     unreadable: int
+    notes: list[str]  # how the data was read
+    masks: Masks | None  # with them, and with a Dataset's own targets, `targets` holds digests
+    has_own_targets: bool
 
     @property
     def counts(self) -> dict[str, int]:
@@ -55,11 +59,27 @@ class Catalog:
         images = self.source, self.rows, self.digests, self.sizes
         return Pixels(*images, resize, Cache(cache_gb), threads)
 
+    def mask_pixels(self, resize: Resize, cache_gb: float, threads: int | None) -> Pixels | None:
+        if not self.masks:
+            return None
+        masks = self.masks.source, self.rows, self.targets, self.sizes
+        return Pixels(*masks, resize, Cache(cache_gb), threads, self.masks.code)
+
+    def without(self, left_out: np.ndarray) -> "Catalog":
+        """`left_out` are indices of test images."""
+        fields = ("rows", "targets", "groups", "digests", "sizes")
+        kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in fields}
+        test = range(self.spans["test"].start, len(self.rows) - len(left_out))
+        return replace(self, spans={**self.spans, "test": test}, **kept)
+
     def fingerprint(self, *splits: str) -> str:
         """Names the content and targets of `splits`, wherever the files lie."""
         digest = hashlib.sha256(repr(self.task.names).encode())
         for split in splits:
-            content = self.digests[self.spans[split]].tobytes() + self.targets_of(split).tobytes()
+            targets = self.targets_of(split)
+            if targets.ndim == 2:  # texts are padded to the longest of any split
+                targets = targets[:, : 1 + np.flatnonzero(targets.any(0)).max(initial=0)]
+            content = self.digests[self.spans[split]].tobytes() + targets.tobytes()
             digest.update(split.encode() + content)
         return digest.hexdigest()[:16]
 
@@ -74,21 +94,24 @@ class Catalog:
 
 
 def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
-    index = index or open_index(config.data, config.data_root)
+    index = index or open_index(config)
     facts, unreadable = scan(index.source, config.workers, Cache(config.cache_gb))
-    warnings = list(index.warnings)
     readable = facts["size"][:, 0] > 0
-    trained = index.labels[readable & (index.splits == TRAIN)]
-    task = Classification.of_training(index.classes, trained)
-    targets, known = task.targets(index.classes, index.labels)
-    for split, name in enumerate(SPLITS):
-        strangers = np.unique(index.labels[readable & ~known & (index.splits == split)])
-        if len(strangers):
-            names = listing([repr(index.classes[label]) for label in strangers])
-            warnings.append(f"{name} has classes that train lacks; they are left out: {names}.")
+    if not readable.any():
+        first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
+        raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
+    found = read_targets(config, index, facts["size"])
+    (task, targets, known), warnings = found.reading, index.warnings + found.warnings
 
     rows = np.flatnonzero(readable & known)
-    strata = task.strata(targets[rows])
+    if not len(rows):
+        first = listing([f"{path} ({reason})" for path, reason in found.skipped], 3)
+        raise PBAError(f"No image has a label that can be used: {first or listing(found.warnings)}")
+    strata = np.zeros(len(rows), int)
+    for split in np.unique(index.splits[rows]):  # apart, so that test labels sway no other split
+        strata[index.splits[rows] == split] = task.strata(
+            targets[rows[index.splits[rows] == split]]
+        )
     digests = facts["digest"][rows]
     splits = assign_splits(index.splits[rows], strata, digests, index.groups[rows], config)
     made = [SPLITS[s] for s in np.setdiff1d(splits, index.splits[rows]) if s != UNUSED]
@@ -102,7 +125,7 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
     whites = facts["white"][rows]
     catalog = Catalog(
         source=index.source,
-        task=task,
+        task=task.fitted(targets[rows[: ends[1]]]),
         spans={name: range(ends[i], ends[i + 1]) for i, name in enumerate(SPLITS)},
         rows=rows,
         targets=targets[rows],
@@ -111,14 +134,19 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
         sizes=facts["size"][rows],
         white=float(whites[: ends[1]].max(initial=0)),
         warnings=warnings,
-        skipped=index.skipped + unreadable,
-        unreadable=len(unreadable),
+        skipped=index.skipped + unreadable + found.skipped,
+        unreadable=len(unreadable) + found.unreadable,
+        notes=index.notes + found.notes,
+        masks=found.masks,
+        has_own_targets=index.own_targets is not None,
     )
     warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
     warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
-    if obstacle := task.obstacle():
-        warnings += [obstacle] if len(rows) else []
+    warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
+    if obstacle := catalog.task.obstacle():
+        warnings += [obstacle]
     else:
         warnings += task.warnings({split: catalog.targets_of(split) for split in SPLITS})
-        warnings += findings.small_validation(catalog.counts["val"])
+        # A mask is thousands of labels.
+        warnings += findings.small_validation(catalog.counts["val"] * (not found.masks))
     return catalog

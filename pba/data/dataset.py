@@ -2,17 +2,22 @@
 
 import os
 import warnings
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from pba.config.settings import DataConfig, RunConfig
+from pba.config.settings import RunConfig
 from pba.data.catalog import build_catalog
 from pba.data.index import open_index
-from pba.data.index.entries import SPLITS, TRAIN, split_named
+from pba.data.index.entries import SPLITS, TRAIN
+from pba.data.index.split_names import split_named
+from pba.data.pixels.masks import load_mask
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.data.targets import task_of
 from pba.errors import PBAError, suggest
 from pba.tasks.classification import Classification
 
@@ -20,8 +25,11 @@ from pba.tasks.classification import Classification
 _VERIFY_UP_TO = 2_000
 
 
-class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
-    """(uint8 RGB image as CHW, class number) from a folder or CSV, decoded when asked for.
+class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
+    """(uint8 RGB image as CHW, target) from a folder or CSV, decoded when asked for.
+
+    The target is a class number, a float tensor of tags or numbers, a text, or a `tv_tensors.Mask`
+    of class numbers in which 255 is unlabelled.
 
     Args:
         root: what the commands take as DATA. Images without labels get the label -1.
@@ -31,6 +39,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
         verify: read every file first and skip the damaged, with a warning. Otherwise a damaged
             file raises when it is asked for. The default verifies up to 2,000 files; a split
             that has to be made always does.
+        task: as --task, where the data could mean two things.
     """
 
     def __init__(
@@ -41,42 +50,49 @@ class ImageDataset(Dataset[tuple[torch.Tensor, int]]):
         *,
         resize: str = "crop",
         verify: bool | None = None,
+        task: str | None = None,
     ) -> None:
-        config = RunConfig(data=root, image_size=image_size, resize=resize)
+        config = RunConfig(data=root, image_size=image_size, resize=resize, task=task)
         wanted = None if split is None else split_named(split)
         if split is not None and wanted is None:
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
-        index = open_index(config.data)
+        index = open_index(config)
         self._source, white = index.source, 0.0
+        self._masks = None
         if wanted is None:
             index.splits[:] = TRAIN  # so that a class which only val or test has stays in
         elif len(np.unique(index.splits)) < len(SPLITS):
             verify = True
         if verify is None:
             verify = len(index.source) <= _VERIFY_UP_TO
-        if verify:
+        if verify or task_of(config, index) is not Classification:
             held_out = 0 if wanted is None else None
-            catalog = build_catalog(DataConfig(val_size=held_out, test_size=held_out), index)
+            catalog = build_catalog(replace(config, val_size=held_out, test_size=held_out), index)
             for path, reason in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
             indices = np.arange(len(catalog.rows))
             indices = indices if wanted is None else indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
-            self.classes, white = catalog.task.names, catalog.white
+            self._task, self._masks, white = catalog.task, catalog.masks, catalog.white
             self._rows, self.targets = catalog.rows[indices], catalog.targets[indices]
         else:
-            task = Classification.of_training(index.classes, index.labels[index.splits == TRAIN])
-            targets, kept = task.targets(index.classes, index.labels)
+            self._task, targets, kept = Classification.read(index.labels, index.splits == TRAIN)
             self._rows = np.flatnonzero(kept if wanted is None else kept & (index.splits == wanted))
-            self.classes, self.targets = task.names, targets[self._rows]
+            self.targets = targets[self._rows]
+        self.classes = self._task.names
         self._resize = Resize(str(config.resize) if config.size else "none", config.size, white)
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
-        pixels = load(self._source, int(self._rows[index]), self._resize)
-        return torch.from_numpy(pixels), int(self.targets[index])
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, Any]:
+        row = int(self._rows[index])
+        image = torch.from_numpy(load(self._source, row, self._resize))
+        if not self._masks:
+            return image, self._task.sample_target(self.targets[index])
+        from torchvision.tv_tensors import Mask  # slow to import
+
+        return image, Mask(load_mask(self._masks.code, self._masks.source, row, self._resize)[0])
 
     def path(self, index: int) -> str:
         return self._source.name(int(self._rows[index]))

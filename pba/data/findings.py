@@ -1,5 +1,6 @@
 """What a user should know about their images before they trust a result."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -12,10 +13,11 @@ _SMALL_VALIDATION = 200
 def duplicates(
     digests: np.ndarray, splits: np.ndarray, targets: np.ndarray, name: Callable[[int], str]
 ) -> Iterator[str]:
+    targets = targets.reshape(len(targets), math.prod(targets.shape[1:]))
     order = np.argsort(digests, kind="stable")
     repeats = np.flatnonzero(np.diff(digests[order]) == 0)
     first, second = order[repeats], order[repeats + 1]
-    apart, relabelled = splits[first] != splits[second], targets[first] != targets[second]
+    apart, relabelled = splits[first] != splits[second], (targets[first] != targets[second]).any(1)
     for found, what in (
         (apart, "lie in different splits, which flatters the scores"),
         (relabelled, "carry two different labels"),
@@ -35,6 +37,14 @@ def mixed_depths(whites: np.ndarray, shared: float, name: Callable[[int], str]) 
             f"Images deeper than 8 bits have their white at {shared:g}, but {len(odd):,} seem to "
             f"be of another depth and are scaled on their own, such as {name(odd[0])}. If that is "
             "wrong, convert all to 8 bits."
+        )
+
+
+def extra_bands(counts: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
+    if len(found := np.flatnonzero(counts)):
+        yield (
+            f"{len(found):,} images have bands beyond grey or red, green and blue, such as "
+            f"{name(found[0])}. Only the first are used, so store those that matter first."
         )
 
 

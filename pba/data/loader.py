@@ -30,20 +30,23 @@ class Loader:
     """`stride` is the model's. Images stay on the device if they take under `device_bytes`."""
 
     def __init__(
-        self, catalog: Catalog, pixels: Pixels, device: torch.device, stride: int, device_bytes: int
-    ) -> None:
+        self, catalog: Catalog, pixels: Pixels, device: torch.device, stride: int,
+        device_bytes: int, masks: Pixels | None = None,
+    ) -> None:  # fmt: skip
         self.spans, self.pixels, self.device, self.stride = catalog.spans, pixels, device, stride
-        self._targets = torch.tensor(catalog.targets, device=device)
-        self._resident = None
-        if (everything := pixels.as_one_array()) is not None and pixels.nbytes <= device_bytes:
-            with warnings.catch_warnings(action="ignore"):  # the map is read-only, and only read
-                self._resident = torch.from_numpy(everything).to(device)
+        self._masks = masks
+        self._targets = None if masks else torch.tensor(catalog.targets, device=device)
+        self._resident = _on_device(pixels, device, device_bytes)
+        if (
+            masks
+            and (resident := _on_device(masks, device, device_bytes - pixels.nbytes)) is not None
+        ):
+            self._targets = resident[:, 0]
 
     def training(self, batch_size: int, seed: int, epoch: int) -> Iterator[Chunk]:
-        """Every image at least once. The last batch is filled up, so all have one shape."""
         count = len(self.spans["train"])
         rng = np.random.default_rng([seed, epoch])
-        order = np.resize(rng.permutation(count), steps_per_epoch(count, batch_size) * batch_size)
+        order = epoch_order(count, batch_size, rng)
         if canvas := self.pixels.resize.canvas:
             most = _CHUNK_PIXELS.get(self.device.type, 0) if self.pixels.cached >= count else 0
             batches = max(1, most // (batch_size * canvas[0] * canvas[1]))
@@ -69,6 +72,7 @@ class Loader:
 
     def _chunks(self, groups: list[np.ndarray]) -> Iterator[Chunk]:
         batches = self.pixels.batches(groups, self.stride)
+        masks = self._masks.batches(groups, self.stride) if self._masks else iter(())
         has_padding = self.pixels.resize.mode in ("pad", "none")
         for indices in groups:
             on_device = upload(indices, self.device)
@@ -78,7 +82,23 @@ class Loader:
                 else self._resident[on_device]
             )
             sizes = torch.from_numpy(self.pixels.sizes[indices]) if has_padding else None
-            yield Chunk(indices, images, self._targets[on_device], sizes)
+            if self._targets is None:
+                targets = upload(next(masks)[:, 0], self.device)
+            else:
+                targets = self._targets[on_device]
+            yield Chunk(indices, images, targets, sizes)
+
+
+def _on_device(pixels: Pixels, device: torch.device, room: int) -> Tensor | None:
+    if (everything := pixels.as_one_array()) is None or pixels.nbytes > room:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # the map is read-only, and only read
+        return torch.from_numpy(everything).to(device)
+
+
+def epoch_order(count: int, batch_size: int, rng: np.random.Generator) -> np.ndarray:
+    """Every image at least once. The last batch is filled up, so all have one shape."""
+    return np.resize(rng.permutation(count), steps_per_epoch(count, batch_size) * batch_size)
 
 
 def steps_per_epoch(images: int, batch_size: int) -> int:

@@ -5,6 +5,7 @@ population measures every factor, with the others averaged out.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import product
 from random import Random
 from typing import NamedTuple
@@ -16,18 +17,24 @@ from scipy.special import stdtrit
 # The columns of Sylvester's Hadamard matrix that carry factors, by its order. The rest measure
 # noise, but for column 3: that is the product of the first two factors, the flips, which interact.
 _COLUMNS = {2: [1], 4: [1, 2], 8: [1, 2, 4, 7], 16: [1, 2, 4, 7, 8, 11, 13, 14, 9, 10, 12, 15]}
+_LEAST_TO_TAME = 12
 
 
-def design(members: int, factors: int, rng: Random) -> np.ndarray:
+def design(members: int, kinds: Sequence[object], rng: Random) -> np.ndarray:
     """1 for on and -1 for off, a row for each member. Few members carry fewer factors.
 
-    Members beyond a power of two take the opposites of the first rows.
+    Factors of one of the `kinds` stand in for each other. Members beyond a power of two take the
+    opposites of the first rows.
     """
     order = max(n for n in _COLUMNS if n <= members)
-    square = hadamard(order)[:, _COLUMNS[order][:factors]]
-    # Which end of a column means "on" is free. Choose so that no member has nearly everything on.
+    square = hadamard(order)[:, _COLUMNS[order][: len(kinds)]]
+    # Which end of a column means "on" is free. Choose so that no member has all of a kind, or none:
+    # one that overfits for lack of any would blur every effect.
     signs = np.array(list(product((1, -1), repeat=square.shape[1])), int)
+    kinds = kinds[: square.shape[1]]
+    groups = [np.array([kind == each for each in kinds]) for kind in dict.fromkeys(kinds)]
     unevenness = ((square @ signs.T) ** 4).sum(0)
+    unevenness += 100 * sum(((square * group @ signs.T) ** 4).sum(0) for group in groups)
     square = square * signs[rng.choice(np.flatnonzero(unevenness == unevenness.min()).tolist())]
     return np.concatenate([square, -square])[np.arange(members) % (2 * order)]
 
@@ -55,6 +62,7 @@ class Fit:
         """Factors multiply a score, or else, if not `by_ratio`, add to it."""
         model = np.column_stack([rows, np.ones(len(rows))])
         self._by_ratio = by_ratio and blocks.mean(1).min() > 0
+        blocks = _tamed(blocks) if self._by_ratio else blocks
         solver, scores = np.linalg.pinv(model), self._relative(blocks).mean(1)
         self._freedom = len(rows) - int(np.linalg.matrix_rank(model))
         self._unexplained = ((scores - model @ solver @ scores) ** 2).sum() / max(1, self._freedom)
@@ -96,3 +104,12 @@ class Fit:
         # A row's mean becomes the logarithm of its mean, and its deviations become relative.
         means = np.maximum(means, 1e-12)
         return np.log(means) + blocks / means - 1
+
+
+def _tamed(blocks: np.ndarray) -> np.ndarray:
+    """Winsorised: one member that went astray must not move every effect."""
+    if len(blocks) < _LEAST_TO_TAME:
+        return blocks
+    scores = np.log(blocks.mean(1, keepdims=True))
+    low, high = np.quantile(scores, [0.25, 0.75])
+    return blocks * np.exp(np.minimum(0, high + (high - low) - scores))

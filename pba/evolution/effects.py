@@ -11,7 +11,7 @@ CLEAN_FINISH = "clean_finish"
 
 
 class Effect(Record):
-    """The relative change in validation loss when a knob is on, with its 90% interval."""
+    """The relative change in the smooth score when a knob is on, with its 90% interval."""
 
     words: str  # knobs that went on and off together share these, and their figures
     change: float
@@ -33,11 +33,11 @@ def distinct(effects: Mapping[str, Effect]) -> list[Effect]:
     return sorted({e.words: e for e in effects.values()}.values(), key=lambda e: -e.change)
 
 
-def findings(effects: Mapping[str, Effect]) -> dict[str, str]:
+def findings(effects: Mapping[str, Effect], score: str = "loss") -> dict[str, str]:
     """The lines Harms, Helps and Unclear; those with nothing to say are left out."""
     lines: dict[str, list[str]] = {"harms": [], "helps": [], "unclear": []}
     ordered = sorted(distinct(effects), key=lambda e: (e.verdict != "harms", -abs(e.change)))
-    unit = " validation loss"
+    unit = f" validation {score}"
     for effect in ordered:
         if effect.verdict == "unclear":
             lines["unclear"].append(effect.words)

@@ -20,6 +20,10 @@ class Factor:
     def name(self) -> str:
         return next(iter(self.on))
 
+    @property
+    def moves_pixels(self) -> bool:
+        return Policy(**self.on).moves_pixels
+
     def at(self, level: float) -> dict[str, Any]:
         """Its knobs' values: off at level 0, on at 1, and in proportion between and beyond."""
         values: dict[str, Any] = {}
@@ -52,6 +56,20 @@ class Space:
         return [f for f in self.factors if self.policy({f.name: 0}) != self.policy({f.name: 1})]
 
 
+# A line of text has a direction, and letters up to its edges.
+_FOR_TEXT = (
+    Factor("inverting", {"invert": 0.5}),
+    Factor("shrinking", {"shrink": 0.25}),
+    Factor("small rotations", {"rotate": 3, "shear": 0.06}),
+    Factor("mixing colour channels", {"channel_order": 0.5}),
+    Factor("brightness and contrast", {"brightness": 0.35, "contrast": 0.35}),
+    Factor("shifts", {"shift": 1 / 24}),
+    Factor("blur and noise", {"blur": 0.8, "noise": 0.04}),
+    Factor("TrivialAugment", {"trivial": 0.4}),
+    Factor("saturation and hue", {"saturation": 0.5, "hue": 0.2}),
+    Factor("cutout", {"cutout": 0.2}),
+    Factor("zooming", {"scale": 0.1}),
+)
 FLIPS = ("mirror", "turn")
 
 
@@ -61,8 +79,13 @@ def clean(policy: Policy) -> Policy:
     return Policy(**kept, shift=min(policy.shift, 1 / 8), trivial_excludes=policy.trivial_excludes)
 
 
-def image_space(zooms: bool, forbidden: tuple[str, ...] = ()) -> Space:
+def space_for(task: str, zooms: bool, forbidden: tuple[str, ...]) -> Space:
     """Small images have no pixels to spare for `zooms`."""
+    if task == "text":
+        return Space(Policy(), _FOR_TEXT, forbidden)
+    # A number may be a position, and then any shift spoils it.
+    may_shift = task not in ("regression", "own")
+    larger = Factor("larger shifts", {"shift": 3 / 16}, off={"shift": 1 / 16})
     factors = (
         Factor("mirror", {"mirror": True}),
         Factor("quarter turns", {"turn": True}, is_drastic=True),
@@ -73,8 +96,8 @@ def image_space(zooms: bool, forbidden: tuple[str, ...] = ()) -> Space:
         Factor("saturation and hue", {"saturation": 0.5, "hue": 0.05}),
         Factor("cutout", {"cutout": 0.4}),
         Factor("zooming", {"scale": 0.25, **({"zoom": 0.5} if zooms else {})}),
-        Factor("larger shifts", {"shift": 3 / 16}, off={"shift": 1 / 16}),
+        larger if may_shift else Factor("shifts", {"shift": 1 / 8}),
         Factor("mixing colour channels", {"channel_order": 0.3}, is_drastic=True),
         Factor("blur and noise", {"blur": 0.8, "noise": 0.04}),
     )
-    return Space(Policy(shift=1 / 8, reflect=True), factors, forbidden)
+    return Space(Policy(shift=may_shift / 8, reflect=True), factors, forbidden)

@@ -14,7 +14,7 @@ import numpy as np
 
 from pba.evolution.design import Estimate, Fit, design
 from pba.evolution.effects import CLEAN_FINISH, Effect
-from pba.evolution.factors import FLIPS, Factor, Space, clean, image_space
+from pba.evolution.factors import FLIPS, Factor, Space, clean, space_for
 from pba.evolution.history import Round
 from pba.evolution.pbt import PBT, Assignment, Blocks
 from pba.policy.forbid import without
@@ -42,11 +42,12 @@ class KnobSearch(PBT):
 
     @cached_property
     def space(self) -> Space:
-        return image_space(self.zooms, self.forbidden)
+        return space_for(self.task, self.zooms, self.forbidden)
 
     @cached_property
     def _rows(self) -> np.ndarray:
-        return design(self.population, len(self.space.allowed()), Random(f"{self.seed}/design"))
+        kinds = [factor.moves_pixels for factor in self.space.allowed()]
+        return design(self.population, kinds, Random(f"{self.seed}/design"))
 
     @cached_property
     def _factors(self) -> list[Factor]:
@@ -68,13 +69,14 @@ class KnobSearch(PBT):
             return members
         return [Assignment(parent, clean(policy)) for parent, policy in members]
 
-    def selects(self, rounds: list[Round]) -> bool:
-        return _selection(rounds) is rounds[-1]
-
-    def spoiled(self, rounds: list[Round]) -> list[int]:
+    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
+        """Once, all but the best: the head start of only a few would pass for an effect."""
+        if _selection(rounds) is not rounds[-1]:
+            return []
         ruined = self._ruined(rounds)
-        columns = [column for column, factor in enumerate(self._factors) if factor.name in ruined]
-        return np.flatnonzero((self._rows[:, columns] > 0).any(1)).tolist()
+        sound = (n for n in ranking if not ruined.keys() & rounds[-1].members[n].policy.knobs())
+        best = next(sound, ranking[0])
+        return [member for member in ranking if member != best]
 
     def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy:
         """Its own row of the design, so that it stays balanced, less what has proved ruinous."""

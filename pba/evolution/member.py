@@ -10,8 +10,7 @@ from pba.data.catalog import Catalog
 from pba.evolution.history import Measurement, StoredPolicy
 from pba.policy.schedule import Schedule
 from pba.records import Record
-from pba.tasks.scores import Scores
-from pba.tasks.task import Evaluation
+from pba.tasks.scores import Evaluation, Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.loop import Diverged, run_epochs
 from pba.training.trainer import Course, Trainer
@@ -90,7 +89,6 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
 
 def block_scores(catalog: Catalog, val: Evaluation, metric: str) -> list[float]:
     """The smooth score on parts of the validation set, scaled so that their mean is the whole's."""
-    scores, units = catalog.task.smooth_scores(val, metric), catalog.units("val")
-    count = min(_BLOCKS, units.max() + 1)
-    sums = np.bincount(units % count, scores) * count / len(scores)
-    return [float(f"{value:.6g}") for value in sums]
+    blocks = catalog.units("val") % _BLOCKS
+    sums = np.bincount(blocks, catalog.task.smooth_scores(val, metric, blocks))
+    return [float(f"{value * len(sums) / len(blocks):.6g}") for value in sums]

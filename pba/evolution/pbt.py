@@ -3,8 +3,8 @@
     start every member from the same weights, each with its own policy
     for each round:
         train every member for an interval, and score it on validation data     (member.py)
-        each member of the worst quarter
-            copies the weights of one of the best quarter                       (exploit)
+        each loser, by default the worst quarter,
+            copies the weights of one of the best                               (exploit)
             and takes a mutated policy                                          (explore)
     return the policies that the best member's weights were trained under       (history.py)
 
@@ -43,6 +43,7 @@ class PBT(ABC):
     metric: str = "accuracy"
     forbidden: tuple[str, ...] = ()
     zooms: bool = False  # small images have no pixels to spare for it
+    task: str = "classification"
 
     AVERAGED_SHARE: ClassVar[float] = 0  # of a round, over which the scored weights are averaged
     IS_SMOOTH: ClassVar[bool] = False  # rank by the smooth score, not by the metric itself
@@ -54,12 +55,10 @@ class PBT(ABC):
     def after(self, rounds: list[Round]) -> list[Assignment]:
         last = rounds[-1]
         rng = Random(f"{self.seed}/{last.stop}")
-        ranking, quarter = last.ranking(self.metric), max(1, self.population // 4)
+        ranking = last.ranking(self.metric)
         losers = [member for member in range(self.population) if member not in ranking]  # failed
-        if self.selects(rounds):
-            losers += ranking[self.population - quarter :]
-            losers += [member for member in self.spoiled(rounds) if member not in losers]
-        donors = [member for member in ranking if member not in losers][:quarter] or ranking[:1]
+        losers += self.losers(rounds, ranking)
+        donors = [member for member in ranking if member not in losers][: self.quarter]
 
         members = [Assignment(member, did.policy) for member, did in enumerate(last.members)]
         for loser in losers:
@@ -79,13 +78,13 @@ class PBT(ABC):
     @abstractmethod
     def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy: ...
 
-    def selects(self, rounds: list[Round]) -> bool:
-        """Whether the worst copy the best after these rounds."""
-        return True
+    @property
+    def quarter(self) -> int:
+        return max(1, self.population // 4)
 
-    def spoiled(self, rounds: list[Round]) -> list[int]:
-        """Members that copy then too, whatever their rank."""
-        return []
+    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
+        """Those of the ranking that copy a better member now."""
+        return ranking[self.population - self.quarter :]
 
     def latest_stop(self, start: int, epochs: int) -> int:
         """Of a round that begins at `start`."""

@@ -38,8 +38,9 @@ class WideSearch(PBT):
     def starters(self, rng: Random) -> Iterator[Policy]:
         return wide_starters(rng, self.zooms)
 
-    def selects(self, rounds: list[Round]) -> bool:
-        return rounds[-1].stop >= rounds[-1].epochs / 4  # earlier scores favour weak augmentation
+    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
+        is_early = rounds[-1].stop < rounds[-1].epochs / 4  # scores then favour weak augmentation
+        return [] if is_early else super().losers(rounds, ranking)
 
     def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy:
         return mutate_wide(rounds[-1].members[donor].policy, rng, self.zooms)

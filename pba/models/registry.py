@@ -1,16 +1,16 @@
 """From a --model name to a network."""
 
-import importlib
 import inspect
-import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError, suggest
+from pba.errors import PBAError, suggest, user_code
+from pba.importing import imported
+from pba.models import dense
 from pba.models.compact import compact, compact_narrow
 from pba.models.shake import pyramidnet, shake_shake
 from pba.models.wide_resnet import wide_resnet
@@ -21,6 +21,7 @@ class Family(NamedTuple):
     pattern: str  # its groups are passed to `build` as integers, after the number of classes
     build: Callable[..., nn.Module]
     stride: int
+    task: str = ""  # if it is made for one
 
 
 FAMILIES = (
@@ -29,8 +30,13 @@ FAMILIES = (
     Family("wrn-28-10", r"wrn-(10|16|22|28|34|40|46|52)-([1-9]|1\d|20)", wide_resnet, 4),
     Family("shake-shake-96", r"shake-shake-([2-9]|[1-9]\d{1,2})", shake_shake, 4),
     Family("pyramidnet-272", "pyramidnet-272", pyramidnet, 4),
+    Family("unet", "unet", dense.unet, 16, "segmentation"),
+    Family("unet-narrow", "unet-narrow", dense.unet_narrow, 16, "segmentation"),
+    Family("ctc", "ctc", dense.ctc, 8, "text"),
+    Family("ctc-narrow", "ctc-narrow", dense.ctc_narrow, 8, "text"),
 )
 _FOREIGN_STRIDE = 32
+_DENSE_TASKS = {family.task for family in FAMILIES} - {""}
 
 
 class Pretrained(NamedTuple):
@@ -45,14 +51,30 @@ def model_stride(name: str) -> int:
     return _FOREIGN_STRIDE if ":" in name else _family(name)[0].stride
 
 
-def build_model(name: str, classes: int, size: tuple[int, int] | None) -> nn.Module:
+def is_custom(name: str) -> bool:
+    return ":" in name and not name.startswith("timm:")
+
+
+def build_model(name: str, classes: int, size: tuple[int, int] | None, task: str = "") -> nn.Module:
     """A network with fresh weights, for images of `size` (None: of any size)."""
-    if name.startswith("timm:"):
-        return _timm_model(name, classes, size, pretrained=False)
     if ":" in name:
-        return _custom_model(name, classes, pretrained=False)
+        return _foreign_model(name, classes, size, task, pretrained=False)
     family, numbers = _family(name)
+    if family.task != (wanted := task if task in _DENSE_TASKS else ""):
+        fitting = ", ".join(other.example for other in FAMILIES if other.task == wanted)
+        raise PBAError(
+            f"--model {name} does not suit {task}. Choose from: {fitting}, timm:NAME and "
+            "package.module:factory."
+        )
     return family.build(classes, *numbers)
+
+
+def materialised(model: nn.Module, size: tuple[int, int] | None) -> nn.Module:
+    """Lazy layers get their weights from the first batch that they see."""
+    if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
+        with torch.no_grad():
+            model.eval()(torch.zeros(2, 3, *(size or (64, 64))))
+    return model.train()
 
 
 def native_size(name: str) -> tuple[int, int] | None:
@@ -62,15 +84,16 @@ def native_size(name: str) -> tuple[int, int] | None:
     return tuple(config.input_size[1:]) if config else None
 
 
-def load_pretrained(name: str, classes: int, size: tuple[int, int] | None) -> Pretrained:
+def load_pretrained(name: str, classes: int, size: tuple[int, int] | None, task: str) -> Pretrained:
     if ":" not in name:
         raise PBAError(
             f"{name} has no pretrained weights. Use, say, --model timm:resnet18.a1_in1k."
         )
-    is_timm = name.startswith("timm:")
-    model = (
-        _timm_model(name, classes, size, True) if is_timm else _custom_model(name, classes, True)
-    )
+    model = _foreign_model(name, classes, size, task, pretrained=True)
+    if task in _DENSE_TASKS and not is_custom(name):
+        encoder: Any = model.encoder
+        config = encoder.pretrained_cfg
+        return Pretrained(encoder.state_dict(prefix="encoder."), config["mean"], config["std"])
     config = getattr(model, "pretrained_cfg", {})
     heads = config.get("classifier") or ()
     prefixes = tuple(f"{head}." for head in ((heads,) if isinstance(heads, str) else heads))
@@ -88,6 +111,22 @@ def _family(name: str) -> tuple[Family, list[int]]:
     )
 
 
+def _foreign_model(
+    name: str, classes: int, size: tuple[int, int] | None, task: str, pretrained: bool
+) -> nn.Module:
+    if is_custom(name):
+        return _custom_model(name, classes, size, pretrained)
+    if task not in _DENSE_TASKS:
+        return _timm_model(name, size, pretrained, num_classes=classes)
+    encoder = _timm_model(name, size, pretrained, features_only=True)
+    if task == "segmentation":
+        return dense.UNet(encoder, encoder.feature_info.channels(), classes)
+    # Deeper stages are too coarse to tell letters apart.
+    fine = [n for n, stride in enumerate(encoder.feature_info.reduction()) if stride <= 8] or [0]
+    encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=fine[-1:])
+    return dense.Recogniser(encoder, encoder.feature_info.channels()[-1], 256, classes)
+
+
 def _timm_config(name: str) -> Any:
     import timm
 
@@ -102,10 +141,9 @@ def _timm_config(name: str) -> Any:
         raise PBAError(f"--model {name}: {error}") from None
 
 
-def _timm_model(name: str, classes: int, size: tuple[int, int] | None, pretrained: bool) -> Any:
+def _timm_model(name: str, size: tuple[int, int] | None, pretrained: bool, **options: Any) -> Any:
     import timm
 
-    options: dict[str, Any] = {"num_classes": classes}
     if getattr(_timm_config(name), "fixed_input_size", False):
         if size is None:
             raise PBAError(
@@ -120,22 +158,17 @@ def _timm_model(name: str, classes: int, size: tuple[int, int] | None, pretraine
         raise PBAError(f"Cannot load --model {name}: {str(error)[:300]} {remedy}") from None
 
 
-def _custom_model(name: str, classes: int, pretrained: bool) -> nn.Module:
+def _custom_model(
+    name: str, classes: int, size: tuple[int, int] | None, pretrained: bool
+) -> nn.Module:
     """Call `factory(num_classes)`, adding `pretrained=True` if that was asked for."""
-    module, _, attribute = name.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # as `python -m` would; an installed command does not
-    try:
-        factory = getattr(importlib.import_module(module), attribute)
+    remedy = f"It must take num_classes{' and pretrained' if pretrained else ''}."
+    with user_code(f"--model {name}", remedy):
+        factory = imported(name, "--model")
         parameters = inspect.signature(factory).parameters.values()
         by_name = any(p.name == "num_classes" or p.kind == p.VAR_KEYWORD for p in parameters)
         options = {"pretrained": True} if pretrained else {}
         model = factory(num_classes=classes, **options) if by_name else factory(classes, **options)
-    except Exception as error:
-        raise PBAError(
-            f"--model {name} failed: {type(error).__name__}: {error}. It must name an importable "
-            f"function that takes num_classes{' and pretrained' if pretrained else ''}."
-        ) from error
-    if not isinstance(model, nn.Module):
-        raise PBAError(f"--model {name} must return an nn.Module, not {type(model).__name__}.")
-    return model
+        if not isinstance(model, nn.Module):
+            raise PBAError(f"--model {name} must return an nn.Module, not {type(model).__name__}.")
+        return materialised(model, size)

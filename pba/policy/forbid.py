@@ -20,7 +20,7 @@ def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
     for word in words:
         plain = word.lower().replace("-", "_")
         matches = [word] if word in known else [n for n in known if n.lower() == plain]
-        if not matches:
+        if not matches and plain != "none":
             raise PBAError(f"--forbid does not know {word!r}. {suggest(word, known)}")
         for name in matches:
             names.update((name in KNOBS and KNOBS[name].operations) or [name])

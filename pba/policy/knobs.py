@@ -48,6 +48,11 @@ def _scale(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return m.scaling((1 + strength) ** rng.uniform(-1, 1, len(strength)))
 
 
+def _shrink(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    width, height = 1 - strength * rng.random((2, len(strength)))
+    return m.scaling(width, height)
+
+
 def _shear(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return m.shearing(*strength * rng.uniform(-1, 1, (2, len(strength))))
 
@@ -84,6 +89,7 @@ class Knobs:
     zoom: float =          _knob(1.0, 0)
     shear: float =         _knob(0.0, 1, "geometry", _shear, operations=("ShearX", "ShearY"))
     scale: float =         _knob(0.0, 1, "geometry", _scale)
+    shrink: float =        _knob(0.0, 0.9, "geometry", _shrink)
     rotate: float =        _knob(0.0, 180, "geometry", _either_way(m.rotation),
                                  operations=("Rotate",))
     reflect: bool =        _knob(False, True)

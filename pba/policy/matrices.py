@@ -26,8 +26,8 @@ def rotation(degrees: np.ndarray) -> np.ndarray:
     return _matrices((cos, sin), (-sin, cos))
 
 
-def scaling(factor: np.ndarray) -> np.ndarray:
-    return _matrices((factor, 0), (0, factor))
+def scaling(x: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
+    return _matrices((x, 0), (0, x if y is None else y))
 
 
 def shearing(x: np.ndarray, y: np.ndarray) -> np.ndarray:

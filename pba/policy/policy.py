@@ -53,7 +53,7 @@ class Policy(Knobs):
 
     @classmethod
     def named(cls, name: str) -> Policy:
-        """One of none, standard, trivial, trivial-unflipped and trivial-zoom."""
+        """Such as none, mild or trivial. docs/operations.md lists them."""
         if name not in NAMED_POLICIES:
             raise PBAError(f"There is no policy named {name!r}. {suggest(name, NAMED_POLICIES)}")
         return NAMED_POLICIES[name]
@@ -207,10 +207,17 @@ def _slot(slot: Any) -> Slot:
     )
 
 
+_MILD = Policy(shift=1 / 16, rotate=10, scale=0.15, brightness=0.2, contrast=0.2)
+_COLOUR = Policy(brightness=0.3, contrast=0.3, saturation=0.3, hue=0.05, share=0.8)
 NAMED_POLICIES = {
     "none": Policy(),
     "standard": Policy(mirror=True, shift=1 / 8, cutout=1 / 2),
     "trivial": Policy(trivial=1, mirror=True, shift=1 / 8, cutout=1 / 2),
     "trivial-unflipped": Policy(trivial=1, shift=1 / 8),
     "trivial-zoom": Policy(trivial=1, mirror=True, zoom=0.08),
+    "colour": _COLOUR,
+    "mild": replace(_MILD, mirror=True),
+    "mild-unflipped": _MILD,
+    # Nothing here moves a pixel out of the frame, or covers one.
+    "words": replace(_COLOUR, shrink=0.2, invert=0.3, channel_order=0.3, blur=0.8, noise=0.04),
 }

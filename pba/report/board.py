@@ -12,9 +12,13 @@ from pba.training.trainer import Course
 _CLASSES_LOGGED = 100
 
 
+def _events(folder: Path, job: Job) -> EventFile:
+    return EventFile(folder, has_accuracy=job.task.NAME == "classification")
+
+
 class TrainingBoard:
     def __init__(self, folder: Path, job: Job, course: Course) -> None:
-        self._events, self._course, self._written = EventFile(folder), course, 0
+        self._events, self._course, self._written = _events(folder, job), course, 0
         self._previews = Previews(job.catalog, job.resize, job.fill)
 
     def update(self, curve: list[Epoch]) -> None:
@@ -35,7 +39,9 @@ class SearchBoard:
     def __init__(self, folder: Path, job: Job, population: int) -> None:
         self._folder, self._written = folder, 0
         self._previews = Previews(job.catalog, job.resize, job.fill)
-        self._members = [EventFile(folder / f"member-{member:02}") for member in range(population)]
+        self._members = [
+            _events(folder / f"member-{member:02}", job) for member in range(population)
+        ]
 
     def update(self, rounds: list[Round]) -> None:
         for finished in rounds[self._written :]:
@@ -44,9 +50,9 @@ class SearchBoard:
         self._written = len(rounds)
 
     def add_winner(self, rounds: list[Round], winner: int, job: Job) -> None:
-        events = EventFile(self._folder / "winner")
+        events = _events(self._folder / "winner", job)
         classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
-        events.text(0, "run", f"{job}\nClasses: {classes}")
+        events.text(0, "run", f"{job}\n{job.task}: {classes}")
         for finished, member in zip(rounds, ancestry(rounds, winner), strict=True):
             self._add(events, finished, member)
             events.scalars(finished.stop, {"lineage/member": member})

@@ -1,6 +1,5 @@
 """TensorBoard event files, written at once and without a background thread."""
 
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,8 +23,10 @@ from pba.tasks.scores import Scores
 class EventFile:
     """One TensorBoard run, begun afresh: a resumed run replays its record, so no point doubles."""
 
-    def __init__(self, folder: Path) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
+    def __init__(self, folder: Path, has_accuracy: bool) -> None:
+        self._has_accuracy = has_accuracy
+        for earlier in folder.glob("events.out.tfevents.*.pba"):
+            earlier.unlink()
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"events.out.tfevents.{time.time():.6f}.pba"
         self._write(Event(file_version="brain.Event:2"))
@@ -47,6 +48,9 @@ class EventFile:
         values = {} if train_loss is None else {"train/loss": train_loss}
         if scores:
             values["val/loss"] = scores.loss
+        if scores and not self._has_accuracy:
+            values["val/error"] = scores.error
+        elif scores:
             values["val/accuracy"] = 1 - scores.error
             values["val/balanced_accuracy"] = 1 - scores.balanced_error
         self.scalars(step, values | (_policy_values(policy) if policy else {}))

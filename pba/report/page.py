@@ -38,6 +38,7 @@ class Page(NamedTuple):
     commands: Mapping[str, str]
     settings: Mapping[str, Any]
     warnings: Sequence[str]
+    is_share: bool  # errors are shown in percent
 
 
 def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequence[Image.Image]]]:
@@ -57,6 +58,7 @@ def write_search_report(
     winner: int,
     message: str,
     effects: Mapping[str, Effect],
+    score: str,
     finalists: Mapping[str, Any],
     exported: str | None,
 ) -> None:
@@ -75,12 +77,13 @@ def write_search_report(
         headline="Not yet compared with TrivialAugment",
         message=message,
         arms=None,
-        findings=findings(effects),
-        effects=plots.effect_intervals(distinct(effects)) if effects else None,
+        findings=findings(effects, score),
+        score=score,
+        effects=plots.effect_intervals(distinct(effects), score) if effects else None,
         finalists=finalists,
         exported=exported,
-        tree=plots.family_tree(rounds, winner),
-        curves=plots.learning_curves(errors, losses, "winner's lineage"),
+        tree=plots.family_tree(rounds, winner, page.is_share),
+        curves=plots.learning_curves(errors, losses, "winner's lineage", page.is_share),
     )
 
 
@@ -100,17 +103,17 @@ def write_comparison_report(
         message=found.message,
         arms=found.arms,
         rival=found.rival,
-        intervals=plots.arm_errors(found.arms, "searched"),
+        intervals=plots.arm_errors(found.arms, "searched", page.is_share),
         tree=None,
         effects=None,
-        curves=plots.learning_curves(errors, losses, "searched"),
+        curves=plots.learning_curves(errors, losses, "searched", page.is_share),
     )
 
 
 def _write(page: Page, **parts: Any) -> None:
     jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     jinja.filters.update(uri=_data_uri, small=lambda image: thumbnail(image, (192, 96)))
-    jinja.filters["percent"] = "{:.1%}".format
+    jinja.filters["error"] = ("{:.1%}" if page.is_share else "{:.4g}").format
     template = jinja.from_string(files("pba.report").joinpath("report.html").read_text("utf-8"))
     html = template.render(
         page=page,

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import Formatter, MaxNLocator, PercentFormatter, ScalarFormatter
 from PIL import Image
 
 from pba.evolution.effects import Effect
@@ -20,6 +20,7 @@ from pba.policy.schedule import Schedule
 
 _WIDTH = 10
 _ACCENT, _MUTED = "#d1495b", "#8d99ae"
+_PALETTE = ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94", "#8c564b", "#e377c2", "#333333"]
 
 
 def _picture(figure: Figure) -> Image.Image:
@@ -30,6 +31,10 @@ def _picture(figure: Figure) -> Image.Image:
 
 def _figure(height: float) -> Figure:
     return Figure((_WIDTH, height), layout="constrained")
+
+
+def _errors(is_share: bool) -> Formatter:
+    return PercentFormatter(1) if is_share else ScalarFormatter()
 
 
 def _epoch_axis(axes: Axes) -> None:
@@ -70,7 +75,7 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
     return _picture(figure)
 
 
-def family_tree(rounds: list[Round], winner: int) -> Image.Image:
+def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image:
     """Each member is a row; a slanted line is a copy."""
     population = len(rounds[0].members)
     figure = _figure(min(8, 1.2 + 0.2 * population))
@@ -93,9 +98,9 @@ def family_tree(rounds: list[Round], winner: int) -> Image.Image:
         ]
     )
     x, y, errors = points.T
-    top = np.quantile(errors, 0.9) + 1e-3
+    top = np.quantile(errors, 0.9) + 1e-3 * is_share
     dots = axes.scatter(x, y, 22, errors, cmap="viridis_r", vmax=top, zorder=3)
-    figure.colorbar(dots, label="validation error", format=PercentFormatter(1), pad=0.01)
+    figure.colorbar(dots, label="validation error", format=_errors(is_share), pad=0.01)
     axes.set_ylabel("member")
     axes.yaxis.set_major_locator(MaxNLocator(16, integer=True))
     axes.invert_yaxis()
@@ -107,14 +112,15 @@ Points = Sequence[tuple[int, float]]
 
 
 def learning_curves(
-    errors: Sequence[tuple[str, Points]], losses: Sequence[tuple[str, Points]], highlight: str
+    errors: Sequence[tuple[str, Points]],
+    losses: Sequence[tuple[str, Points]],
+    highlight: str,
+    is_share: bool,
 ) -> Image.Image:
     """Curves that share a name share a colour."""
     figure = _figure(3.4)
     names = list(dict.fromkeys(name for name, _ in errors if name != highlight))
-    palette = (
-        ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94"] if len(names) > 1 else [_MUTED]
-    )
+    palette = _PALETTE if len(names) > 1 else [_MUTED]
     colours = {highlight: _ACCENT, **dict(zip(names, palette, strict=False))}
     left, right = figure.subplots(1, 2)
     for axes, curves, title in (
@@ -133,12 +139,12 @@ def learning_curves(
                 )
         axes.set_title(title, loc="left", fontsize=10)
         _epoch_axis(axes)
-    left.yaxis.set_major_formatter(PercentFormatter(1))
+    left.yaxis.set_major_formatter(_errors(is_share))
     right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
     return _picture(figure)
 
 
-def effect_intervals(effects: Sequence[Effect]) -> Image.Image:
+def effect_intervals(effects: Sequence[Effect], score: str) -> Image.Image:
     figure = _figure(0.9 + 0.27 * len(effects))
     axes = figure.subplots()
     axes.axvline(1, color="black", linewidth=0.8)
@@ -159,12 +165,12 @@ def effect_intervals(effects: Sequence[Effect]) -> Image.Image:
     axes.minorticks_off()
     axes.set_yticks(range(len(effects)), [effect.words for effect in effects])
     axes.set_ylim(len(effects) - 0.5, -0.5)
-    axes.set_xlabel("change in validation loss when it is on, with the 90% interval")
+    axes.set_xlabel(f"change in validation {score} when it is on, with the 90% interval")
     axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)
 
 
-def arm_errors(arms: Mapping[str, Any], highlight: str) -> Image.Image:
+def arm_errors(arms: Mapping[str, Any], highlight: str, is_share: bool) -> Image.Image:
     figure = _figure(0.9 + 0.35 * len(arms))
     axes = figure.subplots()
     for row, (name, arm) in enumerate(arms.items()):
@@ -175,6 +181,6 @@ def arm_errors(arms: Mapping[str, Any], highlight: str) -> Image.Image:
     axes.set_yticks(range(len(arms)), list(arms))
     axes.set_ylim(len(arms) - 0.5, -0.5)
     axes.set_xlabel("test error: mean, each seed, and the 95% interval")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_errors(is_share))
     axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)

@@ -2,30 +2,37 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from pba.config.settings import RunConfig, flag
+from pba.config.settings import RunConfig, SearchConfig, flag
 from pba.config.yaml_file import write_config
-from pba.errors import PBAError, explain
+from pba.errors import PBAError, RunError, explain
 from pba.records import Record
+from pba.tasks.own import task_name
 
 LOCK_FILE = ".lock"
 _OUTPUTS = (
     "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
-    "report.html", "tensorboard", "work",
+    "report.html", "seen.npz", "tensorboard", "work",
 )  # fmt: skip
+_RESULTS = ("summary.json", "history.json", "model.safetensors", "report.html")
 _PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
+_TORN = re.compile(rf"\.({'|'.join(map(re.escape, ('run.json', *_OUTPUTS)))})\.\d+\.partial")
+_WORK = re.compile(
+    r"\.?(rounds|tune|job-\w+\.pkl|(state|.+-seed-\d+)(\.safetensors)?)(\.\d+\.partial)?"
+)
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
 
-class _Beginning(Record):
+class Beginning(Record):
     """What a resume is recognised by: the settings as given and as filled in, and fingerprints."""
 
     FORMAT = "pba-run"
@@ -33,6 +40,23 @@ class _Beginning(Record):
     asked: dict[str, Any]
     planned: dict[str, Any]
     inputs: dict[str, str]
+
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        if not os.path.isfile(path := folder / "run.json"):
+            return None
+        record = cls.read(path)
+        if unknown := record.planned.keys() - {entry.name for entry in fields(SearchConfig)}:
+            raise PBAError(f"{path} is damaged (unknown setting {min(unknown)!r}). Restore it.")
+        if record.command == "search" and "preset" not in record.planned:
+            # Release 1 wrote its default as if it had been asked for.
+            preset = record.planned["preset"] = record.asked.get("preset")
+            record.asked["preset"] = None if preset == "wide" else preset
+        return record
+
+    @property
+    def is_of_release_1(self) -> bool:
+        return "task" not in self.asked
 
 
 class RunFolder:
@@ -45,16 +69,13 @@ class RunFolder:
         asked = {
             e.name: getattr(config, e.name) for e in fields(config) if e.metadata["shapes_result"]
         }
+        asked["task"] = config.task and task_name(config.task)
         self._asked = _as_json(asked)
-        self._record: _Beginning | None = None
-        if (self.path / "run.json").exists():
-            record = _Beginning.read(self.path / "run.json")
-            if record.command == "search" and "preset" not in record.planned:
-                # Release 1 wrote its default as if it had been asked for.
-                preset = record.planned["preset"] = record.asked.get("preset")
-                record.asked["preset"] = None if preset == "wide" else preset
+        self._record: Beginning | None = None
+        if record := Beginning.of(self.path):
             # A run that failed before it trained anything has nothing to protect.
-            if self.is_finished or any(any(self.work.glob(kept)) for kept in _PROGRESS):
+            has_results = any((self.path / name).exists() for name in _RESULTS)
+            if has_results or any(any(self.work.glob(kept)) for kept in _PROGRESS):
                 self._record = record
                 self._check_settings(record)
         elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
@@ -71,7 +92,11 @@ class RunFolder:
         """The settings as the first attempt filled them in; empty for a new run."""
         return self._record.planned if self._record else {}
 
-    def _check_settings(self, record: _Beginning) -> None:
+    @property
+    def is_of_release_1(self) -> bool:
+        return bool(self._record and self._record.is_of_release_1)
+
+    def _check_settings(self, record: Beginning) -> None:
         if record.command != self.command:
             raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
         changes = []
@@ -99,17 +124,24 @@ class RunFolder:
         self, planned: dict[str, Any], inputs: dict[str, str], config: dict[str, Any]
     ) -> None:
         if not self._record:
-            self._record = _Beginning(
+            self._record = Beginning(
                 command=self.command, asked=self._asked, planned=_as_json(planned), inputs=inputs
             )
             self._record.write(self.path / "run.json")
         write_config(self.path / "config.yaml", config)
         self.work.mkdir(exist_ok=True)
 
+    def clear_work(self) -> None:
+        """Of what a run puts there, and of nothing else."""
+        for path in self.work.glob("*"):
+            if _WORK.fullmatch(path.name):
+                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+        with suppress(OSError):
+            self.work.rmdir()
+
 
 @contextmanager
-def locked_folder(command: str, config: RunConfig, default_name: str) -> Iterator[RunFolder]:
-    shown = Path(config.out or Path("results", default_name)).expanduser()
+def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunFolder]:
     if isinstance(config.data, str):
         refuse_inside(shown, Path(config.data).expanduser())
     lock, existed = FileLock(shown / LOCK_FILE, timeout=0), os.path.exists(shown)
@@ -121,16 +153,18 @@ def locked_folder(command: str, config: RunConfig, default_name: str) -> Iterato
             f"Another process is running in {shown}. Wait for it to end, or give another --out."
         ) from None
     except OSError as error:
-        raise explain(error) or PBAError(
-            f"Cannot write to --out {shown}: {error.strerror}. Give another folder."
-        ) from None
+        advice = explain(error)
+        refusal = PBAError(f"Cannot write to --out {shown}: {error.strerror}. Give another folder.")
+        raise advice if isinstance(advice, RunError) else refusal from None
     try:
         folder = RunFolder(shown, command, config)
         for torn in folder.path.glob(".*.partial"):
-            torn.unlink()
+            if _TORN.fullmatch(torn.name):
+                torn.unlink()
+        was_finished = folder.is_finished
         yield folder
-        if folder.is_finished:
-            shutil.rmtree(folder.work, ignore_errors=True)
+        if folder.is_finished and not was_finished:
+            folder.clear_work()
     finally:
         lock.release()
         if not existed and os.listdir(shown) in ([], [LOCK_FILE]):  # refused before it began

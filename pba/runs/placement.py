@@ -63,7 +63,9 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
     from pba.tuning import cluster
 
     with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):
-        images = map(catalog.name, (0, -1)) if isinstance(catalog.source, Files) else ()
+        images = [catalog.name(n) for n in (0, -1) if isinstance(catalog.source, Files)]
+        if catalog.masks and isinstance(catalog.masks.source, Files):
+            images.append(catalog.masks.source.name(catalog.rows[0]))
         cluster.check_nodes_see([*images, str(folder.path / LOCK_FILE)])
         device = resolve_device(config.device, cluster.cluster_gpus())
         yield Placement(config, folder.work, device, cluster.cluster_nodes(device), shared=True)

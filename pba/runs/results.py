@@ -17,7 +17,7 @@ class Summary(Record):
 
 class FinalistScores(Record):
     val_error: float
-    val_smooth_loss: float
+    val_smooth_score: float
 
 
 class SearchSummary(Summary):
@@ -32,6 +32,7 @@ class SearchSummary(Summary):
     cuts: list[str]
     seconds: dict[str, float]
     effects: dict[str, Effect] = {}
+    effects_on: str = "loss"  # or error
     finalists: dict[str, FinalistScores] = {}
     exported: str | None = None  # the finalist whose schedule it is, if not the winner's ancestry
     message: str

@@ -18,6 +18,8 @@ from pba.policy.schedule import Schedule, as_schedule
 from pba.report.page import Page
 from pba.report.previews import Previews
 from pba.runs.folder import RunFolder, locked_folder
+from pba.runs.inheritance import inherited, search_folder
+from pba.runs.seen import without_seen
 from pba.runs.settings import written_settings
 from pba.training.job import Job
 
@@ -54,7 +56,7 @@ class Run(Generic[Config]):
     def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
         previews, catalog = Previews(job.catalog, job.resize, job.fill), self.catalog
         given = written_settings(self.config, job.recipe).items()
-        settings = {"images": _counts(catalog), "classes": len(catalog.task.names)}
+        settings = {"images": _counts(catalog), "task": catalog.task, "error": catalog.task.ERROR}
         return Page(
             path=self.folder.path / "report.html",
             data_name=_short_name(self.config.data),
@@ -62,8 +64,10 @@ class Run(Generic[Config]):
             samples=previews.under,
             labels=previews.labels,
             commands=commands,
-            settings=settings | {name: value for name, value in given if value not in (None, [])},
+            settings=settings
+            | {name: value for name, value in given if value not in (None, []) and name != "task"},
             warnings=catalog.warnings,
+            is_share=catalog.task.IS_SHARE,
         )
 
 
@@ -74,13 +78,24 @@ def open_run(
     """`needs` are the splits that must have images. A search never looks at the test images."""
     if not isinstance(config, kind):
         raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
-    config = replace(config, forbid=forbidden_names(config.forbid))
     name, schedule = f"{command}-{_short_name(config.data)}", None
     if isinstance(config, ScheduledConfig):
         name += f"-{_short_name(config.schedule, 'schedule')}"
+    out = Path(config.out or Path("results", name)).expanduser()
+    if isinstance(config, ScheduledConfig):
+        config = inherited(config, out)
+    config = replace(config, forbid=forbidden_names(config.forbid))
+    if isinstance(config, ScheduledConfig):
         schedule = _load_schedule(config)
-    with with_advice(), locked_folder(command, config, name) as folder:
-        catalog = _checked_catalog(config, needs)
+    with with_advice(command), locked_folder(command, config, out) as folder:
+        if folder.is_of_release_1 and not config.task:  # it knew no other
+            config = replace(config, task="classification")
+        catalog = _checked_catalog(config)
+        if schedule and not folder.is_of_release_1:
+            catalog = without_seen(catalog, schedule, search_folder(config.schedule))
+        for split in needs:
+            if not catalog.spans[split]:
+                raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
         used = SPLITS if schedule else ("train", "val")
         fingerprints = {f"{split} images": catalog.fingerprint(split) for split in used}
         if schedule:
@@ -92,16 +107,19 @@ def open_run(
         yield Run(folder, config, catalog, fingerprints, schedule)
 
 
-def _checked_catalog(config: RunConfig, needs: tuple[str, ...]) -> Catalog:
+def _checked_catalog(config: RunConfig) -> Catalog:
     """Run the checks of `pba check` and print a summary."""
     catalog = build_catalog(config)
     catalog.check_failures(config.strict)
     if obstacle := catalog.task.obstacle():
         raise PBAError(obstacle)
-    for split in needs:
-        if not catalog.spans[split]:
-            raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
-    say(f"Data: {len(catalog.task.names):,} classes; {_counts(catalog)} images.")
+    if config.metric == "balanced-accuracy" and catalog.task.NAME != "classification":
+        raise PBAError(
+            f"--metric {config.metric} is for classification. Leave it out, or give loss."
+        )
+    say(f"Data: {catalog.task}; {_counts(catalog)} images.")
+    for note in catalog.notes:
+        say(f"      {note}")
     for path, reason in catalog.skipped[:_SKIPPED_SHOWN]:
         warn(f"Skipped {path}: {reason}.")
     if len(catalog.skipped) > _SKIPPED_SHOWN:

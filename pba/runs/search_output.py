@@ -93,16 +93,16 @@ class SearchOutput:
         }
         who = f"The finalist {exported!r}" if exported else f"Member {winner}"
         message = (
-            f"{who} won with {scores.error:.1%} validation error, after "
+            f"{who} won with a validation error of {job.task.shown(scores.error)}, after "
             f"{duration(seconds)}. It was picked on those images, so only a comparison shows "
             "whether its schedule beats the free policies."
         )
         finalists = {
-            name: FinalistScores(val_error=each.scores.error, val_smooth_loss=fmean(each.blocks))
+            name: FinalistScores(val_error=each.scores.error, val_smooth_score=fmean(each.blocks))
             for name, each in self.finalists.items()
         }
-        page = run.page(job, schedule, commands)
-        write_search_report(page, rounds, winner, message, effects, finalists, exported)
+        page, score = run.page(job, schedule, commands), job.task.smooth_score(run.config.metric)
+        write_search_report(page, rounds, winner, message, effects, score, finalists, exported)
         # Wall time of the rounds, and the members' time in sum. Training includes augmentation.
         times: Counter[str] = Counter()
         for finished in rounds:
@@ -117,6 +117,7 @@ class SearchOutput:
             cuts=budget.cuts,
             seconds={name: round(total, 2) for name, total in times.items()},
             effects=effects,
+            effects_on=score,
             finalists=finalists,
             exported=exported,
             message=message,

@@ -18,7 +18,8 @@ def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
         is_plain = isinstance(value, str | int | float | tuple)  # neither unset nor an object
         if is_plain and (entry.metadata["shapes_result"] or entry.name in _INPUTS):
             settings[entry.name] = list(value) if isinstance(value, tuple) else value
-    return settings | recipe.settings()
+    planned = recipe.settings()
+    return settings | {n: v for n, v in planned.items() if n != "model" or not config.has_own_task}
 
 
 def command_line(command: str, config: RunConfig, recipe: Recipe, schedule: str) -> str:
@@ -26,7 +27,8 @@ def command_line(command: str, config: RunConfig, recipe: Recipe, schedule: str)
     settings = written_settings(config, recipe)
     words = ["pba", command, settings.pop("data", "DATA"), "--schedule", schedule]
     for entry in fields(TrainConfig):
-        was_given = getattr(config, entry.name, entry.default) != entry.default
+        default = entry.metadata["default"]
+        was_given = getattr(config, entry.name, default) != default
         if was_given and entry.name in settings and entry.name != "schedule":
             words.append(flag(entry.name))
             if (value := settings[entry.name]) is not True:

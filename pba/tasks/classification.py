@@ -1,66 +1,72 @@
 """One class for each image. A target is the class's number."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import listing
-from pba.tasks.task import Evaluation, Task
+from pba.errors import PBAError, listing
+from pba.tasks.full import FullTask, Reading
+from pba.tasks.labels import Labels, as_number, is_missing
+from pba.tasks.scores import Evaluation, Scores
 
 _TINY_CLASS = 2
 _STRONG_IMBALANCE = 10
+_MANY = 20
 _SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
 
 
-def _balancing(labels: np.ndarray) -> np.ndarray:
-    """Weights of mean 1, by which every class counts alike."""
-    counts = np.bincount(labels)
-    return len(labels) / np.count_nonzero(counts) / counts[labels]
+class Classification(FullTask):
+    NAME, NOUN, ERROR = "classification", "classes", "the share of images that are wrong"
 
-
-class Classification(Task):
     @classmethod
-    def of_training(cls, labels: list[str], numbers: np.ndarray) -> Self:
-        """The classes are those that the training images have."""
-        return cls([labels[number] for number in np.unique(numbers) if number >= 0])
-
-    def targets(self, labels: list[str], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Without any classes, every image is kept, with the target -1."""
-        known = {name: number for number, name in enumerate(self.names)}
-        targets = np.array([*(known.get(label, -1) for label in labels), -1], np.int32)[numbers]
-        return targets, (targets >= 0) | (not labels)
+    def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
+        """The classes are those of the training images. Without any, every target is -1."""
+        labels = single_label(labels)
+        task = cls(labels.used(trained))
+        known = {name: number for number, name in enumerate(task.names)}
+        numbers = np.array([known.get(value, -1) for value in labels.values], np.int32)
+        targets = labels.spread(numbers, -1)
+        return Reading(task, targets, (targets >= 0) | (not labels.values))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
-    def output_shape(self) -> tuple[int, ...]:
-        return (len(self.names),)
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.outputs(model, images), targets.long())
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, targets.long())
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        logits = self.outputs(model, images).float()
 
-    def measure(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
         def losses(sharpness: float) -> Tensor:
-            return F.cross_entropy(outputs * sharpness, targets.long(), reduction="none")
+            return F.cross_entropy(logits * sharpness, targets.long(), reduction="none")
 
         return {
             "labels": targets,
-            "wrong": outputs.argmax(1) != targets,
+            "wrong": logits.argmax(1) != targets,
             "losses": losses(1),
             "tempered": torch.stack([losses(sharpness) for sharpness in _SHARPNESSES], 1),
         }
 
-    def image_scores(self, evaluation: Evaluation, score: str) -> np.ndarray:
-        labels, wrong = evaluation["labels"], evaluation["wrong"]
-        if score != "balanced_error":
-            return evaluation["losses"] if score == "loss" else wrong
-        return wrong * _balancing(labels)
+    def error(self, scores: Evaluation) -> float:
+        return float(scores["wrong"].mean(dtype=float))
 
-    def smooth_scores(self, evaluation: Evaluation, metric: str) -> np.ndarray:
+    def scores(self, evaluation: Evaluation) -> Scores:
+        means = (self.image_errors(evaluation, s).mean(dtype=float) for s in Scores.__match_args__)
+        return Scores(*map(float, means))
+
+    def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
+        if score == "balanced_error":
+            return evaluation["wrong"] * _balancing(evaluation["labels"])
+        return evaluation["losses" if score == "loss" else "wrong"]
+
+    def smooth_score(self, metric: str) -> str:
+        return "loss"
+
+    def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
         """The loss at its best temperature, since augmentation also shifts mere confidence."""
         if metric == "loss":
             return evaluation["losses"]
@@ -69,22 +75,40 @@ class Classification(Task):
             losses *= _balancing(evaluation["labels"])[:, None]
         return losses[:, losses.mean(0).argmin()]
 
+    def predictions(self, outputs: Tensor) -> list[str]:
+        return [self.names[number] for number in outputs.argmax(1).tolist()]
+
+    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
+        best = outputs.softmax(1).amax(1).tolist()
+        return {"label": self.predictions(outputs), "probability": [f"{p:.4f}" for p in best]}
+
     def caption(self, target: np.ndarray) -> str:
         return self.names[target] if self.names else ""
+
+    def sample_target(self, target: np.ndarray) -> int:
+        return int(target)
+
+    def tally(self, targets: np.ndarray) -> dict[str, str]:
+        counts = np.bincount(targets[targets >= 0], minlength=len(self.names))
+        return {name: f"{count:,}" for name, count in zip(self.names, counts, strict=True)}
 
     def obstacle(self) -> str | None:
         if len(self.names) >= 2:
             return None
         found = f"only the class {self.names[0]!r}" if self.names else "no labels"
         return (
-            f"The data has {found}. A search needs at least two classes, one folder each, to "
-            "measure what helps. To augment images without labels, use `pba apply`."
+            f"The data has {found}. A search needs at least two classes, one folder each, or a CSV "
+            "of labels, to measure what helps. To augment images without labels, use `pba apply`."
         )
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         def named(found: np.ndarray) -> str:
             return listing([repr(self.names[number]) for number in np.flatnonzero(found)])
 
+        yield from spelling_warnings(self.names)
+        numbers = [as_number(name) for name in self.names]
+        if len(numbers) > _MANY and np.isfinite(numbers).all() and min(numbers) > 1:
+            yield "The classes are all numbers. If they are amounts, give --task regression."
         counts = {split: np.bincount(t, minlength=len(self.names)) for split, t in targets.items()}
         train = counts["train"]
         if (train <= _TINY_CLASS).any():
@@ -92,8 +116,41 @@ class Classification(Task):
         if train.max() >= _STRONG_IMBALANCE * train.min():
             yield (
                 f"The classes are imbalanced: {train.min():,} to {train.max():,} training images "
-                "each. Consider --metric balanced-accuracy."
+                "each. The metric balanced-accuracy weighs them alike."
             )
         for split in ("val", "test"):
             if counts[split].any() and not counts[split].all():
                 yield f"{split} has no image of {named(counts[split] == 0)}."
+
+
+def single_label(labels: Labels) -> Labels:
+    """Of several 0/1 columns, the one that is set names the class."""
+    if len(labels.columns) <= 1:
+        return labels
+    flags = labels.flags()
+    if flags is None or (flags.sum(1) > 1).any():
+        raise PBAError(
+            f"The columns {listing(labels.columns, 10)} do not give each image one class. Name "
+            "one with --label-column, or give another --task."
+        )
+    names = sorted(labels.columns)
+    ranks = np.array([names.index(column) for column in labels.columns], np.int32)
+    numbers = np.where(flags.sum(1) == 1, ranks[flags.argmax(1)], -1)
+    return Labels(["label"], names, labels.spread(numbers, -1))
+
+
+def spelling_warnings(names: list[str]) -> Iterator[str]:
+    alike = defaultdict(list)
+    for name in names:
+        number = as_number(name)
+        alike[number if np.isfinite(number) else "".join(name.casefold().split())].append(name)
+    if pairs := [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]:
+        yield f"These labels look alike, but count as different ones: {listing(pairs)}."
+    if gaps := [repr(name) for name in names if is_missing(name) and name.lower() != "none"]:
+        yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."
+
+
+def _balancing(labels: np.ndarray) -> np.ndarray:
+    """Weights of mean 1, by which every class counts alike."""
+    counts = np.bincount(labels)
+    return len(labels) / np.count_nonzero(counts) / counts[labels]

@@ -1,61 +1,35 @@
-"""All that data, training, the search and the comparison know of a task."""
+"""The public Task: all that a search needs to know of what a network learns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from torch import Tensor
-
-from pba.tasks.scores import METRICS, Scores
-
-# What a task measured on each image of a split, in the catalog's order. Only that task reads it.
-Evaluation = dict[str, np.ndarray]
+from torch import Tensor, nn
 
 
-@dataclass(frozen=True)
 class Task(ABC):
-    names: list[str]  # of the network's outputs
+    """Subclass it to search for a task of your own. docs/tasks.md has a whole example.
+
+    `images` is a batch of floats from 0 to 1, as NCHW. `targets` holds what each sample has beside
+    its image, moved along with it: one tensor if all are of one shape, and otherwise a list.
+    """
 
     @abstractmethod
-    def targets(self, labels: list[str], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The target of each image, whose label is `labels[number]`, and whether it has one."""
+    def model(self) -> nn.Module:
+        """A network that has not been trained yet."""
 
     @abstractmethod
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        """A number for each image. A split that is made takes its share of every stratum."""
+    def loss(self, model: nn.Module, images: Tensor, targets: Any) -> Tensor:
+        """One number to minimise, for a training batch."""
 
     @abstractmethod
-    def output_shape(self) -> tuple[int, ...]:
-        """Of the network's output for one image."""
+    def score(self, model: nn.Module, images: Tensor, targets: Any) -> Tensor | dict[str, Tensor]:
+        """Each image's error, lower being better. The model is in eval mode.
 
-    @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Of a batch. It may run in a CUDA graph, so it must not read from the device."""
+        For an error that is no mean over images, return what `error` needs instead: a tensor, or a
+        dict of them, with one row for each image.
+        """
 
-    @abstractmethod
-    def measure(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """A batch's part of an Evaluation."""
-
-    @abstractmethod
-    def image_scores(self, evaluation: Evaluation, score: str) -> np.ndarray:
-        """A value for each image, whose mean is that field of `Scores`."""
-
-    def scores(self, evaluation: Evaluation) -> Scores:
-        means = {s: self.image_scores(evaluation, s).mean(dtype=float) for s in METRICS.values()}
-        return Scores(**{score: float(mean) for score, mean in means.items()})
-
-    def smooth_scores(self, evaluation: Evaluation, metric: str) -> np.ndarray:
-        """A loss for each image, whose mean follows the metric with less noise."""
-        return self.image_scores(evaluation, "loss")
-
-    def caption(self, target: np.ndarray) -> str:
-        return str(target)
-
-    def obstacle(self) -> str | None:
-        """Why nothing can be learned from this data, if so."""
-        return None
-
-    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        """What to know about the targets of each split."""
-        return iter(())
+    def error(self, scores: Any) -> float:
+        """The error of many images, from their rows of `score` as NumPy arrays."""
+        return float(np.mean(scores, dtype=float))

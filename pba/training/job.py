@@ -5,13 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from pba.config.settings import RunConfig
+from pba.config.settings import RunConfig, SearchConfig
+from pba.console import warn
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
-from pba.models.registry import load_pretrained
+from pba.errors import PBAError
+from pba.models.dense import TEXT_STRIDE
+from pba.models.registry import is_custom
+from pba.tasks.full import FullTask
+from pba.tasks.own import OwnTask
+from pba.tasks.text import steps_needed
+from pba.training.footprint import Footprint
 from pba.training.recipe import Recipe, plan_recipe
-from pba.training.resources import Footprint
+from pba.training.resources import memory_of
 
 _LARGE_SIDE = 64
 
@@ -34,6 +41,13 @@ class Job:
     @property
     def resize(self) -> Resize:
         return Resize(self.recipe.resize, self.recipe.image_size, self.catalog.white)
+
+    @property
+    def task(self) -> FullTask:
+        return replace(self.catalog.task, model_name=self.recipe.model, size=self.resize.canvas)
+
+    def masks(self) -> Pixels | None:
+        return self.catalog.mask_pixels(self.resize, self.cache_gb, self.decode_threads)
 
     def pixels(self) -> Pixels:
         """The first call on a machine fills its cache."""
@@ -64,13 +78,41 @@ def plan_job(config: RunConfig, catalog: Catalog, device: str, threads: int) -> 
     recipe, footprint = plan_recipe(config, catalog, device)
     job = Job(
         recipe=recipe, footprint=footprint, catalog=catalog, device=device, threads=threads,
-        cache_gb=config.cache_gb, decode_threads=config.workers,
+        cache_gb=0 if catalog.has_own_targets else config.cache_gb, decode_threads=config.workers,
     )  # fmt: skip
+    _check_sizes(job, "val" if isinstance(config, SearchConfig) else "test")
     weights = own_mean = own_std = None
     if recipe.pretrained:
-        outputs = len(catalog.task.names)
-        weights, own_mean, own_std = load_pretrained(recipe.model, outputs, job.resize.canvas)
+        weights, own_mean, own_std = job.task.pretrained()
+    elif isinstance(catalog.task, OwnTask):
+        own_mean, own_std = (0.0,) * 3, (1.0,) * 3
+    job.masks()  # so that workers find them in the cache
     mean, std = job.pixels().statistics(catalog.counts["train"])
     fill = tuple(round(255 * channel) for channel in mean)
     mean, std = tuple(own_mean or mean), tuple(own_std or std)
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
+
+
+def _check_sizes(job: Job, last_split: str) -> None:
+    catalog, sizes = job.catalog, job.resize.sizes(job.catalog.sizes)
+    if job.resize.canvas is None:
+        areas, train = (
+            sizes.prod(1, dtype=float)[: catalog.spans[last_split].stop],
+            sizes[catalog.spans["train"]],
+        )
+        alone = job.footprint.activation_bytes * areas.max() / train.max(0).prod(dtype=float)
+        if (needed := max(job.training_bytes(), alone)) > (memory := memory_of(job.device)):
+            largest = int(areas.argmax())
+            raise PBAError(
+                f"{catalog.name(largest)} has {sizes[largest, 1]} x {sizes[largest, 0]} pixels. "
+                f"With --resize none that needs about {needed / 1e9:.0f} GB, and there are "
+                f"{memory / 1e9:.0f}. Bound the images with --image-size, or remove that one."
+            )
+    if catalog.task.NAME == "text" and not is_custom(job.recipe.model):
+        widths = job.resize.canvas[1] if job.resize.canvas else sizes[:, 1]
+        too_long = (TEXT_STRIDE * steps_needed(catalog.targets) > widths)[catalog.spans["train"]]
+        if too_long.any():
+            warn(
+                f"{too_long.sum():,} training images are too narrow for their text, at "
+                f"{TEXT_STRIDE} pixels a character, and teach nothing. Give a wider --image-size."
+            )

@@ -8,18 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pba.augment.colours import Colours, normalise
-from pba.data.index.sources import Files
-from pba.data.pixels.reading import decoded_in_memory, load
+from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.data.pixels.store import round_up
 from pba.errors import PBAError
 from pba.files import write_atomically
 from pba.images import as_uint8, padded
-from pba.models.registry import build_model, model_stride
+from pba.models.registry import is_custom, model_stride
 from pba.records import Record
+from pba.tasks.choice import TASKS
+from pba.tasks.full import FullTask
+from pba.tasks.own import OwnTask, own_task
+from pba.tasks.regression import Regression
+from pba.tasks.segmentation import Segmentation
+from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
+from pba.training.footprint import running
 from pba.training.job import Job
 
 MODEL_FILE = "model.safetensors"
@@ -34,57 +41,113 @@ class ModelCard(Record):
     white: float
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    task: str = "classification"
+    details: dict[str, Any] = {}
 
 
-class Classifier(nn.Module):
-    """Maps a batch of `preprocess`ed images, uint8 or floats from 0 to 1, to logits.
+class Predictor(nn.Module):
+    """Maps a batch of `preprocess`ed images, uint8 or floats from 0 to 1, to logits, or to the
+    numbers of a regression.
 
-    `classes` names the logits. `network` is the bare model, which takes input normalised by `mean`
-    and `std`.
+    `classes` names those outputs. `network` is the bare model, which takes input normalised by
+    `mean` and `std`.
     """
 
-    def __init__(self, card: ModelCard) -> None:
+    def __init__(self, card: ModelCard, own: Task | None = None) -> None:
         super().__init__()
         self.classes, self.mean, self.std = card.classes, card.mean, card.std
-        self._resize = Resize(card.resize, card.image_size, card.white)
+        # A mask must cover the whole image.
+        mode = "stretch" if (card.task, card.resize) == ("segmentation", "crop") else card.resize
+        self._resize = Resize(mode, card.image_size, card.white)
         self._stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
+        network: dict[str, Any] = {"model_name": card.model, "size": self._resize.canvas}
+        self.task: FullTask
+        if card.task in TASKS:
+            self.task = TASKS[card.task](card.classes, **card.details, **network)
+        else:
+            self.task = OwnTask(card.classes, own_task(own or card.model), card.model, **network)
         with torch.random.fork_rng(devices=[]):
-            self.network = build_model(card.model, len(self.classes), self._resize.canvas)
+            self.network = self.task.model()
 
     def preprocess(self, image: Any) -> Tensor:
         """Bring a path, PIL image, array or tensor to uint8 CHW, resized as in training."""
+        return self.prepare(image)[0]
+
+    def prepare(self, image: Any) -> tuple[Tensor, tuple[int, int]]:
+        """As `preprocess`, with the image's own height and width."""
         if isinstance(image, str | os.PathLike):
-            pixels = load(Files("", [os.fspath(image)]), 0, self._resize)
+            decoded = decoded_file(os.fspath(image), self._resize)
         else:
-            pixels = self._resize.apply(*decoded_in_memory(image, self._resize.white)[:2])
+            decoded = decoded_in_memory(image, self._resize.white)
+        pixels = self._resize.apply(decoded.image, decoded.size)
         shape = self._resize.canvas or round_up(np.array(pixels.shape[1:]), self._stride)
-        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0]
+        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], decoded.size
 
     def forward(self, images: Tensor) -> Tensor:
+        outputs = self._outputs(images)
+        return self.task.numbers(outputs) if isinstance(self.task, Regression) else outputs
+
+    def _outputs(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:
             raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
-        return self.network(normalise(as_uint8(images), self._colours))
+        inputs = normalise(as_uint8(images), self._colours)
+        with running(self.task):
+            if isinstance(self.task, OwnTask):
+                return self.network(inputs)
+            is_viewed = is_custom(self.task.model_name)
+            return self.task.outputs(self.network, inputs.contiguous() if is_viewed else inputs)
 
     @torch.no_grad()
-    def probabilities(self, images: list[Tensor]) -> Tensor:
+    def each_output(self, images: list[Tensor]) -> list[Tensor]:
         """For `preprocess`ed images of any sizes. No image's result depends on the others."""
-        device = next(self.parameters()).device
-        result = torch.empty(len(images), len(self.classes))
+        if isinstance(self.task, OwnTask):
+            raise PBAError(
+                f"Only {self.task.title} knows what its outputs mean. In Python, call the model "
+                "that `pba.load_model` gives."
+            )
+        device, results = next(self.parameters()).device, list(images)
         for shape in {image.shape for image in images}:
             alike = [i for i, image in enumerate(images) if image.shape == shape]
-            result[alike] = (
-                self(torch.stack([images[i] for i in alike]).to(device)).softmax(1).cpu()
-            )
-        return result
+            outputs = self._outputs(torch.stack([images[i] for i in alike]).to(device)).cpu()
+            for i, output in zip(alike, outputs, strict=True):
+                results[i] = output
+        return results
 
-    def predict(self, images: Iterable[Any]) -> list[str]:
-        """The class of each path, PIL image, array or tensor."""
+    def probabilities(self, images: list[Tensor]) -> Tensor:
+        """Of each class or tag, for `preprocess`ed images of any sizes."""
+        if self.task.NAME not in ("classification", "multilabel"):
+            raise PBAError(f"A model for {self.task.NAME} has no probabilities. Use `predict`.")
+        logits = (
+            torch.stack(self.each_output(images)) if images else torch.empty(0, len(self.classes))
+        )
+        return logits.sigmoid() if self.task.NAME == "multilabel" else logits.softmax(1)
+
+    def predict(self, images: Iterable[Any]) -> list[Any]:
+        """For each path, PIL image, array or tensor: its class, tags, number, numbers or text, or
+        an array of its own size that holds each pixel's place in `classes`.
+        """
         is_one = isinstance(images, str) or getattr(images, "ndim", 4) < 4
         if is_one or not isinstance(images, Iterable):
             images = [images]
-        best = (self.probabilities([self.preprocess(image)]).argmax() for image in images)
-        return [self.classes[number] for number in best]
+        results: list[Any] = []
+        for pixels, size in map(self.prepare, images):
+            (output,) = self.each_output([pixels])
+            is_dense = isinstance(self.task, Segmentation)
+            results += (
+                [self.mask(output, size)] if is_dense else self.task.predictions(output[None])
+            )
+        return results
+
+    def mask(self, logits: Tensor, size: tuple[int, int]) -> np.ndarray:
+        """Class by class, so that a large image needs little memory."""
+        height, width = self._resize.sizes(np.array([size]))[0]
+        best, classes = torch.full(size, -torch.inf), torch.zeros(size, dtype=torch.uint8)
+        for number, plane in enumerate(logits[:, None, None, :height, :width].float()):
+            scores = F.interpolate(plane, size, mode="bilinear")[0, 0]
+            classes[scores > best] = number
+            best = best.maximum(scores)
+        return classes.numpy()
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
@@ -94,12 +157,18 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
     card = ModelCard(
         model=recipe.model, classes=catalog.task.names, image_size=recipe.image_size,
         resize=recipe.resize, white=catalog.white, mean=job.mean, std=job.std,
+        task=catalog.task.NAME, details=catalog.task.details(),
     )  # fmt: skip
     write_atomically(folder / MODEL_FILE, tensor_file(weights, card))
 
 
-def load_model(run: str | os.PathLike[str], device: torch.device | str = "cpu") -> Classifier:
-    """The model of a finished `search` or `train`, from its folder or file, in eval mode."""
+def load_model(
+    run: str | os.PathLike[str], device: torch.device | str = "cpu", *, task: Task | None = None
+) -> Predictor:
+    """The model of a finished `search` or `train`, from its folder or file, in eval mode.
+
+    `task` is your own, if it had one that cannot be imported by its name.
+    """
     path = Path(run).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
@@ -108,8 +177,8 @@ def load_model(run: str | os.PathLike[str], device: torch.device | str = "cpu") 
         )
     weights, card = load_tensors(path, ModelCard)
     try:
-        classifier = Classifier(card)
-        classifier.network.load_state_dict(weights)
-    except RuntimeError as error:
+        predictor = Predictor(card, task)
+        predictor.network.load_state_dict(weights)
+    except (RuntimeError, TypeError) as error:
         raise PBAError(f"{path} does not fit its model: {str(error)[:300]}") from None
-    return classifier.to(device).eval()
+    return predictor.to(device).eval()

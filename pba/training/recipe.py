@@ -4,7 +4,8 @@ It depends on the training images and the kind of device alone. It never depends
 timings or core counts, so the same command gives the same result.
 """
 
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,14 @@ from pba.config.settings import RunConfig
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
+from pba.errors import PBAError
+from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import model_stride, native_size
-from pba.training.resources import Footprint, measure
+from pba.tasks.full import FullTask
+from pba.tasks.own import OwnTask
+from pba.tasks.text import steps_needed
+from pba.training.feeds import first_batch
+from pba.training.footprint import IMAGES, Footprint, measure, measure_own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +46,6 @@ class Recipe:
 
 
 class _Defaults(NamedTuple):
-    model: str
     side: int
     pretrained_side: int
     batch_size: int
@@ -48,31 +54,46 @@ class _Defaults(NamedTuple):
     budget: float
 
 
-_CPU = _Defaults("compact-narrow", 32, 96, 64, 1.7e12)
-_GPU = _Defaults("compact", 64, 512, 128, 1.0e14)
+_CPU = _Defaults(32, 96, 64, 1.7e12)
+_GPU = _Defaults(64, 512, 128, 1.0e14)
 _PRETRAINED_MODEL = "timm:resnet18.a1_in1k"
 _EPOCH_RANGE, _FINE_TUNING_EPOCH_RANGE = (10, 200), (6, 30)
 _STEP_BYTES = 6e9
 _ELONGATED = 1.8
 _SMALL_DATA = 20_000
+_TEXT_HEIGHT = 32
+# Where AdamW is the default from scratch, its learning rate.
+_ADAMW_RATES = {"segmentation": 1e-2, "text": 3e-3, "own": 1e-3}
 
 
 def plan_recipe(config: RunConfig, catalog: Catalog, device: str) -> tuple[Recipe, Footprint]:
     defaults = _defaults(device)
     count = len(catalog.spans["train"])
     sizes = catalog.sizes[:count]
-    model = config.model or (_PRETRAINED_MODEL if config.pretrained else defaults.model)
+    model, kind = _model(config, catalog.task, device), catalog.task.NAME
     size = config.size
-    if size is None and config.resize != "none":
-        size = _image_size(sizes, defaults, model, config.pretrained)
-    resize = config.resize or _resize_mode(sizes, size)
+    resize = config.resize or ("none" if catalog.has_own_targets and not size else None)
+    if size is None and resize != "none":
+        size = _image_size(catalog, defaults, model, config.pretrained)
+    resizing = Resize(resize := resize or _resize_mode(catalog, size), size, catalog.white)
 
-    shapes = round_up(Resize(resize, size).sizes(sizes), model_stride(model))
-    largest = size if size and resize != "none" else tuple(shapes.max(0).tolist())
-    footprint = measure(model, catalog.task, largest, any_size=resize == "none")
-    batch_size = config.batch_size or _batch_size(count, defaults, footprint, config.pretrained)
-    optimizer = config.optimizer or ("adamw" if config.pretrained else "sgd")
-    if optimizer == "adamw":
+    shapes = round_up(resizing.sizes(sizes), model_stride(model))
+    largest = resizing.canvas or tuple(shapes.max(0).tolist())
+    task = replace(catalog.task, model_name=model, size=resizing.canvas)
+    if isinstance(task, OwnTask):
+        footprint = measure_own(task, *first_batch(catalog, resizing, IMAGES), largest)
+    else:
+        footprint = measure(task, largest)
+    # A mask or a text is many labels, and such networks learn by the number of steps.
+    divisor = 4 if kind in ("segmentation", "text") else 2 if config.pretrained else 1
+    usual_batch = defaults.batch_size // divisor
+    batch_size = config.batch_size or _batch_size(count, usual_batch, footprint)
+    optimizer = config.optimizer or (
+        "adamw" if config.pretrained or kind in _ADAMW_RATES else "sgd"
+    )
+    if optimizer == "adamw" and kind in _ADAMW_RATES and not config.pretrained:
+        lr, weight_decay = _ADAMW_RATES[kind], 0.05
+    elif optimizer == "adamw":
         # Networks without batch normalisation, such as transformers, take smaller steps.
         lr, weight_decay = 5e-4 if footprint.has_batch_norm else 1e-4, 0.05
     elif config.pretrained:
@@ -104,32 +125,51 @@ def _defaults(device: str) -> _Defaults:
     return _CPU if device == "cpu" else _GPU
 
 
+def _model(config: RunConfig, task: FullTask, device: str) -> str:
+    if not isinstance(task, OwnTask):
+        usual = _PRETRAINED_MODEL if config.pretrained else task.MODELS[device != "cpu"]
+        return config.model or usual
+    if config.pretrained or config.model not in (None, task.title):
+        raise PBAError(f"{task.title} makes its own model, so leave out --model and --pretrained.")
+    return task.title
+
+
 def _image_size(
-    sizes: np.ndarray, defaults: _Defaults, model: str, pretrained: bool
+    catalog: Catalog, defaults: _Defaults, model: str, pretrained: bool
 ) -> tuple[int, int]:
+    sizes = catalog.sizes[catalog.spans["train"]]
+    aspects = sizes[:, 1] / sizes[:, 0]
+    if catalog.task.NAME == "text":
+        needed = TEXT_STRIDE * steps_needed(catalog.targets_of("train")).max()
+        return _TEXT_HEIGHT, 8 * math.ceil(max(_TEXT_HEIGHT * np.median(aspects), needed) / 8)
     if pretrained:
         side = min(*(native_size(model) or (224, 224)), defaults.pretrained_side)
     else:
-        side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, defaults.side))
-    aspects = sizes[:, 1] / sizes[:, 0]
+        most = defaults.side * (2 if catalog.masks else 1)  # masks need detail
+        side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
-    if np.median(elongations) < _ELONGATED:
+    if np.median(elongations) < _ELONGATED and not catalog.masks:
         return side, side
-    length = round(side * min(float(np.quantile(elongations, 0.9)), 8) / 8) * 8
+    length = (
+        round(side * min(float(np.quantile(elongations, 0.5 if catalog.masks else 0.9)), 8) / 8) * 8
+    )
     return (side, length) if is_wide else (length, side)
 
 
-def _resize_mode(sizes: np.ndarray, size: tuple[int, int] | None) -> str:
-    """Crop, unless that would cut much from many images, or cut words."""
+def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
+    """Crop, unless that would cut much from many images, or what a label speaks of."""
+    if catalog.task.NAME == "text":
+        return "stretch"
+    sizes = catalog.sizes[catalog.spans["train"]]
+    otherwise = "crop" if catalog.task.NAME == "classification" else "stretch"
     height, width = size or (1, 1)
     mismatch = np.abs(np.log(sizes[:, 1] / sizes[:, 0] * height / width))
     is_elongated = max(height, width) >= _ELONGATED * min(height, width)
-    return "pad" if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED) else "crop"
+    return "pad" if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED) else otherwise
 
 
-def _batch_size(count: int, defaults: _Defaults, footprint: Footprint, pretrained: bool) -> int:
-    size = defaults.batch_size // (2 if pretrained else 1)
+def _batch_size(count: int, size: int, footprint: Footprint) -> int:
     while size > 2 and (
         (size > 8 and 4 * size > count) or size * footprint.activation_bytes > _STEP_BYTES
     ):

@@ -1,25 +1,19 @@
-"""What a network needs, which device trains it, and how many trainings fit at once."""
+"""Which device trains, and how many trainings fit at once."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 import torch
-from torch import Tensor, nn
 
 from pba.errors import PBAError
-from pba.models.registry import build_model
-from pba.tasks.task import Task
 from pba.threads import usable_cores
 
 # What a process holds before it has a model: Python and torch, or a CUDA context and its caches.
 _PROCESS_BYTES = 0.9e9
 # Two processes keep a GPU busy while one saves or loads; more only wait for each other.
 _MOST_PER_GPU = 2
-_IMAGES = 2
-# Cost is proportional to area, so larger images are measured at this side and scaled.
-_LARGEST_SIDE = 512
 
 
 class Node(NamedTuple):
@@ -89,56 +83,10 @@ def mixed_precision(device: torch.device) -> bool:
     return device.type == "cpu" and has_instructions()
 
 
-class Footprint(NamedTuple):
-    multiplications: float  # for one image, forwards
-    activation_bytes: float  # kept for the backward pass of one image, in float32
-    parameter_bytes: int
-    has_batch_norm: bool
-
-    def training_bytes(self, batch_size: int) -> float:
-        """An upper estimate. Mixed precision halves the activations, which leaves room for their
-        gradients and for workspaces. Weights exist six times: gradient, moments, average, spare.
-        """
-        return batch_size * self.activation_bytes + 6 * self.parameter_bytes
-
-
-def measure(name: str, task: Task, size: tuple[int, int], any_size: bool) -> Footprint:
-    """Also the place where a model that cannot take these images is found out."""
-    shape = (min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE)) if any_size else size
-    scale = size[0] * size[1] / (shape[0] * shape[1]) / _IMAGES
-    multiplications, saved = [], {}
-
-    def count(module: Any, _inputs: Any, output: Tensor) -> None:
-        multiplications.append(output.numel() * module.weight[0].numel())
-
-    def keep(tensor: Tensor) -> Tensor:
-        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor.detach()
-
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        model = build_model(name, len(task.names), None if any_size else size)
-        for module in model.modules():
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                module.register_forward_hook(count)
-        try:
-            with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-                out = model(torch.zeros(_IMAGES, 3, *shape))
-        except Exception as error:
-            raise PBAError(
-                f"--model {name} cannot train on RGB images of {size[0]}x{size[1]}: {error}. "
-                "Change --image-size or --model."
-            ) from None
-    if not isinstance(out, Tensor) or out.shape != (_IMAGES, *task.output_shape()):
-        found = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
-        wanted = ", ".join(map(str, task.output_shape()))
-        raise PBAError(
-            f"--model {name} must give outputs of shape (images, {wanted}), not {found}."
-        )
-    for parameter in model.parameters():
-        saved.pop(parameter.untyped_storage().data_ptr(), None)
-    return Footprint(
-        max(1, sum(multiplications)) * scale,
-        sum(saved.values()) * scale,
-        sum(parameter.nbytes for parameter in model.parameters()),
-        any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
-    )
+def memory_of(device: str) -> float:
+    """All of it, in bytes; no limit if the device is a cluster's."""
+    if not device.startswith("cuda"):
+        return psutil.virtual_memory().total
+    if not torch.cuda.is_available():
+        return math.inf
+    return torch.cuda.get_device_properties(int(device[5:] or 0)).total_memory

@@ -7,11 +7,13 @@ serves every member that trains in this process.
 import math
 import warnings
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+from pba.tasks.own import OwnTask
 from pba.training.job import Job
 from pba.training.recipe import Recipe
 from pba.training.resources import mixed_precision
@@ -28,9 +30,10 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 
 class Step:
     def __init__(self, model: nn.Module, job: Job) -> None:
-        self.model, self.recipe, self.task = model, job.recipe, job.catalog.task
+        self.model, self.recipe, self.task = model, job.recipe, job.task
         self.device = device = torch.device(job.device)
-        self.mixed = mixed_precision(device)
+        self.mixed = mixed_precision(device) and not isinstance(self.task, OwnTask)
+        self._layout = job.footprint.layout
         self.loss_sum = torch.zeros((), device=device)
         self._lr = torch.zeros((), device=device)
         self._parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
@@ -41,13 +44,13 @@ class Step:
 
     def __call__(self, images: Tensor, targets: Tensor, lr: float) -> None:
         self._lr.fill_(lr)
-        self._run(images.contiguous(memory_format=torch.channels_last), targets)
+        self._run(images.contiguous(memory_format=self._layout), targets)
 
     def _run(self, images: Tensor, targets: Tensor) -> None:
         for parameter in self._parameters:
             parameter.grad = None
         with torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
-            loss = self.task.loss(self.model(images), targets)
+            loss = self.task.loss(self.model, images, targets)
         loss.backward()
         with torch.no_grad():
             self.loss_sum += loss
@@ -83,8 +86,10 @@ class GraphedStep(Step):
         super().__init__(model, job)
         count, dtype = job.recipe.batch_size, torch.bfloat16 if self.mixed else torch.float32
         pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
-        self._images = pixels.permute(0, 3, 1, 2)
-        self._targets = torch.tensor(job.catalog.targets[[0] * count], device=self.device)
+        self._images = pixels.permute(0, 3, 1, 2).contiguous(memory_format=self._layout)
+        blank = np.zeros((count, *size), np.uint8) if job.catalog.masks else None
+        targets = job.catalog.targets[[0] * count] if blank is None else blank
+        self._targets = torch.tensor(targets, device=self.device)
         # Capture needs warm kernels. This trains on blanks, so the caller loads weights afterwards.
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
@@ -107,7 +112,7 @@ class GraphedStep(Step):
 
 
 def make_step(model: nn.Module, job: Job) -> Step:
-    if job.device.startswith("cuda") and job.resize.canvas:
+    if job.device.startswith("cuda") and job.resize.canvas and job.task.CAN_GRAPH:
         try:
             return GraphedStep(model, job, job.resize.canvas)
         except Exception as error:

@@ -4,22 +4,22 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.backends import apply_plan
-from pba.augment.backends.interface import Inputs
-from pba.augment.colours import Colours, normalise
+from pba.augment.colours import Colours
 from pba.augment.module import mixture_at
 from pba.augment.stream import PlanStream
 from pba.data.loader import Loader, steps_per_epoch
-from pba.models.registry import build_model, model_stride
+from pba.models.registry import model_stride
 from pba.policy.schedule import Schedule
-from pba.tasks.scores import Scores
-from pba.tasks.task import Evaluation
+from pba.tasks.scores import Evaluation, Scores
+from pba.training.feeds import Feed, SampleFeed
+from pba.training.footprint import laid_out, running
 from pba.training.job import Job
 from pba.training.step import learning_rate, make_step
 
@@ -43,15 +43,18 @@ class Trainer:
 
     def __init__(self, job: Job) -> None:
         self.job, self.recipe, self.device = job, job.recipe, torch.device(job.device)
-        self.task, stride = job.catalog.task, model_stride(job.recipe.model)
+        self.task, stride = job.task, model_stride(job.recipe.model)
         self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
         self.seconds: dict[str, float] = defaultdict(float)
-        self.loader = Loader(job.catalog, job.pixels(), self.device, stride, job.device_bytes)
+        self._feed: Feed | SampleFeed
+        if job.catalog.has_own_targets:
+            self._feed = SampleFeed(job.catalog, job.resize, self.device)
+        else:
+            pixels, masks = job.pixels(), job.masks()
+            loader = Loader(job.catalog, pixels, self.device, stride, job.device_bytes, masks)
+            self._feed = Feed(loader, has_masks=bool(masks))
         with self._seeded(0):
-            self.model = self._fresh_model().to(self.device)
-            for tensor in self.model.parameters():
-                if tensor.ndim == 4:
-                    tensor.data = tensor.data.to(memory_format=torch.channels_last)
+            self.model = laid_out(self._fresh_model().to(self.device), job.footprint.layout)
             self._step = make_step(self.model, job)
         self._exact = Colours.checked(job.fill, job.mean, job.std)
         dtype = torch.bfloat16 if self._step.mixed else torch.float32
@@ -83,16 +86,14 @@ class Trainer:
         self.model.train()
         self._step.loss_sum.zero_()
         with self._seeded(*key), self.timed("training"), torch.enable_grad():
-            for _, images, targets, sizes in self.loader.training(size, course.seed, epoch):
-                with self.timed("augmentation"):
-                    inputs = Inputs(images, draws.take(len(images)), self._fast, sizes)
-                    images = apply_plan(inputs).images
-                for batch in zip(images.split(size), targets.split(size), strict=True):
+            timed = partial(self.timed, "augmentation")
+            for batch in self._feed.training(size, course.seed, epoch, draws, self._fast, timed):
+                with running(self.task):
                     self._step(*batch, learning_rate(self.recipe, step, steps))
-                    if step in self._averaged_steps:
-                        weight = 1 / (self._averaged_steps.index(step) + 1)
-                        torch._foreach_lerp_(self._average, self._weights, weight)
-                    step += 1
+                if step in self._averaged_steps:
+                    weight = 1 / (self._averaged_steps.index(step) + 1)
+                    torch._foreach_lerp_(self._average, self._weights, weight)
+                step += 1
             return self._step.loss_sum.item() / self.steps_per_epoch
 
     @torch.no_grad()
@@ -102,11 +103,13 @@ class Trainer:
         colours, mixed = (self._exact, False) if exact else (self._fast, self._step.mixed)
         indices, parts = [], []
         with self.timed("validation"), torch.autocast(self.device.type, torch.bfloat16, mixed):
-            for chunk in self.loader.evaluation(split, self.recipe.eval_batch_size):
-                images = normalise(chunk.images, colours)
-                outputs = self.model(images.contiguous(memory_format=torch.channels_last))
-                parts.append(self.task.measure(outputs.float(), chunk.targets))
-                indices.append(chunk.indices)
+            for rows, images, targets in self._feed.evaluation(
+                split, self.recipe.eval_batch_size, colours
+            ):
+                images = images.contiguous(memory_format=self.job.footprint.layout)
+                with running(self.task):
+                    parts.append(self.task.score(self.model, images, targets))
+                indices.append(rows)
             order = np.concatenate(indices).argsort()
             return {
                 key: torch.cat([p[key] for p in parts]).cpu().numpy()[order] for key in parts[0]
@@ -143,7 +146,7 @@ class Trainer:
             self._averaged_steps = range(0)
 
     def _fresh_model(self) -> nn.Module:
-        model = build_model(self.recipe.model, len(self.task.names), self.job.resize.canvas)
+        model = self.task.model()
         model.load_state_dict(self.job.pretrained_weights or {}, strict=False)
         return model
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from ray import tune
 
-from pba.errors import explain
+from pba.errors import UserCodeError, explain
 from pba.evolution.history import Measurement
 from pba.evolution.member import Order, train_round
 from pba.policy.knobs import KNOBS
@@ -68,11 +68,11 @@ class Member(tune.Trainable):
                     found, self._checkpoint = train_round(warm_trainer(self.config["job"]), order)
                     result = TrialResult(**vars(found))
             except Exception as error:
-                if advice := explain(error):
+                if (advice := explain(error)) and not isinstance(error, UserCodeError):
                     result.advice = str(advice), advice.exit_status
                 elif isinstance(error, torch.AcceleratorError):
                     raise  # this process can no longer use its GPU
-                result.failure = f"{type(error).__name__}: {error}"
+                result.failure = str(advice or f"{type(error).__name__}: {error}")
         result.warnings = [str(w.message) for w in caught if w.category is UserWarning]
         if result.scores:
             result.score = -result.scores.by(order.metric)

@@ -122,11 +122,15 @@ def moved(matrix):
         ),
         ({"scale": 0.7}, [moved(np.eye(2) * 1.7**a) for a in AMOUNTS]),
         (
+            {"shrink": 0.5},
+            [moved(np.diag(1 - 0.5 * sides)) for sides in np.linspace(0, 0.8, 12).reshape(2, 6).T],
+        ),
+        (
             {"shear": 0.6},
             [moved(np.array([[1, 0], [0.6 * y, 1]]) @ [[1, 0.6 * x], [0, 1]]) for x, y in PAIRS],
         ),
     ],
-    ids=["rotate", "scale", "shear"],
+    ids=["rotate", "scale", "shrink", "shear"],
 )
 def test_geometry(backend, knobs, pictures):
     wanted = torch.stack([pba.to_tensor(picture) for picture in pictures])

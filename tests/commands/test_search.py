@@ -73,7 +73,7 @@ def assert_same_result(out, undisturbed):
 def test_it_leaves_what_the_user_needs_and_says_nothing_of_ray(undisturbed):
     assert {path.name for path in undisturbed.out.glob("[!.]*")} == {
         "schedule.json", "summary.json", "config.yaml", "model.safetensors", "report.html",
-        "tensorboard", "history.json", "run.json",
+        "tensorboard", "history.json", "run.json", "seen.npz",
     }  # fmt: skip
     assert 0 < undisturbed.most_checkpoints <= 3 * 4
     assert "Plan: faults:faulty at 16x16 (crop), 16 epochs" in undisturbed.said
@@ -109,7 +109,7 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
         followed = points[exported, f"policy/{knob}"]
         assert followed == [(e, getattr(schedule.at(e - 1), knob)) for e, _ in followed]
     assert points[exported, "val/accuracy"][-1][1] == pytest.approx(1 - summary["val_error"])
-    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 81
+    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 82
     copies = []
     for member in range(4):
         read = events(out / f"tensorboard/member-0{member}")
@@ -295,7 +295,13 @@ def test_the_demo(tmp_path):
     assert "synthetic" in said
     out = tmp_path / "results/demo"
     summary = record(out / "compare")
-    assert list(summary["arms"]) == ["searched", "none", "standard", "trivial", "trivial-unflipped"]
+    assert list(summary["arms"])[:5] == [
+        "searched",
+        "none",
+        "standard",
+        "trivial",
+        "trivial-unflipped",
+    ]
     assert summary["message"] in said
     # b, d, p and q are flips of each other, which the search must have found out.
     assert not pba.Schedule.load(out / "search").at(0).mirror

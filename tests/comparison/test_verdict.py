@@ -22,7 +22,7 @@ def test_intervals_cover_the_truth(seed_noise, images):
 
 def test_a_group_counts_as_one_observation():
     wrong = np.repeat(np.arange(50) < 10, 16)[None]
-    plain, grouped = estimate(wrong), estimate(wrong, groups=np.arange(800) // 16)
+    plain, grouped = estimate(wrong), estimate(wrong, units=np.arange(800) // 16)
     assert (grouped.high - grouped.low) / (plain.high - plain.low) == pytest.approx(4, rel=0.05)
 
 
@@ -41,7 +41,7 @@ def arm(val_error, test_error):
 )
 def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metric):
     arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.05), "trivial": arm(0.2, 0.2)}
-    summary = judge(Classification(["a", "b"]), arms, metric, np.full(IMAGES, -1))
+    summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
     assert (summary.rival, summary.verdict, summary.use) == ("trivial", verdict, use)
     scale = {"accuracy": 1, "balanced-accuracy": 1000 / 900 / 2, "loss": 2}[metric]
     assert summary.arms["trivial"].test_score == pytest.approx(0.2 * scale)

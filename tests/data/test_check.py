@@ -1,6 +1,5 @@
 """Messy folders and manifests, as `pba check` reports them."""
 
-import json
 import shutil
 from collections import defaultdict
 
@@ -12,23 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pba
-from pba.cli.main import main
 from pba.config.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.splits import assign_splits
 
 CLEAN = {"train": 16, "val": 8, "test": 8}
-
-
-@pytest.fixture
-def check(capsys):
-    def run(data, *flags, status=0):
-        assert main(["check", str(data), "--json", *flags]) == status
-        out, err = capsys.readouterr()
-        report = json.loads(out) if out else {}
-        return {**report, "said": " ".join(report.get("warnings", [])) + err}
-
-    return run
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def simulate(pbt, truth, seed=0, run_noise=0.02, image_noise=0.02, early=None, e
 
 @given(st.sampled_from([2, 4, 8, 16, 32]), st.integers(1, 12), st.integers(0, 99))
 def test_the_starters_are_balanced_and_orthogonal(members, factors, seed):
-    rows = design(members, factors, Random(seed))
+    rows = design(members, [n % 2 for n in range(factors)], Random(seed))
     assert not rows.sum(0).any()
     assert (rows.T @ rows == members * np.eye(rows.shape[1])).all()
 
@@ -48,6 +48,13 @@ def test_every_member_informs_every_knob():
     starters = [policy for _, policy in KnobSearch(16, seed=0, zooms=True).start()]
     for knob in ("mirror", "turn", "trivial", "rotate", "invert", "zoom", "cutout", "blur", "hue"):
         assert sum(knob in policy.knobs() for policy in starters) == 8
+
+
+@given(st.integers(0, 99))
+def test_every_starter_has_some_geometry(seed):
+    for _, policy in KnobSearch(16, seed).start():
+        ways = {"mirror", "turn", "trivial", "rotate", "scale"} & policy.knobs().keys()
+        assert len(ways) + (policy.shift > 1 / 8) >= 1
 
 
 def test_it_recovers_known_effects_and_builds_on_them():
@@ -125,7 +132,7 @@ def test_forbidden_knobs_are_neither_tried_nor_reported():
 
 
 def test_effects_that_failed_members_leave_undecidable_are_not_reported():
-    rows = design(8, 4, Random(0))
+    rows = design(8, [0] * 4, Random(0))
     alive = rows[:, 0] > 0
     assert 0 not in Fit(rows[alive], np.random.default_rng(0).uniform(1, 2, (4, 8))).effects
 

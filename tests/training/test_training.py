@@ -21,9 +21,10 @@ from pba.cli.main import main
 from pba.commands.demo import draw_glyphs
 from pba.data.catalog import build_catalog
 from pba.tasks.classification import Classification
+from pba.training.footprint import measure
 from pba.training.job import plan_job
 from pba.training.recipe import plan_recipe
-from pba.training.resources import Node, measure, plan_workers
+from pba.training.resources import Node, plan_workers
 from pba.training.step import GraphedStep, Step, learning_rate
 from pba.training.trainer import Course, Trainer
 
@@ -100,33 +101,6 @@ def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
     torch.testing.assert_close(weights[-1], torch.stack(after_each_step[3:]).mean(0))
 
 
-class Numbers(Classification):
-    """Another task: the class's number as a quantity, from the first output."""
-
-    def loss(self, outputs, targets):
-        return F.l1_loss(outputs[:, 0], targets.float())
-
-    def measure(self, outputs, targets):
-        return {"misses": (outputs[:, 0] - targets).abs()}
-
-    def image_scores(self, evaluation, score):
-        return evaluation["misses"]
-
-
-def test_the_trainer_takes_its_loss_and_scores_from_the_task(glyphs):
-    job = job_for(glyphs, weight_decay=0)
-    job = replace(job, catalog=replace(job.catalog, task=Numbers(job.catalog.task.names)))
-    trainer = Trainer(job)
-    trainer.reset(0)
-    head = trainer.model[-1].weight
-    before = head.detach().clone()
-    trainer.train_epoch(TRIVIAL, 0)
-    assert (head != before).any(1).tolist() == [True, False, False, False]
-    head.data.zero_()
-    trainer.model[-1].bias.data.zero_()
-    assert trainer.score("val").error == 1.5  # the mean of 0, 1, 2 and 3
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_the_graphed_step_trains_like_the_eager_one(glyphs, optimizer, monkeypatch):
@@ -157,9 +131,7 @@ def test_plans_follow_the_data_and_the_device(tmp_path):
 
 
 def test_workers_follow_memory_and_use_every_gpu():
-    resnet = measure(
-        "timm:resnet50", Classification(list("0123456789")), (224, 224), any_size=False
-    )
+    resnet = measure(Classification(list("0123456789"), model_name="timm:resnet50"), (224, 224))
     assert resnet.multiplications == pytest.approx(4.1e9, rel=0.02)  # as published
 
     def workers(needed, *gpus):

@@ -1,14 +1,22 @@
 """Indexes the built-in sets, and the user's own Dataset."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout
-from numbers import Integral
+from dataclasses import replace
+from numbers import Number, Real
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from PIL import Image
 
 from pba.data.index.entries import TEST, TRAIN, Index, IndexBuilder, canonical
 from pba.data.index.sources import Samples
 from pba.errors import PBAError, brief
+from pba.files import short_digest
+from pba.nesting import children, tv_kind
+from pba.tasks.labels import SEPARATOR
 
 BUILT_IN = ("cifar10", "cifar100", "svhn")
 
@@ -44,11 +52,24 @@ def _cifar(kind: Any, root: Path, train: bool) -> Any:
         return kind(root, train, download=True)
 
 
-def index_dataset(dataset: Any) -> Index:
+def index_dataset(dataset: Any, has_own_task: bool) -> Index:
     if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
         raise PBAError(f"data must be a path or a map-style Dataset, not {brief(dataset)}.")
     source, builder = Samples([dataset]), IndexBuilder()
-    labels = [_plain_label(source.sample(row)[1], row) for row in range(len(source))]
+    if not len(source):
+        raise PBAError("The Dataset is empty.")
+    if has_own_task:
+        return _index_own_targets(source)
+    if len(_shape(source.label(0))) >= 2:
+        builder.masks = source.masks()
+        for _ in range(len(source)):
+            builder.add(None)
+        return builder.finish(source)
+    labels = [_plain_label(source.label(row), row) for row in range(len(source))]
+    if any(isinstance(label, float | list) for label in labels):
+        return _index_vectors(
+            source, [each if isinstance(each, list) else [each] for each in labels]
+        )
     known = list(getattr(dataset, "classes", ()))
     names = {
         label: canonical(str(known[label] if label in range(len(known)) else label))
@@ -56,11 +77,59 @@ def index_dataset(dataset: Any) -> Index:
     }
     for label in labels:
         builder.add(names[label])
+    builder.columns = ["label"] * any(isinstance(label, str) for label in names)
     return builder.finish(source, list(dict.fromkeys(names.values())))
 
 
+def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
+    builder = IndexBuilder()
+    if any(isinstance(cell, str) for vector in vectors for cell in vector):
+        builder.columns, separator = ["tags"], ";"
+    elif len(lengths := set(map(len, vectors))) == 1:
+        builder.columns = [f"value {n}" for n in range(lengths.pop())]
+        separator = SEPARATOR
+    else:
+        builder.columns, separator = ["tags"], ";"  # lists of class numbers
+    for vector in vectors:
+        builder.add(separator.join(map(str, vector)) or None)
+    return builder.finish(source)
+
+
+def _index_own_targets(source: Samples) -> Index:
+    builder, digests, shapes = IndexBuilder(), [], set()
+    for row in range(len(source)):
+        target = source.sample(row)[1]
+        is_plain = isinstance(target, Number | Image.Image) or hasattr(target, "shape")
+        shapes.add(_shape(target) if is_plain and tv_kind(target) in ("", "Mask") else None)
+        digests.append(short_digest(b"".join(_contents(target))))
+        builder.add(None)
+    source.stacks = len(shapes) == 1 and None not in shapes
+    return replace(builder.finish(source), own_targets=np.array(digests, np.uint64))
+
+
+def _contents(node: Any) -> Iterator[bytes]:
+    if (inner := children(node)) is not None:
+        yield from (part for _, child in inner for part in _contents(child))
+    elif isinstance(node, Image.Image) or hasattr(node, "shape"):
+        yield np.asarray(node).tobytes()
+    elif isinstance(node, Number | str):
+        yield repr(node).encode()
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return (
+        value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
+    )
+
+
 def _plain_label(label: Any, row: int) -> Any:
-    value = label.item() if getattr(label, "shape", None) in ((), (1,)) else label
-    if not isinstance(value, Integral | str):
-        raise PBAError(f"dataset[{row}] has the label {brief(label)}. Give a class number or name.")
+    value = label.tolist() if hasattr(label, "tolist") else label
+    value = list(value) if isinstance(value, tuple) else value
+    value = value[0] if _shape(label) == (1,) else value
+    cells = value if isinstance(value, list) else [value]
+    if not all(isinstance(cell, Real | str) for cell in cells):
+        raise PBAError(
+            f"dataset[{row}] has the label {brief(label)}. Give a class, numbers, a text or a "
+            "mask, or a pba.Task of your own."
+        )
     return value

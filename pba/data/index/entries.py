@@ -1,5 +1,7 @@
 """An index, and how one is collected."""
 
+import os
+import re
 import unicodedata
 from array import array
 from dataclasses import dataclass, field
@@ -8,19 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pba.data.index.sources import Source
+from pba.tasks.labels import NO_LABEL, Labels
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
-NO_LABEL = NO_GROUP = -1
-_SPLIT_ALIASES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VAL),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
-
-
-def split_named(name: str) -> int | None:
-    return _SPLIT_ALIASES.get(name.strip().lower())
+NO_GROUP = -1
 
 
 class Skipped(NamedTuple):
@@ -33,18 +27,25 @@ class Index:
     """Flat arrays with one row for each image of `source`. Without given splits, all are TRAIN."""
 
     source: Source
-    classes: list[str]
-    labels: np.ndarray
+    labels: Labels
     splits: np.ndarray
     groups: np.ndarray
+    masks: Source | None = None
+    notes: list[str] = field(default_factory=list)  # how the data was read
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    # For a Dataset whose targets only the user's task understands: a digest of each.
+    own_targets: np.ndarray | None = None
 
 
 class IndexBuilder:
     """Collects rows, and matches labels by name across splits."""
 
     def __init__(self) -> None:
+        self.columns: list[str] = []
+        self.masks: Source | None = None
+        self.split_of_group: dict[str, int] = {}
+        self.notes: list[str] = []
         self.warnings: list[str] = []
         self.skipped: list[Skipped] = []
         self._class_numbers: dict[str, int] = {}
@@ -62,7 +63,15 @@ class IndexBuilder:
         numbers = {name: number for number, name in enumerate(classes)}
         renumber = np.array([*(numbers[name] for name in self._class_numbers), NO_LABEL], np.int32)
         labels, splits, groups = map(np.asarray, (self._labels, self._splits, self._groups))
-        return Index(source, classes, renumber[labels], splits, groups, self.warnings, self.skipped)
+        remarks = self.notes, self.warnings, self.skipped
+        found = Labels(self.columns, classes, renumber[labels])
+        return Index(source, found, splits, groups, self.masks, *remarks)
+
+
+def source_of_copy(path: str) -> str:
+    """The group of the augmented copies that Roboflow names SOURCE.rf.HASH; empty for any other."""
+    found = ".rf." in path and re.match(r"(.+)\.rf\.[0-9a-zA-Z]{16,}", os.path.basename(path))
+    return f"copies of {found[1]}" if found else ""
 
 
 def canonical(name: str) -> str:

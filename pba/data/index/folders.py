@@ -1,115 +1,51 @@
-"""Indexes class folders, with or without train/, val/ and test/."""
+"""Indexes a folder: class folders, images beside masks, or images whose labels are in a file."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from pba.data.index.entries import TRAIN, Index, IndexBuilder, Skipped, split_named
+from pba.config.settings import DataConfig
+from pba.data.index.entries import TRAIN, Index, IndexBuilder, Skipped, source_of_copy
+from pba.data.index.label_files import LabelFile, find_label_files, one_for_each_split
+from pba.data.index.manifest import add_manifest
+from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.sources import Files
+from pba.data.index.split_names import split_in_name, split_named
+from pba.data.index.tree import Tree
 from pba.errors import PBAError, listing
 
-_SUFFIXES = frozenset({
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".mpo", ".png", ".apng", ".gif", ".webp", ".avif",
-    ".avifs", ".bmp", ".dib", ".ppm", ".pgm", ".pbm", ".pnm", ".tif", ".tiff", ".heic", ".heif",
-    ".hif",
-})  # fmt: skip
-_JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"})
-_UNSUPPORTED = frozenset(
-    [".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".jxl", ".nef", ".nii", ".npy", ".psd", ".svg"]
-)
 
-
-class _Contents(NamedTuple):
-    images: list[str]
-    folders: list[str]
-
-
-class Tree:
-    """Lists images under a root, in sorted order, past junk and symbolic-link loops."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = str(root.absolute())
-        self.unreadable: dict[str, str] = {}
-        self.unsupported: set[str] = set()
-
-    def _entries(self, folder: str) -> Iterator[tuple[str, bool]]:
-        """(name, whether it is a folder), in the file system's order."""
-        path = os.path.join(self.root, folder)
-        try:
-            with os.scandir(path) as entries:
-                for entry in entries:
-                    if entry.name.startswith(".") or entry.name.lower() in _JUNK:
-                        continue
-                    suffix = os.path.splitext(entry.name)[1].lower()
-                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                        if not (entry.is_symlink() and self._leads_back(entry.path, folder)):
-                            yield entry.name, True
-                    elif suffix in _SUFFIXES:
-                        yield entry.name, False
-                    elif suffix in _UNSUPPORTED:
-                        self.unsupported.add(entry.path)
-        except OSError as error:
-            self.unreadable[path] = f"the folder cannot be listed ({error.strerror})"
-
-    def _leads_back(self, link: str, folder: str) -> bool:
-        target = Path(link).resolve()
-        way_here = [Path(folder), *Path(folder).parents]
-        return any(Path(self.root, step).resolve().is_relative_to(target) for step in way_here)
-
-    def contents(self, folder: str) -> _Contents:
-        contents = _Contents([], [])
-        for name, is_folder in self._entries(folder):
-            (contents.folders if is_folder else contents.images).append(name)
-        contents.images.sort()
-        contents.folders.sort()
-        return contents
-
-    def images(self, folder: str = "") -> Iterator[str]:
-        """Paths relative to the root, at any depth. A folder linked twice is visited once."""
-        waiting, seen = [folder], set()
-        while waiting:
-            current = waiting.pop()
-            real = os.path.realpath(os.path.join(self.root, current))
-            if real not in seen:
-                seen.add(real)
-                names, folders = self.contents(current)
-                prefix = os.path.join(current, "")
-                yield from (prefix + name for name in names)
-                waiting += (prefix + name for name in reversed(folders))
-
-    def has_loose_images(self, folder: str) -> bool:
-        return any(not is_folder for _, is_folder in self._entries(folder))
-
-    def filled_folders(self, folder: str) -> list[str]:
-        inner = (os.path.join(folder, name) for name, is_dir in self._entries(folder) if is_dir)
-        return sorted(f for f in inner if self.has_loose_images(f) or any(self.images(f)))
-
-
-def index_folder(root: Path) -> Index:
+def index_folder(root: Path, config: DataConfig) -> Index:
     tree, builder = Tree(root), IndexBuilder()
-    files = Files(tree.root)
+    files, pairs = Files(tree.root), MaskPairs(tree)
     top = _unwrap(tree, "")
-    parts = _split_folders(tree, top, builder) or {top: TRAIN}
-    labelled = any(tree.filled_folders(part) for part in parts)
-    for part, split in parts.items():
-        loose, classes = tree.contents(part)
-        for name in classes:
-            before = len(files)
-            for path in tree.images(os.path.join(part, name)):
-                files.append(path)
-                builder.add(name, split)
-            if len(files) == before:
-                builder.warnings.append(f"{root / part / name} has no images and is ignored.")
-        if not labelled:
-            for name in loose:
-                files.append(os.path.join(part, name))
-                builder.add(None, split)
-        elif loose:
-            builder.warnings.append(
-                f"Images in {root / part} outside any class folder are ignored: {listing(loose)}."
+    if pairs.are_meant(config.task, builder):
+        pairs.add_to(builder, files)
+    else:
+        parts = _split_folders(tree, top, builder) or {top: TRAIN}
+        classes = {Path(f).name for part in parts for f in tree.filled_folders(part)}
+        label_files = find_label_files(tree, [top, *parts], config)
+        # Class folders are labels too. A file replaces them only where that was asked for.
+        wants_file = config.label_column or config.task in (
+            "multilabel",
+            "regression",
+            "segmentation",
+            "text",
+        )
+        if label_files and (wants_file or _are_no_classes(classes)):
+            builder.warnings.clear()
+            for label_file in one_for_each_split(label_files):
+                add_manifest(label_file.table, builder, files, config, label_file.split)
+            builder.notes.append(
+                f"Labels are from {listing([str(f.table.path) for f in label_files])}."
             )
+        else:
+            _add_classes(tree, parts, builder, files, config.class_level, pairs)
+            if label_files:
+                builder.warnings.append(
+                    f"The classes are the folders. To use the labels in "
+                    f"{label_files[0].table.path}, give that file as DATA."
+                )
     if tree.unsupported:
         kinds = Counter(os.path.splitext(path)[1].lower() for path in tree.unsupported)
         found = listing([f"{count} {suffix}" for suffix, count in sorted(kinds.items())])
@@ -117,12 +53,85 @@ def index_folder(root: Path) -> Index:
     builder.skipped += (Skipped(*item) for item in tree.unreadable.items())
     if not len(files):
         causes = builder.warnings[-1:] + [f"{s.path}: {s.reason}." for s in builder.skipped[:1]]
+        if archives := [
+            f.name for f in root.glob("*") if f.suffix in (".zip", ".tar", ".gz", ".7z")
+        ]:
+            causes.append(f"Unpack {listing(sorted(archives))} first.")
         raise PBAError(
             " ".join(
                 [f"No images found in {root}. Lay them out as {root}/CLASS/image.jpg.", *causes]
             )
         )
     return builder.finish(files)
+
+
+def label_files_of(root: Path, config: DataConfig) -> list[LabelFile]:
+    tree = Tree(root)
+    top = _unwrap(tree, "")
+    splits = [folder for folder in tree.filled_folders(top) if split_in_name(Path(folder).name)]
+    return find_label_files(tree, [top, *splits], config)
+
+
+def _are_no_classes(classes: set[str]) -> bool:
+    """Folders such as images/ and train_images/ say nothing of what an image shows."""
+    plain = {name for name in classes if not split_in_name(name) and "image" not in name.lower()}
+    return len(plain) < 2
+
+
+def _add_classes(
+    tree: Tree, parts: dict[str, int], builder: IndexBuilder, files: Files, level: int | None,
+    pairs: MaskPairs,
+) -> None:  # fmt: skip
+    def add(path: str, label: str | None, split: int) -> None:
+        if not pairs.is_mask(path):
+            files.append(path)
+            builder.add(label, split, source_of_copy(path))
+
+    labelled, inside = any(tree.filled_folders(part) for part in parts), {}
+    for _ in range(1, level or 1):
+        parts = {
+            inner: split for part, split in parts.items() for inner in tree.filled_folders(part)
+        }
+    if not any(map(tree.filled_folders, parts)) and level:
+        raise PBAError(f"{tree.root} has no folders at --class-level {level}. Give a lower one.")
+    for part, split in parts.items():
+        loose, classes = tree.contents(part)
+        for name in classes:
+            before, folder = len(files), os.path.join(part, name)
+            inner = inside[folder] = [Path(each).name for each in tree.filled_folders(folder)]
+            splits = {each: split_named(each) for each in inner}
+            # CLASS/train and CLASS/test, where the splits are not above the classes.
+            is_split = len(parts) == 1 and len(splits) > 1 and None not in splits.values()
+            for path in tree.images(folder):
+                own = splits.get(path[len(folder) + 1 :].split(os.sep)[0]) if is_split else None
+                add(path, name, split if own is None else own)
+            if is_split:
+                inside[folder] = []
+            if len(files) == before:
+                del inside[folder]
+                builder.warnings.append(f"{Path(tree.root, folder)} has no images and is ignored.")
+        if not labelled:
+            for name in loose:
+                add(os.path.join(part, name), None, split)
+        elif loose:
+            builder.warnings.append(
+                f"Images in {Path(tree.root, part)} outside any class folder are ignored: "
+                f"{listing(loose)}."
+            )
+    names = sorted({Path(folder).name for folder in inside})
+    shared = set.intersection(*map(set, inside.values())) if len(names) > 1 else set()
+    if not level and len(shared) > max(1, max(map(len, inside.values()), default=0) / 2):
+        builder.warnings.append(
+            f"The folders {listing(names, 20)} are taken for the classes, but each of them holds "
+            f"{listing(sorted(shared))}. If those are the classes, give --class-level 2. "
+            "--class-level 1 confirms the first."
+        )
+    elif not level and len({found[0] for name in names if (found := split_in_name(name))}) > 1:
+        like_splits = [name for name in names if split_in_name(name)]
+        builder.warnings.append(
+            f"The folders {listing(like_splits, 20)} are taken for classes, but sound like splits. "
+            "If they are, name them train, val and test. If not, give --class-level 1."
+        )
 
 
 def _unwrap(tree: Tree, folder: str) -> str:
@@ -138,7 +147,12 @@ def _unwrap(tree: Tree, folder: str) -> str:
 def _split_folders(tree: Tree, top: str, builder: IndexBuilder) -> dict[str, int]:
     """Each split's folder, or nothing if the folders at the top are classes."""
     folders = tree.filled_folders(top)
-    parts = {f: split for f in folders if (split := split_named(Path(f).name)) is not None}
+    found = {f: named for f in folders if (named := split_in_name(Path(f).name))}
+    # seg_train and seg_test are splits, but bullet_train and test_tube are not.
+    rests = {rest for _, rest in found.values()}
+    series = {r for r in rests if len({split for split, rest in found.values() if rest == r}) > 1}
+    kept = {"", *series} if len(series) == 1 else {""}
+    parts = {folder: split for folder, (split, rest) in found.items() if rest in kept}
     others = [Path(f).name for f in folders if f not in parts]
     nested = [part for part in parts if tree.filled_folders(part)]
     # "train" is also a vehicle.
@@ -151,10 +165,18 @@ def _split_folders(tree: Tree, top: str, builder: IndexBuilder) -> dict[str, int
         )
     if others:
         builder.warnings.append(f"Folders beside the splits are ignored: {listing(others)}.")
-    return {_past_repeated_name(tree, part): split for part, split in parts.items()}
+    return {_past_wrapper(tree, part): split for part, split in parts.items()}
 
 
-def _past_repeated_name(tree: Tree, part: str) -> str:
+def _past_wrapper(tree: Tree, part: str) -> str:
+    """As in train/train/CLASS and train/images/CLASS."""
     inner = tree.filled_folders(part)
-    repeated = len(inner) == 1 and Path(inner[0]).name == Path(part).name
-    return inner[0] if repeated else part
+    if len(inner) != 1:
+        return part
+    name = Path(inner[0]).name
+    is_wrapper = split_in_name(name) or name.lower() in ("images", "imgs", "data")
+    return (
+        inner[0]
+        if name == Path(part).name or (is_wrapper and tree.filled_folders(inner[0]))
+        else part
+    )

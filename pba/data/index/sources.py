@@ -2,10 +2,13 @@
 
 import os
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pba.errors import PBAError
+from pba.errors import PBAError, user_code
+from pba.nesting import IMAGE_KEYS
+
+_LABEL_KEYS = ("label", "labels", "target", "mask", "masks", "text")
 
 
 class Files:
@@ -32,28 +35,58 @@ class Files:
 
 
 class Samples:
-    """Datasets of (image, label), one after the other."""
+    """Datasets of tuples or dicts, one after the other."""
 
     root = ""
 
-    def __init__(self, datasets: Sequence[Any]) -> None:
-        self._datasets = datasets
+    def __init__(self, datasets: Sequence[Any], part: str = "") -> None:
+        self._datasets, self._part = datasets, part
+        self.stacks = False  # every target is a number, or a tensor of one shape
 
     def __len__(self) -> int:
         return sum(map(len, self._datasets))
 
     def name(self, row: int) -> str:
-        return f"dataset[{row}]"
+        return f"{self._part}dataset[{row}]"
 
     def sample(self, row: int) -> tuple[Any, Any]:
+        """The image, and all else: a dict's other keys, a pair's second, or a tuple's rest."""
         for dataset in self._datasets:
             if row < len(dataset):
                 break
             row -= len(dataset)
-        sample = dataset[row]
+        with user_code(f"dataset[{row}]"):
+            sample = dataset[row]
+        if isinstance(sample, Mapping) and (keys := [key for key in IMAGE_KEYS if key in sample]):
+            return sample[keys[0]], {key: value for key, value in sample.items() if key != keys[0]}
         if not isinstance(sample, tuple | list) or len(sample) < 2:
-            raise PBAError(f"A dataset must give (image, label), not {type(sample).__name__}.")
-        return sample[0], sample[1]
+            raise PBAError(
+                'A dataset must give (image, label), or a dict with the key "image", not '
+                f"{list(sample) if isinstance(sample, Mapping) else type(sample).__name__}."
+            )
+        return sample[0], sample[1] if len(sample) == 2 else _Rest(sample[1:])
+
+    def label(self, row: int) -> Any:
+        """The one part of the target that a built-in task learns."""
+        target = self.sample(row)[1]
+        if isinstance(target, Mapping):
+            keys = [key for key in _LABEL_KEYS if key in target] or list(target) * (
+                len(target) == 1
+            )
+            if not keys:
+                raise PBAError(
+                    f"{self.name(row)} has the keys {list(target)}. Call one of them label, or "
+                    "give a pba.Task of your own."
+                )
+            return target[keys[0]]
+        return target[0] if isinstance(target, _Rest) else target
+
+    def masks(self) -> "Samples":
+        return Samples(self._datasets, "the mask of ")
+
+
+class _Rest(tuple):
+    pass
 
 
 Source = Files | Samples

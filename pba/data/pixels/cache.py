@@ -1,9 +1,12 @@
 """The bounded cache folder. Every entry can be rebuilt, so any of them may be deleted."""
 
 import os
+import re
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -12,8 +15,10 @@ from pba.console import warn
 from pba.files import cache_folder
 
 # A new layout, or a change to what decoding gives, needs a new version.
-MAGIC = b"pba-cache 1\n".ljust(56, b"\0")
-_HEADER_BYTES = len(MAGIC) + 8
+MAGIC = b"pba-cache 2\n".ljust(52, b"\0")
+_HEADER_BYTES = len(MAGIC) + 12
+# The folder may be one that holds other things too.
+_OURS = re.compile(r"(pixels|scan|masks)-[0-9a-f]{16,24}")
 
 
 class Cache:
@@ -24,7 +29,7 @@ class Cache:
         self.bound = int(gigabytes * 1e9)
 
     def read(self, name: str) -> np.ndarray | None:
-        """None if the entry is missing, cut short or of another version."""
+        """None if the entry is missing, damaged or of another version."""
         path = self.folder / f"{name}.entry"
         if not self.bound:
             return None
@@ -32,11 +37,12 @@ class Cache:
             mapped = np.memmap(path, np.uint8, "r").view(np.ndarray)
         except (OSError, ValueError):
             return None
-        if mapped[:_HEADER_BYTES].tobytes() != _header(len(mapped) - _HEADER_BYTES):
+        content = mapped[_HEADER_BYTES:]
+        if mapped[:_HEADER_BYTES].tobytes() != _header(len(content), zlib.crc32(content.data)):
             return None
         with suppress(OSError):
             os.utime(path)
-        return mapped[_HEADER_BYTES:]
+        return content
 
     def read_or_build(
         self,
@@ -71,9 +77,12 @@ class Cache:
             # Plain writes: a full disk under a writable memory map kills the process.
             with partial.open("wb") as file:
                 file.seek(_HEADER_BYTES)
-                written = sum(file.write(part.data) for part in build(room))
+                written = checksum = 0
+                for part in build(room):
+                    written += file.write(part.data)
+                    checksum = zlib.crc32(part.data, checksum)
                 file.seek(0)
-                file.write(_header(written))
+                file.write(_header(written, checksum))
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(self.folder / f"{name}.entry")
@@ -81,11 +90,11 @@ class Cache:
             partial.unlink(missing_ok=True)
 
     def _make_room(self, needed: int) -> None:
-        for partial in self.folder.glob("*.partial"):
+        for partial in self._files("partial"):
             with suppress(Timeout), FileLock(partial.with_suffix(".lock"), timeout=0):
                 partial.unlink(missing_ok=True)  # its builder was killed
         entries = []
-        for path in self.folder.glob("*.entry"):
+        for path in self._files("entry"):
             with suppress(FileNotFoundError):
                 entries.append((path.stat().st_mtime_ns, path.stat().st_size, path))
         used = sum(size for _, size, _ in entries)
@@ -94,6 +103,9 @@ class Cache:
                 path.unlink(missing_ok=True)  # a process that has it mapped keeps its pages
                 used -= size
 
+    def _files(self, suffix: str) -> list[Path]:
+        return [path for path in self.folder.glob(f"*.{suffix}") if _OURS.fullmatch(path.stem)]
 
-def _header(length: int) -> bytes:
-    return MAGIC + length.to_bytes(8, "little", signed=True)
+
+def _header(length: int, checksum: int) -> bytes:
+    return MAGIC + length.to_bytes(8, "little") + checksum.to_bytes(4, "little")

@@ -3,19 +3,28 @@
 import io
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from pba.data.pixels.metadata import without_metadata
+from pba.data.pixels.tiff import CannotDecode, scientific_tiff
 from pba.images import opaque
 
 MAX_PIXELS = 256_000_000
 # Pillow knows many more, some of which run other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "DIB", "TIFF", "PPM", "AVIF", "JPEG2000")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT, 3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM, 5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE, 8: Image.Transpose.ROTATE_90,
+}  # fmt: skip
+_LEAST_SENTINEL = 9999  # such as -9999 and -32768, which stand for "no data"
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels; reduce it"
 
 
@@ -27,6 +36,7 @@ class Decoded(NamedTuple):
     image: Image.Image
     size: tuple[int, int]  # (height, width) when upright, before any reduction
     white: float  # the value that this image's own range suggests as white; 0 for 8-bit images
+    extra_bands: int = 0  # that were left out
 
 
 def decode(
@@ -40,17 +50,57 @@ def decode(
     its work. `white` is the level that a set of images deeper than 8 bits shares.
     """
     try:
-        image = Image.open(file, formats=_formats())
-        if image.width * image.height > MAX_PIXELS:
-            raise UnreadableImage(_TOO_LARGE)
+        return _decode(file, least_scale, white)
+    except UnreadableImage:
+        for bare in without_metadata(file):
+            with suppress(UnreadableImage):
+                return _decode(bare, least_scale, white)
+        raise
+
+
+def decode_as_stored(file: IO[bytes]) -> Image.Image:
+    """Upright, but in its own mode, as a mask must be."""
+    with _explained(file):
+        image = _open(file)
+        turned = _upright(image)
+    turned.format = image.format
+    return turned
+
+
+def _decode(
+    file: IO[bytes], least_scale: Callable[[int, int], float] | None, white: float
+) -> Decoded:
+    with _explained(file):
+        if tiff := scientific_tiff(file, MAX_PIXELS):
+            rgb, own_white = flatten_to_rgb(tiff.pixels, white, tiff.is_inverted)
+            if tiff.alpha is not None:
+                rgb.putalpha(Image.fromarray(tiff.alpha))
+            rgb = _turned(_to_rgb(rgb), tiff.orientation)
+            return Decoded(rgb, (rgb.height, rgb.width), own_white, tiff.extra_bands)
+        image = _open(file)
         if image.format in ("JPEG", "MPO"):
             size = _draft(image, least_scale)
             image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
             return Decoded(_to_rgb(_upright(image)), size, 0)
         rgb, own_white = flatten_to_rgb(_with_low_bytes(image, file), white)
         return Decoded(rgb, (rgb.height, rgb.width), own_white)
+
+
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
+    image = Image.open(file, formats=_formats())
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(_TOO_LARGE)
+    return image
+
+
+@contextmanager
+def _explained(file: IO[bytes]) -> Iterator[None]:
+    try:
+        yield
     except (UnreadableImage, MemoryError):
         raise
+    except CannotDecode as error:
+        raise UnreadableImage(str(error) or _TOO_LARGE) from None
     except Image.DecompressionBombError:
         raise UnreadableImage(_TOO_LARGE) from None
     except UnidentifiedImageError:
@@ -95,15 +145,18 @@ def _draft(image: Image.Image, least_scale: Callable[[int, int], float] | None) 
 def _orientation(image: Image.Image) -> Any:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError):  # broken metadata does not spoil the pixels
+    except Exception:  # broken metadata does not spoil the pixels
         return 1
 
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
-    if _orientation(image) != 1:
-        ImageOps.exif_transpose(image, in_place=True)
-    return image
+    return _turned(image, _orientation(image))
+
+
+def _turned(image: Image.Image, orientation: Any) -> Image.Image:
+    """Not by `exif_transpose`, which writes all tags anew and fails on any odd one."""
+    return image.transpose(_TURNS[orientation]) if orientation in tuple(_TURNS) else image
 
 
 def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | np.ndarray:
@@ -128,14 +181,25 @@ def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image 
     return high << 8 | np.asarray(_upright(low))
 
 
-def flatten_to_rgb(image: Image.Image | np.ndarray, white: float = 0) -> tuple[Image.Image, float]:
+def flatten_to_rgb(
+    image: Image.Image | np.ndarray, white: float = 0, is_inverted: bool = False
+) -> tuple[Image.Image, float]:
     """Return 8-bit RGB and, for deeper pixels, the white level that their range suggests."""
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
         return _to_rgb(image), 0
     raw = np.asarray(image)
-    values = np.nan_to_num(raw.astype(np.float32), copy=False, posinf=0, neginf=0)
+    if raw.dtype == np.uint8:
+        return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), 0
+    values = np.nan_to_num(raw, posinf=0, neginf=0)
+    values = (values.clip(-1e38, 1e38) if raw.dtype.kind == "f" else values).astype(np.float32)
+    if (least := values.min()) <= -_LEAST_SENTINEL:
+        rest = values[values > least]
+        if not rest.size or rest.min() - least > 2 * np.ptp(rest):
+            values[values == least] = rest.min(initial=0)
     values -= min(values.min(), 0)
     own_white = _white_level(float(values.max()), raw.dtype.kind == "f")
+    if is_inverted:
+        values = white_for(own_white, white) - values
     values *= 255 / white_for(own_white, white)
     result = Image.fromarray(values.round(out=values).clip(0, 255, out=values).astype(np.uint8))
     if isinstance(image, Image.Image) and "transparency" in image.info:

@@ -21,29 +21,38 @@ from pba.images import as_uint8, to_pil, to_tensor
 _READ_AT_ONCE = 16 << 20
 
 
-def load(source: Source, row: int, resize: Resize, digest: int | None = None) -> np.ndarray:
-    """CHW pixels. With `digest`, a file whose content has changed is an error."""
+@contextmanager
+def reading(source: Source, row: int, is_resumable: bool) -> Iterator[None]:
     try:
-        if isinstance(source, Samples):
-            return resize.apply(*_decode_sample(source, row, resize.white)[:2])
-        with _open(source.name(row)) as file:
-            if digest is not None and _file_digest(file) != digest:
-                raise UnreadableImage("it has changed since the run began")
-            return resize.apply(*decode(file, resize.least_scale, resize.white)[:2])
+        yield
     except UnreadableImage as error:
         resume = "Restore it and run the same command again to resume, or start a new run."
-        remedy = "Mend or remove it." if digest is None else resume
+        remedy = resume if is_resumable else "Mend or remove it."
         raise PBAError(f"Cannot read {source.name(row)}: {error}. {remedy}") from None
 
 
-def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float]:
-    """64 bits of a hash of the content, the size and the white level. Raises UnreadableImage."""
+def load(source: Source, row: int, resize: Resize, digest: int | None = None) -> np.ndarray:
+    """CHW pixels. With `digest`, a file whose content has changed is an error."""
+    with reading(source, row, digest is not None):
+        if isinstance(source, Samples):
+            return resize.apply(*_decode_sample(source, row, resize.white)[:2])
+        with opened(source.name(row), digest) as file:
+            return resize.apply(*decode(file, resize.least_scale, resize.white)[:2])
+
+
+def decoded_file(path: str, resize: Resize) -> Decoded:
+    with reading(Files("", [path]), 0, is_resumable=False), opened(path) as file:
+        return decode(file, resize.least_scale, resize.white)
+
+
+def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float, int]:
+    """64 bits of a hash of the content, and then the facts of Decoded. Raises UnreadableImage."""
     if isinstance(source, Samples):
-        image, size, white = _decode_sample(source, row, 0)
-        return short_digest(repr(size).encode() + image.tobytes()), size, white
-    with _open(source.name(row)) as file:
-        _, size, white = decode(abridged(file), least_scale=lambda *_: 0)
-        return _file_digest(file), size, white
+        found = _decode_sample(source, row, 0)
+        return short_digest(repr(found.size).encode() + found.image.tobytes()), *found[1:]
+    with opened(source.name(row)) as file:
+        found = decode(abridged(file), least_scale=lambda *_: 0)
+        return file_digest(file), *found[1:]
 
 
 def threads_for(source: Source, wanted: int | None) -> int | None:
@@ -60,26 +69,30 @@ def decoded_in_memory(image: Any, white: float = 0) -> Decoded:
 
 
 def _decode_sample(source: Samples, row: int, white: float) -> Decoded:
+    image = source.sample(row)[0]
     try:
-        return decoded_in_memory(source.sample(row)[0], white)
+        return decoded_in_memory(image, white)
     except PBAError as error:
         raise PBAError(f"{source.name(row)}: {error}") from None
 
 
 @contextmanager
-def _open(path: str) -> Iterator[IO[bytes]]:
+def opened(path: str, digest: int | None = None) -> Iterator[IO[bytes]]:
     try:
         if not os.path.isfile(path):
             raise UnreadableImage("it is missing")
         with open(path, "rb", buffering=0) as file:
             # One read, because each system call hands the GIL to another thread and back.
             is_small = os.fstat(file.fileno()).st_size <= _READ_AT_ONCE
-            yield io.BytesIO(file.read()) if is_small else io.BufferedReader(file)
+            content: IO[bytes] = io.BytesIO(file.read()) if is_small else io.BufferedReader(file)
+            if digest is not None and file_digest(content) != digest:
+                raise UnreadableImage("it has changed since the run began")
+            yield content
     except OSError as error:
         raise UnreadableImage(f"it cannot be opened ({error.strerror})") from None
 
 
-def _file_digest(file: Any) -> int:
+def file_digest(file: Any) -> int:
     file.seek(0)
     digest = hashlib.file_digest(file, "sha256")
     file.seek(0)

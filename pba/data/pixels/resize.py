@@ -37,6 +37,26 @@ class Resize:
         scale = scale.clip(max=1) if self.mode == "none" else scale
         return (originals * scale).round().clip(min=1).astype(np.int32)
 
+    def placement(self, original: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """A point (y, x) of the original lands at (point - corner) * scale. Returns both."""
+        before = np.array(original)
+        scale = self.sizes(before[None])[0] / before
+        if self.mode != "crop":
+            return np.zeros(2), scale
+        return (before - self.size / scale.max()) / 2, np.full(2, scale.max())
+
+    def nearest(self, mask: np.ndarray) -> np.ndarray:
+        """Resize the last two axes as `apply` does an image, but without padding or new values."""
+        original = (mask.shape[-2], mask.shape[-1])
+        sides = zip(
+            self.sizes(np.array([original]))[0], *self.placement(original), original, strict=True
+        )
+        rows, columns = (
+            (corner + (np.arange(side) + 0.5) / scale).astype(int).clip(0, limit - 1)
+            for side, corner, scale, limit in sides
+        )
+        return mask[..., rows[:, None], columns]
+
     def apply(self, image: Image.Image, original: tuple[int, int]) -> np.ndarray:
         """Return CHW pixels. `image` may already be a reduction of the `original` size."""
         height, width = self.sizes(np.array([original]))[0].tolist()

@@ -15,7 +15,15 @@ from pba.files import short_digest
 from pba.threads import read_ahead
 
 # A size of zero marks an image that cannot be read.
-FACTS = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("size", "<i4", 2), ("white", "<f8")])
+FACTS = np.dtype(
+    [
+        ("stamp", "<u8"),
+        ("digest", "<u8"),
+        ("size", "<i4", 2),
+        ("white", "<f8"),
+        ("extra_bands", "<i8"),
+    ]
+)
 
 
 def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray, list[Skipped]]:
@@ -24,7 +32,7 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
     entry = None
     if isinstance(source, Files):
         entry = f"scan-{short_digest(repr(source.root).encode()):016x}"
-        facts["stamp"] = np.fromiter(map(_stamp, map(source.name, range(len(source)))), np.uint64)
+        facts["stamp"] = np.fromiter(map(stamp, map(source.name, range(len(source)))), np.uint64)
         _recall(facts, cache.read(entry))
 
     def attempt(row: int) -> Any:
@@ -51,7 +59,7 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
     return facts, skipped
 
 
-def _stamp(path: str) -> int:
+def stamp(path: str) -> int:
     """Changes whenever the file does. The change time catches a restored modification time."""
     try:
         stat = os.stat(path)

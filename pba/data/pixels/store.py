@@ -11,31 +11,40 @@ import torch
 from pba.console import progress
 from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
+from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.images import padded
+from pba.tasks.segmentation import UNLABELLED
 from pba.threads import read_ahead
 
 _STATISTICS_IMAGES = 2000
 
 
 class Pixels:
-    """Of the images at `rows` of the source, which have these digests and sizes."""
+    """Of the images at `rows` of the source, which have these digests and sizes.
+
+    With a `code` they are masks, of one channel.
+    """
 
     def __init__(
         self, source: Source, rows: np.ndarray, digests: np.ndarray, sizes: np.ndarray,
-        resize: Resize, cache: Cache, threads: int | None,
+        resize: Resize, cache: Cache, threads: int | None, code: MaskCode | None = None,
     ) -> None:  # fmt: skip
         self._source, self._rows, self._digests = source, rows, digests
         self.resize, self.sizes = resize, resize.sizes(sizes)
+        self._code = code
+        self._channels, self._pad = (1, UNLABELLED) if code else (3, PAD_GREY)
         self._threads = threads_for(source, threads)
         self._shapes = (
             np.broadcast_to(resize.canvas, self.sizes.shape) if resize.canvas else self.sizes
         )
-        self._starts = np.concatenate([[0], (3 * self._shapes.prod(1, dtype=np.int64)).cumsum()])
+        self._starts = np.concatenate(
+            [[0], (self._channels * self._shapes.prod(1, dtype=np.int64)).cumsum()]
+        )
         self.nbytes = int(self._starts[-1])
         # An entry cut short by one bound must not stand in for a larger one.
-        key = repr((resize, PIL.__version__, min(cache.bound, 2 * self.nbytes))).encode()
+        key = repr((resize, code, PIL.__version__, min(cache.bound, 2 * self.nbytes))).encode()
         name = "pixels-" + hashlib.sha256(key + digests.tobytes()).hexdigest()[:24]
         stored = cache.read_or_build(name, self.nbytes, self._decode_first)
         self._stored = np.empty(0, np.uint8) if stored is None else stored
@@ -53,14 +62,15 @@ class Pixels:
                 yield image
 
     def _decode(self, index: int) -> np.ndarray:
-        return load(self._source, int(self._rows[index]), self.resize, int(self._digests[index]))
+        image = self._source, int(self._rows[index]), self.resize, int(self._digests[index])
+        return load_mask(self._code, *image) if self._code else load(*image)
 
     def image(self, index: int) -> np.ndarray:
         """CHW pixels as stored: with their padding, in mode pad."""
         if index >= self.cached:
             return self._decode(index)
         start, end = self._starts[index : index + 2]
-        return self._stored[start:end].reshape(3, *self._shapes[index])
+        return self._stored[start:end].reshape(self._channels, *self._shapes[index])
 
     def images(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
         streaming = self.cached < len(self.sizes)
@@ -70,7 +80,7 @@ class Pixels:
         """All images as NCHW, if they are cached and of one size."""
         if self.resize.canvas is None or self.cached < len(self.sizes):
             return None
-        return self._stored.reshape(-1, 3, *self.resize.canvas)
+        return self._stored.reshape(-1, self._channels, *self.resize.canvas)
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int = 1) -> Iterator[np.ndarray]:
         """One NCHW array for each group of indices."""
@@ -82,7 +92,7 @@ class Pixels:
         for indices in groups:
             shape = self.resize.canvas or round_up(self.sizes[indices].max(0), multiple)
             parts = [torch.tensor(image) for image in islice(images, len(indices))]
-            yield padded(parts, list(shape), PAD_GREY).numpy()
+            yield padded(parts, list(shape), self._pad).numpy()
 
     def statistics(self, train: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Each channel's mean and deviation, 0 to 1, spread over the first `train` images."""

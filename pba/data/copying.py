@@ -1,0 +1,108 @@
+"""Whole images, with the masks and the table cells that must go along with copies of them."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pba.config.settings import DataConfig
+from pba.console import say, warn
+from pba.data.index import list_images
+from pba.data.index.columns import find_columns
+from pba.data.index.entries import SPLITS
+from pba.data.index.folders import label_files_of
+from pba.data.index.manifest import listed_files
+from pba.data.index.mask_folders import MaskPairs
+from pba.data.index.sources import Files, Source
+from pba.data.index.tables import Table, is_table
+from pba.data.index.tree import Tree
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.mask_values import deduce_code, scan_masks
+from pba.data.pixels.masks import load_mask
+from pba.data.pixels.reading import load
+from pba.data.pixels.resize import Resize
+from pba.data.targets import Masks
+from pba.errors import PBAError
+from pba.outputs import mirrored
+from pba.tasks.segmentation import Segmentation
+
+
+class Originals:
+    """Nothing here needs to know the task, so labels of any kind, or none, are carried over."""
+
+    def __init__(self, given: str, path_column: str | None, unlabelled: str | None) -> None:
+        path, config = Path(given).expanduser(), DataConfig(path_column=path_column)
+        self.files: Source = list_images(given, path_column)
+        self.columns: list[str] = []
+        self._cells: dict[str, dict[str, str]] = {}
+        self._mask_of: dict[str, str] = {}
+        if path.is_dir():
+            self._mask_of = MaskPairs(Tree(path)).by_image()
+            for label_file in label_files_of(path, config):
+                self._add(label_file.table, config, label_file.split)
+        elif is_table(path):
+            self._add(Table(path, path_column), config, None)
+        if (self.columns or self._mask_of) and "group" not in map(str.lower, self.columns):
+            self.columns.append("group")  # so that an image's copies stay in one split
+        self.masks = self._read_masks(unlabelled) if self._mask_of else None
+
+    def cells(self, row: int) -> list[str]:
+        name = self.files.name(row)
+        cells = {
+            "group": mirrored(name, self.files.root).as_posix(),
+            **self._cells.get(_key(name), {}),
+        }
+        return [cells.get(column, "") for column in self.columns]
+
+    def read(self, row: int) -> tuple[Tensor, Tensor | None]:
+        image = torch.from_numpy(load(self.files, row, Resize()))
+        if not self.masks:
+            return image, None
+        if not self.masks.source.name(row):
+            raise PBAError(f"{self.files.name(row)} has no mask, and is left out.")
+        mask = torch.from_numpy(load_mask(self.masks.code, self.masks.source, row, Resize())[0])
+        if mask.shape != image.shape[1:]:
+            raise PBAError(
+                f"{self.masks.source.name(row)} is not of its image's size, and is left out."
+            )
+        return image, mask
+
+    def mask_pixels(self, classes: np.ndarray) -> np.ndarray:
+        assert self.masks
+        code = self.masks.code
+        return Segmentation([], code.classes, code.is_colour, code.ignored).mask_pixels(classes)
+
+    def _add(self, table: Table, config: DataConfig, split: int | None) -> None:
+        columns = find_columns(table, config)
+        kept = [
+            n
+            for n, name in enumerate(table.header)
+            if name and n not in (columns.path, columns.mask)
+        ]
+        usual = (
+            {"split": SPLITS[split]} if split is not None and columns.split is None and kept else {}
+        )
+        self.columns = list(
+            dict.fromkeys([*self.columns, *(table.header[n] for n in kept), *usual])
+        )
+        for image, mask, row in listed_files(table, columns, split):
+            self._cells[_key(image)] = usual | {table.header[n]: row[n] for n in kept}
+            if mask:
+                self._mask_of[_key(image)] = mask
+
+    def _read_masks(self, unlabelled: str | None) -> Masks:
+        names = (
+            self._mask_of.get(_key(self.files.name(row)), "") for row in range(len(self.files))
+        )
+        source = Files("", names)
+        scan = scan_masks(source, np.ones(len(source), bool), None, Cache(0))
+        code, note, warnings = deduce_code(scan, unlabelled)
+        say(note)
+        for warning in warnings:
+            warn(warning)
+        return Masks(source, code)
+
+
+def _key(path: str) -> str:
+    return str(Path(path).absolute())

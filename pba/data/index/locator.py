@@ -1,0 +1,75 @@
+"""Finds the file that a cell of a table means."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+from pba.data.index.entries import canonical
+from pba.data.index.split_names import split_in_name
+from pba.data.index.tree import Tree
+from pba.errors import PBAError, listing
+
+
+class Locator:
+    """A cell is a path from the table's folder. Where the `examples` are not, the images below that
+    folder are searched, since tables often leave out the subfolder or the suffix.
+    """
+
+    def __init__(self, table: Path, examples: list[str], prefers: str = "") -> None:
+        self._table, self._folder, self._prefers = table, str(table.absolute().parent), prefers
+        direct = sum(self._as_written(cell) is not None for cell in examples)
+        self._searches = 2 * direct < len(examples)
+
+    def find(self, cell: str, split: int | None) -> str:
+        """From the table's folder. What cannot be found stays as written."""
+        if not self._searches and cell.isascii() and "\\" not in cell:
+            return cell
+        if (path := self._as_written(cell)) is not None or not self._searches:
+            return path or cell.replace("\\", "/")
+        tail = _plain("/" + cell.replace("\\", "/").removeprefix("./"))
+        found = [
+            path
+            for path in self._by_name.get(tail.rpartition("/")[2], ())
+            if any(_plain("/" + form).endswith(tail) for form in (path, os.path.splitext(path)[0]))
+        ]
+        # Kaggle numbers the images of train/ and of test/ alike.
+        for fits in (
+            lambda path: split in (_split_of(path), None),
+            lambda path: ("mask" in path.lower()) == (self._prefers == "masks"),
+        ):
+            found = [path for path in found if fits(path)] or found
+        if len(found) > 1:
+            raise PBAError(
+                f"In {self._table}, {cell!r} could mean {listing(found)}. Write the folder and the "
+                "suffix in that column."
+            )
+        return found[0] if found else cell
+
+    def _as_written(self, cell: str) -> str | None:
+        for path in dict.fromkeys((cell, cell.replace("\\", "/"))):
+            forms = (unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
+            for form in (path,) if path.isascii() else (path, *forms):
+                if os.path.isfile(os.path.join(self._folder, form)):
+                    return form
+        return None
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in Tree(Path(self._folder)).images():
+            name = _plain(os.path.basename(path))
+            for key in (name, os.path.splitext(name)[0]):
+                paths[key].append(path)
+        return paths
+
+
+def _plain(path: str) -> str:
+    return canonical(path).casefold().replace(os.sep, "/")
+
+
+def _split_of(path: str) -> int | None:
+    return next(
+        (found[0] for part in Path(path).parts[:-1] if (found := split_in_name(part))), None
+    )

@@ -1,0 +1,147 @@
+"""Pairs images with masks: images/ beside masks/ at any depth, or NAME_mask beside NAME.
+
+An image and its mask have one key: their path, without the words that only tell them apart.
+"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from pba.config.values import TASKS
+from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
+from pba.data.index.sources import Files
+from pba.data.index.split_names import other_words, split_in_name, words_of
+from pba.data.index.tree import Tree
+from pba.errors import PBAError, listing
+
+_MASK_FOLDER = re.compile(
+    r"masks?|labels?|annot|ann|annotations?|gt|ground ?truths?|segmentations?( class| masks?)?"
+)
+_MASK_ENDING = re.compile(r"[-_. ](mask|seg|segmentation|gt|label)(_\d)?$", re.IGNORECASE)
+_MAYBE_MASK = re.compile("mask|label|ann|gt|ground|seg", re.IGNORECASE)  # a quick first sieve
+_IMAGE_ENDING = re.compile(r"[-_. ](image|img|sat)$", re.IGNORECASE)
+_LEAST_PAIRED = 0.2  # of the images; fewer pairs are more likely an accident of naming
+
+
+class _Place(NamedTuple):
+    split: int | None
+    folders: tuple[str, ...]  # but for those that name a split, images or masks
+    outer: tuple[str, ...]  # those of them above images/ or masks/, which may be classes
+    holds_masks: bool
+
+
+@lru_cache(maxsize=1024)
+def _place(folder: str) -> _Place:
+    split, folders, outer, holds_masks = None, [], None, False
+    for name in filter(None, folder.split(os.sep)):
+        found, rest = split_in_name(name), " ".join(other_words(name))
+        split = found[0] if found else split
+        if is_masks := bool(_MASK_FOLDER.fullmatch(rest)):
+            holds_masks = True
+        elif rest and words_of(name) != ["jpegimages"]:
+            folders.append(rest if found else canonical(name))
+            continue
+        if outer is None and (is_masks or not found):
+            outer = tuple(folders)
+    return _Place(split, tuple(folders), tuple(folders) if outer is None else outer, holds_masks)
+
+
+def _key(path: str) -> tuple[tuple[Any, ...], bool]:
+    """And whether the path is named like a mask's."""
+    folder, name = os.path.split(path)
+    place, stem = _place(folder), canonical(os.path.splitext(name)[0])
+    stem, endings = _MASK_ENDING.subn("", stem)
+    key = (place.split, place.folders, _IMAGE_ENDING.sub("", stem).casefold())
+    return key, place.holds_masks or bool(endings)
+
+
+class MaskPairs:
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._masks = tree, defaultdict(list)
+        for path in filter(_MAYBE_MASK.search, tree.images()):
+            key, is_mask = _key(path)
+            if is_mask:
+                self._masks[key].append(path)
+        self._images: list[tuple[str, tuple[Any, ...]]] = []
+        for path in tree.images() if self._masks else ():
+            key, is_mask = _key(path)
+            if not is_mask:
+                self._images.append((path, key))
+        self._paired = [(path, key) for path, key in self._images if key in self._masks]
+        self._left_out = {mask for _, key in self._paired for mask in self._masks[key]}
+
+    def is_mask(self, path: str) -> bool:
+        """Beyond doubt: it has an image."""
+        return path in self._left_out
+
+    def by_image(self) -> dict[str, str]:
+        """Whole paths. Empty if so few images have a mask that it may be an accident."""
+        if len(self._paired) < _LEAST_PAIRED * len(self._images):
+            return {}
+        whole = partial(os.path.join, self._tree.root)
+        return {whole(path): whole(self._masks[key][0]) for path, key in self._paired}
+
+    def are_meant(self, task: Any, builder: IndexBuilder) -> bool:
+        """Whether the masks are the labels."""
+        if not self._paired:
+            self._refuse_unmatched(task)
+            return False
+        image, key = self._paired[0]
+        example = f"such as {self._masks[key][0]} for {image}"
+        is_rare = len(self._paired) < _LEAST_PAIRED * len(self._images)
+        outer = sorted({_place(os.path.dirname(path)).outer for path, _ in self._images})
+        has_classes = len(outer) > 1
+        is_open = task not in TASKS  # none was given, or the user's own
+        if task == "segmentation" or (is_open and not has_classes):
+            return True
+        if is_open and not is_rare:
+            raise PBAError(
+                f"{self._tree.root} has masks, {example}, and also folders that may be classes: "
+                f"{listing(['/'.join(each) for each in outer])}. Give --task segmentation to learn "
+                "the masks, or --task classification to leave them out."
+            )
+        builder.warnings.append(f"{len(self._left_out):,} masks are left out, {example}.")
+        return False
+
+    def _refuse_unmatched(self, task: Any) -> None:
+        masks = [path for paths in self._masks.values() for path in paths]
+        in_folders = [path for path in masks if _place(os.path.dirname(path)).holds_masks]
+        # A class may be called mask, but then no other is called images.
+        beside = [
+            path for path, key in self._images if in_folders and key[1] == _key(in_folders[0])[0][1]
+        ]
+        if beside and task in (None, "segmentation"):
+            raise PBAError(
+                f"In {self._tree.root}, no mask has the name of an image: compare {in_folders[0]} "
+                f"with {beside[0]}. Name them alike, or list them in a CSV with the columns path "
+                "and mask."
+            )
+
+    def add_to(self, builder: IndexBuilder, files: Files) -> None:
+        masks = builder.masks = Files(files.root)
+        has_masks = {key[0] for _, key in self._paired}
+        namesakes = Counter(key for _, key in self._paired)
+        unlabelled: Counter[str] = Counter()
+        for path, key in self._images:
+            found, whole = self._masks.get(key, []), os.path.join(files.root, path)
+            if key[0] not in has_masks:
+                unlabelled[os.path.dirname(whole)] += 1
+            elif not found:
+                builder.skipped.append(Skipped(whole, "it has no mask"))
+            elif len(found) > 1 or namesakes[key] > 1:
+                reason = f"it is unclear whose mask {listing(found)} is; keep one of each"
+                builder.skipped.append(Skipped(whole, reason))
+            else:
+                files.append(path)
+                masks.append(found[0])
+                builder.add(None, TRAIN if key[0] is None else key[0], source_of_copy(path))
+        for folder, count in unlabelled.items():
+            builder.warnings.append(
+                f"The {count:,} images in {folder} have no masks, and are ignored."
+            )
+        if strays := [
+            p for paths in self._masks.values() for p in paths if p not in self._left_out
+        ]:
+            builder.warnings.append(f"Masks without an image are ignored: {listing(strays)}.")

@@ -1,0 +1,156 @@
+"""Reads a table of images, CSV as spreadsheets save it or JSON Lines, into rows of text."""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pba.data.index.tree import SUFFIXES
+from pba.errors import PBAError, brief, listing
+from pba.files import MEGABYTE, read_text
+from pba.tasks.choice import CLASS_COLUMNS, column_word
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
+PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
+ID_COLUMN = re.compile(r"(image|img|file|photo|picture)?(id|idcode|name|file|filename|path|s)?")
+_MAX_BYTES = 2000 * MEGABYTE
+_HEADER_WITHIN = 50
+_NO_TABLES = {
+    ".xlsx .xlsm .xls .ods .numbers": "a workbook. Save its sheet as CSV",
+    ".zip .tar .gz .tgz .bz2 .xz .7z .rar": "an archive. Unpack it, and give the folder",
+    ".parquet .arrow .feather": "a binary table. Save it as CSV, with the images as files",
+    ".json": "JSON. Give a CSV, or JSON Lines with one image on each line",
+    " ".join(SUFFIXES): "one image. Give the folder that holds all of them",
+}
+
+
+class Table:
+    """`sample` is the first few rows, by which the meaning of a column can be told."""
+
+    def __init__(self, path: Path, path_column: str | None = None) -> None:
+        self.path, self.delimiter, self._path_column = path, ",", path_column
+        for suffixes, what in _NO_TABLES.items():
+            if path.suffix.lower() in suffixes.split():
+                raise PBAError(f"{path} is {what}.")
+        self._text, self._header_line = read_text(path, "manifest", _MAX_BYTES), 0
+        self._is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+        if self._is_json:
+            self.header = list(dict.fromkeys(key for _, row in self._objects() for key in row))
+        else:
+            self.header = self._find_header()
+        self.sample = [cells for _, cells in islice(self.rows(), _HEADER_WITHIN)]
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that holds anything, with its line's number and a cell for every column."""
+        if self._is_json:
+            for line, row in self._objects():
+                yield line, [_as_cell(row.get(key)) for key in self.header]
+            return
+        reader = _reader(islice(self._lines(), self._header_line, None), self.delimiter)
+        try:
+            for raw in reader:
+                line, cells = self._header_line + reader.line_num, list(map(_plain, raw))
+                is_comment = cells and cells[0][:1] == "#" and not names_image(cells[0])
+                if not any(cells) or cells == self.header or (is_comment and not any(cells[1:])):
+                    continue
+                if any(cells[len(self.header) :]):
+                    raise self.mismatch(line)
+                yield line, (cells + [""] * len(self.header))[: len(self.header)]
+        except csv.Error as error:
+            raise PBAError(
+                f"{self.path} is not a valid CSV file: {error}. Check its quotes."
+            ) from None
+
+    def mismatch(self, line: int) -> PBAError:
+        return PBAError(
+            f"{self.path}, line {line}: the cells do not match the header. Close any open "
+            f"quote, and quote cells that hold {self.delimiter!r}."
+        )
+
+    def _lines(self) -> Iterator[str]:
+        return (line[0] for line in re.finditer(".*\n|.+", self._text))
+
+    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(self._lines(), 1):
+            try:
+                row = json.loads(line) if line.strip() else None
+            except (ValueError, RecursionError):
+                row = line
+            if isinstance(row, dict):
+                yield number, row
+            elif row is not None:
+                raise PBAError(f"{self.path}, line {number} is no JSON object: {brief(line)}.")
+
+    def _find_header(self) -> list[str]:
+        """Read past any title rows. The separator is the one that makes a row a header."""
+        lines = [line[:100_000] for line in islice(self._lines(), _HEADER_WITHIN)]
+        readings = [
+            (number, delimiter, list(map(_plain, next(_reader([line], delimiter), []))))
+            for number, line in enumerate(lines, 1)
+            for delimiter in ",;\t|"
+        ]
+        below = {
+            (number, delimiter): next(
+                (c for n, d, c in readings if n > number and d == delimiter and any(c)), []
+            )
+            for number, delimiter, _ in readings
+        }
+
+        def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int, int]:
+            number, delimiter, cells = reading
+            words = {column_word(cell) for cell in cells} - {""}
+            if not words or any(map(names_image, cells)):
+                return 0, 0, 0
+            if words & set(PATH_COLUMNS) and words & set(CLASS_COLUMNS):
+                return 3, -number, 0
+            is_named = any(map(ID_COLUMN.fullmatch, words)) or self._path_column in cells
+            following = below[number, delimiter]
+            if not (is_named or any(map(names_image, following))):
+                return 0, 0, 0
+            is_whole = len(cells) > 1 and len(following) > 1 and sum(map(bool, cells)) > 1
+            return 1 + is_whole, -number if is_whole else number, len(cells)
+
+        best = max(readings, key=merit, default=None)
+        if not best or not merit(best)[0]:
+            first = max((cells for *_, cells in readings[:4]), key=len, default=[])
+            raise PBAError(
+                f"{self.path} has no header that names a column of images. Its first row has "
+                f"{listing(list(map(brief, first)), 20) or 'nothing'}. Start it with a line "
+                "such as path,label, or name that column with --path-column."
+            )
+        self._header_line, self.delimiter, header = best
+        return header
+
+
+def is_table(path: Path) -> bool:
+    """Or meant as one, like a workbook."""
+    meant = (*TABLE_SUFFIXES, ".txt", *" ".join(_NO_TABLES).split())
+    return path.suffix.lower() in meant and not names_image(path.name)
+
+
+def names_image(cell: str) -> bool:
+    return os.path.splitext(cell)[1].lower() in SUFFIXES
+
+
+def _plain(cell: str) -> str:
+    """Also without the apostrophe that keeps a spreadsheet from running it as a formula."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
+def _reader(lines: Any, delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+
+
+def _as_cell(value: Any) -> str:
+    return (
+        ""
+        if value is None
+        else value.strip()
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,166 @@
+"""Reads every mask once, and deduces from the values in them what the classes are."""
+
+import hashlib
+import io
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from pba.console import progress
+from pba.data.index.entries import Skipped
+from pba.data.index.sources import Files, Source
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.decode import UnreadableImage
+from pba.data.pixels.masks import GREY, MaskCode, channels, distances, read_mask
+from pba.data.pixels.reading import threads_for
+from pba.data.pixels.scan import stamp
+from pba.errors import PBAError, listing
+from pba.tasks.segmentation import UNLABELLED
+from pba.threads import read_ahead
+
+# A row of `MaskScan.tally` counts the pixels of one value.
+IS_TRAINED, KIND, VALUE, COLOUR, PIXELS, INNER = range(6)
+PLAIN, PALETTE, RGB = range(3)
+_MOST_VALUES = 1024  # that are counted in one mask
+_CLASS_NUMBERS = 64  # up to here, values are class numbers and not grey levels
+_EDGE_BLUR = 40  # how far compression and smoothing move a value from its class's
+_LEAST_INNER = 2e-4  # the share of all pixels that a class of a soft mask must fill
+
+
+class MaskScan(NamedTuple):
+    digests: np.ndarray
+    sizes: np.ndarray  # 0 where a mask cannot be read
+    tally: np.ndarray
+    is_lossy: bool
+    skipped: list[Skipped]
+
+
+def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: Cache) -> MaskScan:
+    rows, entry = range(len(source)), None
+    if isinstance(source, Files):
+        stamps = np.fromiter(map(stamp, map(source.name, rows)), np.uint64)
+        entry = "masks-" + hashlib.sha256(stamps.tobytes() + trained.tobytes()).hexdigest()[:24]
+        if (stored := cache.read(entry)) is not None and len(stored):
+            found = np.load(io.BytesIO(stored.data))
+            return MaskScan(
+                found["digests"], found["sizes"], found["tally"], bool(found["lossy"]), []
+            )
+
+    def attempt(row: int) -> Skipped | tuple[int, tuple[int, ...], bool, np.ndarray]:
+        try:
+            mask = read_mask(source, row)
+        except UnreadableImage as error:
+            return Skipped(source.name(row), str(error))
+        values, places, pixels = np.unique(mask.values, return_inverse=True, return_counts=True)
+        inner = np.bincount(
+            places.reshape(mask.values.shape)[_is_inner(mask.values)], minlength=len(values)
+        )
+        kind = RGB if mask.is_colour else PLAIN if mask.palette is None else PALETTE
+        columns = np.broadcast_arrays(
+            trained[row], kind, values, mask.colours(values), pixels, inner
+        )
+        tally = np.stack(columns, 1)[np.argsort(-pixels, kind="stable")[:_MOST_VALUES]]
+        return mask.digest, mask.values.shape, mask.is_lossy, tally
+
+    digests, sizes = np.zeros(len(rows), np.uint64), np.zeros((len(rows), 2), np.int32)
+    pixels, inner, skipped, is_lossy = Counter[tuple](), Counter[tuple](), [], False
+    with progress("Checking masks", len(rows)) as update:
+        for row, result in enumerate(read_ahead(attempt, rows, threads_for(source, threads))):
+            update(row)
+            if isinstance(result, Skipped):
+                skipped.append(result)
+                continue
+            digests[row], sizes[row], lossy, counts = result
+            is_lossy |= lossy and bool(trained[row])
+            for *key, count, inner_count in counts.tolist():
+                pixels[tuple(key)] += count
+                inner[tuple(key)] += inner_count
+    tally = np.array([(*key, pixels[key], inner[key]) for key in sorted(pixels)]).reshape(-1, 6)
+    if entry and not skipped:
+        np.savez(file := io.BytesIO(), digests=digests, sizes=sizes, tally=tally, lossy=is_lossy)
+        content = np.frombuffer(file.getvalue(), np.uint8)
+        cache.read_or_build(entry, len(content), lambda room: [content] * (room >= len(content)))
+    return MaskScan(digests, sizes, tally.astype(np.int64), is_lossy, skipped)
+
+
+def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, list[str]]:
+    """The code of the training masks, a sentence on what was assumed, and warnings."""
+    train = scan.tally[scan.tally[:, IS_TRAINED] == 1]
+    kinds = set(train[:, KIND].tolist())
+    # Some programs give each file a palette of its own, and then only the colours count.
+    agree = len(np.unique(train[:, [VALUE, COLOUR]], axis=0)) == len(np.unique(train[:, VALUE]))
+    is_colour = RGB in kinds or (PALETTE in kinds and not (agree and kinds == {PALETTE}))
+    column = COLOUR if is_colour else VALUE
+    values, places = np.unique(train[:, column], return_inverse=True)
+    pixels, inner = (np.bincount(places, train[:, n], len(values)) for n in (PIXELS, INNER))
+
+    are_numbers = not is_colour and _are_class_numbers(values[values != UNLABELLED], kinds)
+    # Soft edges add many values that fill no area.
+    edges = inner < pixels / 100
+    is_soft = scan.is_lossy or (not are_numbers and edges.sum() > max(4, len(values) / 2))
+    if is_soft:
+        values = _peaks(values, inner, is_colour)
+        if is_colour and np.ptp(channels(values), axis=1).max(initial=0) < _EDGE_BLUR / 2:
+            values, is_colour = values >> 8 & 255, False
+    found = values.tolist()
+    if unlabelled is not None:
+        ignored = [] if unlabelled == "none" else [_value(unlabelled, is_colour)]
+    else:
+        ignored = [v for v in found if v < 0]
+        has_void = are_numbers and not is_soft and (len(found) > 2 or UNLABELLED not in found)
+        ignored += [UNLABELLED] * has_void
+    classes = tuple(value for value in found if value not in ignored)
+    if len(classes) > UNLABELLED:
+        raise PBAError(
+            f"The masks hold {len(classes):,} different values, and the limit is {UNLABELLED} "
+            "classes. Each pixel must name its class; save masks as PNG, resized without smoothing."
+        )
+    code = MaskCode(classes, is_colour, tuple(ignored), is_soft)
+    strange = np.setdiff1d(scan.tally[:, column], [*classes, *ignored]).tolist() * (not is_soft)
+    spelled = listing(list(map(code.spell, strange)))
+    warnings = [f"Masks outside train also hold {spelled}, which counts as unlabelled."]
+    return code, _note(code, found, unlabelled), warnings * bool(strange)
+
+
+def _note(code: MaskCode, found: list[int], unlabelled: str | None) -> str:
+    note = f"The masks hold the classes {listing(code.names(), 12)}."
+    if code.is_soft:
+        note += " Their edges are soft, so each pixel takes the nearest of them."
+    if ignored := [code.spell(value) for value in code.ignored if value in found]:
+        note += f" {listing(ignored)} is taken for unlabelled"
+        return note + ("." if unlabelled else "; if it is a class, give --unlabelled none.")
+    if UNLABELLED in code.classes and not code.is_colour and not unlabelled:
+        what = "the object" if len(code.classes) == 2 else "a class"
+        note += f" 255 is taken for {what}; if it means unlabelled, give --unlabelled 255."
+    return note
+
+
+def _are_class_numbers(values: np.ndarray, kinds: set[int]) -> bool:
+    if kinds == {PALETTE} or values.max(initial=0) < _CLASS_NUMBERS:
+        return True
+    return bool(values.max() < min(250, 2 * len(values)))
+
+
+def _is_inner(values: np.ndarray) -> np.ndarray:
+    """Whether each pixel is like all four of its neighbours."""
+    framed = np.pad(values, 1, "edge")
+    sides = framed[:-2, 1:-1], framed[2:, 1:-1], framed[1:-1, :-2], framed[1:-1, 2:]
+    return np.logical_and.reduce([side == values for side in sides])
+
+
+def _peaks(values: np.ndarray, inner: np.ndarray, is_colour: bool) -> np.ndarray:
+    """The values that fill areas, and lie apart from any that fills more."""
+    peaks = np.empty(0, np.int64)
+    for place in np.argsort(-inner, kind="stable"):
+        if inner[place] < max(1, _LEAST_INNER * inner.sum()):
+            break
+        if (distances(values[place, None], peaks, is_colour) > _EDGE_BLUR).all():
+            peaks = np.append(peaks, values[place])
+    return np.sort(peaks)
+
+
+def _value(text: str, is_colour: bool) -> int:
+    if text.startswith("#") and not is_colour:
+        raise PBAError(f"--unlabelled is the colour {text}, but the masks hold numbers. Give one.")
+    return int(text[1:], 16) if text.startswith("#") else int(text) * (GREY if is_colour else 1)

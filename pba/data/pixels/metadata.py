@@ -1,0 +1,46 @@
+"""A PNG or JPEG without its metadata, for when that is all that keeps it from being read."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_EXIF, _ADOBE, _COMMENT, _START_OF_SCAN = 0xE1, 0xEE, 0xFE, 0xDA
+
+
+def without_metadata(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """First with the EXIF block, which says which way is up, and then without that too."""
+    file.seek(0)
+    strip = {_PNG[:2]: _bare_png, b"\xff\xd8": _bare_jpeg}.get(file.read(2))
+    file.seek(0)
+    content = tried = file.read() if strip else b""
+    for keeps_exif in (True, False) if strip else ():
+        assert strip
+        if (bare := b"".join(strip(content, keeps_exif))) != tried:
+            yield io.BytesIO(tried := bare)
+
+
+def _bare_png(content: bytes, keeps_exif: bool) -> Iterator[bytes]:
+    yield content[: (start := len(_PNG))]
+    while start < len(content):
+        end, kind = (
+            start + 12 + int.from_bytes(content[start : start + 4]),
+            content[start + 4 : start + 8],
+        )
+        if kind in _PNG_PIXEL_CHUNKS or (keeps_exif and kind == b"eXIf"):
+            yield content[start:end]
+        start = end
+
+
+def _bare_jpeg(content: bytes, keeps_exif: bool) -> Iterator[bytes]:
+    yield content[: (start := 2)]
+    while (
+        start + 4 < len(content) and content[start] == 0xFF and content[start + 1] != _START_OF_SCAN
+    ):
+        end, marker = start + 2 + int.from_bytes(content[start + 2 : start + 4]), content[start + 1]
+        is_metadata = (0xE0 <= marker <= 0xEF and marker != _ADOBE) or marker == _COMMENT
+        if not is_metadata or (keeps_exif and marker == _EXIF):
+            yield content[start:end]
+        start = end
+    yield content[start:]

@@ -1,0 +1,24 @@
+"""The user's own code, named as package.module:name."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from pba.errors import PBAError
+
+
+def imported(name: str, setting: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # as `python -m` would; an installed command does not
+    remedy = "It must be importable from here, as package.module:name."
+    try:
+        found = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # something that their module imports
+        raise PBAError(f"{setting} {name}: there is no module {module!r}. {remedy}") from None
+    if not hasattr(found, attribute):
+        raise PBAError(f"{setting} {name}: {module} has no {attribute!r}. {remedy}")
+    return getattr(found, attribute)

@@ -1,0 +1,111 @@
+"""The images that a search trained or selected on, so that none of them is later a test image.
+
+An image is known again by its content's digest, or after it was saved anew by a tiny thumbnail.
+"""
+
+import io
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from pba.console import warn
+from pba.data.catalog import Catalog
+from pba.data.pixels.reading import load, threads_for
+from pba.data.pixels.resize import Resize
+from pba.files import short_digest, write_atomically
+from pba.policy.schedule import Schedule
+from pba.threads import read_ahead
+from pba.training.job import Job
+
+SEEN_FILE = "seen.npz"
+_SIDE = 8
+# The root mean square difference between thumbnails, in grey levels, up to which they are one
+# picture: under the same name, and under another.
+_NAMESAKE, _STRANGER = 6.0, 2.0
+_CELLS_AT_ONCE = 1 << 24
+
+
+def record_seen(folder: Path, job: Job) -> None:
+    if (folder / SEEN_FILE).exists():
+        return
+    catalog, resize = job.catalog, job.resize
+    seen = range(catalog.spans["val"].stop)
+    np.savez(
+        file := io.BytesIO(),
+        digests=catalog.digests[seen],
+        names=_names(catalog, seen),
+        thumbnails=_thumbnails(job.pixels().images(seen)),
+        mode=resize.mode,
+        size=resize.size or (),
+    )
+    write_atomically(folder / SEEN_FILE, file.getvalue())
+
+
+def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> Catalog:
+    """`folder` is that of the search which found the schedule, if it is known."""
+    searched_on, test = schedule.source.get("data"), catalog.spans["test"]
+    if not searched_on or not test:
+        return catalog
+    is_same = searched_on == catalog.fingerprint("train", "val")
+    try:
+        with np.load(Path(folder or "", SEEN_FILE) if folder else io.BytesIO()) as seen:
+            is_seen = np.isin(catalog.digests[test], seen["digests"])
+            if not is_same:
+                is_seen |= _look_alike(catalog, dict(seen))
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile):
+        note = (
+            "The schedule was searched on other images or splits, of which there is no record. If "
+            "any of these test images were among them, the test error flatters it."
+        )
+        return catalog if is_same else _warned(catalog, note)
+    if not is_seen.any():
+        return catalog
+    note = (
+        f"{is_seen.sum():,} of the {len(test):,} test images are left out, because the search "
+        "trained or selected on them."
+    )
+    return _warned(catalog.without(np.array(test)[is_seen]), note)
+
+
+def _warned(catalog: Catalog, message: str) -> Catalog:
+    warn(message)
+    return replace(catalog, warnings=[*catalog.warnings, message])
+
+
+def _look_alike(catalog: Catalog, seen: dict[str, np.ndarray]) -> np.ndarray:
+    resize = Resize(str(seen["mode"]), tuple(seen["size"].tolist()) or None, catalog.white)
+    test, source = catalog.spans["test"], catalog.source
+    rows = catalog.rows[test].tolist()
+    images = read_ahead(lambda row: load(source, row, resize), rows, threads_for(source, None))
+    ours, theirs = (
+        torch.tensor(t).float() - 128 for t in (_thumbnails(images), seen["thumbnails"])
+    )
+    names, found = _names(catalog, test), []
+    at_once = max(1, _CELLS_AT_ONCE // len(theirs))
+    for start in range(0, len(ours), at_once):
+        gaps = torch.cdist(ours[start : start + at_once], theirs) / _SIDE
+        is_namesake = torch.from_numpy(names[start : start + at_once, None] == seen["names"])
+        # Where many images are that close, as on a production line, none is the same one.
+        nearest = gaps.topk(min(4, len(theirs)), largest=False).values
+        stands_out = (nearest[:, 0] <= _STRANGER) & (3 * nearest[:, 0] <= nearest[:, -1])
+        found.append(stands_out | (is_namesake & (gaps <= _NAMESAKE)).any(1))
+    return torch.cat(found).numpy()
+
+
+def _names(catalog: Catalog, indices: range) -> np.ndarray:
+    """Digests of the paths within the data, without their suffixes."""
+    paths = (catalog.name(index).removeprefix(catalog.source.root) for index in indices)
+    return np.array([short_digest(os.fsencode(os.path.splitext(p)[0])) for p in paths], np.uint64)
+
+
+def _thumbnails(images: Iterable[np.ndarray]) -> np.ndarray:
+    luma = np.array([0.299, 0.587, 0.114], np.float32)
+    greys = (torch.from_numpy(np.tensordot(luma, image, 1))[None] for image in images)
+    small = (F.adaptive_avg_pool2d(grey, _SIDE).round().flatten().numpy() for grey in greys)
+    return np.fromiter(small, np.dtype((np.uint8, _SIDE**2)))

@@ -1,0 +1,57 @@
+"""Labels as the data spells them, before a task gives them a meaning."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+SEPARATOR = "\x1f"  # between the cells of a label that spans several columns
+NO_LABEL = -1
+_MISSING = re.compile(r"|n/?a|nan|null|none|-+|\?|#[a-z0-9/]+[!?]|#n/?[av]", re.IGNORECASE)
+_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+class Labels(NamedTuple):
+    """Image n has the label `values[numbers[n]]`, or none if that number is NO_LABEL."""
+
+    columns: list[str]  # empty where labels come from folders
+    values: list[str]
+    numbers: np.ndarray
+
+    def cells(self) -> list[list[str]]:
+        return [value.split(SEPARATOR) for value in self.values]
+
+    def table(self) -> np.ndarray:
+        """Each value's cells as numbers. An empty one gives NaN, and any other text infinity."""
+        rows = [[as_number(cell) for cell in cells] for cells in self.cells()]
+        return np.array(rows, float).reshape(len(rows), max(1, len(self.columns)))
+
+    def flags(self) -> np.ndarray | None:
+        """The table, if it holds only 0 and 1. In a table without a 0, an empty cell is one."""
+        table = self.table()
+        if not np.isin(table[~np.isnan(table)], (0, 1)).all():
+            return None
+        return table if (table == 0).any() else np.nan_to_num(table)
+
+    def spread(self, rows: np.ndarray, blank: float) -> np.ndarray:
+        """From a row for each value to one for each image."""
+        return np.concatenate([rows, np.full((1, *rows.shape[1:]), blank, rows.dtype)])[
+            self.numbers
+        ]
+
+    def used(self, images: np.ndarray) -> list[str]:
+        return [self.values[n] for n in np.unique(self.numbers[images]) if n != NO_LABEL]
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
+def as_number(cell: str) -> float:
+    if is_missing(cell):
+        return math.nan
+    plain = cell.replace("\u2212", "-").replace(",", ".")
+    if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", plain):
+        return float(plain)
+    return _TRUTHS.get(cell.lower(), math.inf)

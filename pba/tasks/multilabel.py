@@ -1,0 +1,116 @@
+"""Any number of tags for each image. A target has a 0 or a 1 for each tag."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pba.errors import PBAError, listing
+from pba.tasks.classification import spelling_warnings
+from pba.tasks.full import FullTask, Reading
+from pba.tasks.labels import Labels
+from pba.tasks.scores import Evaluation
+
+_MOST_CELLS = 2 * 10**9
+
+
+class Multilabel(FullTask):
+    NAME, NOUN, ERROR = "multilabel", "tags", "1 - mean average precision"
+
+    @classmethod
+    def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
+        flags = labels.flags()
+        if len(labels.columns) > 1:
+            if flags is None:
+                raise PBAError(
+                    f"The columns {listing(labels.columns, 10)} hold more than 0 and 1. Name "
+                    "those that are tags with --label-column."
+                )
+            is_whole = labels.spread(~np.isnan(flags).any(1), not (labels.table() == 0).any())
+            return Reading(
+                cls(labels.columns), labels.spread((flags == 1).astype(np.uint8), 0), is_whole
+            )
+        separator = tag_separator(labels.values)
+        names = sorted({tag for value in labels.used(trained) for tag in tags(value, separator)})
+        if len(names) * len(labels.numbers) > _MOST_CELLS:
+            raise PBAError(f"{len(names):,} tags are too many for so many images. Drop rare ones.")
+        places = {name: place for place, name in enumerate(names)}
+        table = np.zeros((len(labels.values), len(names)), np.uint8)
+        for row, value in zip(table, labels.values, strict=True):
+            row[[places[tag] for tag in tags(value, separator) if tag in places]] = 1
+        return Reading(cls(names), labels.spread(table, 0), np.ones(len(labels.numbers), bool))
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Each image's rarest tag."""
+        rarity = targets * (1 + np.argsort(np.argsort(-targets.sum(0, int)))).astype(np.int32)
+        return rarity.max(1, initial=0)
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return _losses(self.outputs(model, images), targets).mean()
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        logits = self.outputs(model, images).float()
+        return {"tags": targets, "logits": logits, "losses": _losses(logits, targets)}
+
+    def error(self, scores: Evaluation) -> float:
+        """Over the tags that at least one image has."""
+        columns = zip(scores["tags"].T, scores["logits"].T, strict=True)
+        precisions = [average_precision(truth, logits) for truth, logits in columns if truth.any()]
+        return 1 - float(np.mean(precisions)) if precisions else 0
+
+    def smooth_score(self, metric: str) -> str:
+        return "loss"
+
+    def predictions(self, outputs: Tensor) -> list[list[str]]:
+        return [[self.names[n] for n in np.flatnonzero(row)] for row in (outputs > 0).cpu().numpy()]
+
+    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
+        chances = zip(self.names, outputs.sigmoid().T.tolist(), strict=True)
+        return {
+            "tags": [";".join(found) for found in self.predictions(outputs)],
+            **{f"p({name})": [f"{p:.4f}" for p in column] for name, column in chances},
+        }
+
+    def caption(self, target: np.ndarray) -> str:
+        return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"
+
+    def sample_target(self, target: np.ndarray) -> Tensor:
+        return Tensor(target.tolist())
+
+    def tally(self, targets: np.ndarray) -> dict[str, str]:
+        return {name: f"{count:,}" for name, count in zip(self.names, targets.sum(0), strict=True)}
+
+    def obstacle(self) -> str | None:
+        return None if self.names else "No training image has a tag. Check --label-column."
+
+    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
+        yield from spelling_warnings(self.names)
+        for split, rows in targets.items():
+            if len(rows) and (absent := np.flatnonzero(~rows.any(0))).size:
+                yield f"{split} has no image with {listing([repr(self.names[n]) for n in absent])}."
+
+
+def tag_separator(values: list[str]) -> str:
+    """Spaces separate tags only where nothing else does."""
+    return next((mark for mark in ";|," if any(mark in value for value in values)), " ")
+
+
+def tags(value: str, separator: str) -> list[str]:
+    if listed := re.fullmatch(r"\[(.*)\]", value):  # as pandas writes a list
+        return [tag for part in listed[1].split(",") if (tag := part.strip(" '\""))]
+    return [tag for part in value.split(separator) if (tag := part.strip())]
+
+
+def average_precision(truth: np.ndarray, logits: np.ndarray) -> float:
+    """The mean, over the true images, of the precision among all that score as high."""
+    everyone, true = np.sort(logits), np.sort(logits[truth > 0])
+    as_high = len(everyone) - np.searchsorted(everyone, true)
+    return float(np.mean((len(true) - np.searchsorted(true, true)) / as_high))
+
+
+def _losses(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(
+        logits.float(), targets.float(), reduction="none"
+    ).sum(1)

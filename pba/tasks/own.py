@@ -1,0 +1,113 @@
+"""The user's own Task, fitted into the product, with what it returns checked."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pba.errors import PBAError, UserCodeError, brief, user_code
+from pba.importing import imported
+from pba.models.registry import materialised
+from pba.tasks.full import FullTask
+from pba.tasks.scores import Evaluation, Scores
+from pba.tasks.task import Task
+
+_PLAIN = ""  # the key of a score that is a bare tensor
+
+
+def own_task(given: Any) -> Task:
+    """From an object, a class, or its name as package.module:Class."""
+    with user_code(f"--task {task_name(given)}"):
+        task = imported(given, "--task") if isinstance(given, str) else given
+        task = task() if isinstance(task, type) and issubclass(task, Task) else task
+    if not isinstance(task, Task):
+        raise PBAError(f"--task must be a subclass of pba.Task, not {brief(task)}.")
+    return task
+
+
+def task_name(given: Any) -> str:
+    kind = given if isinstance(given, type) else type(given)
+    return given if isinstance(given, str) else f"{kind.__module__}:{kind.__qualname__}"
+
+
+@dataclass(frozen=True)
+class OwnTask(FullTask):
+    own: Task
+    title: str
+    labels: FullTask | None = None  # that read the targets, unless they are a Dataset's own
+
+    NAME, ERROR, IS_SHARE, CAN_GRAPH = "own", "the task's own", False, False
+    BASELINES = ("colour", "mild", "mild-unflipped")
+
+    def __str__(self) -> str:
+        return f"your task {self.title}"
+
+    def caption(self, target: np.ndarray) -> str:
+        return self.labels.caption(target) if self.labels else ""
+
+    def tally(self, targets: np.ndarray) -> dict[str, str]:
+        return self.labels.tally(targets) if self.labels else {}
+
+    def model(self) -> nn.Module:
+        with user_code(f"{self.title}.model"):
+            model = self.own.model()
+            if not isinstance(model, nn.Module):
+                raise UserCodeError(
+                    f"{self.title}.model must return an nn.Module, not {brief(model)}."
+                )
+            return materialised(model, self.size)
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Any) -> Tensor:
+        with user_code(f"{self.title}.loss"):
+            loss = self.own.loss(model, images, self._as_expected(targets))
+        if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
+            raise UserCodeError(
+                f"{self.title}.loss must return one number as a tensor that has a gradient, not "
+                f"{brief(loss)}."
+            )
+        return loss.reshape(())
+
+    def score(self, model: nn.Module, images: Tensor, targets: Any) -> dict[str, Tensor]:
+        with user_code(f"{self.title}.score"):
+            found = self.own.score(model, images, self._as_expected(targets))
+            rows = found if isinstance(found, dict) else {_PLAIN: found}
+            rows = {key: torch.as_tensor(value) for key, value in rows.items()}
+        for value in rows.values():
+            if value.shape[:1] != (len(images),):
+                raise UserCodeError(
+                    f"{self.title}.score must return a row for each of the {len(images)} images, "
+                    f"but its shape is {tuple(value.shape)}."
+                )
+        if _PLAIN not in rows and self._is_mean():
+            raise UserCodeError(f"{self.title}.score returns a dict, so it also needs `error`.")
+        return rows
+
+    def error(self, scores: Evaluation) -> float:
+        with user_code(f"{self.title}.error"):
+            return float(self.own.error(scores.get(_PLAIN, scores)))
+
+    def scores(self, evaluation: Evaluation) -> Scores:
+        error = self.error(evaluation)
+        return Scores(error if math.isfinite(error) else math.nan, error, error)
+
+    def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray | None:
+        if not self._is_mean():
+            return None
+        return evaluation[_PLAIN].reshape(len(evaluation[_PLAIN]), -1).mean(1, dtype=float)
+
+    def smooth_score(self, metric: str) -> str:
+        return "error"
+
+    def _is_mean(self) -> bool:
+        return type(self.own).error is Task.error
+
+    def _as_expected(self, targets: Any) -> Any:
+        """Our compact types become those that torch's losses take."""
+        if self.labels is None:
+            return targets
+        return (
+            targets.float() if self.labels.NAME in ("multilabel", "regression") else targets.long()
+        )

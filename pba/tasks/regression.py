@@ -1,0 +1,111 @@
+"""One or more numbers for each image. The network learns them standardised."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from pba.errors import PBAError, brief
+from pba.tasks.full import FullTask, Reading
+from pba.tasks.labels import Labels
+from pba.tasks.scores import Evaluation
+
+_STRATA = 10
+
+
+@dataclass(frozen=True)
+class Regression(FullTask):
+    centres: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
+
+    NAME, NOUN, ERROR, IS_SHARE = "regression", "numbers", "the mean absolute error", False
+    BASELINES = ("colour", "mild-unflipped")
+
+    @classmethod
+    def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
+        table, names, cells = labels.table(), labels.columns or ["number"], labels.cells()
+        for row, column in np.argwhere(np.isinf(table))[:1]:
+            raise PBAError(
+                f"{brief(cells[row][column])} in the column {names[column]!r} is not a number. "
+                "Mend or empty that cell, or name other columns with --label-column."
+            )
+        for name, column in zip(names, zip(*cells, strict=True), strict=False):
+            commas = [cell for cell in column if "," in cell]
+            if commas and all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+                raise PBAError(
+                    f"In the column {name!r}, the comma of {commas[0]} could mark decimals or "
+                    "thousands. Save it with a decimal point, and no thousands separator."
+                )
+        targets = labels.spread(table.astype(np.float32), np.nan)
+        return Reading(cls(names), targets, np.isfinite(targets).all(1))
+
+    def fitted(self, train: np.ndarray) -> Self:
+        if not len(train):
+            return self
+        centres, scales = train.mean(0, float), train.std(0, float)
+        return replace(self, centres=tuple(centres.tolist()), scales=tuple(scales.tolist()))
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Ranges of the first number that hold equally many images."""
+        count = min(_STRATA, len(targets) // 10)
+        ranks = np.searchsorted(np.sort(targets[:, 0]), targets[:, 0])
+        return ranks * count // max(1, len(targets))
+
+    def numbers(self, outputs: Tensor) -> Tensor:
+        """Column by column, since a tensor of the constants would be copied to the GPU."""
+        result = outputs.float().clone()
+        for column, (centre, scale) in enumerate(zip(self.centres, self.scales, strict=True)):
+            result[:, column] = outputs[:, column].float() * scale + centre
+        return result
+
+    def _standardised(self, targets: Tensor) -> Tensor:
+        result = targets.clone()
+        for column, (centre, scale) in enumerate(zip(self.centres, self.scales, strict=True)):
+            result[:, column] = (targets[:, column] - centre) / (scale or 1)
+        return result
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return (self.outputs(model, images) - self._standardised(targets)).abs().mean()
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        outputs = self.outputs(model, images)
+        return {
+            "misses": (self.numbers(outputs) - targets).abs().mean(1),
+            "losses": (outputs - self._standardised(targets)).abs().mean(1),
+        }
+
+    def error(self, scores: Evaluation) -> float:
+        return float(scores["misses"].mean(dtype=float))
+
+    def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
+        return evaluation["losses" if score == "loss" else "misses"]
+
+    def details(self) -> dict[str, Any]:
+        return {"centres": self.centres, "scales": self.scales}
+
+    def predictions(self, outputs: Tensor) -> list[Any]:
+        return self.numbers(outputs).squeeze(1).tolist()
+
+    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
+        columns = zip(self.names, self.numbers(outputs).T.tolist(), strict=True)
+        return {name: [f"{value:.7g}" for value in column] for name, column in columns}
+
+    def caption(self, target: np.ndarray) -> str:
+        return ", ".join(f"{value:.4g}" for value in target)
+
+    def sample_target(self, target: np.ndarray) -> Tensor:
+        return Tensor(target.tolist())
+
+    def tally(self, targets: np.ndarray) -> dict[str, str]:
+        return {
+            f"{words} {name}": f"{summary(column):.4g}" if len(column) else ""
+            for name, column in zip(self.names, targets.T, strict=True)
+            for words, summary in (("least", np.min), ("mean", np.mean), ("greatest", np.max))
+        }
+
+    def obstacle(self) -> str | None:
+        if any(self.scales):
+            return None
+        return "The training images have no numbers that differ. Check --label-column."

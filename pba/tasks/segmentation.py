@@ -1,0 +1,81 @@
+"""A class for each pixel. A target is a mask of class numbers, which streams like its image."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pba.tasks.full import FullTask
+from pba.tasks.scores import Evaluation
+
+UNLABELLED = 255  # also padding, and whatever an augmentation uncovers
+
+
+@dataclass(frozen=True)
+class Segmentation(FullTask):
+    values: tuple[int, ...] = ()  # what the user's masks hold for each class
+    is_colour: bool = False  # those are 0xRRGGBB
+    ignored: tuple[int, ...] = ()  # what they hold for unlabelled
+
+    NAME, NOUN, ERROR = "segmentation", "classes", "1 - mean IoU"
+    MODELS = ("unet-narrow", "unet")
+
+    def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
+        return (len(self.names), *images.shape[2:])
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        losses = _pixel_losses(self.outputs(model, images), targets)
+        return losses.sum() / (targets != UNLABELLED).sum().clamp(min=1)
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        logits, counts = self.outputs(model, images), (targets != UNLABELLED).flatten(1)
+        truth, found = targets.flatten(1).long() * counts, logits.argmax(1).flatten(1)
+
+        def by_class(classes: Tensor, counted: Tensor) -> Tensor:
+            table = torch.zeros(
+                len(images), len(self.names), dtype=torch.int32, device=truth.device
+            )
+            return table.scatter_add_(1, classes, counted.int())
+
+        both = by_class(truth, counts & (truth == found))
+        return {
+            "intersections": both,
+            "unions": by_class(truth, counts) + by_class(found, counts) - both,
+            "losses": _pixel_losses(logits, targets).sum((1, 2)) / counts.sum(1).clamp(min=1),
+        }
+
+    def error(self, scores: Evaluation) -> float:
+        """Pixels are summed over all images, for each class that is present or predicted."""
+        both, either = (scores[key].sum(0, np.int64) for key in ("intersections", "unions"))
+        return 1 - float(np.mean(both[either > 0] / either[either > 0])) if either.any() else 0
+
+    def details(self) -> dict[str, Any]:
+        return {"values": self.values, "is_colour": self.is_colour, "ignored": self.ignored}
+
+    def mask_pixels(self, classes: np.ndarray) -> np.ndarray:
+        """A mask of class numbers, spelled as the user's are. Where they have no value for
+        unlabelled, it becomes the first class.
+        """
+        void = next((value for value in self.ignored if value >= 0), self.values[0])
+        table = np.full(256, void, np.int32)
+        table[: len(self.values)] = self.values
+        if self.is_colour:
+            return (table[:, None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)[classes]
+        return table.astype(np.uint8 if table.max() < 256 else np.uint16)[classes]
+
+    def obstacle(self) -> str | None:
+        if len(self.names) >= 2:
+            return None
+        return (
+            f"The training masks hold {f'only {self.names[0]}' if self.names else 'no class'}. "
+            "They need at least two. Save masks as PNG, and check --unlabelled."
+        )
+
+
+def _pixel_losses(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.cross_entropy(
+        logits.float(), targets.long(), ignore_index=UNLABELLED, reduction="none"
+    )

@@ -1,0 +1,110 @@
+"""A word or a line for each image, read with CTC (Graves et al. 2006).
+
+A target has the numbers of its characters, from 1, and then zeros. The network gives a row of
+scores for each step from left to right, in which 0 is the blank.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pba.errors import PBAError, brief, listing
+from pba.tasks.full import FullTask, Reading
+from pba.tasks.labels import Labels
+from pba.tasks.scores import Evaluation
+
+LONGEST = 200
+
+
+class Text(FullTask):
+    NAME, NOUN, ERROR = "text", "characters", "the character error rate"
+    MODELS, CAN_GRAPH = ("ctc-narrow", "ctc"), False
+    BASELINES = ("colour", "mild-unflipped", "words")
+
+    @classmethod
+    def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
+        """A character that no training image has gets a number that is never predicted."""
+        if len(labels.columns) > 1:
+            raise PBAError(f"Name one of {listing(labels.columns, 10)} with --label-column.")
+        longest = max(labels.values, key=len, default="")
+        if len(longest) > LONGEST:
+            raise PBAError(
+                f"The text {brief(longest)} has more than {LONGEST} characters. Each image must "
+                "show one word or one line."
+            )
+        names = sorted(set("".join(labels.used(trained))))
+        numbers = {name: number for number, name in enumerate(names, 1)}
+        table = np.zeros((len(labels.values), max(1, len(longest))), np.int32)
+        for row, value in zip(table, labels.values, strict=True):
+            row[: len(value)] = [numbers.get(character, len(names) + 1) for character in value]
+        targets = labels.spread(table, 0)
+        return Reading(cls(names), targets, targets[:, 0] > 0)
+
+    def output_count(self) -> int:
+        return len(self.names) + 1
+
+    def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
+        return ("steps", self.output_count())
+
+    def _losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        steps = torch.full((len(outputs),), outputs.shape[1])
+        log_chances = outputs.float().log_softmax(2).transpose(0, 1)
+        known, lengths = targets.clamp(max=len(self.names)).long(), (targets > 0).sum(1).cpu()
+        # A text too long for its steps has no alignment, and is left out.
+        return F.ctc_loss(log_chances, known, steps, lengths, reduction="none", zero_infinity=True)
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return self._losses(self.outputs(model, images), targets).sum() / (targets > 0).sum()
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        outputs = self.outputs(model, images)
+        truths = [[number for number in row if number] for row in targets.tolist()]
+        edits = map(Levenshtein.distance, _best_paths(outputs), truths)
+        return {
+            "edits": torch.tensor(list(edits)),
+            "lengths": (targets > 0).sum(1),
+            "losses": self._losses(outputs, targets),
+        }
+
+    def error(self, scores: Evaluation) -> float:
+        return float(scores["edits"].sum() / scores["lengths"].sum())
+
+    def predictions(self, outputs: Tensor) -> list[str]:
+        return [self.caption(np.array(path, int)) for path in _best_paths(outputs)]
+
+    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
+        return {"text": self.predictions(outputs)}
+
+    def caption(self, target: np.ndarray) -> str:
+        characters = ["", *self.names, "\ufffd"]
+        return "".join(characters[number] for number in target)
+
+    def sample_target(self, target: np.ndarray) -> str:
+        return self.caption(target)
+
+    def tally(self, targets: np.ndarray) -> dict[str, str]:
+        lengths = (targets > 0).sum(1)
+        return {"characters": f"{lengths.sum():,}", "longest text": f"{lengths.max(initial=0)}"}
+
+    def obstacle(self) -> str | None:
+        return None if self.names else "No training image has a text. Check --label-column."
+
+    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
+        for split, rows in targets.items():
+            if count := int((rows > len(self.names)).sum()):
+                yield f"{split} has {count:,} characters that train lacks. They count as errors."
+
+
+def steps_needed(targets: np.ndarray) -> np.ndarray:
+    """One for each character, and a blank between two that are the same."""
+    doubles = (targets[:, 1:] == targets[:, :-1]) & (targets[:, 1:] > 0)
+    return (targets > 0).sum(1) + doubles.sum(1)
+
+
+def _best_paths(outputs: Tensor) -> list[list[int]]:
+    best = outputs.argmax(2).cpu()
+    return [[number for number in row.unique_consecutive().tolist() if number] for row in best]

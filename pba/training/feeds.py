@@ -1,0 +1,154 @@
+"""Batches as a task takes them: augmented or plain, normalised, and with their targets."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
+from pba.augment.colours import Colours, normalise
+from pba.augment.conversion import through_batch
+from pba.augment.samples import Sample
+from pba.augment.stream import PlanStream
+from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
+from pba.data.catalog import Catalog
+from pba.data.index.sources import Samples
+from pba.data.loader import Loader, epoch_order
+from pba.data.pixels.reading import decoded_in_memory
+from pba.data.pixels.resize import Resize
+from pba.images import like, padded, tensor_of_array
+from pba.nesting import map_leaves, tv_kind
+
+Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
+
+
+class Feed:
+    """From the cached pixels, for targets that are labels or masks."""
+
+    def __init__(self, loader: Loader, has_masks: bool) -> None:
+        self._loader, self._has_masks = loader, has_masks
+
+    def training(
+        self, size: int, seed: int, epoch: int, draws: PlanStream, colours: Colours, timed: Timer
+    ) -> Iterator[tuple[Tensor, Any]]:
+        for _, images, targets, sizes in self._loader.training(size, seed, epoch):
+            # As a signed byte, -1 is the 255 of unlabelled pixels.
+            masks = targets[:, None].view(torch.int8) if self._has_masks else None
+            with timed():
+                inputs = Inputs(images, draws.take(len(images)), colours, sizes, masks, -1)
+                images, masks = apply_plan(inputs)
+            targets = targets if masks is None else masks[:, 0].view(torch.uint8)
+            yield from zip(images.split(size), targets.split(size), strict=True)
+
+    def evaluation(
+        self, split: str, size: int, colours: Colours
+    ) -> Iterator[tuple[np.ndarray, Tensor, Any]]:
+        for chunk in self._loader.evaluation(split, size):
+            yield chunk.indices, normalise(chunk.images, colours), chunk.targets
+
+
+class SampleFeed:
+    """Straight from the user's Dataset, whose targets may be anything that `Augment` can move."""
+
+    def __init__(self, catalog: Catalog, resize: Resize, device: torch.device) -> None:
+        assert isinstance(catalog.source, Samples)
+        self._catalog, self._source, self._resize = catalog, catalog.source, resize
+        self._device = device
+
+    def training(
+        self, size: int, seed: int, epoch: int, draws: PlanStream, colours: Colours, timed: Timer
+    ) -> Iterator[tuple[Tensor, Any]]:
+        def augment(images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]) -> Tensor:
+            inputs = Inputs(images, draws.take(len(images)), plain, sizes)
+            return apply_with_targets(inputs, targets, 0)
+
+        plain = Colours.checked(colours.fill)
+        order = epoch_order(
+            self._catalog.counts["train"], size, np.random.default_rng([seed, epoch])
+        )
+        for indices in order.reshape(-1, size):
+            samples = [self._sample(index) for index in indices]
+            owned = [(n, target) for n, sample in enumerate(samples) for target in sample.targets]
+            for number, target in owned:
+                target.owner = number
+            with timed():
+                images = [sample.images.to(self._device) for sample in samples]
+                images = through_batch(augment, images, None, [target for _, target in owned])
+            yield self._batch(images, samples, colours)
+
+    def evaluation(
+        self, split: str, size: int, colours: Colours
+    ) -> Iterator[tuple[np.ndarray, Tensor, Any]]:
+        span = np.array(self._catalog.spans[split])
+        for start in range(0, len(span), size):
+            samples = [self._sample(index) for index in span[start : start + size]]
+            images = [sample.images.to(self._device) for sample in samples]
+            yield span[start : start + size], *self._batch(images, samples, colours)
+
+    def _sample(self, index: int) -> Sample:
+        image, target = self._source.sample(int(self._catalog.rows[index]))
+        rgb, size, *_ = decoded_in_memory(image, self._resize.white)
+        target = map_leaves(lambda leaf: _as_torch(leaf, size), target)
+        height, width = self._resize.sizes(np.array([size]))[0]
+        pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
+        sample = Sample((torch.empty(3, *size, device="meta"), [target, None], {}), lenient=False)
+        sample.images = pixels
+        for each in sample.targets if (height, width) != size else ():
+            self._resize_target(each, size, (int(height), int(width)))
+        return sample
+
+    def _resize_target(
+        self, target: Target, before: tuple[int, int], after: tuple[int, int]
+    ) -> None:
+        found = unpack(target, 1, before, is_padded=False)
+        if target.kind == "masks":
+            found.finish(torch.from_numpy(self._resize.nearest(found.tensor.numpy())))
+            return
+        corner, scale = (torch.tensor(part).flip(0) for part in self._resize.placement(before))
+        values = found.tensor.double().clone()
+        if target.kind == "boxes" and values.numel():
+            values = (values - corner.repeat(2)) * scale.repeat(2)
+            values = values.clamp(min=0).minimum(torch.tensor(after[::-1] * 2))
+        elif values.numel():  # points count from the middle of the first pixel
+            values[..., :2] = (values[..., :2] + 0.5 - corner) * scale - 0.5
+        found.finish(values)
+        if tv_kind(target.value):
+            target.value = like(target.value, target.value, canvas_size=after)
+
+    def _batch(
+        self, images: list[Tensor], samples: list[Sample], colours: Colours
+    ) -> tuple[Tensor, Any]:
+        size = self._resize.canvas or np.max([image.shape[1:] for image in images], 0).tolist()
+        targets: Any = [sample.with_images(None)[1][0] for sample in samples]
+        targets = map_leaves(lambda t: t.to(self._device) if isinstance(t, Tensor) else t, targets)
+        if self._source.stacks:
+            plain = [torch.as_tensor(t, device=self._device).as_subclass(Tensor) for t in targets]
+            is_mask = tv_kind(targets[0]) == "Mask"
+            targets = padded(plain, size) if is_mask else torch.stack(plain)
+        return normalise(padded(images, size), colours), targets
+
+
+def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, Any]:
+    """A few training images from 0 to 1, with their targets, on the CPU and past the cache."""
+    cpu = torch.device("cpu")
+    feed: Feed | SampleFeed
+    if catalog.has_own_targets:
+        feed = SampleFeed(catalog, resize, cpu)
+    else:
+        masks = catalog.mask_pixels(resize, 0, 0)
+        feed = Feed(Loader(catalog, catalog.pixels(resize, 0, 0), cpu, 1, 0, masks), bool(masks))
+    return next(feed.evaluation("train", count, Colours.checked(0, 0, 1)))[1:]
+
+
+def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:
+    """Whatever has the image's own size is a mask."""
+    from torchvision.tv_tensors import Mask
+
+    if isinstance(leaf, np.ndarray | Image.Image) and np.asarray(leaf).dtype.kind in "biuf":
+        leaf = tensor_of_array(np.asarray(leaf))
+    return Mask(leaf) if type(leaf) is Tensor and leaf.shape[-2:] == size else leaf

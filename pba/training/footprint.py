@@ -1,0 +1,122 @@
+"""What a network costs, measured on one small batch. This also tries it as it will be run."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pba.errors import PBAError, UserCodeError, user_code
+from pba.models.registry import is_custom
+from pba.tasks.full import FullTask
+from pba.tasks.own import OwnTask
+
+IMAGES = 2
+# Cost is proportional to area, so larger images are measured at this side and scaled.
+_LARGEST_SIDE = 512
+
+
+class Footprint(NamedTuple):
+    multiplications: float  # for one image, forwards
+    activation_bytes: float  # kept for the backward pass of one image, in float32
+    parameter_bytes: int
+    has_batch_norm: bool
+    is_channels_last: bool = True  # faster, but a model that calls `.view` cannot take it
+
+    @property
+    def layout(self) -> torch.memory_format:
+        return torch.channels_last if self.is_channels_last else torch.contiguous_format
+
+    def training_bytes(self, batch_size: int) -> float:
+        """An upper estimate. Mixed precision halves the activations, which leaves room for their
+        gradients and for workspaces. Weights exist six times: gradient, moments, average, spare.
+        """
+        return batch_size * self.activation_bytes + 6 * self.parameter_bytes
+
+
+def running(task: FullTask) -> AbstractContextManager[None]:
+    """Around a model's work, which may be the user's code."""
+    name = task.title if isinstance(task, OwnTask) else f"--model {task.model_name}"
+    return user_code(name) if is_custom(task.model_name) else nullcontext()
+
+
+def laid_out(model: nn.Module, layout: torch.memory_format) -> nn.Module:
+    for tensor in model.parameters():
+        if tensor.ndim == 4:
+            tensor.data = tensor.data.to(memory_format=layout)
+    return model
+
+
+def measure(task: FullTask, size: tuple[int, int]) -> Footprint:
+    """Of a built-in task's network, on blank images of `size`."""
+    shape = size if task.size else (min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE))
+    scale = size[0] * size[1] / (shape[0] * shape[1])
+
+    def attempt(layout: torch.memory_format) -> Footprint:
+        images = torch.zeros(IMAGES, 3, *shape).contiguous(memory_format=layout)
+
+        def run(model: nn.Module) -> Tensor:
+            with running(task):
+                return task.outputs(model, images)
+
+        return _measure(task, run, scale, layout)
+
+    try:
+        try:
+            return attempt(torch.channels_last)
+        except UserCodeError:
+            return attempt(torch.contiguous_format)
+    except Exception as error:
+        if isinstance(error, PBAError) and not isinstance(error, UserCodeError):
+            raise
+        raise PBAError(
+            f"--model {task.model_name} cannot train on RGB images of {size[0]}x{size[1]}. Change "
+            f"--image-size or --model. {error}"
+        ) from None
+
+
+def measure_own(task: OwnTask, images: Tensor, targets: Any, size: tuple[int, int]) -> Footprint:
+    """Scoring is tried too, so that a mistake in it does not wait for the first validation."""
+
+    def run(model: nn.Module) -> Tensor:
+        return task.loss(model, images, targets)
+
+    scale = max(1, size[0] * size[1] / images[0, 0].numel())
+    footprint = _measure(task, run, scale, torch.contiguous_format)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        task.score(task.model().eval(), images, targets)
+    return footprint
+
+
+def _measure(
+    task: FullTask, run: Callable[[nn.Module], Tensor], scale: float, layout: torch.memory_format
+) -> Footprint:
+    multiplications, saved = [], {}
+
+    def count(module: Any, _inputs: Any, output: Tensor) -> None:
+        multiplications.append(output.numel() * module.weight[0].numel())
+
+    def keep(tensor: Tensor) -> Tensor:
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        model = laid_out(task.model(), layout)
+        for module in model.modules():
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                module.register_forward_hook(count)
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            output = run(model)
+        if is_custom(task.model_name):
+            with running(task):
+                output.sum().backward()
+    for parameter in model.parameters():
+        saved.pop(parameter.untyped_storage().data_ptr(), None)
+    return Footprint(
+        max(1, sum(multiplications)) * scale / IMAGES,
+        sum(saved.values()) * scale / IMAGES,
+        sum(parameter.nbytes for parameter in model.parameters()),
+        any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
+        layout == torch.channels_last,
+    )

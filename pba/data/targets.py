@@ -56,6 +56,7 @@ def read_targets(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets
     if own and index.own_targets is not None:
         task = OwnTask([], own, task_name(config.task))
         return Targets(Reading(task, index.own_targets, np.ones(len(sizes), bool)))
+    index = replace(index, labels=index.labels.of(sizes[:, 0] > 0))
     kind = task_of(config, index)
     found = _read_masks(config, index, sizes) if kind is Segmentation else _read(kind, index, sizes)
     if own:

@@ -68,8 +68,10 @@ def _of_several_columns(labels: Labels) -> type[FullTask]:
         np.isfinite(c).mean() >= 0.9 and not np.isin(c, (-1, 0, 1)).all() for c in columns if len(c)
     ):
         return Regression
+    odd = [brief(labels.cells()[row][n]) for row, n in np.argwhere(np.isinf(labels.table()))[:1]]
     raise PBAError(
-        f"Which columns hold the labels? There are {listing(list(map(repr, labels.columns)), 20)}. "
+        f"Which columns hold the labels? There are {listing(list(map(repr, labels.columns)), 20)}, "
+        f"which are neither all 0 and 1 nor all numbers{f' (one holds {odd[0]})' if odd else ''}. "
         "Name one or more with --label-column."
     )
 

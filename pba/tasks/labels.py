@@ -40,6 +40,14 @@ class Labels(NamedTuple):
             self.numbers
         ]
 
+    def of(self, images: np.ndarray) -> "Labels":
+        """Without the labels of other rows, such as a spreadsheet's totals."""
+        kept = np.setdiff1d(self.numbers[images], NO_LABEL)
+        numbers = np.where(
+            images & (self.numbers != NO_LABEL), kept.searchsorted(self.numbers), NO_LABEL
+        )
+        return Labels(self.columns, [self.values[number] for number in kept], numbers)
+
     def used(self, images: np.ndarray) -> list[str]:
         return [self.values[n] for n in np.unique(self.numbers[images]) if n != NO_LABEL]
 

@@ -15,7 +15,7 @@ import ray
 from filelock import FileLock, Timeout
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from pba.errors import PBAError
+from pba.errors import PBAError, RunError
 from pba.signals import held_back
 from pba.training.resources import Node, Workers, this_node
 from pba.tuning.ray_internals import (
@@ -26,6 +26,8 @@ from pba.tuning.ray_internals import (
 )
 
 _TEMP_PREFIX = "pba-ray-"
+_ROOM = "Free some space there, or set TMPDIR to a short path that has some."
+_LEAST_TEMP_BYTES = 20e6
 _NODE_TIMEOUT = 120
 # One for the process, because Ray's core keeps the first token that it reads.
 _TOKEN = secrets.token_hex(32)
@@ -49,15 +51,18 @@ def private_ray(workers: Workers, threads: int, device: str) -> Iterator[None]:
         )
     with _temp_folder() as temp, loopback_only(), environment(variables), _connection():
         with environment({"TMPDIR": temp}):
-            _init(
-                address="local",
-                num_cpus=workers.count * threads,
-                num_gpus=len(this_node(device).gpus),
-                resources={"TPU": 0},  # or Ray asks a cloud metadata address
-                include_dashboard=False,
-                object_store_memory=100 << 20,
-                _temp_dir=temp,
-            )
+            try:
+                _init(
+                    address="local",
+                    num_cpus=workers.count * threads,
+                    num_gpus=len(this_node(device).gpus),
+                    resources={"TPU": 0},  # or Ray asks a cloud metadata address
+                    include_dashboard=False,
+                    object_store_memory=100 << 20,
+                    _temp_dir=temp,
+                )
+            except Exception as error:
+                raise RunError(f"Ray cannot start in {temp}: {str(error)[:300]} {_ROOM}") from None
         yield
 
 
@@ -115,6 +120,8 @@ def _temp_folder() -> Iterator[str]:
     for lock in Path(base).glob(f"{_TEMP_PREFIX}*/owner.lock"):
         with suppress(Timeout, OSError), FileLock(lock, timeout=0):
             shutil.rmtree(lock.parent)  # left by a run that was killed
+    if shutil.disk_usage(base).free < _LEAST_TEMP_BYTES:
+        raise RunError(f"The temporary folder {base} is full. {_ROOM}")
     folder = tempfile.mkdtemp(prefix=_TEMP_PREFIX, dir=base)
     try:
         with FileLock(Path(folder, "owner.lock")):

@@ -202,6 +202,12 @@ def test_the_machines_refusals_give_advice(quick, capsys, tmp_path, monkeypatch,
     assert "--concurrency" not in said
 
 
+def test_a_full_temporary_folder_gives_advice(quick, run, monkeypatch):
+    usage = shutil.disk_usage
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage(path)._replace(free=10**6))
+    assert "set TMPDIR" in run("search", quick[1], "--device", "cpu", status=1)
+
+
 def test_an_image_too_large_for_memory_is_named_before_training(quick, run, monkeypatch):
     Image.new("RGB", (3000, 2000)).save(quick[1] / "val/a/poster.png")
     monkeypatch.setattr("pba.training.job.memory_of", lambda _: 1e8)

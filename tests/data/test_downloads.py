@@ -288,3 +288,10 @@ def test_test_labels_change_nothing_that_a_search_sees(table, header, label):
         return catalog.task, catalog.fingerprint("train", "val")
 
     assert seen(False) == seen(True)
+
+
+def test_a_row_of_totals_does_not_turn_tags_into_numbers(table, check):
+    path = table("path,rust,miner", lambda n: [n % 2, int(n % 3 == 0)])
+    path.write_text(path.read_text() + "\nTotal,45,30")
+    report = check(path)
+    assert (report["task"], len(report["skipped"])) == ("multilabel", 1)

@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 
 _IMPORT_PATIENCE_SECONDS = 15
@@ -73,7 +74,9 @@ def held_back() -> Iterator[None]:
 
 
 def _signal_again() -> None:
-    timer = threading.Timer(_RETRY_SECONDS, os.kill, [os.getpid(), signal.SIGTERM])
+    # os.kill also ends a sleep, but on Windows it ends the process without any handler.
+    send = signal.raise_signal if sys.platform == "win32" else partial(os.kill, os.getpid())
+    timer = threading.Timer(_RETRY_SECONDS, send, [signal.SIGTERM])
     timer.daemon = True
     timer.start()
 

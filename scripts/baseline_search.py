@@ -99,7 +99,10 @@ def main() -> None:
         synch=True,
     )
     random.seed(0)
-    with private_ray(Workers(SLOTS), 1, given.device), tempfile.TemporaryDirectory() as storage:
+    with (
+        private_ray(Workers(SLOTS, gpus=(0,) * (given.device == "cuda")), 1),
+        tempfile.TemporaryDirectory() as storage,
+    ):
         results = tune.Tuner(
             tune.with_resources(Member, {"CPU": 1, "GPU": (given.device == "cuda") / SLOTS}),
             param_space=vars(given),

@@ -221,7 +221,7 @@ def report_on_cuda(batch: torch.Tensor, calls: dict[str, Call]) -> None:
     config = pba.TrainConfig(data=data, model="compact", image_size=size, batch_size=len(batch))
     job = plan_job(config, build_catalog(config), str(batch.device), threads=1)
     model = build_model("compact", 10, size).to(batch.device, memory_format=torch.channels_last)
-    step = GraphedStep(model, job, size)
+    step = GraphedStep(model, job)
     images, labels = calls[OURS](), torch.zeros(len(batch), dtype=torch.int32, device=batch.device)
     alone = seconds_per_call(lambda: step(images, labels, 0), batch.device, 1)
     both = seconds_per_call(lambda: step(calls[OURS](), labels, 0), batch.device, 1)

@@ -1,6 +1,6 @@
 """Wall time of whole `pba search` processes, against stock Tune PBT (baseline_search.py).
 
-    python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu overhead scaling start-up
+    python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu overhead scaling start-up busy
     python scripts/benchmark_search.py CIFAR10_FOLDER --cases gpu paper
 
 The folder holds train/ and val/ of 4,000 and 2,000 images at 32 px.
@@ -17,6 +17,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from pba.threads import usable_cores
+
 CASES = {
     "cpu": {
         "device": "cpu",
@@ -24,8 +26,16 @@ CASES = {
         "epochs": 4,
         "interval": 1,
         "batch_size": 64,
+        "preset": "wide",
     },
-    "gpu": {"device": "cuda", "model": "compact", "epochs": 100, "interval": 5, "batch_size": 128},
+    "gpu": {
+        "device": "cuda",
+        "model": "compact",
+        "epochs": 100,
+        "interval": 5,
+        "batch_size": 128,
+        "preset": "wide",
+    },
     "paper": {
         "device": "cuda",
         "model": "wrn-40-2",
@@ -99,16 +109,44 @@ def scaling(data: Path) -> None:
     base = {"population": 4, "epochs": 6, "train_size": 384}
     for grown in (None, *base):
         sizes = {name: value * (10 if name == grown else 1) for name, value in base.items()}
-        parts = search(data, device="cpu", interval=2, val_size=200, **sizes)
+        parts = search(data, device="cpu", preset="wide", interval=2, val_size=200, **sizes)
         work = parts["total"] - parts["start-up and report"]
         print(f"{sizes}: {parts['total']:.1f} s in all, {work:.1f} s without start-up", flush=True)
+
+
+def busy_machine(data: Path) -> None:
+    """Beside a spinning process on every core, a fair share would be twice the idle time."""
+    sizes = {"device": "cpu", "train_size": 1000, "val_size": 200, "test_size": 200}
+    commands = {
+        "train": {"schedule": "trivial", "epochs": 20},
+        "search": {"population": 4, "epochs": 6},
+    }
+    for command, settings in commands.items():
+        seconds = []
+        for count in (0, usable_cores()):
+            spin = [sys.executable, "-c", "while True: pass"]
+            spinners = [subprocess.Popen(spin) for _ in range(count)]
+            try:
+                with tempfile.TemporaryDirectory() as out:
+                    seconds.append(
+                        wall_time("-m", "pba", command, data, out=out, **sizes, **settings)
+                    )
+            finally:
+                for spinner in spinners:
+                    spinner.kill()
+                    spinner.wait()
+        idle, busy = seconds
+        print(f"{command}: {idle:.0f} s idle, {busy:.0f} s busy, {busy / idle:.1f}x", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument(
-        "--cases", nargs="+", choices=[*CASES, "overhead", "scaling", "start-up"], required=True
+        "--cases",
+        nargs="+",
+        choices=[*CASES, "overhead", "scaling", "start-up", "busy"],
+        required=True,
     )
     given = parser.parse_args()
     for case in given.cases:
@@ -117,14 +155,23 @@ def main() -> None:
                 seconds = statistics.median(wall_time(*command) for _ in range(9))
                 print(f"python {' '.join(command)}: {seconds:.2f} s")
         elif case == "overhead":  # turns of one step, so that nobody waits at the barrier
-            tiny = {"train_size": 16, "val_size": 16, "batch_size": 16, "epochs": 12}
+            tiny = {
+                "preset": "wide",
+                "train_size": 16,
+                "val_size": 16,
+                "batch_size": 16,
+                "epochs": 12,
+            }
             show(case, search(given.data, device="cpu", interval=1, **tiny))
+        elif case == "busy":
+            busy_machine(given.data)
         elif case == "scaling":
             scaling(given.data)
         else:
             settings = {**CASES[case], "population": 16}
             show(case, parts := search(given.data, image_size=32, **settings))
             if case != "paper":
+                del settings["preset"]  # the baseline has no finalists either
                 baseline = wall_time(
                     Path(__file__).with_name("baseline_search.py"), given.data, **settings
                 )

@@ -1,5 +1,8 @@
 """Networks for tests, named to the product as networks:FACTORY."""
 
+import sys
+import warnings
+
 import torch
 from torch import nn
 
@@ -25,6 +28,12 @@ class Witness(nn.Module):
             self.seen[self.steps] = round(1000 * images.float().mean().item())
             self.steps += 1
         return self.network(images)
+
+
+def warning(num_classes):
+    if "ray" in sys.modules and sys.argv[0].endswith("default_worker.py"):
+        warnings.warn("said in a worker", stacklevel=1)
+    return tiny(num_classes)
 
 
 def wrong_shape(num_classes):

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 TESTS = Path(__file__).parent
@@ -20,6 +21,8 @@ class Command:
     """`pba ...` in a session of its own. A mark in the environment finds all of its processes."""
 
     def __init__(self, *words, cwd=None, **environment):
+        if sys.platform == "win32":
+            pytest.skip("needs POSIX sessions and signals")
         self.mark = secrets.token_hex(8)
         variables = {**os.environ, "PYTHONPATH": _PATH, "PBA_TEST_MARK": self.mark}
         self.process = subprocess.Popen(

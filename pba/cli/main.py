@@ -42,6 +42,7 @@ def build_parser() -> Parser:
 
     demo = command("demo", "search, retrain and compare on a small generated folder")
     demo("--out", default="results/demo", help="where all of it goes")
+    command("doctor", "print versions and devices, and try each fast path")
     check = command("check", "read every file and report on the data")
     check("--json", action="store_true", help="report as JSON")
     command("search", "evolve a schedule; the same command again resumes")
@@ -126,5 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(entry: Callable[[], int] = main) -> NoReturn:
+    # Threads that spin while they wait can stall a training for minutes on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     raise_on_signals()
     sys.exit(entry())

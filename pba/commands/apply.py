@@ -49,7 +49,10 @@ def apply(
 ) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
     whole, out = Schedule.load(schedule, schedule_epochs), Path(out).expanduser()
-    forbidden, device = forbidden_names(values.names(list(forbid))), resolve_device(device)
+    forbidden, device = (
+        forbidden_names(values.names(list(forbid))),
+        resolve_device(device).alone.name,
+    )
     whole = Schedule.from_changes(
         whole.epochs, ((s, without(p, forbidden)) for s, p in whole.stages)
     )

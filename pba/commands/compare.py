@@ -13,7 +13,7 @@ from pba.runs.placement import Placement, placed
 from pba.runs.results import Arm, CompareResult, CompareSummary
 from pba.runs.run import Run, open_run
 from pba.runs.settings import command_line
-from pba.training.job import Job, plan_job
+from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Course, Trainer, torch_settings
 
@@ -43,7 +43,7 @@ def _compare(run: Run[CompareConfig]) -> None:
     # The search's own seed would hand the schedule the weights and order that it was picked on.
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
     with placed(run) as placement:
-        job = plan_job(run.planned(), catalog, placement.device, placement.threads)
+        job = placement.job(run)
         arms = {SEARCHED: run.schedule} | baselines(job, tuple(config.forbid))
         trainings = []
         for seed in seeds:
@@ -75,8 +75,9 @@ def _train_all(
     placement: Placement, job: Job, workers: Workers, trainings: list[ArmTraining]
 ) -> Generator[None, None, None]:
     if workers.count == 1 and not placement.shared:
-        with torch_settings(job):
-            trainer = Trainer(replace(job, device_bytes=workers.device_bytes))
+        device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
+        with torch_settings(job := replace(job, device=device, device_bytes=workers.device_bytes)):
+            trainer = Trainer(job)
             for training in trainings:
                 training.run(trainer)
                 yield

@@ -24,7 +24,7 @@ _BATCH = 32
 def predict(
     run: str, inputs: list[str], device: str, out: str | None = None, path_column: str | None = None
 ) -> None:
-    model = load_model(run, resolve_device(device))
+    model = load_model(run, resolve_device(device).alone.name)
     task, folder = model.task, Path(out or "results/masks").expanduser()
     model.each_output([])  # refuses a task of the user's own
     if isinstance(task, Segmentation):

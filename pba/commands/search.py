@@ -7,7 +7,7 @@ from dataclasses import replace
 from pba.config.settings import SearchConfig
 from pba.console import progress, say, warn
 from pba.errors import RunError
-from pba.evolution.budget import Budget
+from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
 from pba.evolution.population import Population
@@ -18,10 +18,11 @@ from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
 from pba.runs.search_output import SearchOutput
-from pba.runs.seen import record_seen
-from pba.training.job import Job, plan_job
+from pba.runs.seen import SEEN_FILE, record_seen
+from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
+from pba.training.resources import Workers
 
 
 def search(config: SearchConfig) -> SearchResult:
@@ -54,7 +55,7 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
 
 def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
     config = run.planned()
-    job = plan_job(config, run.catalog, placement.device, placement.threads)
+    job = placement.job(run)
 
     preset = PRESETS[str(config.preset)]
 
@@ -70,16 +71,29 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
     # This machine's speed says nothing of a cluster's GPUs.
     can_measure = job.device == "cpu" or not placement.shared
     if config.time_limit and can_measure and not run.folder.planned:
-        budget.cut_in_advance(job, interval)
-    elif not config.time_limit and (times := work / usual_work(job.device)) > 3:
+        budget.cut_in_advance(job, interval, _seconds_per_image(job, workers))
+    elif (
+        not config.time_limit
+        and (times := work / usual_work(job.device, placement.device.card)) > 3
+    ):
         warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
     return job.lasting(budget.epochs), budget
+
+
+def _seconds_per_image(job: Job, workers: Workers) -> float:
+    if not workers.gpus:
+        return seconds_per_image(job)
+    from pba.tuning.worker import in_another_process
+
+    # Here it would leave a context and cached memory on the GPU, in the workers' way.
+    return in_another_process(seconds_per_image, replace(job, device=f"cuda:{workers.gpus[0]}"))
 
 
 def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
     config, journal = run.config, Journal(run.folder.work)
     run.begin(job, population=budget.population, interval=budget.interval, preset=config.preset)
-    record_seen(run.folder.path, job)
+    if not (journal.rounds and (run.folder.path / SEEN_FILE).exists()):
+        record_seen(run.folder.path, job)
     pbt = PRESETS[str(config.preset)](
         budget.population,
         config.seed,

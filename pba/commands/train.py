@@ -9,14 +9,16 @@ from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
-from pba.threads import usable_cores
 from pba.training.job import plan_job
 from pba.training.loop import Epoch, train_to_end
+from pba.training.machine import this_node
 from pba.training.predictor import MODEL_FILE, save_model
-from pba.training.resources import plan_workers, resolve_device, this_node
+from pba.training.resources import plan_workers, resolve_device
 from pba.training.trainer import Course, Trainer, torch_settings
 
-_MOST_THREADS = 8  # small networks only get slower beyond this
+_MOST_THREADS = 8
+# In multiplications. Its threads would mostly wait for each other, above all on a busy machine.
+_SMALL_NETWORK = 2e7
 
 
 def train(config: TrainConfig) -> TrainResult:
@@ -44,9 +46,12 @@ def train(config: TrainConfig) -> TrainResult:
 def _train(run: Run[TrainConfig]) -> None:
     assert run.schedule
     config, folder, catalog = run.planned(), run.folder, run.catalog
-    device = resolve_device(config.device)
-    job = plan_job(config, catalog, device, config.threads or min(usable_cores(), _MOST_THREADS))
-    alone = plan_workers([this_node(device)], device, job.training_bytes(), 1, 1, 1)
+    nodes = [this_node(config.device)]
+    device = resolve_device(config.device, nodes).alone
+    job = plan_job(config, catalog, device.name, config.threads or 1, device.card)
+    if not config.threads and job.footprint.multiplications > _SMALL_NETWORK:
+        job = replace(job, threads=min(nodes[0].cores, _MOST_THREADS))
+    alone = plan_workers(nodes, device, job.training_bytes(), 1, 1, 1)
     run.begin(job, threads=job.threads)
     course = Course(run.schedule, job.recipe.epochs, config.seed, flatten=config.flatten)
     board = TrainingBoard(folder.tensorboard / "train", job, course)

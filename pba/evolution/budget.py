@@ -38,13 +38,9 @@ class Budget:
             self.cuts.append(f"{what} from {before} to {after}")
             say(f"To fit --time-limit, cut {self.cuts[-1]}.")
 
-    def cut_in_advance(self, job: Job, interval: Callable[[int], int]) -> None:
+    def cut_in_advance(self, job: Job, interval: Callable[[int], int], per_image: float) -> None:
         """Epochs go first; members only when few epochs are left."""
-        per_image, counts, seconds = (
-            _seconds_per_image(job),
-            job.catalog.counts,
-            self.seconds_left(),
-        )
+        counts, seconds = job.catalog.counts, self.seconds_left()
         training = per_image * counts["train"]
         each_round = per_image * counts["val"] / 3 + _TUNE_SECONDS
 
@@ -85,7 +81,7 @@ class Budget:
         return math.ceil(trainings / self.workers.count)
 
 
-def _seconds_per_image(job: Job) -> float:
+def seconds_per_image(job: Job) -> float:
     """Time a few steps of the real training."""
     count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
     few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})

@@ -74,13 +74,16 @@ class Fit:
             if is_known[factor]
         }
 
-    def contrast(self, weights: np.ndarray, blocks: np.ndarray) -> Estimate:
-        """Of any trainings as noisy as the members', such as [1, -1] for one against another."""
+    def contrast(
+        self, weights: np.ndarray, blocks: np.ndarray, are_twins: bool = False
+    ) -> Estimate:
+        """Twins are one training until its learning rate is low, so only the images blur them."""
         by_block = weights @ self._relative(blocks)
         value, count = float(by_block.mean()), len(by_block)
         images = math.sqrt(by_block.var(ddof=1) / count) if count > 1 else 0
         # With nothing left over to measure noise by, all of the contrast may be noise.
         total = self.noise() * float(np.linalg.norm(weights)) if self._freedom else abs(value)
+        total = 0 if are_twins and count > 1 else total
         error = max(images, total, 1e-9)
         # The second alone is right 92 times in 100, but from so few values it can be far too small.
         margin = max(

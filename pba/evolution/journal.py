@@ -35,7 +35,8 @@ class Journal:
 
     def commit(self, finished: Round) -> None:
         for outcome in finished.members:
-            with (self.work / outcome.checkpoint / CHECKPOINT_FILE).open("rb") as file:
+            # Windows syncs only what is open for writing.
+            with (self.work / outcome.checkpoint / CHECKPOINT_FILE).open("r+b") as file:
                 os.fsync(file.fileno())
         _Entry(round=finished).write(self._file(len(self.rounds)))
         self.rounds.append(finished)

@@ -125,7 +125,7 @@ class KnobSearch(PBT):
             effects |= {knob: effect for knob in factor.on if knob in tried}
         if {TRIVIAL, TRIVIAL_FINISHED} <= finalists.keys():
             twins = np.array([finalists[TRIVIAL_FINISHED], finalists[TRIVIAL]])
-            finish = fit.contrast(np.array([1, -1]), twins)
+            finish = fit.contrast(np.array([1, -1]), twins, are_twins=True)
             effects[CLEAN_FINISH] = Effect.of("a clean finish", finish)
         return effects
 

@@ -16,7 +16,8 @@ _OF_THE_DATA = (
     "task", "train_size", "val_size", "test_size", "class_level", "path_column", "label_column",
     "split_column", "group_column", "unlabelled",
 )  # fmt: skip
-_OF_THE_MODEL = ("model", "pretrained", "batch_size", "optimizer", "lr", "weight_decay")
+_OF_THE_MODEL = ("model", "pretrained", "batch_size")
+_OF_THE_OPTIMIZER = ("optimizer", "lr", "weight_decay")
 _OTHERS = ("image_size", "resize", "forbid", "metric")
 
 
@@ -36,10 +37,17 @@ def inherited(config: Config, out: Path) -> Config:
     search, own = Beginning.of(folder), Beginning.of(out)
     if not search or (own and own.is_of_release_1):
         return config
-    same_model = config.model in (None, search.planned.get("model"))
+    # A learning rate is for one model and one optimiser.
+    overridden = {
+        name
+        for name in config.given & {"model", "pretrained", "optimizer"}
+        if getattr(config, name) != search.planned.get(name)
+    }
+    of_model = () if overridden - {"optimizer"} else _OF_THE_MODEL
+    of_optimizer = () if overridden else _OF_THE_OPTIMIZER
     taken = {
         name: value
-        for name in (*_OF_THE_DATA, *(_OF_THE_MODEL if same_model else ()), *_OTHERS)
+        for name in (*_OF_THE_DATA, *of_model, *of_optimizer, *_OTHERS)
         if name not in config.given
         and (value := search.asked.get(name)) not in (None, [], default_of(name))
     }

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pba.config.settings import ParallelConfig
+from pba.console import warn
 from pba.data.index.sources import Files
 from pba.errors import PBAError
 from pba.runs.folder import LOCK_FILE
 from pba.runs.run import Run
-from pba.training.job import Job
-from pba.training.resources import Node, Workers, plan_workers, resolve_device, this_node
+from pba.training.job import Job, plan_job
+from pba.training.machine import Node, this_node
+from pba.training.resources import Device, Workers, plan_workers, resolve_device
 
 if TYPE_CHECKING:
     from pba.tuning.worker import Pool
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 class Placement:
     config: ParallelConfig
     work: Path
-    device: str
+    device: Device
     nodes: list[Node]
     shared: bool  # the Ray is someone else's
 
@@ -32,13 +34,21 @@ class Placement:
         """One by default. Sums round differently on more, so it cannot follow the concurrency."""
         return self.config.threads or 1
 
+    def job(self, run: Run[Any]) -> Job:
+        return plan_job(
+            run.planned(), run.catalog, self.device.name, self.threads, self.device.card
+        )
+
     def workers(self, job: Job, most: int) -> Workers:
         if self.shared:
             most = min(most, sum(node.cores // self.threads for node in self.nodes))
             if not most:
                 raise PBAError(f"No Ray node has {self.threads} CPUs. Lower --threads.")
         needed, wanted = job.training_bytes(), self.config.concurrency
-        return plan_workers(self.nodes, self.device, needed, self.threads, wanted, most)
+        workers = plan_workers(self.nodes, self.device, needed, self.threads, wanted, most)
+        if workers.warning:
+            warn(workers.warning)
+        return workers
 
     @contextmanager
     def started(self, job: Job, workers: Workers) -> Iterator["Pool"]:
@@ -47,7 +57,7 @@ class Placement:
         # Ray shows each worker its own GPU as the only one.
         job = replace(job, device=job.device.partition(":")[0], device_bytes=workers.device_bytes)
         path = worker.publish(job, self.work)
-        private = cluster.private_ray(workers, self.threads, self.device)
+        private = cluster.private_ray(workers, self.threads)
         with nullcontext() if self.shared else private:
             yield worker.Pool(path, workers, self.threads, self.shared)
 
@@ -57,8 +67,10 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
     config, folder, catalog = run.config, run.folder, run.catalog
     is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     if not (is_connected or config.ray_address):
-        device = resolve_device(config.device)
-        yield Placement(config, folder.work, device, [this_node(device)], shared=False)
+        nodes = [this_node(config.device)]
+        yield Placement(
+            config, folder.work, resolve_device(config.device, nodes), nodes, shared=False
+        )
         return
     from pba.tuning import cluster
 
@@ -67,5 +79,7 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
         if catalog.masks and isinstance(catalog.masks.source, Files):
             images.append(catalog.masks.source.name(catalog.rows[0]))
         cluster.check_nodes_see([*images, str(folder.path / LOCK_FILE)])
-        device = resolve_device(config.device, cluster.cluster_gpus())
-        yield Placement(config, folder.work, device, cluster.cluster_nodes(device), shared=True)
+        nodes = cluster.cluster_nodes(config.device)
+        yield Placement(
+            config, folder.work, resolve_device(config.device, nodes), nodes, shared=True
+        )

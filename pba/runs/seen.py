@@ -32,8 +32,6 @@ _CELLS_AT_ONCE = 1 << 24
 
 
 def record_seen(folder: Path, job: Job) -> None:
-    if (folder / SEEN_FILE).exists():
-        return
     catalog, resize = job.catalog, job.resize
     seen = range(catalog.spans["val"].stop)
     np.savez(

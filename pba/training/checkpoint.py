@@ -27,6 +27,7 @@ def load_tensors(path: Path, kind: type[Note]) -> tuple[dict[str, Tensor], Note]
     try:
         with safe_open(path, "pt") as file:
             note, names = kind.parse((file.metadata() or {}).get("pba", "{}"), path), file.keys()
-            return {name: file.get_tensor(name) for name in names}, note
+            # Copies, because Windows cannot replace a file that is still mapped.
+            return {name: file.get_tensor(name).clone() for name in names}, note
     except (OSError, SafetensorError) as error:
         raise PBAError(f"Cannot read {path} ({error}). Restore it, or start a new run.") from None

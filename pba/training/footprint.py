@@ -15,11 +15,14 @@ from pba.tasks.own import OwnTask
 IMAGES = 2
 # Cost is proportional to area, so larger images are measured at this side and scaled.
 _LARGEST_SIDE = 512
+_SLACK = 1.15  # for kernels that keep more than those of the CPU
+_LIVE_TENSORS = 3.5  # of the largest size, that exist at once while a layer works
 
 
 class Footprint(NamedTuple):
     multiplications: float  # for one image, forwards
     activation_bytes: float  # kept for the backward pass of one image, in float32
+    largest_bytes: float  # of any one of those tensors
     parameter_bytes: int
     has_batch_norm: bool
     is_channels_last: bool = True  # faster, but a model that calls `.view` cannot take it
@@ -28,11 +31,13 @@ class Footprint(NamedTuple):
     def layout(self) -> torch.memory_format:
         return torch.channels_last if self.is_channels_last else torch.contiguous_format
 
-    def training_bytes(self, batch_size: int) -> float:
-        """An upper estimate. Mixed precision halves the activations, which leaves room for their
-        gradients and for workspaces. Weights exist six times: gradient, moments, average, spare.
+    def training_bytes(self, batch_size: int, eval_batch_size: int) -> float:
+        """An upper estimate, in float32. A CUDA graph keeps the step's memory during evaluation, so
+        the two add up. Weights exist six times: gradient, moments, average, spare.
         """
-        return batch_size * self.activation_bytes + 6 * self.parameter_bytes
+        passing = _LIVE_TENSORS * self.largest_bytes
+        step = batch_size * (_SLACK * self.activation_bytes + passing)
+        return step + eval_batch_size * passing + 6 * self.parameter_bytes
 
 
 def running(task: FullTask) -> AbstractContextManager[None]:
@@ -116,6 +121,7 @@ def _measure(
     return Footprint(
         max(1, sum(multiplications)) * scale / IMAGES,
         sum(saved.values()) * scale / IMAGES,
+        max(saved.values(), default=0) * scale / IMAGES,
         sum(parameter.nbytes for parameter in model.parameters()),
         any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
         layout == torch.channels_last,

@@ -17,8 +17,8 @@ from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask
 from pba.tasks.text import steps_needed
 from pba.training.footprint import Footprint
+from pba.training.machine import GPU, total_memory
 from pba.training.recipe import Recipe, plan_recipe
-from pba.training.resources import memory_of
 
 _LARGE_SIDE = 64
 
@@ -57,7 +57,7 @@ class Job:
         return replace(self, recipe=replace(self.recipe, epochs=epochs))
 
     def training_bytes(self) -> float:
-        return self.footprint.training_bytes(self.recipe.batch_size)
+        return self.footprint.training_bytes(self.recipe.batch_size, self.recipe.eval_batch_size)
 
     def has_large_images(self) -> bool:
         sizes = self.resize.sizes(self.catalog.sizes[: self.catalog.counts["train"]])
@@ -73,14 +73,20 @@ class Job:
         )
 
 
-def plan_job(config: RunConfig, catalog: Catalog, device: str, threads: int) -> Job:
+def plan_job(
+    config: RunConfig, catalog: Catalog, device: str, threads: int, card: GPU | None = None
+) -> Job:
     """Pretrained weights bring their own normalisation; otherwise it is the data's."""
-    recipe, footprint = plan_recipe(config, catalog, device)
+    recipe, footprint = plan_recipe(config, catalog, device, card)
     job = Job(
         recipe=recipe, footprint=footprint, catalog=catalog, device=device, threads=threads,
         cache_gb=0 if catalog.has_own_targets else config.cache_gb, decode_threads=config.workers,
     )  # fmt: skip
-    _check_sizes(job, "val" if isinstance(config, SearchConfig) else "test")
+    _check_sizes(
+        job,
+        "val" if isinstance(config, SearchConfig) else "test",
+        card.total if card else total_memory(),
+    )
     weights = own_mean = own_std = None
     if recipe.pretrained:
         weights, own_mean, own_std = job.task.pretrained()
@@ -93,7 +99,7 @@ def plan_job(config: RunConfig, catalog: Catalog, device: str, threads: int) -> 
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
 
 
-def _check_sizes(job: Job, last_split: str) -> None:
+def _check_sizes(job: Job, last_split: str, memory: float) -> None:
     catalog, sizes = job.catalog, job.resize.sizes(job.catalog.sizes)
     if job.resize.canvas is None:
         areas, train = (
@@ -101,7 +107,7 @@ def _check_sizes(job: Job, last_split: str) -> None:
             sizes[catalog.spans["train"]],
         )
         alone = job.footprint.activation_bytes * areas.max() / train.max(0).prod(dtype=float)
-        if (needed := max(job.training_bytes(), alone)) > (memory := memory_of(job.device)):
+        if (needed := max(job.training_bytes(), alone)) > memory:
             largest = int(areas.argmax())
             raise PBAError(
                 f"{catalog.name(largest)} has {sizes[largest, 1]} x {sizes[largest, 0]} pixels. "

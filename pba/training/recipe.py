@@ -5,6 +5,7 @@ timings or core counts, so the same command gives the same result.
 """
 
 import math
+import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from pba.tasks.own import OwnTask
 from pba.tasks.text import steps_needed
 from pba.training.feeds import first_batch
 from pba.training.footprint import IMAGES, Footprint, measure, measure_own
+from pba.training.machine import GPU
+from pba.training.resources import BFLOAT16_GENERATION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,15 +53,17 @@ class _Defaults(NamedTuple):
     pretrained_side: int
     batch_size: int
     # Forward multiplications that one training may spend. Sixteen of them take about 20 minutes
-    # on 2 cores, or 5 on a mid-range GPU.
+    # on 2 cores; those of GPUs are estimates for 5.
     budget: float
 
 
 _CPU = _Defaults(32, 96, 64, 1.7e12)
 _GPU = _Defaults(64, 512, 128, 1.0e14)
+_OLDER_GPU = _GPU._replace(budget=3e13)  # without bfloat16, such as a T4
+_MAC = _GPU._replace(budget=1e13)
 _PRETRAINED_MODEL = "timm:resnet18.a1_in1k"
 _EPOCH_RANGE, _FINE_TUNING_EPOCH_RANGE = (10, 200), (6, 30)
-_STEP_BYTES = 6e9
+_STEP_BYTES, _CARD_SHARE = 6e9, 0.7
 _ELONGATED = 1.8
 _SMALL_DATA = 20_000
 _TEXT_HEIGHT = 32
@@ -66,8 +71,10 @@ _TEXT_HEIGHT = 32
 _ADAMW_RATES = {"segmentation": 1e-2, "text": 3e-3, "own": 1e-3}
 
 
-def plan_recipe(config: RunConfig, catalog: Catalog, device: str) -> tuple[Recipe, Footprint]:
-    defaults = _defaults(device)
+def plan_recipe(
+    config: RunConfig, catalog: Catalog, device: str, card: GPU | None = None
+) -> tuple[Recipe, Footprint]:
+    defaults = _defaults(device, card)
     count = len(catalog.spans["train"])
     sizes = catalog.sizes[:count]
     model, kind = _model(config, catalog.task, device), catalog.task.NAME
@@ -84,10 +91,12 @@ def plan_recipe(config: RunConfig, catalog: Catalog, device: str) -> tuple[Recip
         footprint = measure_own(task, *first_batch(catalog, resizing, IMAGES), largest)
     else:
         footprint = measure(task, largest)
+    if device == "mps":  # where batch normalisation's gradient is wrong for channels last
+        footprint = footprint._replace(is_channels_last=False)
     # A mask or a text is many labels, and such networks learn by the number of steps.
     divisor = 4 if kind in ("segmentation", "text") else 2 if config.pretrained else 1
     usual_batch = defaults.batch_size // divisor
-    batch_size = config.batch_size or _batch_size(count, usual_batch, footprint)
+    batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
     optimizer = config.optimizer or (
         "adamw" if config.pretrained or kind in _ADAMW_RATES else "sgd"
     )
@@ -117,12 +126,13 @@ def plan_recipe(config: RunConfig, catalog: Catalog, device: str) -> tuple[Recip
     return recipe, footprint
 
 
-def usual_work(device: str) -> float:
-    return _defaults(device).budget
+def usual_work(device: str, card: GPU | None) -> float:
+    return _defaults(device, card).budget
 
 
-def _defaults(device: str) -> _Defaults:
-    return _CPU if device == "cpu" else _GPU
+def _defaults(device: str, card: GPU | None) -> _Defaults:
+    is_older = card and card.generation < BFLOAT16_GENERATION
+    return {"cpu": _CPU, "mps": _MAC}.get(device, _OLDER_GPU if is_older else _GPU)
 
 
 def _model(config: RunConfig, task: FullTask, device: str) -> str:
@@ -147,6 +157,7 @@ def _image_size(
     else:
         most = defaults.side * (2 if catalog.masks else 1)  # masks need detail
         side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
+    side = _whole_patches(side, model)
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
     if np.median(elongations) < _ELONGATED and not catalog.masks:
@@ -154,7 +165,14 @@ def _image_size(
     length = (
         round(side * min(float(np.quantile(elongations, 0.5 if catalog.masks else 0.9)), 8) / 8) * 8
     )
+    length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)
+
+
+def _whole_patches(side: int, model: str) -> int:
+    """A transformer never sees the pixels beyond its last whole patch."""
+    patch = int(found[1]) if (found := re.match(r"timm:.*patch(\d+)", model)) else 1
+    return max(1, round(side / patch)) * patch
 
 
 def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
@@ -169,9 +187,12 @@ def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
     return "pad" if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED) else otherwise
 
 
-def _batch_size(count: int, size: int, footprint: Footprint) -> int:
-    while size > 2 and (
-        (size > 8 and 4 * size > count) or size * footprint.activation_bytes > _STEP_BYTES
-    ):
+def _batch_size(count: int, size: int, footprint: Footprint, card: GPU | None) -> int:
+    def is_too_large() -> bool:
+        if card:
+            return footprint.training_bytes(size, 4 * size) > _CARD_SHARE * card.total
+        return size * footprint.activation_bytes > _STEP_BYTES
+
+    while size > 2 and ((size > 8 and 4 * size > count) or is_too_large()):
         size //= 2
     return size

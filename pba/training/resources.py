@@ -1,25 +1,23 @@
-"""Which device trains, and how many trainings fit at once."""
+"""Which device trains, and how many trainings fit at once: pure functions of described machines."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import psutil
 import torch
 
-from pba.errors import PBAError
-from pba.threads import usable_cores
+from pba.console import warn
+from pba.errors import PBAError, RunError, listing
+from pba.training.machine import GPU, Node, this_node
 
 # What a process holds before it has a model: Python and torch, or a CUDA context and its caches.
 _PROCESS_BYTES = 0.9e9
+_CUDA_HOST_BYTES = 2e9  # with CUDA's libraries loaded
 # Two processes keep a GPU busy while one saves or loads; more only wait for each other.
 _MOST_PER_GPU = 2
-
-
-class Node(NamedTuple):
-    cores: int
-    memory: float
-    gpus: tuple[float, ...] = ()  # the free bytes of each
+_USABLE = 0.9  # of a GPU's free memory
+BFLOAT16_GENERATION = 80
+_REMEDY = "Update the driver, or install a build of torch for an older CUDA, such as cu126."
 
 
 @dataclass(frozen=True)
@@ -29,33 +27,60 @@ class Workers:
     count: int
     gpu_share: float = 0
     device_bytes: int = 0  # left over in each worker, for images
+    gpus: tuple[int, ...] = ()  # the numbers of those that they use
+    warning: str = ""
 
 
-def resolve_device(wanted: str, gpus: int | None = None) -> str:
-    """`gpus` counts those of a cluster; by default this machine's are meant."""
-    has_mps = gpus is None and torch.backends.mps.is_available()
-    gpus = torch.cuda.device_count() if gpus is None else gpus
+class Device(NamedTuple):
+    name: str
+    gpus: tuple[GPU, ...] = ()  # that it may mean
+    warning: str = ""
+
+    @property
+    def card(self) -> GPU | None:
+        """The weakest, which a plan must suit."""
+        return min(self.gpus, key=lambda gpu: (gpu.generation, gpu.total), default=None)
+
+    @property
+    def alone(self) -> "Device":
+        """For a single process: the GPU with the most room."""
+        best = max(self.gpus, key=lambda gpu: gpu.free, default=None)
+        return self._replace(name=f"cuda:{best.number}", gpus=(best,)) if best else self
+
+
+def choose_device(wanted: str, nodes: list[Node]) -> Device:
+    gpus = [
+        g for node in nodes for g in node.gpus if wanted in ("auto", "cuda", f"cuda:{g.number}")
+    ]
+    usable, has_mps = tuple(gpu for gpu in gpus if not gpu.fault), all(n.has_mps for n in nodes)
+    faults = listing([f"GPU {gpu.number}: {gpu.fault}" for gpu in gpus if gpu.fault])
+    if usable:
+        warning = faults and f"Not using {faults}."
+        return Device("cuda" if wanted == "auto" else wanted, usable, warning)
     if wanted == "auto":
-        return "cuda" if gpus else "mps" if has_mps else "cpu"
-    is_missing = wanted.startswith("cuda") and int(wanted[5:] or 0) >= gpus
-    if is_missing or (wanted == "mps" and not has_mps):
+        warning = faults and f"Using the CPU, because torch cannot use {faults}. {_REMEDY}"
+        return Device("mps" if has_mps else "cpu", (), warning)
+    if faults:
+        raise PBAError(f"--device {wanted} cannot be used ({faults}). {_REMEDY}")
+    if wanted != "cpu" and not (wanted == "mps" and has_mps):
+        count = sum(len(node.gpus) for node in nodes)
         raise PBAError(
-            f"--device {wanted} is not available ({gpus} CUDA devices). Try --device cpu."
+            f"--device {wanted} is not available ({count} CUDA devices). Try --device cpu."
         )
-    return wanted
+    return Device(wanted)
 
 
-def this_node(device: str) -> Node:
-    gpus = []
-    if device.startswith("cuda"):
-        numbers = [int(device[5:])] if device[5:] else range(torch.cuda.device_count())
-        gpus = [torch.cuda.mem_get_info(number)[0] for number in numbers]
-    return Node(usable_cores(), psutil.virtual_memory().available, tuple(gpus))
+def resolve_device(wanted: str, nodes: list[Node] | None = None) -> Device:
+    """On this machine, by default. Its warning is printed."""
+    device = choose_device(wanted, nodes or [this_node(wanted)])
+    if device.warning:
+        warn(device.warning)
+    return device
 
 
 def plan_workers(
     nodes: list[Node],
-    device: str,
+    device: Device,
     training_bytes: float,
     threads: int,
     wanted: int | None,
@@ -63,30 +88,44 @@ def plan_workers(
 ) -> Workers:
     """The workers that memory and cores allow, or the `wanted` number; never above `most`."""
     needed = training_bytes + _PROCESS_BYTES
-    if not device.startswith("cuda"):
+    if not device.gpus:
         room = sum(min(node.cores // threads, int(node.memory // needed)) for node in nodes)
-        return Workers(max(1, min(wanted or (room if device == "cpu" else 1), most)))
-    gpus = [free for node in nodes for free in node.gpus]
-    per_gpu = max(1, min(_MOST_PER_GPU, int(0.9 * min(gpus) // needed)))
-    room = sum(min(per_gpu * len(node.gpus), max(1, node.cores // threads)) for node in nodes)
-    count = min(wanted or room, most)
+        return Workers(max(1, min(wanted or (room if device.name == "cpu" else 1), most)))
+    # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
+    idle = [gpu for gpu in device.gpus if gpu.free >= 0.8 * gpu.total]
+    if not (gpus := [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed] or idle):
+        raise RunError(
+            f"Other programs fill the GPU: this needs about {needed / 1e9:.1f} GB, and "
+            f"{max(gpu.free for gpu in device.gpus) / 1e9:.1f} are free. Wait, or try --device cpu."
+        )
+    free = _USABLE * min(gpu.free for gpu in gpus)
+    sharers = 1 if any(gpu.is_exclusive for gpu in gpus) else max(most, _MOST_PER_GPU)
+    per_gpu = max(1, min(_MOST_PER_GPU, sharers, int(free // needed)))
+    room = 0
+    for node in nodes:
+        hosted = max(1, min(node.cores // threads, int(node.memory // _CUDA_HOST_BYTES)))
+        room += min(hosted, per_gpu * sum(gpu in gpus for gpu in node.gpus))
+    count = min(wanted or room, most, sharers * len(gpus))
+    warning = ""
+    if len(gpus) < len(device.gpus):
+        warning = (
+            f"Other programs fill {len(device.gpus) - len(gpus)} of the GPUs, which go unused."
+        )
+    elif count < min(most, len(gpus)) and not wanted:
+        warning = (
+            f"Only {count} of the {len(gpus)} GPUs are used: each needs a core and "
+            f"{_CUDA_HOST_BYTES / 1e9:.0f} GB of the machine's memory."
+        )
     per_gpu = math.ceil(count / len(gpus))
-    spare = max(0, 0.9 * min(gpus) / per_gpu - needed)
-    return Workers(count, math.floor(1000 / per_gpu) / 1000, int(spare / 2))
+    spare = int(max(0, free / per_gpu - needed) / 2)
+    numbers = tuple(gpu.number for gpu in gpus)
+    return Workers(count, math.floor(1000 / per_gpu) / 1000, spare, numbers, warning)
 
 
-def mixed_precision(device: torch.device) -> bool:
+def mixed_precision(device: torch.device) -> torch.dtype | None:
     """bfloat16 needs no loss scaling, but pays only where the hardware has it."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if has_it else torch.float16
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-    return device.type == "cpu" and has_instructions()
-
-
-def memory_of(device: str) -> float:
-    """All of it, in bytes; no limit if the device is a cluster's."""
-    if not device.startswith("cuda"):
-        return psutil.virtual_memory().total
-    if not torch.cuda.is_available():
-        return math.inf
-    return torch.cuda.get_device_properties(int(device[5:] or 0)).total_memory
+    return torch.bfloat16 if device.type == "cpu" and has_instructions() else None

@@ -5,6 +5,7 @@ serves every member that trains in this process.
 """
 
 import math
+import os
 import warnings
 
 import numpy as np
@@ -14,12 +15,14 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from pba.tasks.own import OwnTask
+from pba.training.capture import captured
 from pba.training.job import Job
 from pba.training.recipe import Recipe
 from pba.training.resources import mixed_precision
 
 MOMENTUM = 0.9
 GRADIENT_CLIP = 5.0
+_FIRST_SCALE, _DOUBLING_STEPS = 1024, 500
 _WARM_UP = {"sgd": 0, "adamw": 0.05}
 
 
@@ -32,7 +35,9 @@ class Step:
     def __init__(self, model: nn.Module, job: Job) -> None:
         self.model, self.recipe, self.task = model, job.recipe, job.task
         self.device = device = torch.device(job.device)
-        self.mixed = mixed_precision(device) and not isinstance(self.task, OwnTask)
+        self.mixed = None if isinstance(self.task, OwnTask) else mixed_precision(device)
+        # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
+        self._scale_exponent = torch.zeros((), device=device)
         self._layout = job.footprint.layout
         self.loss_sum = torch.zeros((), device=device)
         self._lr = torch.zeros((), device=device)
@@ -49,20 +54,31 @@ class Step:
     def _run(self, images: Tensor, targets: Tensor) -> None:
         for parameter in self._parameters:
             parameter.grad = None
-        with torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
+        with torch.autocast(self.device.type, self.mixed, bool(self.mixed), cache_enabled=False):
             loss = self.task.loss(self.model, images, targets)
-        loss.backward()
+        is_scaled = self.mixed == torch.float16
+        scale = _FIRST_SCALE * self._scale_exponent.exp2() if is_scaled else None
+        (loss if scale is None else loss * scale).backward()
         with torch.no_grad():
             self.loss_sum += loss
-            nn.utils.clip_grad_norm_(self._parameters, GRADIENT_CLIP, foreach=not images.is_mps)
-            self._update()
+            if scale is not None:
+                gradients = [p.grad for p in self._parameters if p.grad is not None]
+                torch._foreach_div_(gradients, scale)
+            norm = nn.utils.clip_grad_norm_(
+                self._parameters, GRADIENT_CLIP, foreach=not images.is_mps
+            )
+            # As GradScaler, but without reading from the device: skip an overflow, and scale less.
+            overflowed = (~norm.isfinite()).float() if is_scaled else None
+            if overflowed is not None:
+                self._scale_exponent += 1 / _DOUBLING_STEPS - overflowed
+            self._update(overflowed)
 
-    def _update(self) -> None:
+    def _update(self, skips: Tensor | None) -> None:
         used = {i: p.grad for i, p in enumerate(self._parameters) if p.grad is not None}
         parameters = [self._parameters[i] for i in used]
         moments = [[tensors[i] for i in used] for tensors in self._moments]
         shared: dict = {"lr": self._lr, "weight_decay": self.recipe.weight_decay}
-        shared |= {"fused": True, "maximize": False}
+        shared |= {"fused": True, "maximize": False, "found_inf": skips}
         gradients = list(used.values())
         if self.recipe.optimizer == "sgd":
             velocities: list[Tensor | None] = list(moments[0])
@@ -74,32 +90,27 @@ class Step:
             adamw(parameters, gradients, means, squares, [], counts, **shared)
 
     def optimizer_state(self) -> dict[str, Tensor]:
-        return {
+        moments = {
             f"{kind}.{number}": tensor
             for kind, tensors in enumerate(self._moments)
             for number, tensor in enumerate(tensors)
         }
+        return moments | ({"scale": self._scale_exponent} if self.mixed == torch.float16 else {})
 
 
 class GraphedStep(Step):
-    def __init__(self, model: nn.Module, job: Job, size: tuple[int, int]) -> None:
+    def __init__(self, model: nn.Module, job: Job) -> None:
         super().__init__(model, job)
-        count, dtype = job.recipe.batch_size, torch.bfloat16 if self.mixed else torch.float32
+        size = job.resize.canvas
+        assert size
+        count, dtype = job.recipe.batch_size, self.mixed or torch.float32
         pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
         self._images = pixels.permute(0, 3, 1, 2).contiguous(memory_format=self._layout)
         blank = np.zeros((count, *size), np.uint8) if job.catalog.masks else None
         targets = job.catalog.targets[[0] * count] if blank is None else blank
         self._targets = torch.tensor(targets, device=self.device)
-        # Capture needs warm kernels. This trains on blanks, so the caller loads weights afterwards.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                self._run(self._images, self._targets)
-        torch.cuda.current_stream().wait_stream(stream)
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, stream=stream):
-            self._run(self._images, self._targets)
+        # This trains on blanks, so the caller loads weights afterwards.
+        self._replay = captured(lambda: self._run(self._images, self._targets), self.device)
 
     def __call__(self, images: Tensor, targets: Tensor, lr: float) -> None:
         assert images.shape == self._images.shape, (
@@ -108,13 +119,14 @@ class GraphedStep(Step):
         self._lr.fill_(lr)
         self._images.copy_(images)
         self._targets.copy_(targets)
-        self._graph.replay()
+        self._replay()
 
 
 def make_step(model: nn.Module, job: Job) -> Step:
-    if job.device.startswith("cuda") and job.resize.canvas and job.task.CAN_GRAPH:
+    is_wanted = job.device.startswith("cuda") and os.environ.get("PBA_CUDA_GRAPH") != "0"
+    if is_wanted and job.resize.canvas and job.task.CAN_GRAPH:
         try:
-            return GraphedStep(model, job, job.resize.canvas)
+            return GraphedStep(model, job)
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from pba.tasks.scores import Evaluation, Scores
 from pba.training.feeds import Feed, SampleFeed
 from pba.training.footprint import laid_out, running
 from pba.training.job import Job
-from pba.training.step import learning_rate, make_step
+from pba.training.step import Step, learning_rate, make_step
 
 _AVERAGED_SAMPLES = 20
 
@@ -41,7 +41,7 @@ class Course(NamedTuple):
 class Trainer:
     """Holds one network and its data. Call `reset` or `load` before training it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, step: Callable[[nn.Module, Job], Step] = make_step) -> None:
         self.job, self.recipe, self.device = job, job.recipe, torch.device(job.device)
         self.task, stride = job.task, model_stride(job.recipe.model)
         self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
@@ -55,9 +55,9 @@ class Trainer:
             self._feed = Feed(loader, has_masks=bool(masks))
         with self._seeded(0):
             self.model = laid_out(self._fresh_model().to(self.device), job.footprint.layout)
-            self._step = make_step(self.model, job)
+            self._step = step(self.model, job)
         self._exact = Colours.checked(job.fill, job.mean, job.std)
-        dtype = torch.bfloat16 if self._step.mixed else torch.float32
+        dtype = self._step.mixed or torch.float32
         self._fast = Colours.checked(job.fill, job.mean, job.std, dtype)
         self._weights = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         self._average: list[Tensor] = []
@@ -76,7 +76,8 @@ class Trainer:
 
     def load(self, state: dict[str, Tensor]) -> None:
         for key, tensor in self.state().items():
-            tensor.copy_(state[key])
+            # Only a device with float16 has a scale, and a run may move between devices.
+            tensor.copy_(state.get(key, 0 * tensor) if key == "optimizer.scale" else state[key])
 
     def train_epoch(self, course: Course, epoch: int) -> float:
         """Return the mean loss."""
@@ -100,9 +101,9 @@ class Trainer:
     def evaluate(self, split: str, exact: bool = False) -> Evaluation:
         """`exact` computes in float32, as a saved model will."""
         self.model.eval()
-        colours, mixed = (self._exact, False) if exact else (self._fast, self._step.mixed)
+        colours, mixed = (self._exact, None) if exact else (self._fast, self._step.mixed)
         indices, parts = [], []
-        with self.timed("validation"), torch.autocast(self.device.type, torch.bfloat16, mixed):
+        with self.timed("validation"), torch.autocast(self.device.type, mixed, bool(mixed)):
             for rows, images, targets in self._feed.evaluation(
                 split, self.recipe.eval_batch_size, colours
             ):
@@ -159,6 +160,8 @@ class Trainer:
             torch.default_generator.manual_seed(seed)
             if is_cuda:
                 torch.cuda.manual_seed(seed)
+            elif self.device.type == "mps":
+                torch.mps.manual_seed(seed)
             yield
 
     @contextmanager

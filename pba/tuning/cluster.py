@@ -17,12 +17,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError, RunError
 from pba.signals import held_back
-from pba.training.resources import Node, Workers, this_node
+from pba.training.machine import Node, this_node
+from pba.training.resources import Workers
 from pba.tuning.ray_internals import (
     environment,
     loopback_only,
     without_node_messages,
     without_signal_handlers,
+    without_uv_upload,
 )
 
 _TEMP_PREFIX = "pba-ray-"
@@ -34,7 +36,7 @@ _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def private_ray(workers: Workers, threads: int, device: str) -> Iterator[None]:
+def private_ray(workers: Workers, threads: int) -> Iterator[None]:
     """A Ray for exactly these workers, on loopback, that lets in no other user."""
     variables = {
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,18 +46,17 @@ def private_ray(workers: Workers, threads: int, device: str) -> Iterator[None]:
         "RAY_memory_monitor_refresh_ms": "0",
         "RAY_worker_niceness": "0",  # at Ray's 15, any other load starves the search
     }
-    if device.startswith("cuda:"):
+    if workers.gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        variables["CUDA_VISIBLE_DEVICES"] = (
-            visible.split(",")[int(device[5:])] if visible else device[5:]
-        )
+        names = (visible.split(",")[number] if visible else str(number) for number in workers.gpus)
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(names)
     with _temp_folder() as temp, loopback_only(), environment(variables), _connection():
         with environment({"TMPDIR": temp}):
             try:
                 _init(
                     address="local",
                     num_cpus=workers.count * threads,
-                    num_gpus=len(this_node(device).gpus),
+                    num_gpus=len(workers.gpus),
                     resources={"TPU": 0},  # or Ray asks a cloud metadata address
                     include_dashboard=False,
                     object_store_memory=100 << 20,
@@ -107,7 +108,7 @@ def _connection() -> Iterator[None]:
 
 def _init(**options: Any) -> None:
     # A Ray that is interrupted while it starts crashes the process at exit.
-    with held_back(), without_signal_handlers():
+    with held_back(), without_signal_handlers(), without_uv_upload():
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
 
 
@@ -130,10 +131,6 @@ def _temp_folder() -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def cluster_gpus() -> int:
-    return int(ray.cluster_resources().get("GPU", 0))
-
-
 def _working_nodes() -> list[dict]:
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
@@ -142,9 +139,11 @@ def cluster_nodes(device: str) -> list[Node]:
     nodes = []
     for node in _working_nodes():
         resources = node["Resources"]
-        gpus = int(resources.get("GPU", 0)) if device.startswith("cuda") else 0
-        free = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus if gpus else ()
-        nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), free[:1] * gpus))
+        gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
+        seen = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus if gpus else ()
+        # A task sees one of them, which stands for all.
+        alike = tuple(gpu._replace(number=n) for gpu in seen[:1] for n in range(gpus))
+        nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), alike))
     if not nodes:
         raise PBAError("The Ray cluster has no node with CPUs. Start one, then run this again.")
     return nodes

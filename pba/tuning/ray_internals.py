@@ -1,7 +1,8 @@
 """Every use of Ray's private attributes, each with the test that fails without it.
 
 Loopback, quiet and signals: tests/commands/test_search.py. Copies: tests/tuning/known_lineage.py.
-Warm actors, without which a round of 0.3 s takes 6 to 14: tests/tuning/test_ray_internals.py.
+The uv hook, and warm actors, without which a round of 0.3 s takes 6 to 14:
+tests/tuning/test_ray_internals.py.
 """
 
 import os
@@ -37,6 +38,13 @@ def loopback_only() -> Iterator[None]:
 def without_node_messages() -> Iterator[None]:
     """Ray prints a page about each lost worker, whatever log_to_driver says."""
     with patch.object(ray._private.worker, "_worker_logs_enabled", False):
+        yield
+
+
+@contextmanager
+def without_uv_upload() -> Iterator[None]:
+    """Under `uv run`, ray.init would pack the working directory, photos and all."""
+    with patch.object(ray._private.ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
         yield
 
 

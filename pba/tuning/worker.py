@@ -2,8 +2,11 @@
 
 import pickle
 import secrets
+import subprocess
 import sys
-from collections.abc import Generator, Sequence
+import tempfile
+import warnings
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -13,8 +16,10 @@ import ray
 from ray import cloudpickle
 
 from pba.comparison.arms import ArmTraining
+from pba.console import warn
 from pba.errors import RunError, explain
 from pba.files import write_atomically
+from pba.importing import imported
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Trainer, torch_settings
@@ -42,18 +47,37 @@ def publish(job: Job, work: Path) -> str:
     return str(path)
 
 
-@lru_cache(maxsize=1)
-def warm_trainer(job_path: str) -> Trainer:
+def _published(job_path: str) -> Job:
     with open(job_path, "rb") as file:
         sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
-        job = pickle.load(file)
+        return pickle.load(file)
+
+
+@lru_cache(maxsize=1)
+def warm_trainer(job_path: str) -> Trainer:
+    job = _published(job_path)
     _for_good.enter_context(torch_settings(job))
     return Trainer(job)
 
 
-def _train(job_path: str, training: ArmTraining) -> None:
-    if not training.is_done():
-        training.run(warm_trainer(job_path))
+def in_another_process(function: Callable[[Job], float], job: Job) -> float:
+    """Not by multiprocessing, whose children would run the user's script again."""
+    with tempfile.TemporaryDirectory() as folder:
+        call = f"{function.__module__}:{function.__name__}"
+        words = [sys.executable, "-m", __name__, call, publish(job, Path(folder))]
+        done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise explain(RuntimeError(cause)) or RunError(f"A trial of a few steps failed: {cause}")
+    return float(done.stdout.split()[-1])
+
+
+def _train(job_path: str, training: ArmTraining) -> list[str]:
+    """Returns its warnings, which nobody would see in a worker."""
+    with warnings.catch_warnings(record=True) as caught:
+        if not training.is_done():
+            training.run(warm_trainer(job_path))
+    return [str(each.message) for each in caught if each.category is UserWarning]
 
 
 def train_arms(trainings: Sequence[ArmTraining], pool: Pool) -> Generator[None, None, None]:
@@ -61,7 +85,7 @@ def train_arms(trainings: Sequence[ArmTraining], pool: Pool) -> Generator[None, 
     needs = {"num_cpus": pool.threads, "num_gpus": pool.workers.gpu_share}
     # max_calls=0 keeps a GPU worker, and so its trainer, from one task to the next.
     task = ray.remote(**needs, max_calls=0, max_retries=3)(_train)
-    waiting = list(trainings)
+    waiting, warned = list(trainings), set[str]()
     running: list[ray.ObjectRef] = []
     try:
         while waiting or running:
@@ -69,10 +93,18 @@ def train_arms(trainings: Sequence[ArmTraining], pool: Pool) -> Generator[None, 
                 running.append(task.remote(pool.job_path, waiting.pop(0)))
             # A wait without a timeout would not notice Ctrl-C on every platform.
             ended, running = ray.wait(running, timeout=1)
-            yield from ray.get(ended)
+            for messages in ray.get(ended):
+                for message in sorted(set(messages) - warned):
+                    warned.add(message)
+                    warn(message)
+                yield
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         raise explain(cause) or RunError(f"A training failed: {cause!r}") from None
     finally:
         for reference in running if pool.shared else ():  # a private Ray ends with all its tasks
             ray.cancel(reference)
+
+
+if __name__ == "__main__":
+    print(imported(sys.argv[1], "function")(_published(sys.argv[2])))

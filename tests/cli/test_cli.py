@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import fields
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -184,3 +185,13 @@ def test_the_originals_train_script(tmp_path):
     assert translate("train", ["--restore", str(tmp_path / "run"), "--no_aug"]).out == str(
         tmp_path / "run"
     )
+
+
+def test_the_doctor_reports_each_check_and_a_failing_one(capsys, monkeypatch):
+    idle = SimpleNamespace(load=lambda _: lambda inputs: (inputs.images, None))
+    monkeypatch.setattr("pba.commands.doctor.backends", idle)
+    assert main(["doctor"]) == 1
+    block = capsys.readouterr().out
+    assert "a search of two members: ok" in block
+    assert "the Numba kernel: FAILED: RuntimeError: its pixels differ" in block
+    assert block.startswith(f"```\npba-augment {pba.__version__}")

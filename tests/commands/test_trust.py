@@ -210,7 +210,7 @@ def test_a_full_temporary_folder_gives_advice(quick, run, monkeypatch):
 
 def test_an_image_too_large_for_memory_is_named_before_training(quick, run, monkeypatch):
     Image.new("RGB", (3000, 2000)).save(quick[1] / "val/a/poster.png")
-    monkeypatch.setattr("pba.training.job.memory_of", lambda _: 1e8)
+    monkeypatch.setattr("pba.training.job.total_memory", lambda: 1e8)
     assert "poster.png has 3000 x 2000" in run(*quick, "--resize", "none", status=2)
 
 

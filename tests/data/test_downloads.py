@@ -170,6 +170,7 @@ def table(tmp_path_factory):
         ("path,label", lambda n: [[["a"], ["b", "a"]][n % 2]], "multilabel", 2),
         ("id,helmet,mask,text", lambda n: [n % 2, n % 3 == 0, "1.0"], "multilabel", 3),
         ("path,label_1,label_2", lambda n: ["1" * (n % 2), "1" * (n % 3 == 0)], "multilabel", 2),
+        ("path,a,b,is_valid", lambda n: [n % 2, n % 3 == 0, n % 5 == 0], "multilabel", 2),
         ("path,label", lambda n: [n / 8], "regression", 1),
         ("path,age", lambda n: [n % 40], "regression", 1),
         ("path,x,y,patient_id", lambda n: [n / 8, -n, n // 3], "regression", 2),
@@ -255,6 +256,15 @@ def test_accents_match(tmp_path, on_disk, typed):
     rows = "".join(f"café/{n}.png,{n % 2}\n" for n in range(10))
     (tmp_path / "t.csv").write_text(unicodedata.normalize(typed, "path,label\n" + rows))
     assert len(pba.ImageDataset(tmp_path / "t.csv")) == 10
+
+
+def test_a_row_that_sounds_like_a_header_is_a_row(tmp_path, check):
+    for n in range(10):
+        save(picture(f"x/{n}"), tmp_path / f"image{n}.png")
+    (tmp_path / "t.csv").write_text(
+        "id,target\n" + "".join(f"image{n},class{n % 2}\n" for n in range(10))
+    )
+    assert sum(check(tmp_path / "t.csv")["splits"].values()) == 10
 
 
 def test_a_bare_id_that_fits_two_files_is_refused(tmp_path, check):

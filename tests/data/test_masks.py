@@ -30,6 +30,7 @@ def assert_reads_as(data, wanted=lambda mask: mask, share=1.0, size=(24, 32)):
         ("images/{split}/city{n}/{n}.png", "annotations/{split}/city{n}/{n}.png"),
         ("{split}/{n}.png", "{split}/{n}_mask.png"),
         ("{split}_images/{n}.png", "{split}_masks/{n}_mask.png"),
+        ("{split}/{n}.png", "masks/{n}.png"),
         ("{split}/{n}.png", "{split}annot/{n}.png"),
         ("{split}/JPEGImages/{n}.png", "{split}/SegmentationClass/{n}.png"),
     ],

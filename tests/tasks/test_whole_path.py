@@ -103,7 +103,7 @@ def test_copies_keep_their_labels(case, tmp_path):
 
 @pytest.fixture(scope="module")
 def ray():
-    with private_ray(Workers(1), threads=1, device="cpu"):
+    with private_ray(Workers(1), threads=1):
         yield
 
 

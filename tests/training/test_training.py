@@ -20,11 +20,8 @@ from pba.augment import backends
 from pba.cli.main import main
 from pba.commands.demo import draw_glyphs
 from pba.data.catalog import build_catalog
-from pba.tasks.classification import Classification
-from pba.training.footprint import measure
 from pba.training.job import plan_job
 from pba.training.recipe import plan_recipe
-from pba.training.resources import Node, plan_workers
 from pba.training.step import GraphedStep, Step, learning_rate
 from pba.training.trainer import Course, Trainer
 
@@ -49,7 +46,7 @@ def test_the_step_is_torchs_optimiser_with_clipping(glyphs, name):
     ours = tiny(4).eval()
     theirs = copy.deepcopy(ours)
     step = Step(ours, job)
-    step.mixed = False
+    step.mixed = None
     if name == "sgd":
         optimizer = torch.optim.SGD(theirs.parameters(), 0.1, 0.9, weight_decay=0.01, nesterov=True)
     else:
@@ -106,9 +103,7 @@ def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
 def test_the_graphed_step_trains_like_the_eager_one(glyphs, optimizer, monkeypatch):
     monkeypatch.setenv("PBA_BACKEND", "triton")
     job = replace(job_for(glyphs, "cuda", model="compact", optimizer=optimizer), device_bytes=10**9)
-    graphed, eager = Trainer(job), Trainer(job)
-    assert isinstance(graphed._step, GraphedStep)
-    eager._step = Step(eager.model, job)
+    graphed, eager = Trainer(job, GraphedStep), Trainer(job, Step)
     losses = []
     for trainer in (graphed, eager):
         trainer.reset(0)
@@ -128,20 +123,6 @@ def test_plans_follow_the_data_and_the_device(tmp_path):
     assert plan(photos, "cpu") == ("compact-narrow", (32, 32), "crop")
     assert plan(photos, "cuda") == ("compact", (64, 64), "crop")
     assert plan(words, "cpu") == ("compact-narrow", (32, 112), "pad")
-
-
-def test_workers_follow_memory_and_use_every_gpu():
-    resnet = measure(Classification(list("0123456789"), model_name="timm:resnet50"), (224, 224))
-    assert resnet.multiplications == pytest.approx(4.1e9, rel=0.02)  # as published
-
-    def workers(needed, *gpus):
-        planned = plan_workers([Node(16, 64e9, gpus)], "cuda", needed, 1, None, 16)
-        return planned.count, planned.gpu_share
-
-    assert 4e9 < resnet.training_bytes(64) < 9e9
-    assert workers(resnet.training_bytes(64), 12e9) == (1, 1)
-    assert workers(1e8, *[80e9] * 4) == (8, 0.5)
-    assert plan_workers([Node(16, 4e9)], "cpu", 1e8, 1, None, 16).count == 4
 
 
 @pytest.mark.parametrize(
@@ -179,7 +160,7 @@ def test_every_back_end_trains_the_same_model(glyphs, tmp_path, monkeypatch):
     policy = pba.Policy(trivial=0.5, rotate=20, contrast=0.3, noise=0.05, shift=0.1, reflect=True)
     settings = {"model": "networks:tiny", "image_size": 16, "epochs": 1, "train_size": 16}
     # Triton's interpreter truncates to bfloat16, where a GPU rounds.
-    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: False)
+    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: None)
     models, used, load = set(), [], backends.load
     monkeypatch.setattr(backends, "load", lambda name: used.append(name) or load(name))
     for name in ["torch", "cpu"] + ["triton"] * (not torch.cuda.is_available()):
@@ -274,7 +255,7 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
 def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     settings = {
         "schedule": "standard",
-        "model": "networks:tiny",
+        "model": "networks:warning",
         "epochs": 8,
         "seeds": 2,
         "image_size": 72,
@@ -301,5 +282,6 @@ def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     command.wait_for(lambda: any(tmp_path.glob("ray/work/*.safetensors")))
     command.process.terminate()
     command.finish(130)
-    Command(*flags, "--concurrency", 2, "--device", "cpu").finish()
+    said = Command(*flags, "--concurrency", 2, "--device", "cpu").finish()
+    assert said.count("Warning: said in a worker") == 1
     assert record(tmp_path / "ray") == record(tmp_path / "here")

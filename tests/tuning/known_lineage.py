@@ -46,7 +46,7 @@ def noting(scheduler, controller, trial, result):
 
 
 with (
-    private_ray(Workers(2), threads=1, device="cpu"),
+    private_ray(Workers(2), threads=1),
     patch.object(PBT, "start", lambda _: START),
     patch.object(PBT, "after", lambda _, rounds: AFTER_EPOCH[rounds[-1].stop]),
     patch.object(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pba.config.settings import DataConfig
-from pba.data.index.split_names import split_named, words_of
+from pba.data.index.split_names import split_in_name, split_named, words_of
 from pba.data.index.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
 from pba.errors import PBAError, listing
 from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word
@@ -102,6 +102,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
     if not labels and mask is None:
         sides = named("width", "height") if {"width", "height"} <= set(words) else []
         aside = [n for n in free if not header[n] or _BOOKKEEPING & set(words_of(header[n]))]
+        aside += [n for n in free if words_of(header[n])[:1] == ["is"] and split_in_name(header[n])]
         labels = [n for n in free if n not in (*aside, *files)]
         labels = [n for n in labels if n not in sides] or labels
     unused = [n for n in free if n not in labels and header[n]]

@@ -69,6 +69,11 @@ class MaskPairs:
             key, is_mask = _key(path)
             if not is_mask:
                 self._images.append((path, key))
+        # One folder of masks may serve all splits, if no two of their images share a name.
+        uses = Counter(key[1:] for _, key in self._images)
+        for _, key in self._images:
+            if key not in self._masks and uses[key[1:]] == 1 and (None, *key[1:]) in self._masks:
+                self._masks[key] = self._masks[None, *key[1:]]
         self._paired = [(path, key) for path, key in self._images if key in self._masks]
         self._left_out = {mask for _, key in self._paired for mask in self._masks[key]}
 
@@ -93,8 +98,9 @@ class MaskPairs:
         is_rare = len(self._paired) < _LEAST_PAIRED * len(self._images)
         outer = sorted({_place(os.path.dirname(path)).outer for path, _ in self._images})
         has_classes = len(outer) > 1
+        in_folder = _place(os.path.dirname(self._masks[key][0])).holds_masks
         is_open = task not in TASKS  # none was given, or the user's own
-        if task == "segmentation" or (is_open and not has_classes):
+        if task == "segmentation" or (is_open and not has_classes and (in_folder or not is_rare)):
             return True
         if is_open and not is_rare:
             raise PBAError(

@@ -102,9 +102,10 @@ class Table:
 
         def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int, int]:
             number, delimiter, cells = reading
-            words = {column_word(cell) for cell in cells} - {""}
-            if not words or any(map(names_image, cells)):
+            if not any(map(column_word, cells)) or any(map(names_image, cells)):
                 return 0, 0, 0
+            # image1,class2 is a row, however it sounds.
+            words = {column_word(cell) for cell in cells if not re.search(r"\d", cell)} - {""}
             if words & set(PATH_COLUMNS) and words & set(CLASS_COLUMNS):
                 return 3, -number, 0
             is_named = any(map(ID_COLUMN.fullmatch, words)) or self._path_column in cells

@@ -1,0 +1,109 @@
+"""pba doctor"""
+
+import io
+import platform
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import redirect_stderr
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import torch
+
+import pba
+from pba.augment import backends
+from pba.augment.backends import self_check
+from pba.augment.backends.interface import Inputs
+from pba.augment.colours import Colours
+from pba.augment.stream import PlanStream
+from pba.commands.demo import draw_glyphs
+from pba.commands.search import search
+from pba.config.settings import SearchConfig, TrainConfig
+from pba.console import printable, say
+from pba.data.catalog import build_catalog
+from pba.errors import RunError
+from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
+from pba.training.job import plan_job
+from pba.training.machine import Node, this_node
+from pba.training.resources import Device, choose_device
+from pba.training.step import GraphedStep, Step
+from pba.training.trainer import Course, Trainer, torch_settings
+
+_PACKAGES = ("torch", "torchvision", "triton", "numba", "ray", "timm", "pillow", "numpy")
+
+
+def doctor() -> None:
+    node = this_node()
+    device, lines, failed = choose_device("auto", [node]), _facts(node), 0
+    lines += [f"device: {device.name}. {device.warning}".strip()]
+    with tempfile.TemporaryDirectory() as temp:
+        draw_glyphs(data := Path(temp, "glyphs"), {"train": 16, "val": 4})
+        on_gpu = bool(device.gpus)
+        # The search is first: on an exclusive GPU, this process's context would lock it out.
+        checks: dict[str, Callable[[], None] | None] = {
+            "a search of two members": lambda: _search(data, Path(temp, "search")),
+            "the Numba kernel": lambda: _kernel("cpu", "cpu"),
+            "the Triton kernel": (lambda: _kernel("triton", device.alone.name)) if on_gpu else None,
+            "the graphed step": (lambda: _graphed_step(data, device.alone)) if on_gpu else None,
+        }
+        for name, check in checks.items():
+            say(f"Checking {name}.")
+            started, outcome = time.monotonic(), "not run, for lack of a CUDA device"
+            try:
+                if check:
+                    with redirect_stderr(io.StringIO()):
+                        check()
+                    outcome = f"ok ({time.monotonic() - started:.0f} s)"
+            except Exception as error:
+                outcome, failed = f"FAILED: {type(error).__name__}: {str(error)[:400]}", failed + 1
+            lines.append(f"{name}: {outcome}")
+    say("\nFor a bug report, paste this:")
+    print(printable("\n".join(["```", *lines, "```"])))
+    if failed:
+        raise RunError(f"{failed} of the checks failed.")
+
+
+def _facts(node: Node) -> list[str]:
+    def installed(package: str) -> str:
+        try:
+            return f"{package} {version(package)}"
+        except PackageNotFoundError:
+            return f"no {package}"
+
+    return [
+        f"pba-augment {pba.__version__}, Python {sys.version.split()[0]}, {platform.platform()}",
+        ", ".join([*map(installed, _PACKAGES), f"CUDA {torch.version.cuda}"]),
+        f"{node.cores} cores ({torch.backends.cpu.get_cpu_capability()}), "
+        f"{node.memory / 1e9:.1f} GB free",
+        *(
+            f"GPU {gpu.number}: {gpu.name}, sm_{gpu.generation}, {gpu.free / 1e9:.1f} of "
+            f"{gpu.total / 1e9:.1f} GB free{', exclusive' * gpu.is_exclusive} {gpu.fault}".strip()
+            for gpu in node.gpus
+        ),
+    ]
+
+
+def _kernel(backend: str, device: str) -> None:
+    images = torch.zeros(1, 3, 1, 1, dtype=torch.uint8, device=device)
+    like = Inputs(images, PlanStream([(Policy(), 1)], (0,)).take(1), Colours.checked(128))
+    self_check.check(backends.load(backend), like._replace(masks=images[:, :1].to(torch.int8)))
+
+
+def _graphed_step(data: Path, device: Device) -> None:
+    config, losses = TrainConfig(data=data, cache_gb=0), []
+    job = plan_job(config, build_catalog(config), device.name, 1, device.card)
+    with torch_settings(job):
+        for kind in (GraphedStep, Step):
+            trainer = Trainer(job, kind)
+            trainer.reset(0)
+            losses.append(trainer.train_epoch(Course(Schedule.load("mild"), 2, 0), 0))
+    if not abs(losses[0] - losses[1]) <= 0.05 * losses[1]:
+        raise RuntimeError(f"its loss is {losses[0]:.3f}, and the eager step's {losses[1]:.3f}")
+
+
+def _search(data: Path, out: Path) -> None:
+    settings: dict = {"population": 2, "epochs": 2, "test_size": 0, "cache_gb": 0, "preset": "wide"}
+    search(SearchConfig(data=data, out=out, **settings))

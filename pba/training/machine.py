@@ -1,0 +1,98 @@
+"""Describes this machine. What to do with it is decided in resources.py, from the description."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+import torch
+
+from pba.cgroups import memory_limit
+from pba.threads import usable_cores
+
+_PROBE_SECONDS = 300
+
+
+class GPU(NamedTuple):
+    number: int
+    name: str = ""
+    free: float = 0
+    total: float = 0
+    generation: int = 0  # its compute capability, such as 75
+    is_exclusive: bool = False  # it admits one process
+    fault: str = ""  # why torch cannot use it
+
+
+class Node(NamedTuple):
+    cores: int
+    memory: float  # that is free
+    gpus: tuple[GPU, ...] = ()
+    has_mps: bool = False
+
+
+def this_node(device: str = "auto") -> Node:
+    """GPUs are looked at only if `device` may be one."""
+    free = min(
+        psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss
+    )
+    gpus = _probed_gpus() if device == "auto" or device.startswith("cuda") else ()
+    return Node(usable_cores(), free, gpus, torch.backends.mps.is_available())
+
+
+def total_memory() -> float:
+    return min(psutil.virtual_memory().total, memory_limit())
+
+
+def _probed_gpus() -> tuple[GPU, ...]:
+    """In another process: a look leaves a context on the GPU, which can lock the workers out."""
+    if not (count := torch.cuda.device_count()):  # which asks the driver, and leaves none
+        return ()
+    if torch.cuda.is_initialized():
+        return tuple(map(probe, range(count)))
+    try:
+        done = subprocess.run(
+            [sys.executable, "-m", __name__], capture_output=True, text=True, timeout=_PROBE_SECONDS
+        )
+        return tuple(GPU(*row) for row in json.loads(done.stdout.splitlines()[-1]))
+    except (OSError, subprocess.TimeoutExpired, IndexError, ValueError):
+        return tuple(GPU(number, fault="it does not answer") for number in range(count))
+
+
+def probe(number: int) -> GPU:
+    try:
+        if not torch.cuda.is_available():
+            return GPU(number, fault=f"the driver is too old for CUDA {torch.version.cuda}")
+        card = torch.cuda.get_device_properties(number)
+        gpu = GPU(number, card.name, 0, card.total_memory, 10 * card.major + card.minor)
+        built = [
+            int(digits)
+            for arch in torch.cuda.get_arch_list()
+            if (digits := arch.partition("sm_")[2]).isdigit()
+        ]
+        if gpu.generation < min(built, default=0):
+            return gpu._replace(fault=f"{card.name} is too old for this build of torch")
+    except Exception as error:
+        return GPU(number, fault=str(error).partition("\n")[0])
+    try:
+        torch.ones(1, device=f"cuda:{number}").item()
+        free = torch.cuda.mem_get_info(number)[0]
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        is_taken = "out of memory" in reason or "busy" in reason
+        return gpu if is_taken else gpu._replace(fault=reason)
+    return gpu._replace(free=free, is_exclusive=_is_exclusive(f"GPU-{card.uuid}"))
+
+
+def _is_exclusive(uuid: str) -> bool:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        query = ["nvidia-smi", "--query-gpu=compute_mode", "--format=csv,noheader", f"--id={uuid}"]
+        return (
+            "Exclusive" in subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
+        )
+    return False
+
+
+if __name__ == "__main__":
+    print(json.dumps([probe(number) for number in range(torch.cuda.device_count())]))

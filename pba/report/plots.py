@@ -51,8 +51,7 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
     levels = np.array([[np.mean(p.levels(name) or np.nan) for p in policies] for name in levelled])
     knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)] or ["shift"]
     strengths = np.array([[KNOBS[k].strength(getattr(p, k)) for p in policies] for k in knobs])
-    figure = _figure(6.5 + 0.17 * len(knobs))
-    panels = (
+    everything = (
         ("Each knob, from off to its most", strengths, knobs, 1, "Greens"),
         (
             "Share of images, by operation",
@@ -63,7 +62,10 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
         ),
         ("Mean level of its slots", levels, levelled, 9, "YlOrRd"),
     )
-    all_axes = figure.subplots(3, sharex=True, height_ratios=[len(panel[2]) for panel in panels])
+    panels = everything[: 3 if np.isfinite(levels).any() else 2 if shares.any() else 1]
+    heights = [len(panel[2]) for panel in panels]
+    figure = _figure(0.7 + 0.35 * len(panels) + 0.17 * sum(heights))
+    all_axes = figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     for axes, (title, values, names, top, colours) in zip(all_axes, panels, strict=True):
         rows = np.arange(len(names) + 1) - 0.5
         mesh = axes.pcolormesh(edges, rows, values, cmap=colours, vmin=0, vmax=top)

@@ -52,7 +52,7 @@ class _Defaults(NamedTuple):
     side: int
     pretrained_side: int
     batch_size: int
-    # Forward multiplications that one training may spend. Sixteen of them take about 20 minutes
+    # Forward multiplications that one training may spend. Sixteen of them take about 25 minutes
     # on 2 cores; those of GPUs are estimates for 5.
     budget: float
 

@@ -84,4 +84,4 @@ def test_a_search_stops_cleanly_while_ray_starts(tmp_path, number, log):
 
     command.wait_for(has_opened_log)
     process.send_signal(getattr(signal, number))
-    assert command.finish(130).endswith("rounds.\nInterrupted. The same command resumes.\n")
+    assert command.finish(130).endswith("finalists.\nInterrupted. The same command resumes.\n")

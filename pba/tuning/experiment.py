@@ -37,6 +37,8 @@ def evolve(population: Population, pool: Pool) -> None:
                 cause = cause.__context__  # Tune wraps whatever the scheduler raises
             if advice := explain(cause):
                 raise advice from None
+            if population.is_over():  # Tune cannot list the results of trials that never began
+                return
             if not isinstance(cause, WorkerLost):
                 raise
             population.note_crash(*cause.args)

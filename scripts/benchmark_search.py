@@ -50,7 +50,7 @@ def wall_time(*command: Any, **settings: Any) -> float:
     flags = [
         word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)
     ]
-    backend = "triton" if settings.get("device") == "cuda" else "torch"
+    backend = "triton" if settings.get("device") == "cuda" else "cpu"
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, *map(str, [*command, *flags])],

@@ -159,6 +159,11 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
+def is_tracing() -> bool:
+    """Whether a graph is being recorded, as for an export."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
 def as_uint8(images: torch.Tensor) -> torch.Tensor:
     """Pixels of 0 to 255. The range of floats is checked on a CPU alone, to avoid a sync."""
     if images.dtype == torch.uint8:
@@ -170,7 +175,7 @@ def as_uint8(images: torch.Tensor) -> torch.Tensor:
             f"The range of a {images.dtype} image is ambiguous. "
             "Convert it to uint8 (0 to 255) or to floats (0 to 1)."
         )
-    if images.is_cpu and images.numel():
+    if images.is_cpu and not is_tracing() and images.numel():
         low, high = (float(value) for value in images.detach().aminmax())
         if not (low >= -0.002 and high <= 1.002):
             raise PBAError(

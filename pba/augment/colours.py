@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pba.errors import PBAError, brief
-from pba.images import upload
+from pba.images import is_tracing, upload
 from pba.policy.matrices import LUMA
 
 
@@ -53,8 +53,14 @@ def constants(colours: Colours, channels: int) -> np.ndarray:
     return np.array([fill.round(), 1 / (255 * std), -mean / std], np.float32)
 
 
-@lru_cache(maxsize=64)
 def constants_on(colours: Colours, channels: int, device: torch.device) -> torch.Tensor:
+    if is_tracing():  # a tracer's tensors hold no values, so none may reach the cache
+        return torch.tensor(constants(colours, channels).tolist(), device=device)
+    return _uploaded(colours, channels, device)
+
+
+@lru_cache(maxsize=64)
+def _uploaded(colours: Colours, channels: int, device: torch.device) -> torch.Tensor:
     with torch.inference_mode(False):  # the cache outlives the caller's mode
         return upload(constants(colours, channels), device)
 
@@ -63,7 +69,7 @@ def normalise(images: torch.Tensor, colours: Colours) -> torch.Tensor:
     """Turn NCHW pixels of 0 to 255 into `colours.dtype`."""
     if colours.dtype == torch.uint8:
         return images
-    _, scale, offset = constants_on(colours, images.shape[1], images.device)[:, :, None, None]
+    _, scale, offset = constants_on(colours, int(images.shape[1]), images.device)[:, :, None, None]
     return images.to(torch.float32, copy=True).mul_(scale).add_(offset).to(colours.dtype)
 
 

@@ -147,6 +147,13 @@ class Augment(nn.Module):
             return normalise(images, self._colours)
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
+        if len(self.schedule.stages) > 1 and not self._flatten and self._clock.is_forgotten():
+            warnings.warn(
+                f"The schedule has {len(self.schedule.stages)} stages, but set_epoch has not been "
+                "called, so only the first is used. Call set_epoch(epoch, epochs=...) before each "
+                "epoch, or give flatten=True.",
+                stacklevel=2,
+            )
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         if targets:
             return apply_with_targets(inputs, targets, self._mask_fill)

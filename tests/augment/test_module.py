@@ -220,3 +220,22 @@ def test_workers_never_repeat_draws_even_without_set_epoch(persistent):
         generator=torch.Generator().manual_seed(0),
     )  # fmt: skip
     assert distinct(image for _ in range(3) for batch in loader for image in batch) == 36
+
+
+STAGED = pba.Schedule(4, [(0, pba.Policy()), (2, pba.Policy(mirror=True))])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "options", "is_set", "count"),
+    [(STAGED, {}, False, 1), (STAGED, {}, True, 0), (STAGED, {"flatten": True}, False, 0),
+     ("trivial", {}, False, 0)],
+)  # fmt: skip
+def test_forgetting_set_epoch_gives_one_warning(schedule, options, is_set, count, recwarn):
+    augment = pba.Augment(schedule, **options)
+    if is_set:
+        augment.set_epoch(0)
+    for _ in range(2):
+        augment = pickle.loads(pickle.dumps(augment))
+        for _ in range(150):
+            augment(torch.zeros(2, 3, 4, 4, dtype=torch.uint8))
+    assert sum("set_epoch" in str(each.message) for each in recwarn) == count

@@ -32,6 +32,11 @@ def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
     return rebuilt(node, [map_leaves(function, child) for _, child in inner])
 
 
+def leaves(node: Any) -> list[Any]:
+    inner = children(node)
+    return [node] if inner is None else [leaf for _, child in inner for leaf in leaves(child)]
+
+
 def tv_kind(value: Any) -> str:
     """Which tv_tensor it is, if any. Whoever has one has imported torchvision, which is slow."""
     module = sys.modules.get("torchvision.tv_tensors")

@@ -25,7 +25,7 @@ def open_index(config: DataConfig) -> Index:
     if data is None:
         raise PBAError("No data was given. Name a folder of class folders or a CSV manifest.")
     if not isinstance(data, str | os.PathLike):
-        return index_dataset(data, config.has_own_task)
+        return index_dataset(data, config.has_own_task, config.cache_gb)
     path = Path(data).expanduser()
     if data in BUILT_IN and (data_root or not path.exists()):
         root = Path(data_root).expanduser() if data_root else cache_folder() / "downloads"

@@ -1,7 +1,7 @@
 """Indexes the built-in sets, and the user's own Dataset."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from numbers import Number, Real
@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from torch.utils.data import IterableDataset
 
 from pba.data.index.entries import TEST, TRAIN, Index, IndexBuilder, canonical
-from pba.data.index.sources import Samples
+from pba.data.index.sources import LABEL_KEYS, Samples
+from pba.data.index.split_names import split_named
+from pba.data.index.spool import Spool
 from pba.errors import PBAError, brief
 from pba.files import short_digest
-from pba.nesting import children, tv_kind
+from pba.nesting import leaves, tv_kind
 from pba.tasks.labels import SEPARATOR
 
 BUILT_IN = ("cifar10", "cifar100", "svhn")
@@ -52,14 +55,43 @@ def _cifar(kind: Any, root: Path, train: bool) -> Any:
         return kind(root, train, download=True)
 
 
-def index_dataset(dataset: Any, has_own_task: bool) -> Index:
-    if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
-        raise PBAError(f"data must be a path or a map-style Dataset, not {brief(dataset)}.")
-    source, builder = Samples([dataset]), IndexBuilder()
-    if not len(source):
-        raise PBAError("The Dataset is empty.")
+def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
+    """Of one Dataset or iterable, or of a dict of them under the names of splits."""
+    is_split = isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
+    parts = dict(given) if is_split else {"train": given}
+    for name in parts:
+        if split_named(name) is None:
+            raise PBAError(f"The data has a part {name!r}. Keep only train, val and test.")
+    datasets = [_indexable(part, cache_gb * 1e9 / 2 / len(parts)) for part in parts.values()]
+    if not len(source := Samples(datasets)):
+        spent = " If it is a generator that was used before, make a new one."
+        raise PBAError(f"The Dataset is empty.{spent * isinstance(given, Iterator)}")
+    splits = np.repeat(np.array(list(map(split_named, parts)), np.int8), list(map(len, datasets)))
     if has_own_task:
-        return _index_own_targets(source)
+        return replace(_index_own_targets(source), splits=splits)
+    return replace(_index_labels(source, _class_names(next(iter(parts.values())))), splits=splits)
+
+
+def _indexable(dataset: Any, room: float) -> Any:
+    is_indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    if is_indexable and not isinstance(dataset, IterableDataset):
+        return dataset
+    if not isinstance(dataset, Iterable):
+        raise PBAError(f"data must be a path, a Dataset or an iterable, not {brief(dataset)}.")
+    return Spool(dataset, room)
+
+
+def _class_names(dataset: Any) -> list[Any]:
+    """As torchvision keeps them, or Hugging Face."""
+    features = getattr(dataset, "features", None)
+    features = features if isinstance(features, Mapping) else {}
+    keys = [key for key in LABEL_KEYS if key in features] or list(features)
+    found = (getattr(features[key], "names", ()) for key in keys)
+    return list(getattr(dataset, "classes", next(filter(None, found), ())))
+
+
+def _index_labels(source: Samples, known: list[Any]) -> Index:
+    builder = IndexBuilder()
     if len(_shape(source.label(0))) >= 2:
         builder.masks = source.masks()
         for _ in range(len(source)):
@@ -70,13 +102,14 @@ def index_dataset(dataset: Any, has_own_task: bool) -> Index:
         return _index_vectors(
             source, [each if isinstance(each, list) else [each] for each in labels]
         )
-    known = list(getattr(dataset, "classes", ()))
+    # Among named classes, -1 stands for no label.
+    used = set(labels) - ({-1} if known else set())
     names = {
         label: canonical(str(known[label] if label in range(len(known)) else label))
-        for label in sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+        for label in sorted(used, key=lambda label: (isinstance(label, str), label))
     }
     for label in labels:
-        builder.add(names[label])
+        builder.add(names.get(label))
     builder.columns = ["label"] * any(isinstance(label, str) for label in names)
     return builder.finish(source, list(dict.fromkeys(names.values())))
 
@@ -107,13 +140,12 @@ def _index_own_targets(source: Samples) -> Index:
     return replace(builder.finish(source), own_targets=np.array(digests, np.uint64))
 
 
-def _contents(node: Any) -> Iterator[bytes]:
-    if (inner := children(node)) is not None:
-        yield from (part for _, child in inner for part in _contents(child))
-    elif isinstance(node, Image.Image) or hasattr(node, "shape"):
-        yield np.asarray(node).tobytes()
-    elif isinstance(node, Number | str):
-        yield repr(node).encode()
+def _contents(target: Any) -> Iterator[bytes]:
+    for leaf in leaves(target):
+        if isinstance(leaf, Image.Image) or hasattr(leaf, "shape"):
+            yield np.asarray(leaf).tobytes()
+        elif isinstance(leaf, Number | str):
+            yield repr(leaf).encode()
 
 
 def _shape(value: Any) -> tuple[int, ...]:

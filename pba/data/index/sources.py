@@ -8,7 +8,7 @@ from typing import Any
 from pba.errors import PBAError, user_code
 from pba.nesting import IMAGE_KEYS
 
-_LABEL_KEYS = ("label", "labels", "target", "mask", "masks", "text")
+LABEL_KEYS = ("label", "labels", "target", "mask", "masks", "text")
 
 
 class Files:
@@ -70,9 +70,7 @@ class Samples:
         """The one part of the target that a built-in task learns."""
         target = self.sample(row)[1]
         if isinstance(target, Mapping):
-            keys = [key for key in _LABEL_KEYS if key in target] or list(target) * (
-                len(target) == 1
-            )
+            keys = [key for key in LABEL_KEYS if key in target] or list(target) * (len(target) == 1)
             if not keys:
                 raise PBAError(
                     f"{self.name(row)} has the keys {list(target)}. Call one of them label, or "

@@ -18,7 +18,7 @@ from pba.files import cache_folder
 MAGIC = b"pba-cache 2\n".ljust(52, b"\0")
 _HEADER_BYTES = len(MAGIC) + 12
 # The folder may be one that holds other things too.
-_OURS = re.compile(r"(pixels|scan|masks)-[0-9a-f]{16,24}")
+_OURS = re.compile(r"(pixels|scan|masks|stream)-[0-9a-f]{16,24}")
 
 
 class Cache:
@@ -68,7 +68,7 @@ class Cache:
     def _write(self, name: str, size: int, build: Callable[[int], Iterable[np.ndarray]]) -> None:
         # A twentieth stays free, so that the pixels do not evict the scan that led to them.
         room = min(size, int(0.95 * self.bound) - _HEADER_BYTES)
-        self._make_room(room + _HEADER_BYTES)
+        room = self._make_room(room + _HEADER_BYTES) - _HEADER_BYTES
         room = min(room, shutil.disk_usage(self.folder).free // 2)
         if room <= 0:
             return
@@ -89,19 +89,26 @@ class Cache:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _make_room(self, needed: int) -> None:
+    def _make_room(self, needed: int) -> int:
+        """Returns how much of it there is, beside the iterables that are spooled here."""
         for partial in self._files("partial"):
             with suppress(Timeout), FileLock(partial.with_suffix(".lock"), timeout=0):
                 partial.unlink(missing_ok=True)  # its builder was killed
+        spooled = 0
+        for path in self._files("partial"):
+            with suppress(FileNotFoundError):
+                spooled += path.stat().st_size * path.name.startswith("stream-")
+        needed = min(needed, self.bound - spooled)
         entries = []
         for path in self._files("entry"):
             with suppress(FileNotFoundError):
                 entries.append((path.stat().st_mtime_ns, path.stat().st_size, path))
-        used = sum(size for _, size, _ in entries)
+        used = spooled + sum(size for _, size, _ in entries)
         for _, size, path in sorted(entries):
             if used + needed > self.bound:
                 path.unlink(missing_ok=True)  # a process that has it mapped keeps its pages
                 used -= size
+        return needed
 
     def _files(self, suffix: str) -> list[Path]:
         return [path for path in self.folder.glob(f"*.{suffix}") if _OURS.fullmatch(path.stem)]

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -61,6 +61,13 @@ def threads_for(source: Source, wanted: int | None) -> int | None:
 
 
 def decoded_in_memory(image: Any, white: float = 0) -> Decoded:
+    if isinstance(image, Mapping) and image.get("bytes"):  # Hugging Face's undecoded image
+        image = image["bytes"]
+    if isinstance(image, bytes):
+        try:
+            return decode(io.BytesIO(image), white=white)
+        except UnreadableImage as error:
+            raise PBAError(f"The image's bytes cannot be read: {error}.") from None
     if not isinstance(image, Image.Image):
         tensor = to_tensor(image)
         image = to_pil(as_uint8(tensor) if tensor.is_floating_point() else tensor, layout="CHW")

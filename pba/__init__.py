@@ -13,6 +13,7 @@ _HOMES = {
     "Batch": "images",
     "CompareConfig": "config.settings",
     "CompareResult": "runs.results",
+    "EvaluateResult": "runs.results",
     "ImageDataset": "data.dataset",
     "PBAError": "errors",
     "Policy": "policy.policy",
@@ -23,6 +24,8 @@ _HOMES = {
     "TrainConfig": "config.settings",
     "TrainResult": "runs.results",
     "compare": "commands.compare",
+    "evaluate": "commands.evaluate",
+    "export": "commands.export",
     "load_model": "training.predictor",
     "pad_collate": "data.collate",
     "search": "commands.search",
@@ -35,6 +38,8 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from pba.augment.module import Augment as Augment
     from pba.commands.compare import compare as compare
+    from pba.commands.evaluate import evaluate as evaluate
+    from pba.commands.export import export as export
     from pba.commands.search import search as search
     from pba.commands.train import train as train
     from pba.config.settings import CompareConfig as CompareConfig
@@ -49,6 +54,7 @@ if TYPE_CHECKING:
     from pba.policy.policy import Policy as Policy
     from pba.policy.schedule import Schedule as Schedule
     from pba.runs.results import CompareResult as CompareResult
+    from pba.runs.results import EvaluateResult as EvaluateResult
     from pba.runs.results import SearchResult as SearchResult
     from pba.runs.results import TrainResult as TrainResult
     from pba.tasks.task import Task as Task

@@ -65,3 +65,17 @@ def lazy(num_classes):
     return nn.Sequential(
         nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(num_classes)
     )
+
+
+class Drifting(nn.Module):
+    """Its Python state is frozen in an export."""
+
+    calls = [0]
+
+    def __init__(self, num_classes):
+        super().__init__()
+        self.network = tiny(num_classes)
+
+    def forward(self, images):
+        self.calls[0] += 1
+        return self.network(images) + self.calls[0]

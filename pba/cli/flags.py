@@ -1,7 +1,8 @@
 """Flags generated from the settings' dataclasses."""
 
 import argparse
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -46,22 +47,22 @@ def checked(parse: values.Parser) -> values.Parser:
 
 def add_settings(parser: argparse.ArgumentParser, kind: type[DataConfig]) -> None:
     for entry in fields(kind):
-        parse, about = entry.metadata["parse"], entry.metadata["about"]
-        if (default := entry.metadata["default"]) not in (None, False, ()) or entry.name == "seed":
-            about += f" (default: {default})"
-        if entry.name == "data":
-            parser.add_argument("data", nargs="?", metavar="DATA", help=about)
-            parser.add_argument("--config", metavar="FILE", help="YAML settings; flags beat them")
-        elif parse is values.switch:
-            parser.add_argument(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
-        elif parse in (values.names, values.texts):
-            parser.add_argument(
-                flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about
-            )
-        else:
-            parser.add_argument(
-                flag(entry.name), metavar=entry.name.split("_")[-1].upper(), help=about
-            )
+        add_setting(parser.add_argument, entry)
+
+
+def add_setting(add: Callable[..., Any], entry: Field[Any]) -> None:
+    parse, about = entry.metadata["parse"], entry.metadata["about"]
+    if (default := entry.metadata["default"]) not in (None, False, ()) or entry.name == "seed":
+        about += f" (default: {default})"
+    if entry.name == "data":
+        add("data", nargs="?", metavar="DATA", help=about)
+        add("--config", metavar="FILE", help="YAML settings; flags beat them")
+    elif parse is values.switch:
+        add(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
+    elif parse in (values.names, values.texts):
+        add(flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about)
+    else:
+        add(flag(entry.name), metavar=entry.name.split("_")[-1].upper(), help=about)
 
 
 def config_from(arguments: argparse.Namespace, kind: type[Config]) -> Config:

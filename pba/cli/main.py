@@ -6,13 +6,20 @@ import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from importlib import import_module
 from typing import Any, NoReturn
 
 import pba
-from pba.cli.flags import Parser, add_settings, checked, config_from
+from pba.cli.flags import Parser, add_setting, add_settings, checked, config_from
 from pba.config import values
-from pba.config.settings import CompareConfig, DataConfig, SearchConfig, TrainConfig
+from pba.config.settings import (
+    READING_SETTINGS,
+    CompareConfig,
+    DataConfig,
+    SearchConfig,
+    TrainConfig,
+)
 from pba.console import say, warn
 from pba.errors import PBAError, with_advice
 from pba.signals import raise_on_signals
@@ -21,6 +28,7 @@ INTERRUPTED = 130
 _CONFIGS: dict[str, type[DataConfig]] = {
     "check": DataConfig, "search": SearchConfig, "train": TrainConfig, "compare": CompareConfig,
 }  # fmt: skip
+_RUN = "the folder of a train or search"
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
 
 
@@ -32,7 +40,9 @@ def build_parser() -> Parser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=Parser)
 
     def command(name: str, about: str) -> Callable[..., Any]:
-        added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
+        added = commands.add_parser(
+            name, help=about, description=about[0].upper() + about[1:] + "."
+        )
         if name in _CONFIGS:
             add_settings(added, _CONFIGS[name])
         return added.add_argument
@@ -66,16 +76,32 @@ def build_parser() -> Parser:
     )
     apply("--unlabelled", type=checked(values.mask_value), help="the mask value that is no class")
 
+    evaluate = command("evaluate", "score a trained model on labelled images; write a report")
+    evaluate("run", metavar="RUN", help=_RUN)
+    evaluate("data", metavar="DATA", help="the run's own data, for its test split, or any other")
+    evaluate("--split", choices=("train", "val", "test", "all"), help="score only these images")
+    evaluate("--out", help="the folder for the report; by default one under results/")
+    evaluate("--json", action="store_true", help="print the scores as JSON")
+    for entry in fields(DataConfig):
+        if entry.name in READING_SETTINGS:
+            add_setting(evaluate, entry)
+
+    export = command("export", "write a trained model as ONNX or a torch.export program")
+    export("run", metavar="RUN", help=_RUN)
+    export("--out", required=True, help="a file that ends in .onnx or .pt2")
+
     predict = command("predict", "apply a trained model to images; print CSV")
-    predict("run", metavar="RUN", help="the folder of a train or search")
+    predict("run", metavar="RUN", help=_RUN)
     predict("inputs", metavar="IMAGES", nargs="+", help="images, folders or CSVs")
     predict("--out", help="the folder for predicted masks (default: results/masks)")
+    predict("--top", type=whole(1), default=1, metavar="N", help="give the N likeliest classes")
     for add in (show, apply):
         add(
             "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
         )
     for add in (apply, predict):
         add("--path-column", metavar="COLUMN", help="a table's column of images")
+    for add in (apply, predict, evaluate):
         add(
             "--device",
             type=checked(values.device),
@@ -93,6 +119,8 @@ def dispatch(given: Namespace) -> None:
         options = {"config": config_from(given, _CONFIGS[name])}
     if name == "check":
         options["as_json"] = given.json
+    if name == "evaluate":
+        function, options["as_json"] = "print_evaluation", options.pop("json")
     if name == "search":
         function, options["started"] = "search_since", started
     if name:

@@ -22,7 +22,7 @@ from pba.errors import PBAError
 from pba.files import write_atomically
 from pba.images import to_pil
 from pba.outputs import as_csv_text, mirrored
-from pba.policy.forbid import forbidden_names, without
+from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.schedule import Schedule
 from pba.runs.folder import refuse_inside
 from pba.tasks.segmentation import UNLABELLED
@@ -48,14 +48,9 @@ def apply(
     path_column: str | None = None, unlabelled: str | None = None,
 ) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
-    whole, out = Schedule.load(schedule, schedule_epochs), Path(out).expanduser()
-    forbidden, device = (
-        forbidden_names(values.names(list(forbid))),
-        resolve_device(device).alone.name,
-    )
-    whole = Schedule.from_changes(
-        whole.epochs, ((s, without(p, forbidden)) for s, p in whole.stages)
-    )
+    forbidden = forbidden_names(values.names(list(forbid)))
+    whole = schedule_without(Schedule.load(schedule, schedule_epochs), forbidden)
+    out, device = Path(out).expanduser(), resolve_device(device).alone.name
     refuse_inside(out, Path(images).expanduser())
     originals = Originals(images, path_column, unlabelled)
     policy = whole if epoch is None else whole.at(epoch)

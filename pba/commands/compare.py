@@ -9,9 +9,11 @@ from pba.comparison.verdict import judge
 from pba.config.settings import CompareConfig
 from pba.console import progress, say, warn
 from pba.report.page import write_comparison_report
+from pba.runs.inheritance import source_folder
 from pba.runs.placement import Placement, placed
 from pba.runs.results import Arm, CompareResult, CompareSummary
 from pba.runs.run import Run, open_run
+from pba.runs.seen import pass_on_seen
 from pba.runs.settings import command_line
 from pba.training.job import Job
 from pba.training.resources import Workers
@@ -34,6 +36,8 @@ def compare(config: CompareConfig) -> CompareResult:
             say(f"{name:18} {test:>10}  {ends[0]:>6} to {ends[1]:>5} {val:>16}")
             arms[name] = Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error)
         say(f"\n{found.message}\nReport: {out / 'report.html'}")
+        for purpose, command in found.next.items():
+            say(f"{purpose}\n  {command}")
         return CompareResult(out, found.verdict, found.rival, found.use, found.message, arms)
 
 
@@ -53,7 +57,8 @@ def _compare(run: Run[CompareConfig]) -> None:
                 trainings.append(ArmTraining(name, course, folder.work, folder.tensorboard))
         workers = placement.workers(job, len(trainings))
         run.begin(job)
-        say(f"      {len(arms)} arms of {config.seeds} seeds, {workers.count} at a time.")
+        pass_on_seen(source_folder(config.schedule), folder.path)
+        say(f"      {len(arms)} policies, {config.seeds} seeds each, {workers.count} at a time.")
         left = [training for training in trainings if not training.is_done()]
         with progress("Comparing", len(trainings)) as update:
             update(done := len(trainings) - len(left))
@@ -63,12 +68,12 @@ def _compare(run: Run[CompareConfig]) -> None:
 
     results = {name: [each.result() for each in trainings if each.arm == name] for name in arms}
     verdict = judge(catalog.task, results, config.metric, catalog.units("test"))
-    advised = str(folder.shown) if verdict.use == SEARCHED else verdict.use
-    retrain = command_line("train", replace(config, epochs=job.recipe.epochs), job.recipe, advised)
-    page = run.page(job, run.schedule, {"Train with the advised policy:": retrain})
+    retrain = command_line("train", config, job.recipe, str(folder.shown))
+    commands = {"This trains the final model as advised:": retrain}
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
-    write_comparison_report(page, verdict, curves)
-    CompareSummary(**vars(verdict), seeds=seeds, splits=catalog.counts).write(folder.summary)
+    write_comparison_report(run.page(job, run.schedule, commands), verdict, curves)
+    summary = CompareSummary(**vars(verdict), seeds=seeds, next=commands, splits=catalog.counts)
+    summary.write(folder.summary)
 
 
 def _train_all(

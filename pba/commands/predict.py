@@ -13,6 +13,7 @@ from pba.data.index import list_images
 from pba.errors import PBAError
 from pba.outputs import as_csv_text, mirrored, save_png
 from pba.runs.folder import refuse_inside
+from pba.tasks.classification import Classification
 from pba.tasks.segmentation import Segmentation
 from pba.threads import attempts
 from pba.training.predictor import load_model
@@ -22,11 +23,14 @@ _BATCH = 32
 
 
 def predict(
-    run: str, inputs: list[str], device: str, out: str | None = None, path_column: str | None = None
-) -> None:
+    run: str, inputs: list[str], device: str, out: str | None = None,
+    path_column: str | None = None, top: int = 1,
+) -> None:  # fmt: skip
     model = load_model(run, resolve_device(device).alone.name)
     task, folder = model.task, Path(out or "results/masks").expanduser()
     model.each_output([])  # refuses a task of the user's own
+    if top > 1 and not isinstance(task, Classification):
+        raise PBAError(f"--top is for classification, and this model is for {task.NAME}.")
     if isinstance(task, Segmentation):
         for given in inputs:
             refuse_inside(folder, Path(given).expanduser())
@@ -47,6 +51,8 @@ def predict(
                 mask = task.mask_pixels(model.mask(output, size))
                 save_png(Image.fromarray(mask), path, "pba predict")
                 cells = {"mask": [str(path)]}
+            elif isinstance(task, Classification):
+                cells = task.csv_columns(torch.unsqueeze(output, 0), top)
             else:
                 cells = task.csv_columns(torch.unsqueeze(output, 0))
             if not has_header:

@@ -109,6 +109,7 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
         f"      {config.preset} search of {budget.population} members, {budget.workers.count} at a "
         f"time, in rounds of {budget.interval} epochs{'; then finalists' * bool(finalists)}."
     )
+    run.offer_fine_tuning(job)
     if done:
         say(f"Resuming after epoch {done}.")
 

@@ -7,8 +7,11 @@ from pba.config.settings import TrainConfig
 from pba.console import progress, say
 from pba.errors import PBAError
 from pba.report.board import TrainingBoard
+from pba.report.mistakes import IMAGES_OF, examine
+from pba.report.page import write_model_report
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
+from pba.runs.seen import record_seen
 from pba.training.job import plan_job
 from pba.training.loop import Epoch, train_to_end
 from pba.training.machine import this_node
@@ -40,6 +43,8 @@ def train(config: TrainConfig) -> TrainResult:
         if run.catalog.task.NAME != "classification":
             say(f"The error is {run.catalog.task.ERROR}.")
         say(f"Model: {run.folder.shown / MODEL_FILE}")
+        if (report := run.folder.shown / "report.html").exists():
+            say(f"Report: {report}")
         return TrainResult(run.folder.shown, summary.val_error, summary.test_error)
 
 
@@ -53,6 +58,7 @@ def _train(run: Run[TrainConfig]) -> None:
         job = replace(job, threads=min(nodes[0].cores, _MOST_THREADS))
     alone = plan_workers(nodes, device, job.training_bytes(), 1, 1, 1)
     run.begin(job, threads=job.threads)
+    run.offer_fine_tuning(job)
     course = Course(run.schedule, job.recipe.epochs, config.seed, flatten=config.flatten)
     board = TrainingBoard(folder.tensorboard / "train", job, course)
 
@@ -65,9 +71,13 @@ def _train(run: Run[TrainConfig]) -> None:
     with torch_settings(job), progress("Training", course.epochs) as update:
         trainer = Trainer(replace(job, device_bytes=alone.device_bytes))
         curve = train_to_end(trainer, course, folder.work, on_progress).curve
-        for split in ("val", "test"):
-            if catalog.spans[split]:
-                scores |= trainer.score(split, exact=True).named(split)
+        if catalog.spans["val"]:
+            scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")
+        split = "test" if catalog.spans["test"] else "val"
+        if found := examine(trainer, split) if catalog.spans[split] else None:
+            scores |= found.scores.named(split)
     save_model(folder.path, job, trainer.state())
+    record_seen(folder.path, job)
+    write_model_report(run.frame(job), job.task, found, IMAGES_OF[split], curve)
     summary = TrainSummary(**scores, splits=catalog.counts, classes=catalog.task.names, curve=curve)
     summary.write(folder.summary)

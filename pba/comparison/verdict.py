@@ -105,23 +105,34 @@ def judge(
     )
     gap = estimate(table(SEARCHED), table(baseline), units, miss)
     verdict: Literal["wins", "ties", "loses"]
-    verdict, outcome = "ties", "ties with"
-    advice = f"That is within noise. Use {baseline}, or raise --seeds to look closer."
-    if gap.high < 0:
-        verdict, outcome, advice = "wins", "wins against", "Use the schedule."
-    elif gap.low > 0:
-        verdict, outcome, advice = "loses", "loses to", f"Use {baseline}."
+    verdict = "wins" if gap.high < 0 else "loses" if gap.low > 0 else "ties"
+    use = SEARCHED if gap.value < 0 else baseline
     form = ".3f" if metric == "loss" else ".1%" if task.IS_SHARE else ".4g"
+    finding = {
+        "wins": "The searched schedule clearly beats the best free choice.",
+        "loses": "The searched schedule is clearly worse.",
+        "ties": "Its lead is within noise, so either would do; more --seeds would look closer.",
+    }[verdict]
     return Verdict(
         verdict=verdict,
         rival=baseline,
-        use=SEARCHED if verdict == "wins" else baseline,
-        message=f"The schedule {outcome} {baseline}, the best baseline on validation: test "
-        f"{METRICS[metric].replace('_', ' ')} {arms[SEARCHED].test_score:{form}} against "
-        f"{arms[baseline].test_score:{form}} (difference {gap.value:+{form}}, 95% interval "
-        f"{gap.low:+{form}} to {gap.high:+{form}}). {advice}",
+        use=use,
+        message=f"{advice(use)}. {finding} Test {METRICS[metric].replace('_', ' ')}: "
+        f"{arms[SEARCHED].test_score:{form}} with the searched schedule, and "
+        f"{arms[baseline].test_score:{form}} {_with(baseline)}, which was the best free choice on "
+        f"validation. The difference is {gap.value:+{form}}, with a 95% interval of "
+        f"{gap.low:+{form}} to {gap.high:+{form}}.",
         metric=metric,
         difference=gap.value,
         difference_interval=(gap.low, gap.high),
         arms=arms,
     )
+
+
+def advice(use: str) -> str:
+    return f"Train {_with(use)}"
+
+
+def _with(arm: str) -> str:
+    plain = {SEARCHED: "with the searched schedule", "none": "without augmentation"}
+    return plain.get(arm, f"with the policy {arm!r}")

@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from pba.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
+# These decide which images there are, with which labels, and in which split.
+DATA_SETTINGS = (
+    "task", "train_size", "val_size", "test_size", "class_level", "path_column", "label_column",
+    "split_column", "group_column", "unlabelled",
+)  # fmt: skip
+# These say how to read files, which is all that evaluate needs.
+READING_SETTINGS = (
+    "data_root", "class_level", "path_column", "label_column", "split_column", "group_column",
+    "unlabelled", "strict", "workers", "cache_gb",
+)  # fmt: skip
 
 
 def setting(default: Any, parse: v.Parser, about: str, *, shapes_result: bool = True) -> Any:
@@ -179,4 +189,4 @@ class TrainConfig(ScheduledConfig):
 class CompareConfig(ScheduledConfig, ParallelConfig):
     """Settings of `pba.compare`. Each is also a flag of `pba compare` and a YAML key."""
 
-    seeds: int = setting(3, v.integer(1, 1000), "trainings of each arm")
+    seeds: int = setting(3, v.integer(1, 1000), "trainings of each policy")

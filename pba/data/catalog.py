@@ -38,6 +38,7 @@ class Catalog:
     notes: list[str]  # how the data was read
     masks: Masks | None  # with them, and with a Dataset's own targets, `targets` holds digests
     has_own_targets: bool
+    left_out: tuple[int, ...] = ()  # the digests of images that `without` took out
 
     @property
     def counts(self) -> dict[str, int]:
@@ -70,7 +71,8 @@ class Catalog:
         fields = ("rows", "targets", "groups", "digests", "sizes")
         kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in fields}
         test = range(self.spans["test"].start, len(self.rows) - len(left_out))
-        return replace(self, spans={**self.spans, "test": test}, **kept)
+        gone = (*self.left_out, *self.digests[left_out].tolist())
+        return replace(self, spans={**self.spans, "test": test}, left_out=gone, **kept)
 
     def fingerprint(self, *splits: str) -> str:
         """Names the content and targets of `splits`, wherever the files lie."""

@@ -8,6 +8,7 @@ from pba.errors import PBAError, suggest
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
 
 
 def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
@@ -45,3 +46,8 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
         trivial_excludes=(*policy.trivial_excludes, *operations),
         **off,
     )
+
+
+def schedule_without(schedule: Schedule, forbidden: tuple[str, ...]) -> Schedule:
+    changes = ((start, without(policy, forbidden)) for start, policy in schedule.stages)
+    return Schedule.from_changes(schedule.epochs, changes, schedule.source)

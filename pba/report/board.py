@@ -1,8 +1,11 @@
 """Runs in TensorBoard. A board is given the record so far, and writes what it has not yet."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from pba.evolution.history import Round, ancestry
+from pba.policy.policy import Policy
 from pba.report.events import EventFile
 from pba.report.previews import Previews
 from pba.training.job import Job
@@ -16,10 +19,20 @@ def _events(folder: Path, job: Job) -> EventFile:
     return EventFile(folder, has_accuracy=job.task.NAME == "classification")
 
 
+def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
+    """The policy that held for most epochs, and of equals the latest."""
+    epochs = Counter[Policy]()
+    for policy, count in stretches:
+        epochs[policy] += count
+    return max(reversed(epochs), key=epochs.__getitem__)
+
+
 class TrainingBoard:
     def __init__(self, folder: Path, job: Job, course: Course) -> None:
         self._events, self._course, self._written = _events(folder, job), course, 0
         self._previews = Previews(job.catalog, job.resize, job.fill)
+        spans = course.schedule.spans()
+        self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
 
     def update(self, curve: list[Epoch]) -> None:
         schedule, epochs, flatten = self._course.schedule, self._course.epochs, self._course.flatten
@@ -49,8 +62,16 @@ class SearchBoard:
                 self._add(events, finished, member)
         self._written = len(rounds)
 
-    def add_winner(self, rounds: list[Round], winner: int, job: Job) -> None:
+    def finish(self, rounds: list[Round], winner: int, job: Job) -> None:
         events = _events(self._folder / "winner", job)
+        lines = [[member] * len(rounds) for member in range(len(self._members))]
+        for file, line in zip(
+            [*self._members, events], [*lines, ancestry(rounds, winner)], strict=True
+        ):
+            steps = zip(rounds, line, strict=True)
+            file.hyperparameters(
+                _longest((r.members[n].policy, r.stop - r.start) for r, n in steps)
+            )
         classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
         events.text(0, "run", f"{job}\n{job.task}: {classes}")
         for finished, member in zip(rounds, ancestry(rounds, winner), strict=True):

@@ -8,16 +8,22 @@ import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import summary_v2 as hp
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import image
 
 from pba.console import printable
+from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy, Slot
 from pba.report.sheets import sheet
 from pba.tasks.scores import Scores
+
+# TensorBoard opens on the first groups in the alphabet.
+_ERROR, _LOSS, _TRAINING = "1_scores/error", "1_scores/loss", "1_scores/training_loss"
+_METRICS = {_ERROR: "validation error", _LOSS: "validation loss", _TRAINING: "training loss"}
 
 
 class EventFile:
@@ -45,15 +51,24 @@ class EventFile:
     def progress(
         self, step: int, train_loss: float | None, scores: Scores | None, policy: Policy | None
     ) -> None:
-        values = {} if train_loss is None else {"train/loss": train_loss}
+        values = {} if train_loss is None else {"train/loss": train_loss, _TRAINING: train_loss}
         if scores:
-            values["val/loss"] = scores.loss
+            values |= {"val/loss": scores.loss, _ERROR: scores.error, _LOSS: scores.loss}
         if scores and not self._has_accuracy:
             values["val/error"] = scores.error
         elif scores:
             values["val/accuracy"] = 1 - scores.error
             values["val/balanced_accuracy"] = 1 - scores.balanced_error
         self.scalars(step, values | (_policy_values(policy) if policy else {}))
+
+    def hyperparameters(self, policy: Policy) -> None:
+        """One row of the HParams tab. Every run declares the same columns."""
+        name = self._path.parent.name
+        values = {knob: float(getattr(policy, knob)) for knob in KNOBS} | operation_shares(policy)
+        columns = [hp.HParam(key, hp.RealInterval(0.0, float(_most(key)))) for key in values]
+        metrics = [hp.Metric(tag, display_name=words) for tag, words in _METRICS.items()]
+        self._write(Event(summary=hp.hparams_config_pb(columns, metrics)))
+        self._write(Event(summary=hp.hparams_pb(values, trial_id=name)))
 
     def text(self, step: int, tag: str, text: str) -> None:
         # Indented as a code block, so that TensorBoard reads no Markdown or HTML in a name.
@@ -63,6 +78,10 @@ class EventFile:
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:
         picture = np.array(sheet([images[:4], images[4:]], cell=64))
         self._write(Event(step=step, summary=image("augmented", picture, dataformats="HWC")))
+
+
+def _most(column: str) -> float:
+    return max(KNOBS[column].off, KNOBS[column].most) if column in KNOBS else 1
 
 
 def _policy_values(policy: Policy) -> dict[str, float]:

@@ -1,44 +1,36 @@
-"""report.html: one file that needs no network."""
+"""What the reports of a search, a comparison and a model say."""
 
-import base64
-import io
 from collections.abc import Callable, Mapping, Sequence
-from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
 from pba.evolution.effects import Effect, distinct, findings
 from pba.evolution.history import Round, ancestry
-from pba.files import write_atomically
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report import plots
 from pba.report.describe import describe_stages, span_name
-from pba.report.sheets import thumbnail
+from pba.report.html import Frame, write_page
 
 if TYPE_CHECKING:  # `pba show` needs no torch
     from pba.comparison.verdict import Verdict
+    from pba.report.mistakes import Examination
+    from pba.tasks.full import FullTask
     from pba.training.loop import Epoch
 
 Samples = Callable[[Policy, int], Sequence[Image.Image]]
-_EXAMPLE_STAGES = 4
+_EXAMPLE_STAGES, _PARTS, _SCATTERED = 4, 100, 4
 
 
 class Page(NamedTuple):
     """What the reports of a search and of a comparison share."""
 
-    path: Path
-    data_name: str
+    frame: Frame
     schedule: Schedule
     samples: Samples
     labels: Sequence[str]
     commands: Mapping[str, str]
-    settings: Mapping[str, Any]
-    warnings: Sequence[str]
-    is_share: bool  # errors are shown in percent
 
 
 def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequence[Image.Image]]]:
@@ -72,7 +64,6 @@ def write_search_report(
         )
     _write(
         page,
-        title="Search",
         verdict="untested",
         headline="Not yet compared with TrivialAugment",
         message=message,
@@ -82,50 +73,58 @@ def write_search_report(
         effects=plots.effect_intervals(distinct(effects), score) if effects else None,
         finalists=finalists,
         exported=exported,
-        tree=plots.family_tree(rounds, winner, page.is_share),
-        curves=plots.learning_curves(errors, losses, "winner's lineage", page.is_share),
+        tree=plots.family_tree(rounds, winner, page.frame.is_share),
+        curves=plots.learning_curves(errors, losses, "winner's lineage", page.frame.is_share),
     )
 
 
 def write_comparison_report(
     page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
-    errors = [
-        (arm, [(epoch, p.val.error) for epoch, p in enumerate(curve, 1) if p.val])
-        for arm, curve in curves
-    ]
-    losses = [(arm, [(e, p.train_loss) for e, p in enumerate(curve, 1)]) for arm, curve in curves]
+    headline, _, message = found.message.partition(". ")
     _write(
         page,
-        title="Comparison",
         verdict=found.verdict,
-        headline=f"The schedule {found.verdict}",
-        message=found.message,
+        headline=headline,
+        message=message,
         arms=found.arms,
         rival=found.rival,
-        intervals=plots.arm_errors(found.arms, "searched", page.is_share),
+        intervals=plots.arm_errors(found.arms, "searched", page.frame.is_share),
         tree=None,
         effects=None,
-        curves=plots.learning_curves(errors, losses, "searched", page.is_share),
+        curves=plots.learning_curves(*_curves(curves), "searched", page.frame.is_share),
     )
 
 
+def write_model_report(
+    frame: Frame, task: "FullTask", found: "Examination | None", which: str, curve: list["Epoch"]
+) -> None:
+    """`which` says what images were examined."""
+    curves = scatter = None
+    if curve:
+        curves = plots.learning_curves(*_curves([("model", curve)]), "model", frame.is_share)
+    if found and task.NAME == "regression":
+        columns = (found.evaluation[key][:, :_SCATTERED] for key in ("truths", "numbers"))
+        scatter = plots.predicted_against_true(*columns)
+    parts = {"task": task, "found": found, "which": which, "curves": curves, "scatter": scatter}
+    write_page("model.html", frame, **parts, most_parts=_PARTS, most_scattered=_SCATTERED)
+
+
+def _curves(curves: Sequence[tuple[str, list["Epoch"]]]) -> tuple[plots.Curves, plots.Curves]:
+    errors = [
+        (name, [(epoch, p.val.error) for epoch, p in enumerate(curve, 1) if p.val])
+        for name, curve in curves
+    ]
+    return errors, [(name, [(e, p.train_loss) for e, p in enumerate(c, 1)]) for name, c in curves]
+
+
 def _write(page: Page, **parts: Any) -> None:
-    jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    jinja.filters.update(uri=_data_uri, small=lambda image: thumbnail(image, (192, 96)))
-    jinja.filters["error"] = ("{:.1%}" if page.is_share else "{:.4g}").format
-    template = jinja.from_string(files("pba.report").joinpath("report.html").read_text("utf-8"))
-    html = template.render(
+    write_page(
+        "report.html",
+        page.frame,
         page=page,
         maps=plots.schedule_maps(page.schedule),
         stages=describe_stages(page.schedule),
         examples=example_rows(page.schedule, page.samples),
         **parts,
     )
-    write_atomically(page.path, html)
-
-
-def _data_uri(image: Image.Image) -> str:
-    png = io.BytesIO()
-    image.convert("RGB").save(png, "PNG", compress_level=3)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -110,12 +110,12 @@ def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image
     return _picture(figure)
 
 
-Points = Sequence[tuple[int, float]]
+Curves = Sequence[tuple[str, Sequence[tuple[int, float]]]]
 
 
 def learning_curves(
-    errors: Sequence[tuple[str, Points]],
-    losses: Sequence[tuple[str, Points]],
+    errors: Curves,
+    losses: Curves,
     highlight: str,
     is_share: bool,
 ) -> Image.Image:
@@ -142,7 +142,8 @@ def learning_curves(
         axes.set_title(title, loc="left", fontsize=10)
         _epoch_axis(axes)
     left.yaxis.set_major_formatter(_errors(is_share))
-    right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
+    if names:
+        right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
     return _picture(figure)
 
 
@@ -169,6 +170,18 @@ def effect_intervals(effects: Sequence[Effect], score: str) -> Image.Image:
     axes.set_ylim(len(effects) - 0.5, -0.5)
     axes.set_xlabel(f"change in validation {score} when it is on, with the 90% interval")
     axes.spines[["top", "right"]].set_visible(False)
+    return _picture(figure)
+
+
+def predicted_against_true(truths: np.ndarray, numbers: np.ndarray) -> Image.Image:
+    """A panel for each column."""
+    figure = Figure((min(_WIDTH, 4 * truths.shape[1]), 3.6), layout="constrained")
+    panels = figure.subplots(1, truths.shape[1], squeeze=False)[0]
+    for axes, true, found in zip(panels, truths.T, numbers.T, strict=True):
+        axes.axline((true[0], true[0]), slope=1, color=_MUTED, linewidth=0.8)
+        axes.plot(true, found, ".", color=_ACCENT, alpha=0.4)
+        axes.set(xlabel="true", ylabel="predicted")
+        axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)
 
 

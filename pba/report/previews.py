@@ -38,13 +38,13 @@ class Previews:
     def under(self, policy: Policy, seed: int = 0) -> list[Image.Image]:
         augment = Augment(policy, seed, self._fill, mask_fill=UNLABELLED)
         if self._masks:
-            images = list(map(_overlaid, *augment(self._images, masks=self._masks)))
+            images = list(map(overlaid, *augment(self._images, masks=self._masks)))
         else:
             images = augment(self._images)
         return [to_pil(image, layout="CHW") for image in images]
 
 
-def _overlaid(image: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+def overlaid(image: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     """Each class tints its pixels, but for the first, which is mostly the background."""
     tints = torch.tensor(colormaps["tab20"](np.arange(256) * 7 % 20, bytes=True)[:, :3])
     tinted = (0.55 * image + 0.45 * tints[mask.long()].permute(2, 0, 1)).to(torch.uint8)

@@ -19,6 +19,7 @@ from pba.records import Record
 from pba.tasks.own import task_name
 
 LOCK_FILE = ".lock"
+NOUNS = {"search": "search", "train": "training", "compare": "comparison"}
 _OUTPUTS = (
     "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
     "report.html", "seen.npz", "tensorboard", "work",

@@ -1,77 +1,90 @@
-"""What train and compare take over from the search whose folder is their --schedule."""
+"""What train and compare take over from the search or comparison that is their --schedule."""
 
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from pba.config.settings import ScheduledConfig, default_of, flag
+from pba.comparison.arms import SEARCHED
+from pba.comparison.verdict import advice
+from pba.config.settings import DATA_SETTINGS, ScheduledConfig, TrainConfig, default_of, flag
 from pba.console import say, warn
-from pba.data.catalog import build_catalog
+from pba.data.catalog import Catalog, build_catalog
 from pba.errors import PBAError
-from pba.runs.folder import Beginning
+from pba.runs.folder import NOUNS, Beginning
+from pba.runs.results import CompareSummary
 
 Config = TypeVar("Config", bound=ScheduledConfig)
-_OF_THE_DATA = (
-    "task", "train_size", "val_size", "test_size", "class_level", "path_column", "label_column",
-    "split_column", "group_column", "unlabelled",
-)  # fmt: skip
 _OF_THE_MODEL = ("model", "pretrained", "batch_size")
 _OF_THE_OPTIMIZER = ("optimizer", "lr", "weight_decay")
-_OTHERS = ("image_size", "resize", "forbid", "metric")
+_OTHERS = ("image_size", "resize", "forbid", "metric", "flatten")
 
 
-def search_folder(schedule: Any) -> Path | None:
-    """The folder of the search that `schedule` names, or whose schedule.json it names."""
+class Inheritance(NamedTuple):
+    config: Any
+    catalog: Catalog | None = None  # if it had to be built already
+
+
+def source_folder(schedule: Any) -> Path | None:
+    """The search or comparison whose folder `schedule` names, or whose schedule.json."""
     path = Path(schedule).expanduser() if isinstance(schedule, str) else None
     folder = path and (path.parent if path.name == "schedule.json" else path)
     found = Beginning.of(folder) if folder else None
-    return folder if found and found.command == "search" else None
+    return folder if found and found.command in ("search", "compare") else None
 
 
-def inherited(config: Config, out: Path) -> Config:
-    if not (folder := search_folder(config.schedule)):
-        return config
-    if not (folder / "summary.json").exists():
-        warn(f"The search in {folder} has not finished, so this is only its schedule so far.")
-    search, own = Beginning.of(folder), Beginning.of(out)
-    if not search or (own and own.is_of_release_1):
-        return config
+def inherited(config: Config, out: Path) -> Inheritance:
+    folder, own = source_folder(config.schedule), Beginning.of(out)
+    if not folder or not (source := Beginning.of(folder)):
+        return Inheritance(config)
+    noun, is_finished = NOUNS[source.command], (folder / "summary.json").exists()
+    if not is_finished:
+        what = "this is only its schedule so far" if noun == "search" else "there is no advice yet"
+        warn(f"The {noun} in {folder} has not finished, so {what}.")
+    if own and own.is_of_release_1:
+        return Inheritance(config)
+    taken, catalog = _settings_of(source, config), None
+    if str(taken.get("task")).startswith("__main__:") or "<locals>" in str(taken.get("task")):
+        raise PBAError(
+            f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
+        )
+    if taken.keys() & set(DATA_SETTINGS) and isinstance(config.data, str):
+        try:  # a schedule may be used on other data than it was found on
+            catalog = build_catalog(replace(config, **taken))
+        except PBAError as error:
+            warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
+            taken = {name: value for name, value in taken.items() if name not in DATA_SETTINGS}
+    if taken:
+        say(f"From the {noun}: {' '.join(_as_flag(*pair) for pair in taken.items())}")
+    is_whole_folder = folder == Path(str(config.schedule)).expanduser()
+    if source.command == "compare" and isinstance(config, TrainConfig) and is_finished:
+        use = CompareSummary.read(folder / "summary.json").use
+        if is_whole_folder:
+            say(f"The comparison's advice is followed. {advice(use)}.")
+            taken |= {} if use == SEARCHED else {"schedule": use}
+    return Inheritance(replace(config, **taken), catalog)
+
+
+def _settings_of(source: Beginning, config: ScheduledConfig) -> dict[str, Any]:
     # A learning rate is for one model and one optimiser.
     overridden = {
         name
         for name in config.given & {"model", "pretrained", "optimizer"}
-        if getattr(config, name) != search.planned.get(name)
+        if getattr(config, name) != source.planned.get(name)
     }
     of_model = () if overridden - {"optimizer"} else _OF_THE_MODEL
     of_optimizer = () if overridden else _OF_THE_OPTIMIZER
-    taken = {
-        name: value
-        for name in (*_OF_THE_DATA, *of_model, *of_optimizer, *_OTHERS)
-        if name not in config.given
-        and (value := search.asked.get(name)) not in (None, [], default_of(name))
+    asked = {
+        name: source.asked.get(name)
+        for name in (*DATA_SETTINGS, *of_model, *of_optimizer, *_OTHERS)
     }
-    if str(taken.get("task")).startswith("__main__:") or "<locals>" in str(taken.get("task")):
-        raise PBAError(
-            f"The search in {folder} had the task {taken['task']}. Give it again, as task=."
-        )
-    if taken.keys() & set(_OF_THE_DATA) and not _fit_the_data(config, taken):
-        taken = {name: value for name, value in taken.items() if name not in _OF_THE_DATA}
-    if taken:
-        say(f"From the search: {' '.join(_as_flag(*pair) for pair in taken.items())}")
-    return replace(config, **taken)
-
-
-def _fit_the_data(config: ScheduledConfig, taken: dict[str, Any]) -> bool:
-    """A schedule may be used on other data than it was found on."""
-    if not isinstance(config.data, str):
-        return True
-    try:
-        build_catalog(replace(config, **taken))
-    except PBAError as error:
-        warn(f"The search's task and splits do not fit this data, and are not used. {error}")
-        return False
-    return True
+    if source.command == "compare" and "pretrained" not in overridden:
+        asked["epochs"] = source.planned.get("epochs")  # a named policy has no length of its own
+    return {
+        name: value
+        for name, value in asked.items()
+        if name not in config.given and value not in (None, [], default_of(name))
+    }
 
 
 def _as_flag(name: str, value: Any) -> str:

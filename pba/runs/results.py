@@ -55,6 +55,7 @@ class TrainSummary(Summary):
 class CompareSummary(Summary, Verdict):
     command: Literal["compare"] = "compare"
     seeds: list[int]
+    next: dict[str, str] = {}
     splits: dict[str, int]
 
 
@@ -78,6 +79,20 @@ class TrainResult:
 
 
 @dataclass(frozen=True)
+class EvaluateResult:
+    """`split` is train, val, test or all. `parts` has the error of each class, tag or the like."""
+
+    out: Path
+    task: str
+    split: str
+    images: int
+    error: float
+    balanced_error: float
+    loss: float
+    parts: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Arm:
     """`test_error` is the mean of `test_errors`, one for each seed, with its 95% `interval`."""
 
@@ -89,7 +104,9 @@ class Arm:
 
 @dataclass(frozen=True)
 class CompareResult:
-    """`rival` is the baseline that was best on validation; `use` is "searched" or the rival."""
+    """`rival` is the baseline that was best on validation; `use` is "searched" or the rival,
+    whichever has the lower mean.
+    """
 
     out: Path
     verdict: Literal["wins", "ties", "loses"]

@@ -1,10 +1,13 @@
 """A run: its folder, its checked data and its schedule, as search, train and compare begin."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from pba.config.settings import RunConfig, ScheduledConfig
 from pba.console import say, warn
@@ -12,20 +15,21 @@ from pba.data.catalog import Catalog, build_catalog
 from pba.data.index.entries import SPLITS
 from pba.errors import PBAError, with_advice
 from pba.files import short_digest
-from pba.policy.forbid import forbidden_names, without
+from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
+from pba.report.html import Frame
 from pba.report.page import Page
 from pba.report.previews import Previews
-from pba.runs.folder import RunFolder, locked_folder
-from pba.runs.inheritance import inherited, search_folder
+from pba.runs.folder import NOUNS, RunFolder, locked_folder
+from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
 from pba.runs.settings import written_settings
 from pba.training.job import Job
 
 Config = TypeVar("Config", bound=RunConfig)
 _SKIPPED_SHOWN = 5
-_NOUNS = {"search": "search", "train": "training", "compare": "comparison"}
+_SHRUNK = 1.5
 
 
 @dataclass(frozen=True)
@@ -53,22 +57,34 @@ class Run(Generic[Config]):
             self.schedule.save(self.folder.path / "schedule.json")
         say(f"Plan: {job}.")
 
-    def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
-        previews, catalog = Previews(job.catalog, job.resize, job.fill), self.catalog
+    def offer_fine_tuning(self, job: Job) -> None:
+        config, size = self.config, job.recipe.image_size
+        side = int(np.median(self.catalog.sizes[self.catalog.spans["train"]].min(1)))
+        is_planned = not (config.model or config.pretrained or config.size or config.has_own_task)
+        if is_planned and size and side > _SHRUNK * min(size) and job.task.NAME != "text":
+            schedule = config.schedule if isinstance(config, ScheduledConfig) else None
+            schedule = schedule if isinstance(schedule, str) else str(self.folder.shown)
+            data = config.data if isinstance(config.data, str) else "DATA"
+            out = f"{self.folder.shown}-pretrained"
+            words = ["pba", "train", data, "--schedule", schedule, "--pretrained", "--out", out]
+            say(
+                f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
+                "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
+                f"        {shlex.join(words)}"
+            )
+
+    def frame(self, job: Job) -> Frame:
+        catalog, command = self.catalog, self.folder.command
         given = written_settings(self.config, job.recipe).items()
         settings = {"images": _counts(catalog), "task": catalog.task, "error": catalog.task.ERROR}
-        return Page(
-            path=self.folder.path / "report.html",
-            data_name=_short_name(self.config.data),
-            schedule=schedule,
-            samples=previews.under,
-            labels=previews.labels,
-            commands=commands,
-            settings=settings
-            | {name: value for name, value in given if value not in (None, []) and name != "task"},
-            warnings=catalog.warnings,
-            is_share=catalog.task.IS_SHARE,
-        )
+        settings |= {n: value for n, value in given if value not in (None, []) and n != "task"}
+        title = f"{NOUNS[command].title()}: {short_name(self.config.data)}"
+        path = self.folder.path / "report.html"
+        return Frame(path, command, title, settings, catalog.warnings, catalog.task.IS_SHARE)
+
+    def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
+        previews = Previews(job.catalog, job.resize, job.fill)
+        return Page(self.frame(job), schedule, previews.under, previews.labels, commands)
 
 
 @contextmanager
@@ -78,21 +94,22 @@ def open_run(
     """`needs` are the splits that must have images. A search never looks at the test images."""
     if not isinstance(config, kind):
         raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
-    name, schedule = f"{command}-{_short_name(config.data)}", None
+    name, schedule = f"{command}-{short_name(config.data)}", None
     if isinstance(config, ScheduledConfig):
-        name += f"-{_short_name(config.schedule, 'schedule')}"
+        name += f"-{short_name(config.schedule, 'schedule')}"
     out = Path(config.out or Path("results", name)).expanduser()
+    built = None
     if isinstance(config, ScheduledConfig):
-        config = inherited(config, out)
+        config, built = inherited(config, out)
     config = replace(config, forbid=forbidden_names(config.forbid))
     if isinstance(config, ScheduledConfig):
         schedule = _load_schedule(config)
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = replace(config, task="classification")
-        catalog = _checked_catalog(config)
+        catalog = _checked(built or build_catalog(config), config)
         if schedule and not folder.is_of_release_1:
-            catalog = without_seen(catalog, schedule, search_folder(config.schedule))
+            catalog = without_seen(catalog, schedule, source_folder(config.schedule))
         for split in needs:
             if not catalog.spans[split]:
                 raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
@@ -103,13 +120,12 @@ def open_run(
             fingerprints["schedule"] = f"{digest:016x}"
         folder.check_inputs(fingerprints)
         if folder.is_finished:
-            say(f"The {_NOUNS[command]} in {folder.shown} has already finished.")
+            say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
         yield Run(folder, config, catalog, fingerprints, schedule)
 
 
-def _checked_catalog(config: RunConfig) -> Catalog:
+def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
     """Run the checks of `pba check` and print a summary."""
-    catalog = build_catalog(config)
     catalog.check_failures(config.strict)
     if obstacle := catalog.task.obstacle():
         raise PBAError(obstacle)
@@ -118,6 +134,11 @@ def _checked_catalog(config: RunConfig) -> Catalog:
             f"--metric {config.metric} is for classification. Leave it out, or give loss."
         )
     say(f"Data: {catalog.task}; {_counts(catalog)} images.")
+    tell_findings(catalog)
+    return catalog
+
+
+def tell_findings(catalog: Catalog) -> None:
     for note in catalog.notes:
         say(f"      {note}")
     for path, reason in catalog.skipped[:_SKIPPED_SHOWN]:
@@ -126,7 +147,6 @@ def _checked_catalog(config: RunConfig) -> Catalog:
         warn(f"Skipped {len(catalog.skipped):,} files in all; `pba check` lists them.")
     for warning in catalog.warnings:
         warn(warning)
-    return catalog
 
 
 def _load_schedule(config: ScheduledConfig) -> Schedule:
@@ -136,13 +156,12 @@ def _load_schedule(config: ScheduledConfig) -> Schedule:
             f"{', '.join(NAMED_POLICIES)}."
         )
     schedule = as_schedule(config.schedule, config.schedule_epochs)
-    changes = ((start, without(policy, tuple(config.forbid))) for start, policy in schedule.stages)
-    return Schedule.from_changes(schedule.epochs, changes, schedule.source)
+    return schedule_without(schedule, tuple(config.forbid))
 
 
 def _counts(catalog: Catalog) -> str:
     return ", ".join(f"{count:,} {split}" for split, count in catalog.counts.items())
 
 
-def _short_name(value: Any, otherwise: str = "dataset") -> str:
+def short_name(value: Any, otherwise: str = "dataset") -> str:
     return (Path(value).resolve().stem or otherwise) if isinstance(value, str) else otherwise

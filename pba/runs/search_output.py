@@ -81,7 +81,7 @@ class SearchOutput:
             state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
         save_model(folder.path, job, state)
         History(rounds=rounds).write(folder.path / "history.json")
-        self._board.add_winner(rounds, winner, job)
+        self._board.finish(rounds, winner, job)
 
         here = str(folder.shown)
         commands = {

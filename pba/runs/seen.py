@@ -1,4 +1,4 @@
-"""The images that a search trained or selected on, so that none of them is later a test image.
+"""The images that a run trained or selected on, so that none of them is later a test image.
 
 An image is known again by its content's digest, or after it was saved anew by a tiny thumbnail.
 """
@@ -36,7 +36,7 @@ def record_seen(folder: Path, job: Job) -> None:
     seen = range(catalog.spans["val"].stop)
     np.savez(
         file := io.BytesIO(),
-        digests=catalog.digests[seen],
+        digests=np.append(catalog.digests[seen], np.array(catalog.left_out, np.uint64)),
         names=_names(catalog, seen),
         thumbnails=_thumbnails(job.pixels().images(seen)),
         mode=resize.mode,
@@ -45,18 +45,29 @@ def record_seen(folder: Path, job: Job) -> None:
     write_atomically(folder / SEEN_FILE, file.getvalue())
 
 
+def pass_on_seen(source: Path | None, folder: Path) -> None:
+    """A comparison's folder serves as a schedule too."""
+    if source and (source / SEEN_FILE).is_file():
+        write_atomically(folder / SEEN_FILE, (source / SEEN_FILE).read_bytes())
+
+
+def which_seen(catalog: Catalog, folder: Path | None, exactly: bool) -> np.ndarray | None:
+    """For each test image, or None without a record. `exactly` goes by content alone."""
+    try:
+        with np.load(folder / SEEN_FILE if folder else io.BytesIO()) as seen:
+            is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen["digests"])
+            return is_seen if exactly else is_seen | _look_alike(catalog, dict(seen))
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile):
+        return None
+
+
 def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> Catalog:
     """`folder` is that of the search which found the schedule, if it is known."""
     searched_on, test = schedule.source.get("data"), catalog.spans["test"]
     if not searched_on or not test:
         return catalog
     is_same = searched_on == catalog.fingerprint("train", "val")
-    try:
-        with np.load(Path(folder or "", SEEN_FILE) if folder else io.BytesIO()) as seen:
-            is_seen = np.isin(catalog.digests[test], seen["digests"])
-            if not is_same:
-                is_seen |= _look_alike(catalog, dict(seen))
-    except (OSError, EOFError, KeyError, ValueError, BadZipFile):
+    if (is_seen := which_seen(catalog, folder, exactly=is_same)) is None:
         note = (
             "The schedule was searched on other images or splits, of which there is no record. If "
             "any of these test images were among them, the test error flatters it."

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.errors import PBAError, listing
-from pba.tasks.full import FullTask, Reading
+from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels, as_number, is_missing
 from pba.tasks.scores import Evaluation, Scores
 
@@ -21,6 +21,7 @@ _SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
 
 class Classification(FullTask):
     NAME, NOUN, ERROR = "classification", "classes", "the share of images that are wrong"
+    OUTPUT = "(batch, classes) of logits; their softmax gives probabilities"
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -46,6 +47,7 @@ class Classification(FullTask):
 
         return {
             "labels": targets,
+            "found": logits.argmax(1),
             "wrong": logits.argmax(1) != targets,
             "losses": losses(1),
             "tempered": torch.stack([losses(sharpness) for sharpness in _SHARPNESSES], 1),
@@ -75,12 +77,31 @@ class Classification(FullTask):
             losses *= _balancing(evaluation["labels"])[:, None]
         return losses[:, losses.mean(0).argmin()]
 
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        numbers = np.append(self.places(other.names), np.int32(-1))[targets]
+        return Translation(numbers, numbers >= 0, self.strangers(other))
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        counts, wrong = (np.bincount(evaluation["labels"], w) for w in (None, evaluation["wrong"]))
+        return [Part(self.names[n], counts[n], wrong[n] / counts[n]) for n in counts.nonzero()[0]]
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation["losses"] * evaluation["wrong"]
+
+    def described(self, output: Tensor) -> str:
+        return f"{self.names[int(output.argmax())]} ({output.softmax(0).max():.0%})"
+
     def predictions(self, outputs: Tensor) -> list[str]:
         return [self.names[number] for number in outputs.argmax(1).tolist()]
 
-    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
-        best = outputs.softmax(1).amax(1).tolist()
-        return {"label": self.predictions(outputs), "probability": [f"{p:.4f}" for p in best]}
+    def csv_columns(self, outputs: Tensor, top: int = 1) -> dict[str, list[str]]:
+        order = outputs.argsort(dim=1, descending=True, stable=True)[:, :top]
+        chances, columns = outputs.softmax(1).gather(1, order), {}
+        for rank in range(order.shape[1]):
+            ending = f"_{rank + 1}" * bool(rank)
+            columns[f"label{ending}"] = [self.names[n] for n in order[:, rank].tolist()]
+            columns[f"probability{ending}"] = [f"{p:.4f}" for p in chances[:, rank].tolist()]
+        return columns
 
     def caption(self, target: np.ndarray) -> str:
         return self.names[target] if self.names else ""

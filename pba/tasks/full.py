@@ -21,6 +21,20 @@ class Reading(NamedTuple):
     known: np.ndarray  # whether each has a target
 
 
+class Part(NamedTuple):
+    """A class, a tag, or whatever else an error can be broken down by."""
+
+    name: str
+    images: int
+    error: float
+
+
+class Translation(NamedTuple):
+    targets: np.ndarray
+    known: np.ndarray  # whether each image can be scored
+    strangers: list[str]  # labels that the model cannot give
+
+
 @dataclass(frozen=True)
 class FullTask(Task):
     names: list[str]  # of the network's outputs
@@ -29,7 +43,9 @@ class FullTask(Task):
 
     NAME: ClassVar[str]
     NOUN: ClassVar[str]  # for the names
+    PART: ClassVar[str] = "class"
     ERROR: ClassVar[str]  # what the error is, in words
+    OUTPUT: ClassVar[str]  # what a loaded model gives, in words
     IS_SHARE: ClassVar[bool] = True  # the error is shown in percent
     MODELS: ClassVar[tuple[str, str]] = ("compact-narrow", "compact")  # for a CPU and a GPU
     CAN_GRAPH: ClassVar[bool] = True  # the loss never reads from the device
@@ -91,11 +107,11 @@ class FullTask(Task):
         return (self.output_count(),)
 
     def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
-        found, wanted = model(images), (len(images), *self.output_shape(images))
+        found, wanted = model(images), (images.shape[0], *self.output_shape(images))
         if isinstance(found, Mapping) and "out" in found:  # as torchvision's segmenters give it
             found = found["out"]
         if isinstance(found, Tensor):
-            if len(images) == 1 and found.shape == wanted[1:]:  # squeeze() also took the batch
+            if found.ndim < len(wanted) and wanted[0] == 1:  # squeeze() also took the batch
                 found = found[None]
             sides = zip(found.shape, wanted, strict=False)
             if found.ndim == len(wanted) and all(isinstance(b, str) or a == b for a, b in sides):
@@ -139,6 +155,29 @@ class FullTask(Task):
     def details(self) -> dict[str, Any]:
         """Its fields beyond the names, for the model's file."""
         return {}
+
+    def translated(self, other: "FullTask", targets: np.ndarray) -> Translation:
+        """From targets that `other` read from other data, to this task's own numbering."""
+        raise NotImplementedError
+
+    def places(self, names: list[str]) -> np.ndarray:
+        """Each name's number among this task's, or -1."""
+        numbers = {name: number for number, name in enumerate(self.names)}
+        return np.array([numbers.get(name, -1) for name in names], np.int32)
+
+    def strangers(self, other: "FullTask") -> list[str]:
+        return sorted(set(other.names) - set(self.names))
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        return []
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        """How badly each image went: 0 where all is right."""
+        return evaluation["losses"]
+
+    def described(self, output: Tensor) -> str:
+        """One image's prediction, as `caption` would put it."""
+        return ""
 
     def predictions(self, outputs: Tensor) -> list[Any]:
         raise NotImplementedError

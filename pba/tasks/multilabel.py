@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from pba.errors import PBAError, listing
 from pba.tasks.classification import spelling_warnings
-from pba.tasks.full import FullTask, Reading
+from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation
 
@@ -18,6 +18,8 @@ _MOST_CELLS = 2 * 10**9
 
 class Multilabel(FullTask):
     NAME, NOUN, ERROR = "multilabel", "tags", "1 - mean average precision"
+    PART = "tag"
+    OUTPUT = "(batch, classes) of logits; an image has the tags above 0"
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -62,6 +64,28 @@ class Multilabel(FullTask):
 
     def smooth_score(self, metric: str) -> str:
         return "loss"
+
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        places, table = (
+            self.places(other.names),
+            np.zeros((len(targets), len(self.names)), np.uint8),
+        )
+        table[:, places[places >= 0]] = targets[:, places >= 0]
+        return Translation(table, np.full(len(table), table.any()), self.strangers(other))
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        columns = zip(self.names, evaluation["tags"].T, evaluation["logits"].T, strict=True)
+        return [
+            Part(name, int(truth.sum()), 1 - average_precision(truth, logits))
+            for name, truth, logits in columns
+            if truth.any()
+        ]
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation["losses"] * ((evaluation["logits"] > 0) != evaluation["tags"]).any(1)
+
+    def described(self, output: Tensor) -> str:
+        return self.caption((output > 0).numpy())
 
     def predictions(self, outputs: Tensor) -> list[list[str]]:
         return [[self.names[n] for n in np.flatnonzero(row)] for row in (outputs > 0).cpu().numpy()]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pba.errors import PBAError, UserCodeError, brief, user_code
 from pba.importing import imported
 from pba.models.registry import materialised
-from pba.tasks.full import FullTask
+from pba.tasks.full import FullTask, Translation
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.task import Task
 
@@ -40,6 +40,7 @@ class OwnTask(FullTask):
     labels: FullTask | None = None  # that read the targets, unless they are a Dataset's own
 
     NAME, ERROR, IS_SHARE, CAN_GRAPH = "own", "the task's own", False, False
+    OUTPUT = "whatever the task's model gives"
     BASELINES = ("colour", "mild", "mild-unflipped")
 
     def __str__(self) -> str:
@@ -100,6 +101,13 @@ class OwnTask(FullTask):
 
     def smooth_score(self, metric: str) -> str:
         return "error"
+
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        return Translation(targets, np.full(len(targets), other.names == self.names), [])
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        errors = self.image_errors(evaluation, "error")
+        return np.zeros(0) if errors is None else errors - min(0, errors.min())
 
     def _is_mean(self) -> bool:
         return type(self.own).error is Task.error

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from pba.errors import PBAError, brief
-from pba.tasks.full import FullTask, Reading
+from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation
 
@@ -21,6 +21,8 @@ class Regression(FullTask):
     scales: tuple[float, ...] = ()
 
     NAME, NOUN, ERROR, IS_SHARE = "regression", "numbers", "the mean absolute error", False
+    PART = "number"
+    OUTPUT = "(batch, classes) of numbers, in the labels' units"
     BASELINES = ("colour", "mild-unflipped")
 
     @classmethod
@@ -72,6 +74,8 @@ class Regression(FullTask):
     def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
         outputs = self.outputs(model, images)
         return {
+            "truths": targets,
+            "numbers": self.numbers(outputs),
             "misses": (self.numbers(outputs) - targets).abs().mean(1),
             "losses": (outputs - self._standardised(targets)).abs().mean(1),
         }
@@ -84,6 +88,19 @@ class Regression(FullTask):
 
     def details(self) -> dict[str, Any]:
         return {"centres": self.centres, "scales": self.scales}
+
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        places = [0] if len(self.names) == len(other.names) == 1 else other.places(self.names)
+        is_whole = min(places) >= 0
+        return Translation(targets[:, places], np.full(len(targets), is_whole), [])
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        misses = np.abs(evaluation["numbers"] - evaluation["truths"])
+        means = zip(self.names, misses.mean(0, float), strict=True)
+        return [Part(name, len(misses), mean) for name, mean in means]
+
+    def described(self, output: Tensor) -> str:
+        return self.caption(self.numbers(output[None])[0].numpy())
 
     def predictions(self, outputs: Tensor) -> list[Any]:
         return self.numbers(outputs).squeeze(1).tolist()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.tasks.full import FullTask
+from pba.tasks.full import FullTask, Part, Translation
 from pba.tasks.scores import Evaluation
 
 UNLABELLED = 255  # also padding, and whatever an augmentation uncovers
@@ -21,6 +21,7 @@ class Segmentation(FullTask):
     ignored: tuple[int, ...] = ()  # what they hold for unlabelled
 
     NAME, NOUN, ERROR = "segmentation", "classes", "1 - mean IoU"
+    OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
     MODELS = ("unet-narrow", "unet")
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
@@ -40,10 +41,11 @@ class Segmentation(FullTask):
             )
             return table.scatter_add_(1, classes, counted.int())
 
-        both = by_class(truth, counts & (truth == found))
+        both, true = by_class(truth, counts & (truth == found)), by_class(truth, counts)
         return {
             "intersections": both,
-            "unions": by_class(truth, counts) + by_class(found, counts) - both,
+            "present": true > 0,
+            "unions": true + by_class(found, counts) - both,
             "losses": _pixel_losses(logits, targets).sum((1, 2)) / counts.sum(1).clamp(min=1),
         }
 
@@ -51,6 +53,22 @@ class Segmentation(FullTask):
         """Pixels are summed over all images, for each class that is present or predicted."""
         both, either = (scores[key].sum(0, np.int64) for key in ("intersections", "unions"))
         return 1 - float(np.mean(both[either > 0] / either[either > 0])) if either.any() else 0
+
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        """The targets are only digests. Masks are translated as they are read."""
+        assert isinstance(other, Segmentation)
+        theirs = {v * 0x010101 if self.is_colour > other.is_colour else v for v in other.values}
+        names = dict(zip(sorted(theirs), other.names, strict=True))
+        strangers = [names[value] for value in sorted(theirs - {*self.values, *self.ignored})]
+        fits = self.is_colour >= other.is_colour and len(strangers) < len(theirs) / 2
+        return Translation(targets, np.full(len(targets), fits), strangers)
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        both, either = (evaluation[key].sum(0, np.int64) for key in ("intersections", "unions"))
+        images = evaluation["present"].sum(0)
+        return [
+            Part(self.names[n], images[n], 1 - both[n] / either[n]) for n in either.nonzero()[0]
+        ]
 
     def details(self) -> dict[str, Any]:
         return {"values": self.values, "is_colour": self.is_colour, "ignored": self.ignored}

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.errors import PBAError, brief, listing
-from pba.tasks.full import FullTask, Reading
+from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation
 
@@ -22,6 +22,11 @@ LONGEST = 200
 
 class Text(FullTask):
     NAME, NOUN, ERROR = "text", "characters", "the character error rate"
+    PART = "length"
+    OUTPUT = (
+        "(batch, steps, 1 + classes) of logits; take each step's largest, merge repeats, and drop "
+        "the blank, 0. Any other n is classes[n - 1]"
+    )
     MODELS, CAN_GRAPH = ("ctc-narrow", "ctc"), False
     BASELINES = ("colour", "mild-unflipped", "words")
 
@@ -72,6 +77,21 @@ class Text(FullTask):
 
     def error(self, scores: Evaluation) -> float:
         return float(scores["edits"].sum() / scores["lengths"].sum())
+
+    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
+        places = np.append(self.places(other.names), -1)
+        numbers = np.array([0, *np.where(places < 0, len(self.names), places) + 1], np.int32)
+        return Translation(numbers[targets], np.ones(len(targets), bool), self.strangers(other))
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        counts, edits = (np.bincount(evaluation["lengths"], w) for w in (None, evaluation["edits"]))
+        return [Part(str(n), counts[n], edits[n] / counts[n] / n) for n in counts.nonzero()[0]]
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation["edits"] / evaluation["lengths"]
+
+    def described(self, output: Tensor) -> str:
+        return self.predictions(output[None])[0] or "(nothing)"
 
     def predictions(self, outputs: Tensor) -> list[str]:
         return [self.caption(np.array(path, int)) for path in _best_paths(outputs)]

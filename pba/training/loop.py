@@ -57,7 +57,9 @@ def train_to_end(
 
     def validate(epoch: int) -> Scores | None:
         is_due = (course.epochs - 1 - epoch) % math.ceil(course.epochs / _VALIDATIONS) == 0
-        return trainer.score("val") if is_due and trainer.job.catalog.spans["val"] else None
+        if not (is_due and trainer.job.catalog.spans["val"]):
+            return None
+        return trainer.task.scores(trainer.evaluate("val"))
 
     on_progress(progress.curve)
     left, next_save = range(len(progress.curve), course.epochs), time.monotonic()

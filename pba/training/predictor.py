@@ -55,7 +55,7 @@ class Predictor(nn.Module):
 
     def __init__(self, card: ModelCard, own: Task | None = None) -> None:
         super().__init__()
-        self.classes, self.mean, self.std = card.classes, card.mean, card.std
+        self.card, self.classes, self.mean, self.std = card, card.classes, card.mean, card.std
         # A mask must cover the whole image.
         mode = "stretch" if (card.task, card.resize) == ("segmentation", "crop") else card.resize
         self._resize = Resize(mode, card.image_size, card.white)
@@ -69,6 +69,15 @@ class Predictor(nn.Module):
             self.task = OwnTask(card.classes, own_task(own or card.model), card.model, **network)
         with torch.random.fork_rng(devices=[]):
             self.network = self.task.model()
+
+    @property
+    def resize(self) -> Resize:
+        return self._resize
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        """The height and width that `preprocess` gives, or None if images keep their own."""
+        return self._resize.canvas
 
     def preprocess(self, image: Any) -> Tensor:
         """Bring a path, PIL image, array or tensor to uint8 CHW, resized as in training."""
@@ -162,6 +171,16 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
     write_atomically(folder / MODEL_FILE, tensor_file(weights, card))
 
 
+def model_file(run: str | os.PathLike[str]) -> Path:
+    path = Path(run).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise PBAError(
+            f"There is no model at {path}. Name the folder of a finished train or search."
+        )
+    return path
+
+
 def load_model(
     run: str | os.PathLike[str], device: torch.device | str = "cpu", *, task: Task | None = None
 ) -> Predictor:
@@ -169,13 +188,7 @@ def load_model(
 
     `task` is your own, if it had one that cannot be imported by its name.
     """
-    path = Path(run).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
-    if not path.is_file():
-        raise PBAError(
-            f"There is no model at {path}. Name the folder of a finished train or search."
-        )
-    weights, card = load_tensors(path, ModelCard)
+    weights, card = load_tensors(path := model_file(run), ModelCard)
     try:
         predictor = Predictor(card, task)
         predictor.network.load_state_dict(weights)

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.colours import Colours
+from pba.augment.colours import Colours, normalise
 from pba.augment.module import mixture_at
 from pba.augment.stream import PlanStream
 from pba.data.loader import Loader, steps_per_epoch
 from pba.models.registry import model_stride
 from pba.policy.schedule import Schedule
-from pba.tasks.scores import Evaluation, Scores
+from pba.tasks.scores import Evaluation
 from pba.training.feeds import Feed, SampleFeed
 from pba.training.footprint import laid_out, running
 from pba.training.job import Job
@@ -50,7 +50,7 @@ class Trainer:
         if job.catalog.has_own_targets:
             self._feed = SampleFeed(job.catalog, job.resize, self.device)
         else:
-            pixels, masks = job.pixels(), job.masks()
+            self.pixels, self.masks = pixels, masks = job.pixels(), job.masks()
             loader = Loader(job.catalog, pixels, self.device, stride, job.device_bytes, masks)
             self._feed = Feed(loader, has_masks=bool(masks))
         with self._seeded(0):
@@ -116,8 +116,13 @@ class Trainer:
                 key: torch.cat([p[key] for p in parts]).cpu().numpy()[order] for key in parts[0]
             }
 
-    def score(self, split: str, exact: bool = False) -> Scores:
-        return self.task.scores(self.evaluate_averaged(split, exact))
+    @torch.no_grad()
+    def output_for(self, pixels: np.ndarray) -> Tensor:
+        """Of a built-in task's network, for a batch of one image as it is stored."""
+        images = normalise(torch.tensor(pixels, device=self.device), self._exact)
+        images = images.contiguous(memory_format=self.job.footprint.layout)
+        with running(self.task):
+            return self.task.outputs(self.model.eval(), images)[0].cpu()
 
     def evaluate_averaged(self, split: str, exact: bool = False) -> Evaluation:
         """With the averaged weights, while `averaging`."""

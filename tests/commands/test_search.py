@@ -15,6 +15,10 @@ import psutil
 import pytest
 from folders import make_folder, picture, splits
 from runs import TESTS, Command, curves, events, record
+from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.context import RequestContext
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import pba
 from pba.cli.main import main
@@ -118,6 +122,22 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
             copies += [note.tensor_proto.string_val[0] for note in read.Tensors("lineage/copies")]
     assert len(copies) >= 1
     assert all(re.search(rb"member \d copied member \d", note) for note in copies)
+
+
+def test_the_hparams_tab_has_each_trials_knobs_and_scores(undisturbed):
+    runs = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory(str(undisturbed.out))
+    provider = data_provider.MultiplexerDataProvider(runs.Reload(), str(undisturbed.out))
+    context = backend_context.Context(TBContext(data_provider=provider))
+    request = api_pb2.ListSessionGroupsRequest(slice_size=99, allowed_statuses=range(4))
+    groups = list_session_groups.Handler(RequestContext(), context, "", request).run()
+    rows, points = {group.name: group for group in groups.session_groups}, curves(undisturbed.out)
+    assert rows.keys() == {run for run, _ in points}
+    for member, last in enumerate(record(undisturbed.out, "history")["rounds"][-1]["members"]):
+        row = rows[name := f"member-0{member}"]
+        assert row.hparams["mirror"].number_value == points[name, "policy/mirror"][-2][1]
+        scores = {metric.name.tag: metric.value for metric in row.metric_values}
+        assert scores["1_scores/error"] == pytest.approx(last["scores"]["error"])
+    assert min(tag for _, tag in points) == "1_scores/error" < "augmented"
 
 
 def test_what_it_learned_is_said_stored_and_drawn(undisturbed):

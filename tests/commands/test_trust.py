@@ -104,6 +104,35 @@ def test_what_the_search_saw_is_no_test_image(searched, run, tmp_path, resave):
     assert record(tmp_path / "run")["splits"]["test"] == len(test) - leaks
 
 
+@pytest.mark.parametrize("use", ["searched", "colour"])
+def test_train_follows_a_comparisons_advice_and_settings(searched, tmp_path, capsys, use):
+    (data, search), out = searched, tmp_path / "compare"
+    flags = {"test_size": 30, "val_size": 10, "epochs": 2, "seeds": 1, "concurrency": 1}
+    pba.compare(pba.CompareConfig(data=data, schedule=search, out=out, **flags))
+    summary = record(out)
+    (command,) = summary["next"].values()
+    assert command.startswith(f"pba train {data} --schedule {out}")
+    assert command in capsys.readouterr().err
+    (out / "summary.json").write_text(json.dumps(summary | {"use": use}))
+    result = pba.train(pba.TrainConfig(data=data, schedule=out, out=tmp_path / "run"))
+    wanted = pba.Schedule.load(search if use == "searched" else use)
+    assert pba.Schedule.load(result.out).at(0).knobs() == wanted.at(0).knobs()
+    assert "Plan: networks:tiny at 24x24 (crop), 2 epochs" in capsys.readouterr().err
+    if use == "searched":  # what the search saw stays out
+        assert record(result.out)["splits"]["test"] == summary["splits"]["test"] < 30
+        assert pba.evaluate(result.out, data, out=tmp_path).images == summary["splits"]["test"]
+
+
+def test_shrunk_photos_get_the_command_for_fine_tuning(run, tmp_path):
+    data = make_folder(tmp_path / "photos", splits(), (90, 120))
+    said = run("train", data, "--schedule", "mild")
+    assert "from about 90 to 32 px" in said
+    assert f"pba train {data} --schedule mild --pretrained --out" in said
+    assert "--pretrained" not in run(
+        "train", data, "--schedule", "mild", "--image-size", 16, out="b"
+    )
+
+
 def names_seen(data):
     catalog = build_catalog(pba.SearchConfig(data=data, test_size=4))
     return map(catalog.name, range(catalog.spans["val"].stop))

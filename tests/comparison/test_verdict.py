@@ -37,11 +37,18 @@ def arm(val_error, test_error):
 @pytest.mark.parametrize("metric", ["accuracy", "balanced-accuracy", "loss"])
 @pytest.mark.parametrize(
     ("error", "verdict", "use"),
-    [(0.1, "wins", "searched"), (0.199, "ties", "trivial"), (0.3, "loses", "trivial")],
+    [
+        (0.1, "wins", "searched"),
+        (0.199, "ties", "searched"),
+        (0.201, "ties", "trivial"),
+        (0.3, "loses", "trivial"),
+    ],
 )
 def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metric):
     arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.05), "trivial": arm(0.2, 0.2)}
     summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
     assert (summary.rival, summary.verdict, summary.use) == ("trivial", verdict, use)
+    advice = {"searched": "the searched schedule.", "trivial": "the policy 'trivial'."}[use]
+    assert summary.message.startswith(f"Train with {advice}")
     scale = {"accuracy": 1, "balanced-accuracy": 1000 / 900 / 2, "loss": 2}[metric]
     assert summary.arms["trivial"].test_score == pytest.approx(0.2 * scale)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -15,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pba
+from pba import signals
 from pba.data.catalog import build_catalog
 from pba.evolution.budget import seconds_per_image
 from pba.evolution.history import Outcome, Round
@@ -152,3 +154,21 @@ def test_loaded_tensors_do_not_keep_their_file_mapped(tmp_path):
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
     assert tensors["a"].all()
+
+
+def test_on_windows_a_signal_is_raised_and_not_sent(monkeypatch):
+    timer = MagicMock()
+    monkeypatch.setattr(signals, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(signals, "threading", SimpleNamespace(Timer=timer))
+    signals._signal_again()
+    assert timer.call_args.args[1:] == (signal.raise_signal, [signal.SIGTERM])
+
+
+def test_a_macs_dropout_is_seeded_by_the_epoch(tmp_path, monkeypatch):
+    trainer, seeds = Trainer(job_for(make_folder(tmp_path, splits()))), []
+    monkeypatch.setattr(torch.mps, "manual_seed", seeds.append)
+    trainer.device = torch.device("mps")
+    for epoch in (0, 1, 0):
+        with trainer._seeded(0, 0, epoch):
+            pass
+    assert seeds[0] == seeds[2] != seeds[1]

@@ -76,7 +76,7 @@ def test_members_draw_differently_and_scoring_the_average_changes_nothing(glyphs
         trainer.reset(0)
         with trainer.averaging(range(1), 2 / 3 if average else 0):
             trainer.train_epoch(TRIVIAL._replace(member=member), 0)
-            loss = trainer.score("val").loss
+            loss = trainer.task.scores(trainer.evaluate_averaged("val")).loss
         return loss, [tensor.tolist() for tensor in trainer.state().values()]
 
     plain, averaged, other = trained(0, False), trained(0, True), trained(1, False)
@@ -93,7 +93,7 @@ def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
     with trainer.averaging(range(1), 0.5):
         trainer.train_epoch(TRIVIAL, 0)
         after_each_step = [*weights[1:], last.detach().clone()]
-        trainer.score("val")
+        trainer.evaluate("val")
     assert len(after_each_step) == 6
     torch.testing.assert_close(weights[-1], torch.stack(after_each_step[3:]).mean(0))
 

@@ -1,0 +1,98 @@
+"""pba evaluate"""
+
+import json
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from pba.config.settings import READING_SETTINGS, RunConfig
+from pba.console import say
+from pba.data.catalog import Catalog
+from pba.errors import PBAError, suggest, with_advice
+from pba.report.html import Frame, is_page_of
+from pba.report.mistakes import IMAGES_OF, examine
+from pba.report.page import write_model_report
+from pba.runs.folder import refuse_inside
+from pba.runs.held_out import held_out
+from pba.runs.results import EvaluateResult
+from pba.runs.run import short_name, tell_findings
+from pba.tasks.task import Task
+from pba.threads import usable_cores
+from pba.training.job import Job
+from pba.training.predictor import Predictor, load_model, model_file
+from pba.training.recipe import plan_recipe
+from pba.training.resources import resolve_device
+from pba.training.step import Step
+from pba.training.trainer import Trainer, torch_settings
+
+_WHICH = {**IMAGES_OF, "all": "images"}
+_MOST_THREADS = 8
+
+
+def evaluate(
+    run: str | os.PathLike[str], data: Any, *, split: str | None = None,
+    out: str | os.PathLike[str] | None = None, device: str = "auto", task: Task | None = None,
+    **reading: Any,
+) -> EvaluateResult:  # fmt: skip
+    """Score a run's model on the test split of its own data, or on all of any other data.
+
+    `reading` are settings such as `label_column`. `task` is as for `load_model`.
+    """
+    for name in reading.keys() - set(READING_SETTINGS):
+        raise PBAError(f"evaluate does not take {name}. {suggest(name, READING_SETTINGS)}")
+    if split is not None and split not in _WHICH:
+        raise PBAError(f"There is no split {split!r}. {suggest(split, _WHICH)}")
+    given = {name: value for name, value in reading.items() if value is not None}
+    config, folder = RunConfig(data=data, device=device, **given), model_file(run).parent
+    name = f"evaluate-{folder.resolve().name}-{short_name(config.data)}"
+    report = Path(out or Path("results", name)).expanduser() / "report.html"
+    with with_advice("evaluate"):
+        if isinstance(config.data, str):
+            refuse_inside(report.parent, Path(config.data).expanduser())
+        if os.path.lexists(report) and not is_page_of("evaluate", report):
+            raise PBAError(
+                f"{report} exists, and `pba evaluate` did not write it. Give another --out."
+            )
+        model = load_model(run, task=task)
+        catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
+        tell_findings(catalog)
+        with torch_settings(job := _job(model, catalog, config)):
+            trainer = Trainer(job, Step)
+            trainer.model.load_state_dict(model.network.state_dict())
+            found = examine(trainer, "test")
+        settings = {"run": run, "task": job.task, "model": model.card.model, "split": split}
+        title = f"Evaluation: {short_name(config.data)}"
+        frame = Frame(report, "evaluate", title, settings, catalog.warnings, job.task.IS_SHARE)
+        write_model_report(frame, job.task, found, _WHICH[split], [])
+    form = ".2%" if job.task.IS_SHARE else ".4g"
+    say(f"The error on {found.images:,} {_WHICH[split]} is {found.scores.error:{form}}.")
+    if job.task.NAME != "classification":
+        say(f"That is {job.task.ERROR}.")
+    say(f"Report: {report}")
+    parts = {part.name: float(part.error) for part in found.parts}
+    scores = vars(found.scores)
+    return EvaluateResult(report.parent, job.task.NAME, split, found.images, **scores, parts=parts)
+
+
+def print_evaluation(as_json: bool, **options: Any) -> None:
+    result = evaluate(**options)
+    if as_json:
+        document = {"format": "pba-evaluation", "version": 1, **asdict(result)}
+        print(json.dumps(document, indent=2, default=str))
+
+
+def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
+    device, resize = resolve_device(config.device).alone, model.resize
+    catalog = replace(catalog, white=resize.white)
+    config = replace(
+        config, model=model.card.model, image_size=resize.size, resize=model.card.resize
+    )
+    # Batches are planned from the images that they will hold.
+    as_training = replace(catalog, spans={**catalog.spans, "train": catalog.spans["test"]})
+    recipe, footprint = plan_recipe(config, as_training, device.name, device.card)
+    return Job(
+        recipe=recipe, footprint=footprint, catalog=catalog, device=device.name,
+        threads=min(usable_cores(), _MOST_THREADS), decode_threads=config.workers,
+        cache_gb=0, mean=model.mean, std=model.std, fill=(0,),
+    )  # fmt: skip

@@ -1,0 +1,178 @@
+"""pba export"""
+
+import hashlib
+import io
+import json
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
+from torch.nn import functional as F
+
+from pba.console import say
+from pba.data.pixels.resize import PAD_GREY
+from pba.errors import PBAError, RunError, with_advice
+from pba.files import write_atomically
+from pba.models.registry import model_stride
+from pba.nesting import leaves
+from pba.tasks.task import Task
+from pba.training.predictor import Predictor, load_model
+
+_FORMAT = "pba-export"
+_TOLERANCE = 1e-3  # relative to the largest output
+_RESIZING = {
+    "crop": "scale until the image covers image_size, then keep the middle",
+    "stretch": "scale each side to image_size",
+    "pad": f"scale until the image fits image_size, then fill bottom and right with {PAD_GREY}",
+    "none": "shrink the image to fit image_size, if one is given and it is larger, then fill "
+    f"bottom and right with {PAD_GREY} up to a multiple of stride",
+}
+Runner = Callable[[Tensor], Any]
+
+
+def export(
+    run: str | os.PathLike[str], out: str | os.PathLike[str], *, task: Task | None = None
+) -> Path:
+    """Write a run's model as .onnx or .pt2, once it has been checked against the original.
+
+    It takes uint8 NCHW of any batch size. OUT.json tells its classes and how to resize for it.
+    """
+    path = Path(out).expanduser()
+    if not (write := {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())):
+        raise PBAError(f"--out {out} must end in .onnx or .pt2.")
+    if write is _as_onnx and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise PBAError("ONNX needs the extra `onnx`: pip install 'pba-augment[onnx]'. Or use .pt2.")
+    notes = path.with_name(f"{path.name}.json")
+    _refuse_strangers(path, notes)
+    model = load_model(run, task=task)
+    try:
+        with _quiet(), with_advice("export"):
+            content, exported = write(_traced(model))
+            gap = max(_gap(model, exported, images) for images in _examples(model))
+    except PBAError:
+        raise
+    except Exception as error:  # the exporters raise many types
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        raise RunError(
+            f"torch cannot export {model.card.model} as {path.suffix}: {cause}"
+        ) from None
+    if not gap <= _TOLERANCE:
+        raise RunError(
+            f"The export's outputs differ from the model's by {gap:.2g} of their size, so it was "
+            "not written. Try the other format."
+        )
+    with with_advice("export"):
+        write_atomically(path, content)
+        write_atomically(notes, json.dumps(_notes(model, content), indent=2) + "\n")
+    say(f"Wrote {path}. Its outputs differ from the model's by at most {gap:.0e} of their size.")
+    say(f"Its classes and preprocessing are in {notes}.")
+    return path
+
+
+def _refuse_strangers(path: Path, notes: Path) -> None:
+    """Only an earlier export is replaced."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        earlier = json.loads(notes.read_bytes())
+        if earlier["format"] == _FORMAT and (
+            not os.path.lexists(path) or earlier["sha256"] == _digest(path.read_bytes())
+        ):
+            return
+    for each in filter(os.path.lexists, (path, notes)):
+        raise PBAError(f"{each} exists, and `pba export` did not write it. Give another --out.")
+
+
+def _examples(model: Predictor) -> list[Tensor]:
+    """Blotches of colour, in batches of several sizes. The first is the one that is traced."""
+    stride, generator = model_stride(model.card.model), torch.Generator().manual_seed(0)
+    batches = []
+    for count, height, width in ((2, 4, 5), (1, 3, 7), (5, 6, 2)):
+        size = model.image_size or (stride * height, stride * width)
+        coarse = 255 * torch.rand(count, 3, 5, 5, generator=generator)
+        batches.append(F.interpolate(coarse, size, mode="bilinear").to(torch.uint8))
+    return batches
+
+
+def _traced(model: Predictor) -> ExportedProgram:
+    free = [0] if model.image_size else [0, 2, 3]
+    shapes = {"images": dict.fromkeys(free, Dim.DYNAMIC)}
+    return torch.export.export(model, (_examples(model)[0],), dynamic_shapes=shapes)
+
+
+def _as_pt2(program: ExportedProgram) -> tuple[bytes, Runner]:
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # paths of this machine
+    torch.export.save(program, file := io.BytesIO())
+    return file.getvalue(), torch.export.load(io.BytesIO(file.getvalue())).module()
+
+
+def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
+    import onnxruntime
+
+    converted = torch.onnx.export(program, input_names=["images"], output_names=["outputs"])
+    assert converted
+    converted.rename_axes({str(converted.model.graph.inputs[0].shape[0]): "batch"})  # type: ignore[index]
+    for node in converted.model.graph.all_nodes():
+        node.metadata_props.clear()  # paths of this machine
+    content = converted.model_proto.SerializeToString()
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    return content, lambda images: session.run(None, {"images": images.numpy()})
+
+
+@torch.no_grad()
+def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
+    wanted, found = (
+        torch.cat([torch.as_tensor(leaf).flatten().double() for leaf in leaves(run(images))])
+        for run in (model, exported)
+    )
+    return float(((found - wanted).abs().max() / wanted.abs().max().clamp(min=1e-9)).nan_to_num(1))
+
+
+def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
+    card, resize = model.card, model.resize
+    return {
+        "format": _FORMAT,
+        "version": 1,
+        "task": card.task,
+        "classes": card.classes,
+        "input": "images: uint8 RGB, as (batch, 3, height, width). The model normalises them",
+        "output": model.task.OUTPUT,
+        "image_size": resize.size,
+        "resize": resize.mode,
+        "preprocessing": f"turn upright by EXIF, and {_RESIZING[resize.mode]}. Scale as Pillow's "
+        "BILINEAR does, which is antialiased",
+        "stride": model_stride(card.model),
+        "white": card.white,
+        "mean": card.mean,
+        "std": card.std,
+        **card.details,
+        "sha256": _digest(content),
+    }
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters narrate their work, and print the whole graph when they fail."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            yield
+    finally:
+        logging.disable(level)

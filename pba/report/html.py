@@ -1,0 +1,43 @@
+"""Fills the templates. A page is one file that needs no network."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from pba.files import write_atomically
+from pba.report.sheets import thumbnail
+
+
+class Frame(NamedTuple):
+    """What every report has."""
+
+    path: Path
+    command: str
+    title: str
+    settings: Mapping[str, Any]
+    warnings: Sequence[str]
+    is_share: bool  # errors are shown in percent
+
+
+def write_page(template: str, frame: Frame, **parts: Any) -> None:
+    loader = PackageLoader("pba.report", "")
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    jinja.filters.update(uri=_data_uri, small=lambda image: thumbnail(image, (192, 96)))
+    jinja.filters["error"] = ("{:.1%}" if frame.is_share else "{:.4g}").format
+    write_atomically(frame.path, jinja.get_template(template).render(**frame._asdict(), **parts))
+
+
+def is_page_of(command: str, path: Path) -> bool:
+    with path.open("rb") as file:
+        return f'<meta name="generator" content="pba {command}">'.encode() in file.read(500)
+
+
+def _data_uri(image: Image.Image) -> str:
+    png = io.BytesIO()
+    image.convert("RGB").save(png, "PNG", compress_level=3)
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,120 @@
+"""The images that a finished run's model is scored on, labelled as that model counts."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pba.config.settings import DATA_SETTINGS, DataConfig
+from pba.data.catalog import Catalog, build_catalog
+from pba.data.index import open_index
+from pba.data.index.entries import SPLITS, TRAIN, Index
+from pba.data.pixels.masks import MaskCode
+from pba.errors import PBAError, listing
+from pba.runs.folder import Beginning
+from pba.runs.seen import which_seen
+from pba.tasks.full import FullTask
+from pba.tasks.own import OwnTask
+from pba.tasks.segmentation import Segmentation
+
+_SIZES = ("train_size", "val_size", "test_size")
+
+
+def held_out(
+    folder: Path, task: FullTask, given: dict[str, Any], split: str | None
+) -> tuple[Catalog, str]:
+    """A catalog whose test images are those to score, and which split of the data they are.
+
+    `given` are the settings of a DataConfig.
+    """
+    record = Beginning.of(folder)
+    asked = {name: record.asked.get(name) for name in DATA_SETTINGS} if record else {}
+    kind = task.own if isinstance(task, OwnTask) else task.NAME
+    plain = DataConfig(**given, task=kind)
+    config = DataConfig(**{**asked, **given, "task": kind})
+    try:
+        index = open_index(config)
+    except PBAError:
+        if config == plain:
+            raise
+        index = open_index(config := plain)  # other data need not have the run's columns
+    own = _own_catalog(config, index, record)
+    split = split or ("test" if own else "all")
+    if split == "all":
+        everything = replace(index, splits=np.full_like(index.splits, TRAIN))
+        whole = replace(config, train_size=None, val_size=0, test_size=0)
+        catalog = _only(build_catalog(whole, everything), "train")
+    else:
+        sizes: dict[str, Any] = dict.fromkeys(_SIZES)
+        catalog = _only(own or build_catalog(replace(config, **sizes), index), split)
+    if not len(catalog.rows):
+        raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
+    catalog.check_failures(config.strict)
+    catalog = _translated(replace(catalog, warnings=list(index.warnings)), task)
+    if split in ("train", "val"):
+        return catalog, split
+    return _unseen(catalog, folder, is_own_test=bool(own) and split == "test"), split
+
+
+def _own_catalog(config: DataConfig, index: Index, record: Beginning | None) -> Catalog | None:
+    if not record:
+        return None
+    try:
+        catalog = build_catalog(config, index)
+    except PBAError:  # such as too few images for the run's splits
+        return None
+    is_same = all(record.inputs.get(f"{s} images") == catalog.fingerprint(s) for s in SPLITS[:2])
+    return catalog if is_same else None
+
+
+def _only(catalog: Catalog, split: str) -> Catalog:
+    spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
+    others = np.setdiff1d(spans["test"], catalog.spans[split]).astype(int)
+    return replace(catalog, spans=spans).without(others)
+
+
+def _translated(catalog: Catalog, task: FullTask) -> Catalog:
+    theirs = catalog.task
+    targets, known, strangers = task.translated(theirs, catalog.targets)
+    if not known.any():
+        raise PBAError(
+            f"The labels of this data ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
+            f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
+            "as in training. For images without labels, use `pba predict`."
+        )
+    if strangers:
+        outcome = "count as errors" if task.NAME == "text" else "are left out"
+        named = listing(list(map(repr, strangers)))
+        catalog.warnings.append(f"The model does not know these labels, which {outcome}: {named}.")
+    if (masks := catalog.masks) and isinstance(task, Segmentation):
+        code = MaskCode(task.values, task.is_colour, task.ignored, masks.code.is_soft)
+        masks = masks._replace(code=code)
+    task = theirs if isinstance(task, OwnTask) else task
+    return replace(catalog, task=task, targets=targets, masks=masks).without(np.flatnonzero(~known))
+
+
+def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
+    is_seen, count = which_seen(catalog, folder, exactly=True), len(catalog.rows)
+    if is_seen is None:
+        unknown = "The run has no record of its images. If it trained on any of these, the error"
+        catalog.warnings += [f"{unknown} flatters it."] * (not is_own_test)
+        return catalog
+    if is_seen.all():
+        catalog.warnings.append(
+            "The run trained or validated on all of these images, so the error flatters it."
+        )
+        return catalog
+    if is_seen.any():
+        catalog = catalog.without(np.flatnonzero(is_seen))
+        catalog.warnings.append(
+            f"{is_seen.sum():,} of the {count:,} images are left out, because the run trained or "
+            "validated on them."
+        )
+    alike = None if is_own_test else which_seen(catalog, folder, exactly=False)
+    if alike is not None and alike.any():
+        catalog.warnings.append(
+            f"{alike.sum():,} images look like ones that the run trained or validated on. If they "
+            "are those, saved anew, the error flatters it."
+        )
+    return catalog

@@ -1,5 +1,6 @@
 """Runs the Python examples of a page of the manual, in the setting that they assume."""
 
+import os
 import subprocess
 import sys
 
@@ -24,5 +25,7 @@ def run_example(blocks, folder):
     schedule.save(folder / "results/search-photos/schedule.json")
     (folder / "policy_log.txt").write_text(repr(["1", "0", 3, 3, [0] * 60, [4] * 60]))
     code = "\n".join([READERS_OWN, *blocks])
-    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "hub")}
+    words = [sys.executable, "-c", code]
+    done = subprocess.run(words, cwd=folder, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -2,8 +2,11 @@
 
 import re
 
+import nbclient
+import nbformat
 import pytest
 from examples import run_example
+from folders import make_folder, splits
 from runs import TESTS
 
 import pba
@@ -33,3 +36,17 @@ def test_the_documented_schedule_file_loads(tmp_path):
     )[0]
     (tmp_path / "schedule.json").write_text(text)
     assert pba.Schedule.load(tmp_path).at(60).slots[0] == ("Rotate", 0.5, 3)
+
+
+def test_the_notebook_is_stored_bare_and_runs(tmp_path):
+    notebook = nbformat.read(TESTS.parent / "notebooks/quickstart.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    settings.source += """
+SEARCH = {"epochs": 2, "population": 2, "concurrency": 1, "preset": "wide"}
+COMPARE = {"seeds": 1, "concurrency": 1}"""
+    make_folder(tmp_path / "photos", splits())
+    nbclient.execute(notebook, cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert (tmp_path / "results/model.pt2").exists()

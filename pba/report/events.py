@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.hparams import summary_v2 as hp
+from tensorboard.plugins.hparams import api_pb2, metadata
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import image
@@ -24,6 +26,8 @@ from pba.tasks.scores import Scores
 # TensorBoard opens on the first groups in the alphabet.
 _ERROR, _LOSS, _TRAINING = "1_scores/error", "1_scores/loss", "1_scores/training_loss"
 _METRICS = {_ERROR: "validation error", _LOSS: "validation loss", _TRAINING: "training loss"}
+# The HParams tab opens on five columns, and takes those first that are said to differ.
+_FIRST_COLUMNS = ("mirror", "turn", "trivial", "rotate", "cutout")
 
 
 class EventFile:
@@ -63,12 +67,19 @@ class EventFile:
 
     def hyperparameters(self, policy: Policy) -> None:
         """One row of the HParams tab. Every run declares the same columns."""
-        name = self._path.parent.name
-        values = {knob: float(getattr(policy, knob)) for knob in KNOBS} | operation_shares(policy)
-        columns = [hp.HParam(key, hp.RealInterval(0.0, float(_most(key)))) for key in values]
-        metrics = [hp.Metric(tag, display_name=words) for tag, words in _METRICS.items()]
-        self._write(Event(summary=hp.hparams_config_pb(columns, metrics)))
-        self._write(Event(summary=hp.hparams_pb(values, trial_id=name)))
+        values = {knob: float(getattr(policy, knob)) for knob in KNOBS}
+        values |= {f"with_{name}": share for name, share in operation_shares(policy).items()}
+        experiment = api_pb2.Experiment()
+        for tag, words in _METRICS.items():
+            experiment.metric_infos.add(name={"tag": tag}, display_name=words)
+        for name in values:
+            column = experiment.hparam_infos.add(name=name, type=api_pb2.DATA_TYPE_FLOAT64)
+            column.domain_interval.max_value = max(1, KNOBS[name].most if name in KNOBS else 1)
+            column.differs = name in _FIRST_COLUMNS
+        about = metadata.create_summary_metadata(HParamsPluginData(experiment=experiment))
+        entry = {"tag": metadata.EXPERIMENT_TAG, "metadata": about, "tensor": metadata.NULL_TENSOR}
+        self._write(Event(summary=Summary(value=[entry])))
+        self._write(Event(summary=hparams_pb(values, trial_id=self._path.parent.name)))
 
     def text(self, step: int, tag: str, text: str) -> None:
         # Indented as a code block, so that TensorBoard reads no Markdown or HTML in a name.
@@ -78,10 +89,6 @@ class EventFile:
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:
         picture = np.array(sheet([images[:4], images[4:]], cell=64))
         self._write(Event(step=step, summary=image("augmented", picture, dataformats="HWC")))
-
-
-def _most(column: str) -> float:
-    return max(KNOBS[column].off, KNOBS[column].most) if column in KNOBS else 1
 
 
 def _policy_values(policy: Policy) -> dict[str, float]:

@@ -46,6 +46,6 @@ class Previews:
 
 def overlaid(image: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     """Each class tints its pixels, but for the first, which is mostly the background."""
-    tints = torch.tensor(colormaps["tab20"](np.arange(256) * 7 % 20, bytes=True)[:, :3])
+    tints = torch.tensor(colormaps["tab20"]((np.arange(256) * 7 + 11) % 20, bytes=True)[:, :3])
     tinted = (0.55 * image + 0.45 * tints[mask.long()].permute(2, 0, 1)).to(torch.uint8)
     return torch.where((mask == 0) | (mask == UNLABELLED), image, tinted)

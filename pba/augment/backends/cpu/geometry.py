@@ -39,7 +39,7 @@ def map_of(affine: np.ndarray, frame: Frame) -> Map:
 @inline
 def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
     """The step from one pixel's source to the next's, and the source of the first."""
-    reach = share_of(row[Column.SHIFT], side)
+    reach = share_of(row[Column.SHIFT.value], side)
     shift = int(row[Column.SHIFT_XY + axis] * (2 * reach + 1)) - reach
     if row[Column.MIRROR + axis]:
         return -ONE, (side + shift) * ONE - ONE // 2
@@ -49,7 +49,7 @@ def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
 @stage
 def finish_map(row: np.ndarray, frame: Frame) -> Map:
     (x_step, x0), (y_step, y0) = _finish_axis(row, 0, frame[1]), _finish_axis(row, 1, frame[0])
-    if row[Column.TRANSPOSE] and frame[0] == frame[1]:
+    if row[Column.TRANSPOSE.value] and frame[0] == frame[1]:
         return 0, x_step, x0, y_step, 0, y0
     return x_step, 0, x0, 0, y_step, y0
 

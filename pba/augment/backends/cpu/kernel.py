@@ -78,25 +78,29 @@ def augment_images(
     for number in range(len(rows)):
         row, start = rows[number], number * channels * canvas[1] * canvas[2]
         frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
-        reflects, shorter = may_reflect and row[Column.REFLECT] > 0, min(frame[0], frame[1])
+        reflects, shorter = may_reflect and row[Column.REFLECT.value] > 0, min(frame[0], frame[1])
         if frame[0] < whole[0] or frame[1] < whole[1]:
             pack(images + start, canvas, image, whole)
             unpack(image, whole, out + start * item_size, canvas, item_size, constants)
         pack(images + start, canvas, image, frame)
 
-        if row[Column.RECOLOURED]:
+        if row[Column.RECOLOURED.value]:
             colour.recolour(image, frame, row, channels)
-        if row[Column.WARPED]:
+        if row[Column.WARPED.value]:
             geometry.bilinear(
-                image, spare, frame, map_of(row[Column.WARP + 0 :], frame), fill, reflects
+                image, spare, frame, map_of(row[Column.WARP.value :], frame), fill, reflects
             )
             image, spare = spare, image
-        if row[Column.BLUR]:
-            colour.blur(image, spare, frame, int(row[Column.BLUR]))
+        if row[Column.BLUR.value]:
+            colour.blur(image, spare, frame, int(row[Column.BLUR.value]))
             image, spare = spare, image
-        if row[Column.NOISE]:
+        if row[Column.NOISE.value]:
             colour.noise(
-                image, frame, int(row[Column.NOISE]), int(row[Column.NOISE_SEED]), channels
+                image,
+                frame,
+                int(row[Column.NOISE.value]),
+                int(row[Column.NOISE_SEED.value]),
+                channels,
             )
         for nth in range(2):
             transform = int(row[Column.TRANSFORM + nth])
@@ -125,8 +129,10 @@ def augment_images(
         if finish != IDENTITY:
             nearest(image, spare, frame, finish, fill, reflects)
             image, spare = spare, image
-        at = Column.CUTOUT_XY + 0
-        fill_box(image, frame, share_of(row[Column.CUTOUT], shorter), row[at], row[at + 1], fill)
+        at = Column.CUTOUT_XY.value
+        fill_box(
+            image, frame, share_of(row[Column.CUTOUT.value], shorter), row[at], row[at + 1], fill
+        )
         unpack(image, frame, out + start * item_size, canvas, item_size, constants)
 
 
@@ -142,8 +148,8 @@ def move_masks(
     for number in range(len(rows)):
         row = rows[number]
         frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
-        reflects = may_reflect and row[Column.REFLECT] > 0
-        geometry.trace(indices, frame, map_of(row[Column.WARP + 0 :], frame), width, reflects)
+        reflects = may_reflect and row[Column.REFLECT.value] > 0
+        geometry.trace(indices, frame, map_of(row[Column.WARP.value :], frame), width, reflects)
         for nth in range(3):
             map = geometry.finish_map(row, frame)
             if nth < 2:

@@ -8,15 +8,13 @@ from torch import Tensor
 
 from pba.config.settings import DataConfig
 from pba.console import say, warn
-from pba.data.index import list_images
+from pba.data.index import list_folder, list_images
 from pba.data.index.columns import find_columns
 from pba.data.index.entries import SPLITS
 from pba.data.index.folders import label_files_of
 from pba.data.index.manifest import listed_files
-from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.sources import Files, Source
 from pba.data.index.tables import Table, is_table
-from pba.data.index.tree import Tree
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_values import deduce_code, scan_masks
 from pba.data.pixels.masks import load_mask
@@ -33,15 +31,17 @@ class Originals:
 
     def __init__(self, given: str, path_column: str | None, unlabelled: str | None) -> None:
         path, config = Path(given).expanduser(), DataConfig(path_column=path_column)
-        self.files: Source = list_images(given, path_column)
+        self.files: Source
         self.columns: list[str] = []
         self._cells: dict[str, dict[str, str]] = {}
         self._mask_of: dict[str, str] = {}
         if path.is_dir():
-            self._mask_of = MaskPairs(Tree(path)).by_image()
+            self.files, self._mask_of = list_folder(path)
             for label_file in label_files_of(path, config):
                 self._add(label_file.table, config, label_file.split)
-        elif is_table(path):
+        else:
+            self.files = list_images(given, path_column)
+        if path.is_file() and is_table(path):
             self._add(Table(path, path_column), config, None)
         if (self.columns or self._mask_of) and "group" not in map(str.lower, self.columns):
             self.columns.append("group")  # so that an image's copies stay in one split

@@ -95,8 +95,8 @@ def _translated(catalog: Catalog, task: FullTask) -> Catalog:
 
 
 def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
-    is_seen, count = which_seen(catalog, folder, exactly=True), len(catalog.rows)
-    if is_seen is None:
+    among, count = "left_out" if is_own_test else "digests", len(catalog.rows)
+    if (is_seen := which_seen(catalog, folder, exactly=True, among=among)) is None:
         unknown = "The run has no record of its images. If it trained on any of these, the error"
         catalog.warnings += [f"{unknown} flatters it."] * (not is_own_test)
         return catalog
@@ -108,8 +108,8 @@ def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
     if is_seen.any():
         catalog = catalog.without(np.flatnonzero(is_seen))
         catalog.warnings.append(
-            f"{is_seen.sum():,} of the {count:,} images are left out, because the run trained or "
-            "validated on them."
+            f"{is_seen.sum():,} of the {count:,} images are left out, because the run or its search "
+            "trained or validated on them."
         )
     alike = None if is_own_test else which_seen(catalog, folder, exactly=False)
     if alike is not None and alike.any():

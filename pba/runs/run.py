@@ -24,7 +24,7 @@ from pba.report.previews import Previews
 from pba.runs.folder import NOUNS, RunFolder, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
-from pba.runs.settings import written_settings
+from pba.runs.settings import command_line, written_settings
 from pba.training.job import Job
 
 Config = TypeVar("Config", bound=RunConfig)
@@ -64,13 +64,13 @@ class Run(Generic[Config]):
         if is_planned and size and side > _SHRUNK * min(size) and job.task.NAME != "text":
             schedule = config.schedule if isinstance(config, ScheduledConfig) else None
             schedule = schedule if isinstance(schedule, str) else str(self.folder.shown)
-            data = config.data if isinstance(config.data, str) else "DATA"
-            out = f"{self.folder.shown}-pretrained"
-            words = ["pba", "train", data, "--schedule", schedule, "--pretrained", "--out", out]
+            untuned: dict[str, Any] = dict.fromkeys(("epochs", "optimizer", "lr", "weight_decay"))
+            command = command_line("train", replace(config, **untuned), job.recipe, schedule)
+            out = shlex.quote(f"{self.folder.shown}-pretrained")
             say(
                 f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
                 "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
-                f"        {shlex.join(words)}"
+                f"        {command} --pretrained --out {out}"
             )
 
     def frame(self, job: Job) -> Frame:

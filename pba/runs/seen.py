@@ -36,7 +36,8 @@ def record_seen(folder: Path, job: Job) -> None:
     seen = range(catalog.spans["val"].stop)
     np.savez(
         file := io.BytesIO(),
-        digests=np.append(catalog.digests[seen], np.array(catalog.left_out, np.uint64)),
+        digests=np.append(catalog.digests[seen], left_out := np.array(catalog.left_out, np.uint64)),
+        left_out=left_out,
         names=_names(catalog, seen),
         thumbnails=_thumbnails(job.pixels().images(seen)),
         mode=resize.mode,
@@ -51,11 +52,16 @@ def pass_on_seen(source: Path | None, folder: Path) -> None:
         write_atomically(folder / SEEN_FILE, (source / SEEN_FILE).read_bytes())
 
 
-def which_seen(catalog: Catalog, folder: Path | None, exactly: bool) -> np.ndarray | None:
-    """For each test image, or None without a record. `exactly` goes by content alone."""
+def which_seen(
+    catalog: Catalog, folder: Path | None, exactly: bool, among: str = "digests"
+) -> np.ndarray | None:
+    """For each test image, or None without a record. `exactly` goes by content alone.
+
+    `among` "left_out" are only those that a training kept out of its own test.
+    """
     try:
         with np.load(folder / SEEN_FILE if folder else io.BytesIO()) as seen:
-            is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen["digests"])
+            is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen[among])
             return is_seen if exactly else is_seen | _look_alike(catalog, dict(seen))
     except (OSError, EOFError, KeyError, ValueError, BadZipFile):
         return None

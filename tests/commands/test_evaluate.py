@@ -109,6 +109,12 @@ def test_made_splits_are_made_again_as_the_run_made_them(tmp_path):
     assert (found.images, found.error) == (6, pytest.approx(result.test_error))
 
 
+def test_its_own_test_split_counts_as_in_training_even_with_a_duplicate(tmp_path):
+    data = make_folder(tmp_path / "data", splits())
+    shutil.copy(data / "train/a/0.png", data / "test/a/copy.png")
+    assert pba.evaluate(trained(data, "run", epochs=1).out, data).images == 9
+
+
 @pytest.mark.parametrize("folders", [{"x": 2, "y": 2}, {".": 3}])
 def test_labels_that_do_not_fit_are_refused(photos, tmp_path, capsys, folders):
     assert pba_("evaluate", photos[1].out, make_folder(tmp_path / "other", folders)) == 2

@@ -50,12 +50,17 @@ def list_images(given: str, path_column: str | None = None) -> Source:
     if not path.exists():
         raise PBAError(f"{given} does not exist. Give images, or a folder or CSV of them.")
     if path.is_dir():
-        tree = Tree(path)
-        masks = set(MaskPairs(tree).by_image().values())
-        images = (each for each in tree.images() if os.path.join(tree.root, each) not in masks)
-        if not len(files := Files(str(path), images)):
-            raise PBAError(f"No images found in {given}. Check the path.")
-        return files
+        return list_folder(path)[0]
     if not is_table(path):
         return Files(str(path.parent) if path.parent.parts else "", [path.name])
     return list_manifest(path, path_column)
+
+
+def list_folder(path: Path) -> tuple[Files, dict[str, str]]:
+    """Its images, and the masks of those that have one."""
+    tree = Tree(path)
+    masks = set((mask_of := MaskPairs(tree).by_image()).values())
+    images = (each for each in tree.images() if os.path.join(tree.root, each) not in masks)
+    if not len(files := Files(str(path), images)):
+        raise PBAError(f"No images found in {path}. Check the path.")
+    return files, mask_of

@@ -108,8 +108,8 @@ def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
     if is_seen.any():
         catalog = catalog.without(np.flatnonzero(is_seen))
         catalog.warnings.append(
-            f"{is_seen.sum():,} of the {count:,} images are left out, because the run or its search "
-            "trained or validated on them."
+            f"{is_seen.sum():,} of the {count:,} images are left out, because the run or its "
+            "search trained or validated on them."
         )
     alike = None if is_own_test else which_seen(catalog, folder, exactly=False)
     if alike is not None and alike.any():

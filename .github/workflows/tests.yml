@@ -29,7 +29,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
           activate-environment: true
-      - run: uv pip install --resolution ${{ matrix.resolution }} --editable .
+      - run: uv pip install --resolution ${{ matrix.resolution }} --editable ".[heif,onnx]"
       # What is installed stays, so this adds only the tools of the tests.
       - run: uv pip install --editable ".[dev]"
       - run: pba doctor

@@ -111,7 +111,7 @@ def judge(
     finding = {
         "wins": "The searched schedule clearly beats the best free choice.",
         "loses": "The searched schedule is clearly worse.",
-        "ties": "Its lead is within noise, so either would do; more --seeds would look closer.",
+        "ties": "The gap is within noise, so either would do; more --seeds would look closer.",
     }[verdict]
     return Verdict(
         verdict=verdict,
@@ -135,4 +135,4 @@ def advice(use: str) -> str:
 
 def _with(arm: str) -> str:
     plain = {SEARCHED: "with the searched schedule", "none": "without augmentation"}
-    return plain.get(arm, f"with the policy {arm!r}")
+    return plain.get(arm, f"with the policy `{arm}`")

@@ -81,12 +81,12 @@ def write_search_report(
 def write_comparison_report(
     page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
-    headline, _, message = found.message.partition(". ")
+    is_tie = found.verdict == "ties"
     _write(
         page,
         verdict=found.verdict,
-        headline=headline,
-        message=message,
+        headline="Too close to call" if is_tie else f"The searched schedule {found.verdict}",
+        message=found.message,
         arms=found.arms,
         rival=found.rival,
         intervals=plots.arm_errors(found.arms, "searched", page.frame.is_share),

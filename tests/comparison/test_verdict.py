@@ -48,7 +48,7 @@ def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metr
     arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.05), "trivial": arm(0.2, 0.2)}
     summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
     assert (summary.rival, summary.verdict, summary.use) == ("trivial", verdict, use)
-    advice = {"searched": "the searched schedule.", "trivial": "the policy 'trivial'."}[use]
+    advice = {"searched": "the searched schedule.", "trivial": "the policy `trivial`."}[use]
     assert summary.message.startswith(f"Train with {advice}")
     scale = {"accuracy": 1, "balanced-accuracy": 1000 / 900 / 2, "loss": 2}[metric]
     assert summary.arms["trivial"].test_score == pytest.approx(0.2 * scale)

@@ -93,7 +93,7 @@ def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
     with trainer.averaging(range(1), 0.5):
         trainer.train_epoch(TRIVIAL, 0)
         after_each_step = [*weights[1:], last.detach().clone()]
-        trainer.evaluate("val")
+        trainer.evaluate_averaged("val")
     assert len(after_each_step) == 6
     torch.testing.assert_close(weights[-1], torch.stack(after_each_step[3:]).mean(0))
 

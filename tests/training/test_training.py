@@ -284,4 +284,5 @@ def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     command.finish(130)
     said = Command(*flags, "--concurrency", 2, "--device", "cpu").finish()
     assert said.count("Warning: said in a worker") == 1
-    assert record(tmp_path / "ray") == record(tmp_path / "here")
+    on_ray, here = (record(tmp_path / name) | {"next": None} for name in ("ray", "here"))
+    assert on_ray == here

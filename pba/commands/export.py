@@ -69,9 +69,11 @@ def export(
             f"The export's outputs differ from the model's by {gap:.2g} of their size, so it was "
             "not written. Try the other format."
         )
-    with with_advice("export"):
+    try:
         write_atomically(path, content)
         write_atomically(notes, json.dumps(_notes(model, content), indent=2) + "\n")
+    except OSError as error:
+        raise PBAError(f"Cannot write {path}: {error.strerror}. Give another --out.") from None
     say(f"Wrote {path}. Its outputs differ from the model's by at most {gap:.0e} of their size.")
     say(f"Its classes and preprocessing are in {notes}.")
     return path

@@ -23,6 +23,7 @@ _OTHERS = ("image_size", "resize", "forbid", "metric", "flatten")
 class Inheritance(NamedTuple):
     config: Any
     catalog: Catalog | None = None  # if it had to be built already
+    advised: str | None = None  # a named policy that takes the schedule's place
 
 
 def source_folder(schedule: Any) -> Path | None:
@@ -56,13 +57,12 @@ def inherited(config: Config, out: Path) -> Inheritance:
             taken = {name: value for name, value in taken.items() if name not in DATA_SETTINGS}
     if taken:
         say(f"From the {noun}: {' '.join(_as_flag(*pair) for pair in taken.items())}")
-    is_whole_folder = folder == Path(str(config.schedule)).expanduser()
-    if source.command == "compare" and isinstance(config, TrainConfig) and is_finished:
+    use, is_whole_folder = SEARCHED, folder == Path(str(config.schedule)).expanduser()
+    is_advised = source.command == "compare" and isinstance(config, TrainConfig)
+    if is_advised and is_finished and is_whole_folder:
         use = CompareSummary.read(folder / "summary.json").use
-        if is_whole_folder:
-            say(f"The comparison's advice is followed. {advice(use)}.")
-            taken |= {} if use == SEARCHED else {"schedule": use}
-    return Inheritance(replace(config, **taken), catalog)
+        say(f"The comparison's advice is followed. {advice(use)}.")
+    return Inheritance(replace(config, **taken), catalog, None if use == SEARCHED else use)
 
 
 def _settings_of(source: Beginning, config: ScheduledConfig) -> dict[str, Any]:

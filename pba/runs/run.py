@@ -98,9 +98,9 @@ def open_run(
     if isinstance(config, ScheduledConfig):
         name += f"-{short_name(config.schedule, 'schedule')}"
     out = Path(config.out or Path("results", name)).expanduser()
-    built = None
+    built = advised = None
     if isinstance(config, ScheduledConfig):
-        config, built = inherited(config, out)
+        config, built, advised = inherited(config, out)
     config = replace(config, forbid=forbidden_names(config.forbid))
     if isinstance(config, ScheduledConfig):
         schedule = _load_schedule(config)
@@ -110,6 +110,8 @@ def open_run(
         catalog = _checked(built or build_catalog(config), config)
         if schedule and not folder.is_of_release_1:
             catalog = without_seen(catalog, schedule, source_folder(config.schedule))
+        if advised:
+            schedule = schedule_without(Schedule.load(advised), tuple(config.forbid))
         for split in needs:
             if not catalog.spans[split]:
                 raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")

@@ -118,9 +118,9 @@ def test_train_follows_a_comparisons_advice_and_settings(searched, tmp_path, cap
     wanted = pba.Schedule.load(search if use == "searched" else use)
     assert pba.Schedule.load(result.out).at(0).knobs() == wanted.at(0).knobs()
     assert "Plan: networks:tiny at 24x24 (crop), 2 epochs" in capsys.readouterr().err
-    if use == "searched":  # what the search saw stays out
-        assert record(result.out)["splits"]["test"] == summary["splits"]["test"] < 30
-        assert pba.evaluate(result.out, data, out=tmp_path).images == summary["splits"]["test"]
+    # What the search saw stays out.
+    assert record(result.out)["splits"]["test"] == summary["splits"]["test"] < 30
+    assert pba.evaluate(result.out, data, out=tmp_path).images == summary["splits"]["test"]
 
 
 def test_shrunk_photos_get_the_command_for_fine_tuning(run, tmp_path):

@@ -79,3 +79,8 @@ class Drifting(nn.Module):
     def forward(self, images):
         self.calls[0] += 1
         return self.network(images) + self.calls[0]
+
+
+class Branching(Viewing):
+    def forward(self, images):
+        return super().forward(images if images.mean() > 0 else -images)

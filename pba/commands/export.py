@@ -19,7 +19,7 @@ from torch.nn import functional as F
 
 from pba.console import say
 from pba.data.pixels.resize import PAD_GREY
-from pba.errors import PBAError, RunError, with_advice
+from pba.errors import PBAError, RunError, UserCodeError, with_advice
 from pba.files import write_atomically
 from pba.models.registry import model_stride
 from pba.nesting import leaves
@@ -57,12 +57,13 @@ def export(
         with _quiet(), with_advice("export"):
             content, exported = write(_traced(model))
             gap = max(_gap(model, exported, images) for images in _examples(model))
-    except PBAError:
-        raise
     except Exception as error:  # the exporters raise many types
+        if isinstance(error, PBAError) and not isinstance(error, UserCodeError):
+            raise
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
         raise RunError(
-            f"torch cannot export {model.card.model} as {path.suffix}: {cause}"
+            f"torch cannot export {model.card.model} as {path.suffix}. A model whose steps depend "
+            f"on its pixels, as a detector's do, needs `pba.load_model`. torch says: {cause}"
         ) from None
     if not gap <= _TOLERANCE:
         raise RunError(

@@ -84,6 +84,13 @@ def test_an_export_that_differs_is_not_written(tmp_path):
     assert not list(tmp_path.glob("model.*"))
 
 
+def test_a_model_that_cannot_be_traced_gets_one_line(tmp_path):
+    data = make_folder(tmp_path / "data", splits())
+    run = trained(data, tmp_path / "run", model="networks:Branching")
+    with pytest.raises(pba.PBAError, match=r"^torch cannot export[^\n]*$"):
+        pba.export(run, tmp_path / "model.pt2")
+
+
 BY_HAND = """
 import sys, numpy, onnxruntime, torch, pba
 model, images = pba.load_model(sys.argv[1]), torch.from_numpy(numpy.load(sys.argv[2]))

@@ -57,6 +57,7 @@ def test_on_a_folder_it_gets_class_numbers_and_images_from_0_to_1(tmp_path):
     assert run.test_error == np.mean(logits.argmax(1).numpy() != test.targets)
     with pytest.raises(pba.PBAError, match="load_model"):
         model.predict([test[0][0]])
+    assert pba.evaluate(run.out, data, out=tmp_path / "report").error == run.test_error
 
 
 def test_an_error_that_is_no_mean_gets_a_verdict(tmp_path):

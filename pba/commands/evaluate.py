@@ -22,12 +22,11 @@ from pba.threads import usable_cores
 from pba.training.job import Job
 from pba.training.predictor import Predictor, load_model, model_file
 from pba.training.recipe import plan_recipe
-from pba.training.resources import resolve_device
+from pba.training.resources import MOST_THREADS, resolve_device
 from pba.training.step import Step
 from pba.training.trainer import Trainer, torch_settings
 
 _WHICH = {**IMAGES_OF, "all": "images"}
-_MOST_THREADS = 8
 
 
 def evaluate(
@@ -65,8 +64,8 @@ def evaluate(
         title = f"Evaluation: {short_name(config.data)}"
         frame = Frame(report, "evaluate", title, settings, catalog.warnings, job.task.IS_SHARE)
         write_model_report(frame, job.task, found, _WHICH[split], [])
-    form = ".2%" if job.task.IS_SHARE else ".4g"
-    say(f"The error on {found.images:,} {_WHICH[split]} is {found.scores.error:{form}}.")
+    error = job.task.shown(found.scores.error, decimals=2)
+    say(f"The error on {found.images:,} {_WHICH[split]} is {error}.")
     if job.task.NAME != "classification":
         say(f"That is {job.task.ERROR}.")
     say(f"Report: {report}")
@@ -93,6 +92,6 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     recipe, footprint = plan_recipe(config, as_training, device.name, device.card)
     return Job(
         recipe=recipe, footprint=footprint, catalog=catalog, device=device.name,
-        threads=min(usable_cores(), _MOST_THREADS), decode_threads=config.workers,
+        threads=min(usable_cores(), MOST_THREADS), decode_threads=config.workers,
         cache_gb=0, mean=model.mean, std=model.std, fill=(0,),
     )  # fmt: skip

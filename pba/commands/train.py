@@ -1,6 +1,7 @@
 """pba train"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pba.config.settings import TrainConfig
@@ -16,10 +17,9 @@ from pba.training.job import plan_job
 from pba.training.loop import Epoch, train_to_end
 from pba.training.machine import this_node
 from pba.training.predictor import MODEL_FILE, save_model
-from pba.training.resources import plan_workers, resolve_device
+from pba.training.resources import MOST_THREADS, plan_workers, resolve_device
 from pba.training.trainer import Course, Trainer, torch_settings
 
-_MOST_THREADS = 8
 # In multiplications. Its threads would mostly wait for each other, above all on a busy machine.
 _SMALL_NETWORK = 2e7
 
@@ -34,12 +34,12 @@ def train(config: TrainConfig) -> TrainResult:
                 f"{run.folder.shown / MODEL_FILE} is missing. Restore it, or delete summary.json "
                 "there to train it again."
             )
-        form = ".2%" if run.catalog.task.IS_SHARE else ".4g"
+        shown = partial(run.catalog.task.shown, decimals=2)
         summary, counts = TrainSummary.read(run.folder.summary), run.catalog.counts
         if summary.val_error is not None:
-            say(f"Validation error: {summary.val_error:{form}} of {counts['val']:,} images")
+            say(f"Validation error: {shown(summary.val_error)} of {counts['val']:,} images")
         if summary.test_error is not None:
-            say(f"Test error: {summary.test_error:{form}} of {counts['test']:,} images")
+            say(f"Test error: {shown(summary.test_error)} of {counts['test']:,} images")
         if run.catalog.task.NAME != "classification":
             say(f"The error is {run.catalog.task.ERROR}.")
         say(f"Model: {run.folder.shown / MODEL_FILE}")
@@ -55,7 +55,7 @@ def _train(run: Run[TrainConfig]) -> None:
     device = resolve_device(config.device, nodes).alone
     job = plan_job(config, catalog, device.name, config.threads or 1, device.card)
     if not config.threads and job.footprint.multiplications > _SMALL_NETWORK:
-        job = replace(job, threads=min(nodes[0].cores, _MOST_THREADS))
+        job = replace(job, threads=min(nodes[0].cores, MOST_THREADS))
     alone = plan_workers(nodes, device, job.training_bytes(), 1, 1, 1)
     run.begin(job, threads=job.threads)
     run.offer_fine_tuning(job)

@@ -27,6 +27,12 @@ def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
     return max(reversed(epochs), key=epochs.__getitem__)
 
 
+def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
+    """`line` names a member for each round."""
+    steps = zip(rounds, line, strict=True)
+    return _longest((r.members[member].policy, r.stop - r.start) for r, member in steps)
+
+
 class TrainingBoard:
     def __init__(self, folder: Path, job: Job, course: Course) -> None:
         self._events, self._course, self._written = _events(folder, job), course, 0
@@ -64,17 +70,13 @@ class SearchBoard:
 
     def finish(self, rounds: list[Round], winner: int, job: Job) -> None:
         events = _events(self._folder / "winner", job)
-        lines = [[member] * len(rounds) for member in range(len(self._members))]
-        for file, line in zip(
-            [*self._members, events], [*lines, ancestry(rounds, winner)], strict=True
-        ):
-            steps = zip(rounds, line, strict=True)
-            file.hyperparameters(
-                _longest((r.members[n].policy, r.stop - r.start) for r, n in steps)
-            )
+        line = ancestry(rounds, winner)
+        for member, file in enumerate(self._members):
+            file.hyperparameters(_main_policy(rounds, [member] * len(rounds)))
+        events.hyperparameters(_main_policy(rounds, line))
         classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
         events.text(0, "run", f"{job}\n{job.task}: {classes}")
-        for finished, member in zip(rounds, ancestry(rounds, winner), strict=True):
+        for finished, member in zip(rounds, line, strict=True):
             self._add(events, finished, member)
             events.scalars(finished.stop, {"lineage/member": member})
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.images import to_pil
@@ -72,21 +73,19 @@ def _mistake(trainer: Trainer, index: int, fault: float) -> Mistake:
     catalog, task = trainer.job.catalog, trainer.task
     name = catalog.name(index).removeprefix(catalog.source.root).lstrip("/\\")
     truth = task.caption(catalog.targets[index])
-    original = load(
-        catalog.source, int(catalog.rows[index]), Resize("none", _PICTURE, catalog.white)
-    )
-    pictures = [torch.from_numpy(original)]
     if isinstance(task, OwnTask):
-        found = f"error {fault:.4g}"
-    else:
-        batch = [np.array([index])], model_stride(task.model_name)
-        pixels = next(trainer.pixels.batches(*batch))
-        output = trainer.output_for(pixels)
-        found = task.described(output)
-        if trainer.masks:
-            height, width = trainer.pixels.sizes[index]
-            image = torch.tensor(pixels[0])
-            masks = torch.tensor(next(trainer.masks.batches(*batch))[0, 0]), output.argmax(0)
-            pictures = [image, *(overlaid(image, mask) for mask in masks)]
-            pictures = [picture[:, :height, :width] for picture in pictures]
-    return Mistake(name, [to_pil(picture, layout="CHW") for picture in pictures], truth, found)
+        return Mistake(name, [_original(catalog, index)], truth, f"error {fault:.4g}")
+    batch = [np.array([index])], model_stride(task.model_name)
+    pixels = next(trainer.pixels.batches(*batch))
+    output = trainer.output_for(pixels)
+    if not trainer.masks:
+        return Mistake(name, [_original(catalog, index)], truth, task.described(output))
+    image, (height, width) = torch.tensor(pixels[0]), trainer.pixels.sizes[index]
+    masks = torch.tensor(next(trainer.masks.batches(*batch))[0, 0]), output.argmax(0)
+    padded = image, *(overlaid(image, mask) for mask in masks)
+    return Mistake(name, [to_pil(p[:, :height, :width], layout="CHW") for p in padded], truth, "")
+
+
+def _original(catalog: Catalog, index: int) -> Image.Image:
+    pixels = load(catalog.source, int(catalog.rows[index]), Resize("none", _PICTURE, catalog.white))
+    return to_pil(torch.from_numpy(pixels), layout="CHW")

@@ -147,8 +147,8 @@ class FullTask(Task):
     def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
         return self.image_scores(evaluation, self.smooth_score(metric), blocks)
 
-    def shown(self, error: float, sign: str = "") -> str:
-        return f"{error:{sign}.1%}" if self.IS_SHARE else f"{error:{sign}.4g}"
+    def shown(self, error: float, decimals: int = 1) -> str:
+        return f"{error:.{decimals}%}" if self.IS_SHARE else f"{error:.4g}"
 
     # A trained model.
 

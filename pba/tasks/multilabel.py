@@ -66,10 +66,8 @@ class Multilabel(FullTask):
         return "loss"
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        places, table = (
-            self.places(other.names),
-            np.zeros((len(targets), len(self.names)), np.uint8),
-        )
+        places = self.places(other.names)
+        table = np.zeros((len(targets), len(self.names)), np.uint8)
         table[:, places[places >= 0]] = targets[:, places >= 0]
         return Translation(table, np.full(len(table), table.any()), self.strangers(other))
 

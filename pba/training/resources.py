@@ -16,6 +16,7 @@ _CUDA_HOST_BYTES = 2e9  # with CUDA's libraries loaded
 # Two processes keep a GPU busy while one saves or loads; more only wait for each other.
 _MOST_PER_GPU = 2
 _USABLE = 0.9  # of a GPU's free memory
+MOST_THREADS = 8  # of one network that has the machine to itself
 BFLOAT16_GENERATION = 80
 _REMEDY = "Update the driver, or install a build of torch for an older CUDA, such as cu126."
 

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 
 import torch
 from torch import nn
@@ -12,6 +13,20 @@ def tiny(num_classes):
         nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.AdaptiveAvgPool2d(1),
         nn.Flatten(), nn.Dropout(0.1), nn.Linear(8, num_classes),
     )  # fmt: skip
+
+
+def published(num_classes, pretrained=False, size=1, norm=nn.BatchNorm2d):
+    """Its pretrained weights are a tenth of `size`, either way."""
+    model = tiny(num_classes)
+    model[1] = norm(8)
+    if pretrained:
+        model[0].weight.data = 0.1 * size * model[0].weight.sign()
+        model[-1].weight.data.fill_(0.1 * size)
+    return model
+
+
+published_larger = partial(published, size=10)
+published_without_batch_norm = partial(published, size=0.2, norm=nn.Identity)
 
 
 class Witness(nn.Module):

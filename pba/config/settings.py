@@ -111,6 +111,11 @@ class RunConfig(DataConfig):
         "timm:NAME or package.module:factory",
     )
     pretrained: bool = setting(False, v.switch, "fine-tune the model's pretrained weights")
+    head: str | None = setting(
+        None,
+        v.choice("probe", "random"),
+        "how the last layer starts: random, or as a linear probe, the default with --pretrained",
+    )
     image_size: int | str | tuple[int, int] | None = setting(
         None, v.image_size, "a side such as 64, or height x width such as 32x128"
     )

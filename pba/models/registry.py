@@ -89,7 +89,9 @@ def load_pretrained(name: str, classes: int, size: tuple[int, int] | None, task:
         raise PBAError(
             f"{name} has no pretrained weights. Use, say, --model timm:resnet18.a1_in1k."
         )
-    model = _foreign_model(name, classes, size, task, pretrained=True)
+    with torch.random.fork_rng(devices=[]):  # a factory's new layers come along, and must repeat
+        torch.default_generator.manual_seed(0)
+        model = _foreign_model(name, classes, size, task, pretrained=True)
     if task in _DENSE_TASKS and not is_custom(name):
         encoder: Any = model.encoder
         config = encoder.pretrained_cfg

@@ -53,6 +53,8 @@ class Beginning(Record):
             # Release 1 wrote its default as if it had been asked for.
             preset = record.planned["preset"] = record.asked.get("preset")
             record.asked["preset"] = None if preset == "wide" else preset
+        if record.planned:
+            record.planned.setdefault("head", "random")  # release 1 knew no other
         return record
 
     @property

@@ -15,7 +15,7 @@ from pba.runs.folder import NOUNS, Beginning
 from pba.runs.results import CompareSummary
 
 Config = TypeVar("Config", bound=ScheduledConfig)
-_OF_THE_MODEL = ("model", "pretrained", "batch_size")
+_OF_THE_MODEL = ("model", "pretrained", "head", "batch_size")
 _OF_THE_OPTIMIZER = ("optimizer", "lr", "weight_decay")
 _OTHERS = ("image_size", "resize", "forbid", "metric", "flatten")
 

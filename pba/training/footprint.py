@@ -26,6 +26,7 @@ class Footprint(NamedTuple):
     parameter_bytes: int
     has_batch_norm: bool
     is_channels_last: bool = True  # faster, but a model that calls `.view` cannot take it
+    head: str | None = None  # the linear layer that gives each image's outputs, if one does
 
     @property
     def layout(self) -> torch.memory_format:
@@ -97,10 +98,12 @@ def measure_own(task: OwnTask, images: Tensor, targets: Any, size: tuple[int, in
 def _measure(
     task: FullTask, run: Callable[[nn.Module], Tensor], scale: float, layout: torch.memory_format
 ) -> Footprint:
-    multiplications, saved = [], {}
+    multiplications, saved, linear = [], {}, {}
 
     def count(module: Any, _inputs: Any, output: Tensor) -> None:
         multiplications.append(output.numel() * module.weight[0].numel())
+        if isinstance(module, nn.Linear) and output.ndim == 2:
+            linear[module] = output
 
     def keep(tensor: Tensor) -> Tensor:
         saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
@@ -125,4 +128,5 @@ def _measure(
         sum(parameter.nbytes for parameter in model.parameters()),
         any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
         layout == torch.channels_last,
+        next((name for name, each in model.named_modules() if linear.get(each) is output), None),
     )

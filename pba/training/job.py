@@ -18,7 +18,7 @@ from pba.tasks.own import OwnTask
 from pba.tasks.text import steps_needed
 from pba.training.footprint import Footprint
 from pba.training.machine import GPU, total_memory
-from pba.training.recipe import Recipe, plan_recipe
+from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
 
 _LARGE_SIDE = 64
 
@@ -67,6 +67,7 @@ class Job:
         recipe, size = self.recipe, self.recipe.settings()["image_size"]
         return (
             f"{'pretrained ' * recipe.pretrained}{recipe.model} "
+            f"{'from a linear probe, ' * (recipe.head == 'probe')}"
             f"{f'at {size} ({recipe.resize})' if size else 'on whole images'}, {recipe.epochs} "
             f"epochs, batch {recipe.batch_size}, {recipe.optimizer} from {recipe.lr:g}, "
             f"on {self.device}"
@@ -90,6 +91,8 @@ def plan_job(
     weights = own_mean = own_std = None
     if recipe.pretrained:
         weights, own_mean, own_std = job.task.pretrained()
+        if recipe.optimizer == "adamw" and not config.lr:
+            job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
     elif isinstance(catalog.task, OwnTask):
         own_mean, own_std = (0.0,) * 3, (1.0,) * 3
     job.masks()  # so that workers find them in the cache

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from pba.config.settings import RunConfig
 from pba.data.catalog import Catalog
@@ -33,6 +34,7 @@ class Recipe:
 
     model: str
     pretrained: bool
+    head: str
     image_size: tuple[int, int] | None
     resize: str
     epochs: int
@@ -69,6 +71,9 @@ _SMALL_DATA = 20_000
 _TEXT_HEIGHT = 32
 # Where AdamW is the default from scratch, its learning rate.
 _ADAMW_RATES = {"segmentation": 1e-2, "text": 3e-3, "own": 1e-3}
+# Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
+_RELATIVE_RATES = (0.02, 0.001)
+_LEAST_RATE_FOR_NEW_LAYERS = 1e-4
 
 
 def plan_recipe(
@@ -109,11 +114,18 @@ def plan_recipe(
         lr, weight_decay = 0.01, 1e-4
     else:
         lr, weight_decay = 0.05, 5e-3 if count < _SMALL_DATA else 5e-4
+    can_probe = footprint.head is not None
+    if config.head == "probe" and not can_probe:
+        raise PBAError(
+            f"--head probe needs one linear layer that gives each image's outputs, and {model} "
+            f"has none for {kind}. Leave --head out."
+        )
     affordable = defaults.budget / (count * footprint.multiplications)
     epochs = np.clip(affordable, *(_FINE_TUNING_EPOCH_RANGE if config.pretrained else _EPOCH_RANGE))
     recipe = Recipe(
         model=model,
         pretrained=config.pretrained,
+        head=config.head or ("probe" if config.pretrained and can_probe else "random"),
         image_size=size,
         resize=resize,
         epochs=config.epochs or int(epochs),
@@ -124,6 +136,18 @@ def plan_recipe(
         weight_decay=weight_decay if config.weight_decay is None else config.weight_decay,
     )
     return recipe, footprint
+
+
+def fine_tuning_rate(recipe: Recipe, weights: dict[str, Tensor]) -> float:
+    """AdamW moves every weight by about the rate, however large it is. Published weights differ
+    tenfold in size, even for one architecture, so no one rate suits them all.
+    """
+    sizes = [t.float().square().mean().sqrt().item() for t in weights.values() if t.ndim > 1]
+    if not (typical := np.median(sizes or [0])) > 0:
+        return recipe.lr
+    has_batch_norm = any(name.endswith("running_mean") for name in weights)
+    rate = float(f"{typical * _RELATIVE_RATES[not has_batch_norm]:.0e}")
+    return rate if recipe.head == "probe" else max(rate, _LEAST_RATE_FOR_NEW_LAYERS)
 
 
 def usual_work(device: str, card: GPU | None) -> float:

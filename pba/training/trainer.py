@@ -1,10 +1,12 @@
 """The one trainer behind search, train and compare."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +18,13 @@ from pba.augment.module import mixture_at
 from pba.augment.stream import PlanStream
 from pba.data.loader import Loader, steps_per_epoch
 from pba.models.registry import model_stride
+from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.tasks.scores import Evaluation
 from pba.training.feeds import Feed, SampleFeed
 from pba.training.footprint import laid_out, running
 from pba.training.job import Job
+from pba.training.probe import MOST_IMAGES, features_of, fitted_head
 from pba.training.step import Step, learning_rate, make_step
 
 _AVERAGED_SAMPLES = 20
@@ -62,10 +66,16 @@ class Trainer:
         self._weights = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         self._average: list[Tensor] = []
         self._averaged_steps = range(0)
+        self._probes: dict[int, dict[str, Tensor]] = {}  # by seed, as members share theirs
 
     def reset(self, seed: int) -> None:
         with self._seeded(seed):
-            self.model.load_state_dict(self._fresh_model().state_dict())
+            fresh = self._fresh_model().state_dict()
+            self.model.load_state_dict(fresh)
+            if self.recipe.head == "probe":
+                if seed not in self._probes:
+                    self._probes = {seed: self._probe(seed)}
+                self.model.load_state_dict(fresh | self._probes[seed])
         for tensor in self._step.optimizer_state().values():
             tensor.zero_()
 
@@ -155,6 +165,21 @@ class Trainer:
         model = self.task.model()
         model.load_state_dict(self.job.pretrained_weights or {}, strict=False)
         return model
+
+    def _probe(self, seed: int) -> dict[str, Tensor]:
+        """In training mode, since fine-tuning will normalise by these images' own statistics."""
+        name, size, mixed = str(self.job.footprint.head), self.recipe.batch_size, self._step.mixed
+        head, plain = self.model.get_submodule(name), Schedule.constant(Policy())
+        draws = PlanStream(mixture_at(plain, 0, 1, False), (seed,))
+        batches = self._feed.training(size, seed, 0, draws, self._fast, nullcontext)
+        batches = (
+            (images.contiguous(memory_format=self.job.footprint.layout), targets)
+            for images, targets in islice(batches, math.ceil(MOST_IMAGES / size))
+        )
+        with running(self.task), torch.autocast(self.device.type, mixed, bool(mixed)):
+            features, targets = features_of(self.model.train(), head, batches)
+        fitted = fitted_head(self.task, features, targets, head.bias is not None)
+        return fitted.state_dict(prefix=name and f"{name}.")
 
     @contextmanager
     def _seeded(self, *key: int) -> Iterator[None]:

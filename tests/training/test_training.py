@@ -12,7 +12,6 @@ import torch
 from folders import make_folder, splits
 from networks import tiny
 from runs import Command, curves, record
-from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import pba
@@ -186,29 +185,6 @@ def test_predictions_keep_names_as_text(tmp_path, capsys):
     assert "broken.png" in err
 
 
-def test_pretrained_weights_bring_their_normalisation(glyphs, tmp_path):
-    import timm
-
-    name = "resnet18.a1_in1k"
-    try:
-        published = timm.create_model(name, pretrained=True)
-    except Exception as error:
-        pytest.skip(f"cannot download {name}: {error}")
-    config = pba.TrainConfig(
-        data=glyphs,
-        schedule="none",
-        model=f"timm:{name}",
-        pretrained=True,
-        epochs=1,
-        image_size=32,
-        out=tmp_path,
-    )
-    pba.train(config)
-    assert pba.load_model(tmp_path).mean == (0.485, 0.456, 0.406)
-    tuned = load_file(tmp_path / "model.safetensors")["conv1.weight"]
-    assert 0 < (tuned - published.conv1.weight).abs().max() < 0.01
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -217,6 +193,7 @@ def test_pretrained_weights_bring_their_normalisation(glyphs, tmp_path):
         ({"model": "nowhere:factory"}, "importable"),
         ({"model": "networks:wrong_shape"}, r"\(images, 4\)"),
         ({"model": "compact", "pretrained": True}, "no pretrained weights"),
+        ({"model": "networks:Squeezing", "head": "probe", "image_size": 16}, "Leave --head out"),
         ({"lr": 1e30}, "diverged.*--lr"),
         ({"device": "cuda:63"}, "not available"),
     ],

@@ -123,6 +123,17 @@ def test_the_finish_is_measured_on_twins():
     assert (effect.change, effect.verdict) == (pytest.approx(-0.3), "helps")
 
 
+def test_a_finish_without_effect_is_unclear_nine_times_in_ten():
+    pbt, rng = KnobSearch(16, seed=0), np.random.default_rng(0)
+    rounds, verdicts = simulate(pbt, {}, epochs=3), []
+    for _ in range(200):
+        # A few hard images make most of a loss, and twins disagree most on those.
+        losses = rng.exponential(size=(32, 15)) ** 3 * rng.lognormal(0, 0.5, (2, 32, 15))
+        twins = dict(zip(("trivial", "trivial-clean-finish"), losses.mean(2), strict=True))
+        verdicts.append(pbt.effects(rounds, twins)["clean_finish"].verdict)
+    assert verdicts.count("unclear") >= 180
+
+
 def test_forbidden_knobs_are_neither_tried_nor_reported():
     pbt = KnobSearch(16, seed=0, forbidden=forbidden_names(["mirror", "hue", "reflect"]))
     rounds = simulate(pbt, {"mirror": 0.5, "saturation": 0.5})

@@ -47,9 +47,9 @@ def fitted_head(task: FullTask, features: Tensor, targets: Tensor, has_bias: boo
 
     head = _fit(task, features, targets, min(_SPREADS, key=held_out_loss), has_bias)
     with torch.no_grad():
-        head.weight /= length
+        head.weight.div_(length)
         if has_bias:
-            head.bias -= head.weight @ centre
+            head.bias.sub_(head.weight @ centre)
     return head
 
 

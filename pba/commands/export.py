@@ -75,7 +75,9 @@ def export(
         write_atomically(notes, json.dumps(_notes(model, content), indent=2) + "\n")
     except OSError as error:
         raise PBAError(f"Cannot write {path}: {error.strerror}. Give another --out.") from None
-    say(f"Wrote {path}. Its outputs differ from the model's by at most {gap:.0e} of their size.")
+    differ = f"differ from the model's by at most {gap:.0e} of their size"
+    outputs = differ if gap else "are the same as the model's"
+    say(f"Wrote {path}. On sample images its outputs {outputs}.")
     say(f"Its classes and preprocessing are in {notes}.")
     return path
 

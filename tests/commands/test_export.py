@@ -42,7 +42,9 @@ def noise(count, size):
 def test_an_export_takes_any_batch_and_tells_its_classes(run, tmp_path, name, capfd):
     path = tmp_path / name
     assert main(["export", str(run), "--out", str(path)]) == 0
-    assert len("".join(capfd.readouterr()).splitlines()) == 2
+    said = "".join(capfd.readouterr())
+    assert len(said.splitlines()) == 2
+    assert "0e+00" not in said
     model, notes = pba.load_model(run), json.loads((tmp_path / f"{name}.json").read_text())
     assert (notes["classes"], notes["image_size"], model.image_size) == (
         ["a", "b"],

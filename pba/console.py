@@ -24,6 +24,10 @@ def warn(message: str) -> None:
     say(f"Warning: {message}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from pba.config.settings import SearchConfig
-from pba.console import progress, say, warn
+from pba.console import counted, progress, say, warn
 from pba.errors import RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
@@ -107,7 +107,8 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
     finalists = pbt.finalist_count(budget.population)
     say(
         f"      {config.preset} search of {budget.population} members, {budget.workers.count} at a "
-        f"time, in rounds of {budget.interval} epochs{'; then finalists' * bool(finalists)}."
+        f"time, in rounds of {counted(budget.interval, 'epoch')}"
+        f"{'; then finalists' * bool(finalists)}."
     )
     run.offer_fine_tuning(job)
     if done:

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from pba.config.settings import DataConfig
-from pba.console import printable, say
+from pba.console import counted, printable, say
 from pba.errors import PBAError
 from pba.outputs import save_png
 from pba.policy.policy import Policy
@@ -35,7 +35,7 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
         say(f"Wrote {path}")
 
     if len(schedule.stages) > 1 or schedule.epochs > 1:
-        print(f"{schedule.epochs} epochs in {len(schedule.stages)} stages")
+        print(f"{counted(schedule.epochs, 'epoch')} in {counted(len(schedule.stages), 'stage')}")
     if schedule.source:
         print(printable("Source: " + ", ".join(f"{k} {v}" for k, v in schedule.source.items())))
     width = max(60, shutil.get_terminal_size().columns)

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from pba.config.settings import RunConfig, SearchConfig
-from pba.console import warn
+from pba.console import counted, warn
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
@@ -68,9 +68,9 @@ class Job:
         return (
             f"{'pretrained ' * recipe.pretrained}{recipe.model} "
             f"{'from a linear probe, ' * (recipe.head == 'probe')}"
-            f"{f'at {size} ({recipe.resize})' if size else 'on whole images'}, {recipe.epochs} "
-            f"epochs, batch {recipe.batch_size}, {recipe.optimizer} from {recipe.lr:g}, "
-            f"on {self.device}"
+            f"{f'at {size} ({recipe.resize})' if size else 'on whole images'}, "
+            f"{counted(recipe.epochs, 'epoch')}, batch {recipe.batch_size}, "
+            f"{recipe.optimizer} from {recipe.lr:g}, on {self.device}"
         )
 
 

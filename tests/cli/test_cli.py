@@ -128,6 +128,12 @@ def test_show_prints_and_plots(tmp_path, capsys):
     assert main(["show", "trivial", "--out", str(data / "$x$/0.png")]) == 2
 
 
+def test_show_counts_one_stage_in_the_singular(tmp_path, capsys):
+    pba.Schedule(9, [(0, pba.Policy())]).save(file := tmp_path / "schedule.json")
+    assert main(["show", str(file), "--out", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.startswith("9 epochs in 1 stage\n")
+
+
 def test_apply_keeps_sizes_and_tree_and_never_overwrites(tmp_path, capsys):
     data = make_folder(tmp_path / "data", {".": 2, "deep/er": 3}, size=lambda n: (9 + n, 30 - n))
     (data / "broken.jpg").touch()

@@ -78,14 +78,14 @@ def _compare(run: Run[CompareConfig]) -> None:
 
 def _train_all(
     placement: Placement, job: Job, workers: Workers, trainings: list[ArmTraining]
-) -> Generator[None, None, None]:
+) -> Generator[ArmTraining, None, None]:
     if workers.count == 1 and not placement.shared:
         device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
         with torch_settings(job := replace(job, device=device, device_bytes=workers.device_bytes)):
             trainer = Trainer(job)
             for training in trainings:
                 training.run(trainer)
-                yield
+                yield training
         return
     from pba.tuning.worker import train_arms
 

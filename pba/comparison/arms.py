@@ -44,9 +44,12 @@ class ArmTraining:
     def is_done(self) -> bool:
         return self._result_file.exists()
 
-    def run(self, trainer: Trainer) -> None:
+    def advance(self, trainer: Trainer, pause: int | None = None) -> Progress:
         board = TrainingBoard(self._events, trainer.job, self.course)
-        progress = train_to_end(trainer, self.course, self._work, board.update)
+        return train_to_end(trainer, self.course, self._work, board.update, pause)
+
+    def run(self, trainer: Trainer) -> None:
+        progress = self.advance(trainer)
         tensors = {
             f"{split}.{name}": torch.tensor(values)
             for split in self.SPLITS

@@ -45,9 +45,16 @@ def run_epochs(
 
 
 def train_to_end(
-    trainer: Trainer, course: Course, work: Path, on_progress: Callable[[list[Epoch]], None]
+    trainer: Trainer,
+    course: Course,
+    work: Path,
+    on_progress: Callable[[list[Epoch]], None],
+    pause: int | None = None,
 ) -> Progress:
-    """`on_progress` gets the curve so far: at the start, and after each epoch."""
+    """`on_progress` gets the curve so far: at the start, and after each epoch.
+
+    With `pause` it stops after that many epochs, and leaves their checkpoint.
+    """
     checkpoint, progress = work / CHECKPOINT_FILE, Progress(curve=[])
     if checkpoint.exists():
         state, progress = load_tensors(checkpoint, Progress)
@@ -62,11 +69,11 @@ def train_to_end(
         return trainer.task.scores(trainer.evaluate("val"))
 
     on_progress(progress.curve)
-    left, next_save = range(len(progress.curve), course.epochs), time.monotonic()
+    left, next_save = range(len(progress.curve), pause or course.epochs), time.monotonic()
     try:
         for finished in run_epochs(trainer, course, left, validate):
             progress.curve.append(finished)
-            if (now := time.monotonic()) >= next_save:
+            if (now := time.monotonic()) >= next_save or len(progress.curve) == pause:
                 write_atomically(checkpoint, tensor_file(trainer.state(), progress))
                 cost = time.monotonic() - now
                 next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)

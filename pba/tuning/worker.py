@@ -1,4 +1,4 @@
-"""Ray's workers, each of which keeps one warm trainer, and a comparison's trainings on them."""
+"""Ray's workers, each of which keeps one warm trainer, and whole trainings on them."""
 
 import pickle
 import secrets
@@ -10,12 +10,11 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import ray
 from ray import cloudpickle
 
-from pba.comparison.arms import ArmTraining
 from pba.console import warn
 from pba.errors import RunError, explain
 from pba.files import write_atomically
@@ -34,6 +33,14 @@ class Pool(NamedTuple):
     workers: Workers
     threads: int
     shared: bool  # the Ray is someone else's
+
+
+class Training(Protocol):
+    def is_done(self) -> bool: ...
+    def run(self, trainer: Trainer) -> None: ...
+
+
+T = TypeVar("T", bound=Training)
 
 
 def publish(job: Job, work: Path) -> str:
@@ -72,7 +79,7 @@ def in_another_process(function: Callable[[Job], float], job: Job) -> float:
     return float(done.stdout.split()[-1])
 
 
-def _train(job_path: str, training: ArmTraining) -> list[str]:
+def _train(job_path: str, training: Training) -> list[str]:
     """Returns its warnings, which nobody would see in a worker."""
     with warnings.catch_warnings(record=True) as caught:
         if not training.is_done():
@@ -80,24 +87,31 @@ def _train(job_path: str, training: ArmTraining) -> list[str]:
     return [str(each.message) for each in caught if each.category is UserWarning]
 
 
-def train_arms(trainings: Sequence[ArmTraining], pool: Pool) -> Generator[None, None, None]:
-    """Yield as each one ends. Ray retries a killed one, which resumes from its checkpoint."""
+def train_arms(
+    trainings: Sequence[T], pool: Pool, sequels: Callable[[T], Sequence[T]] = lambda training: ()
+) -> Generator[T, None, None]:
+    """Yield each as it ends, and queue its sequels.
+
+    Ray retries a killed one, which resumes from its checkpoint.
+    """
     needs = {"num_cpus": pool.threads, "num_gpus": pool.workers.gpu_share}
     # max_calls=0 keeps a GPU worker, and so its trainer, from one task to the next.
     task = ray.remote(**needs, max_calls=0, max_retries=3)(_train)
     waiting, warned = list(trainings), set[str]()
-    running: list[ray.ObjectRef] = []
+    running: dict[ray.ObjectRef, T] = {}
     try:
         while waiting or running:
             while waiting and len(running) < pool.workers.count:
-                running.append(task.remote(pool.job_path, waiting.pop(0)))
+                training = waiting.pop(0)
+                running[task.remote(pool.job_path, training)] = training
             # A wait without a timeout would not notice Ctrl-C on every platform.
-            ended, running = ray.wait(running, timeout=1)
-            for messages in ray.get(ended):
-                for message in sorted(set(messages) - warned):
+            for reference in ray.wait(list(running), timeout=1)[0]:
+                training = running.pop(reference)
+                for message in sorted(set(ray.get(reference)) - warned):
                     warned.add(message)
                     warn(message)
-                yield
+                waiting += sequels(training)
+                yield training
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         raise explain(cause) or RunError(f"A training failed: {cause!r}") from None

@@ -21,7 +21,11 @@ from pba.policy.forbid import without
 from pba.policy.policy import NAMED_POLICIES, Policy
 from pba.policy.schedule import Schedule
 
-TRIVIAL, TRIVIAL_FINISHED = "trivial", "trivial-clean-finish"
+# The finalists with and without a clean finish, by rival. Mild is nearly clean throughout.
+_TWINS = {
+    "trivial": ("trivial-clean-finish", "trivial"),
+    "mild": ("predicted", "predicted-throughout"),
+}
 _FINISH = 0.15  # the share of the epochs that are clean
 _SELECTION = (1 / 4, 1 / 2)  # the first round that ends in this part of the search selects
 _RUINOUS = math.log(1.2)  # early on, even a flip that will help can cost 10%
@@ -92,19 +96,19 @@ class KnobSearch(PBT):
         predicted, mutated = {}, {}
         for factor in self._factors:
             name, z = factor.name, found[factor.name].z if factor.name in found else 0
-            if factor.off and abs(z) < 1:  # both of its levels are on, and so is the middle
-                predicted[name] = 0.5
-            else:
-                predicted[name] = float(z < (-1 if factor.is_drastic else 0))
+            predicted[name] = factor.predicted(z)
             mutated[name] = _BOLDER if z < -1 else 0 if z > 1 else winner[name]
-        mirrors = predicted.get("mirror", 0) > 0.5
-        trivial = without(NAMED_POLICIES[TRIVIAL + "-unflipped" * (not mirrors)], self.forbidden)
+        rival, mirrors = self.space.rival, predicted.get("mirror", 0) > 0.5
+        free = without(NAMED_POLICIES[rival + "-unflipped" * (not mirrors)], self.forbidden)
+        likeliest = self.space.policy(predicted)
         finalists = {
-            TRIVIAL: Schedule.from_changes(epochs, [(0, trivial)]),
-            "predicted": finished_cleanly(self.space.policy(predicted), epochs),
+            rival: Schedule.from_changes(epochs, [(0, free)]),
+            "predicted": finished_cleanly(likeliest, epochs),
             "mutated-winner": finished_cleanly(self.space.policy(mutated), epochs),
-            TRIVIAL_FINISHED: finished_cleanly(trivial, epochs),
         }
+        finished, unfinished = _TWINS[rival]
+        finalists.setdefault(finished, finished_cleanly(free, epochs))
+        finalists.setdefault(unfinished, Schedule.from_changes(epochs, [(0, likeliest)]))
         kept = list(finalists.items())[: self.finalist_count(self.population)]
         return {name: s for n, (name, s) in enumerate(kept) if s not in dict(kept[:n]).values()}
 
@@ -123,8 +127,8 @@ class KnobSearch(PBT):
             tried = self.space.policy({factor.name: 1}).knobs()
             effect = Effect.of(factor.words, found[factor.name])
             effects |= {knob: effect for knob in factor.on if knob in tried}
-        if {TRIVIAL, TRIVIAL_FINISHED} <= finalists.keys():
-            twins = np.array([finalists[TRIVIAL_FINISHED], finalists[TRIVIAL]])
+        if finalists.keys() >= set(names := _TWINS[self.space.rival]):
+            twins = np.array([finalists[name] for name in names])
             finish = fit.contrast(np.array([1, -1]), twins, are_twins=True)
             effects[CLEAN_FINISH] = Effect.of("a clean finish", finish)
         return effects

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import pba
 from pba.evolution.design import Fit, design
 from pba.evolution.effects import Effect, findings
+from pba.evolution.factors import Factor
 from pba.evolution.history import Outcome, Round, schedule_of
 from pba.evolution.knob_search import KnobSearch
 from pba.policy.forbid import forbidden_names
@@ -166,3 +167,28 @@ def test_the_findings_in_words():
         "Helps": "small rotations (-6%)",
         "Unclear": "blur",
     }
+
+
+@pytest.mark.parametrize("task", ["segmentation", "multilabel", "regression", "own"])
+def test_other_tasks_stay_near_mild_but_for_clear_effects(task):
+    pbt = KnobSearch(16, seed=0, task=task)
+    rounds = simulate(pbt, {"mirror": 2, "turn": 0.8}, run_noise=0, image_noise=0.01)
+    finalists = pbt.finalists(rounds)
+    assert finalists["mild"].at(0) == pba.Policy.named("mild-unflipped")
+    predicted = finalists["predicted"].at(0)
+    assert (predicted.mirror, predicted.turn) == (False, True)
+    assert finalists["predicted-throughout"].at(199) == predicted != finalists["predicted"].at(199)
+    blocks = np.linspace(1, 2, 32)
+    twins = {"mild": 9 * blocks, "predicted": 0.7 * blocks, "predicted-throughout": blocks}
+    assert pbt.effects(rounds, twins)["clean_finish"].change == pytest.approx(-0.3)
+
+
+def test_an_effect_in_doubt_leaves_a_factor_at_its_usual_level():
+    factor = Factor("zooming", {"scale": 0.2}, usual=0.75)
+    assert [factor.predicted(z) for z in (-3, -0.5, 0.5, 3)] == [1, 0.75, 0.75, 0]
+
+
+def test_no_finalist_mirrors_or_turns_text():
+    pbt = KnobSearch(16, seed=0, task="text")
+    for schedule in pbt.finalists(simulate(pbt, {})).values():
+        assert not {"mirror", "turn"} & schedule.at(0).knobs().keys()

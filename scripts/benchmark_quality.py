@@ -22,9 +22,9 @@ TRIVIAL = ("trivial", "trivial-unflipped")
 SEEDS = (1, 2, 3)  # the search has seed 0
 # Epochs that keep a search short, and the baselines that suit the labels.
 OTHER_TASKS = {
-    "dials": (150, ("none", "colour", "mild-unflipped", "trivial-unflipped")),
-    "leaves": (55, ("colour", "mild", "trivial")),
-    "polyps": (40, ("colour", "mild", "trivial")),
+    "dials": (240, ("none", "colour", "mild-unflipped", "trivial-unflipped")),
+    "leaves": (80, ("colour", "mild", "trivial")),
+    "polyps": (55, ("colour", "mild", "trivial")),
     "streets": (30, ("colour", "mild", "trivial")),
     "words": (20, ("colour", "words", "mild-unflipped")),
 }

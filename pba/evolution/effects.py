@@ -42,6 +42,11 @@ def findings(effects: Mapping[str, Effect], score: str = "loss") -> dict[str, st
         if effect.verdict == "unclear":
             lines["unclear"].append(effect.words)
         else:
-            lines[effect.verdict].append(f"{effect.words} ({effect.change:+.0%}{unit})")
+            lines[effect.verdict].append(f"{effect.words} ({_percent(effect.change)}{unit})")
             unit = ""
     return {verdict.title(): ", ".join(parts) for verdict, parts in lines.items() if parts}
+
+
+def _percent(change: float) -> str:
+    """Twins can differ clearly by less than 1%, which must not read as 0%."""
+    return f"{change:+.0%}" if abs(change) >= 0.01 else f"{100 * change:+.1g}%"

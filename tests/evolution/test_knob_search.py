@@ -161,10 +161,11 @@ def test_the_findings_in_words():
             "blur": effect("blur", 0.01, "unclear"),
             "invert": effect("inverting", 0.09, "harms"),
             "mirror": effect("mirror", 0.41, "harms"),
+            "clean_finish": effect("a clean finish", -0.0032, "helps"),
         }
     ) == {
         "Harms": "mirror (+41% validation loss), inverting (+9%)",
-        "Helps": "small rotations (-6%)",
+        "Helps": "small rotations (-6%), a clean finish (-0.3%)",
         "Unclear": "blur",
     }
 

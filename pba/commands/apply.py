@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pba.augment.module import Augment
 from pba.config import values
-from pba.console import progress, say, warn
+from pba.console import counted, progress, say, warn
 from pba.data.copying import Originals
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
@@ -73,7 +73,7 @@ def apply(
             update(batch[-1].row + 1)
     say(f"Wrote {written:,} {'images and masks' if originals.masks else 'images'} to {out}.")
     if kept:
-        warn(f"{kept:,} files already existed and were left as they are.")
+        warn(f"Kept {counted(kept, 'file')} that already existed.")
     if originals.columns:
         _write_table(out / _TABLE, text.getvalue())
 

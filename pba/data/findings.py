@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pba.console import counted
 from pba.data.pixels.decode import white_for
 
 _SMALL_VALIDATION = 200
@@ -43,8 +44,8 @@ def mixed_depths(whites: np.ndarray, shared: float, name: Callable[[int], str]) 
 def extra_bands(counts: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
     if len(found := np.flatnonzero(counts)):
         yield (
-            f"{len(found):,} images have bands beyond grey or red, green and blue, such as "
-            f"{name(found[0])}. Only the first are used, so store those that matter first."
+            f"Found {counted(len(found), 'image')} with bands beyond grey or red, green and blue, "
+            f"such as {name(found[0])}. Only the first are used, so store those that matter first."
         )
 
 

@@ -143,7 +143,9 @@ def learning_curves(
         _epoch_axis(axes)
     left.yaxis.set_major_formatter(_errors(is_share))
     if names:
-        right.legend(list(handles.values()), list(handles), frameon=False, fontsize=8)
+        figure.legend(
+            handles.values(), handles, loc="outside right upper", frameon=False, fontsize=8
+        )
     return _picture(figure)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pba.config.settings import DATA_SETTINGS, DataConfig
+from pba.console import counted
 from pba.data.catalog import Catalog, build_catalog
 from pba.data.index import open_index
 from pba.data.index.entries import SPLITS, TRAIN, Index
@@ -114,7 +115,7 @@ def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
     alike = None if is_own_test else which_seen(catalog, folder, exactly=False)
     if alike is not None and alike.any():
         catalog.warnings.append(
-            f"{alike.sum():,} images look like ones that the run trained or validated on. If they "
-            "are those, saved anew, the error flatters it."
+            f"Found {counted(int(alike.sum()), 'image')} much like the run's training or "
+            "validation images. If they are the same, saved anew, the error flatters it."
         )
     return catalog

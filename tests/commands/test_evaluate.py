@@ -99,7 +99,7 @@ def test_images_that_it_trained_on_do_not_pass_for_new_ones(photos, tmp_path, ca
     for path in list(grown.glob("train/cat/*")):
         Image.open(path).save(path.with_suffix(".bmp"))
     assert pba.evaluate(result.out, grown).images == 22 + 17
-    assert "16 images look like" in capsys.readouterr().err
+    assert "16 images much like" in capsys.readouterr().err
 
 
 def test_made_splits_are_made_again_as_the_run_made_them(tmp_path):

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pba.config.values import TASKS
+from pba.console import counted
 from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
 from pba.data.index.sources import Files
 from pba.data.index.split_names import other_words, split_in_name, words_of
@@ -108,7 +109,7 @@ class MaskPairs:
                 f"{listing(['/'.join(each) for each in outer])}. Give --task segmentation to learn "
                 "the masks, or --task classification to leave them out."
             )
-        builder.warnings.append(f"{len(self._left_out):,} masks are left out, {example}.")
+        builder.warnings.append(f"Left out {counted(len(self._left_out), 'mask')}, {example}.")
         return False
 
     def _refuse_unmatched(self, task: Any) -> None:
@@ -145,7 +146,7 @@ class MaskPairs:
                 builder.add(None, TRAIN if key[0] is None else key[0], source_of_copy(path))
         for folder, count in unlabelled.items():
             builder.warnings.append(
-                f"The {count:,} images in {folder} have no masks, and are ignored."
+                f"Ignored {counted(count, 'image')} in {folder}, which has no masks."
             )
         if strays := [
             p for paths in self._masks.values() for p in paths if p not in self._left_out

@@ -1,4 +1,4 @@
-"""A search on a private two-node cluster on loopback, which loses a node on the way."""
+"""Searches on a private two-node cluster on loopback: for masks, and one that loses a node."""
 
 import os
 import secrets
@@ -9,7 +9,8 @@ from pathlib import Path
 
 import ray
 from ray.cluster_utils import Cluster
-from runs import Command
+from runs import Command, curves, record
+from task_data import scenes
 
 from pba import PBAError
 from pba.tuning.cluster import check_nodes_see, joined_ray
@@ -34,7 +35,8 @@ with loopback_only():
             (folder / name).mkdir()
             (folder / name / "hold-9").touch()
             extra = {"include_dashboard": False} if name == "head" else {}
-            with environment({"FAULTS": str(folder / name)}):
+            own = {"FAULTS": str(folder / name), "PBA_CACHE_DIR": str(folder / name / "cache")}
+            with environment(own):
                 nodes.append(cluster.add_node(node_ip_address="127.0.0.1", **node, **extra))
 
         with joined_ray(cluster.address):
@@ -46,6 +48,16 @@ with loopback_only():
                 assert "not mounted" in str(error)
             else:
                 raise AssertionError("a node that cannot see the data went unnoticed")
+
+        masked, outs = scenes(folder / "scenes"), [folder / "both", folder / "one"]
+        for out, count in zip(outs, (2, 1), strict=True):
+            flags = ["--population", 2, "--epochs", 3, "--concurrency", count]
+            Command(
+                "search", masked, "--out", out, *flags, "--ray-address", cluster.address
+            ).finish()
+            assert record(out)["concurrency"] == count
+        assert curves(outs[0]) == curves(outs[1])
+        assert all(any((folder / name / "cache").iterdir()) for name in ("head", "other"))
 
         out = folder / "run"
         flags = [*sys.argv[4:], "--ray-address", cluster.address]

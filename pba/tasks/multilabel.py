@@ -62,9 +62,6 @@ class Multilabel(FullTask):
         precisions = [average_precision(truth, logits) for truth, logits in columns if truth.any()]
         return 1 - float(np.mean(precisions)) if precisions else 0
 
-    def smooth_score(self, metric: str) -> str:
-        return "loss"
-
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         places = self.places(other.names)
         table = np.zeros((len(targets), len(self.names)), np.uint8)

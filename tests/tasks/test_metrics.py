@@ -49,6 +49,21 @@ def test_the_smooth_score_ignores_confidence_and_follows_the_metric():
     assert smooth(1, "balanced-accuracy") > 1.3 * smooth(1, "accuracy")
 
 
+def test_tags_that_are_ranked_better_score_better_however_overconfident():
+    rng, task = np.random.default_rng(0), Multilabel(list("ab"))
+    better, worse = ranked_tags(rng, 400, [2, 1])
+    bold, timid = (
+        evaluation(task, sharpness * rows["logits"], rows["tags"])
+        for sharpness, rows in ((9, better), (1, worse))
+    )
+
+    def smooth(rows, metric):
+        return task.smooth_scores(rows, metric, np.arange(400) % 32).mean()
+
+    assert smooth(bold, "accuracy") < smooth(timid, "accuracy")
+    assert smooth(bold, "loss") > smooth(timid, "loss")
+
+
 @given(seeds)
 def test_mean_average_precision(seed):
     rng, task = np.random.default_rng(seed), Multilabel(list("abcd"))

@@ -1,13 +1,17 @@
 """Runs the Python examples of a page of the manual, in the setting that they assume."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 from folders import make_folder, splits
 
 import pba
 
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[!.]*/*.md"))]
 # What an example calls "your" model, loader and optimiser.
 READERS_OWN = """
 import torch, pba
@@ -17,6 +21,16 @@ device, epochs = "cpu", 3
 def train_step(images, labels):
     torch.nn.functional.cross_entropy(model(images), labels).backward()
 """
+
+
+def todays_examples():
+    """The Python blocks of each page that has some."""
+    blocks = {
+        page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+        for page in PAGES
+        if page.parent.name in (ROOT.name, "docs")
+    }
+    return {name: found for name, found in blocks.items() if found}
 
 
 def run_example(blocks, folder):

@@ -15,6 +15,19 @@ def tiny(num_classes):
     )  # fmt: skip
 
 
+def tiny_for_masks(num_classes):
+    return nn.Conv2d(3, num_classes, 3, padding=1)
+
+
+def tiny_for_text(num_classes):
+    return nn.Sequential(nn.Conv2d(3, num_classes, (32, 4), (32, 4)), _StepsFirst())
+
+
+class _StepsFirst(nn.Module):
+    def forward(self, scores):
+        return scores[:, :, 0].transpose(1, 2)
+
+
 def published(num_classes, pretrained=False, size=1, norm=nn.BatchNorm2d):
     """Its pretrained weights are a tenth of `size`, either way."""
     model = tiny(num_classes)

@@ -5,18 +5,13 @@ import re
 import nbclient
 import nbformat
 import pytest
-from examples import run_example
+from examples import PAGES, run_example, todays_examples
 from folders import make_folder, splits
 from runs import TESTS
 
 import pba
 
-PAGES = [TESTS.parent / "README.md", *sorted(TESTS.parent.glob("[!.]*/*.md"))]
-EXAMPLES = {
-    page.name: blocks
-    for page in PAGES
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-}
+EXAMPLES = todays_examples()
 
 
 @pytest.mark.parametrize("page", EXAMPLES)

@@ -18,6 +18,8 @@ _HOMES = {
     "PBAError": "errors",
     "Policy": "policy.policy",
     "Schedule": "policy.schedule",
+    "ScreenConfig": "config.settings",
+    "ScreenResult": "runs.results",
     "SearchConfig": "config.settings",
     "SearchResult": "runs.results",
     "Task": "tasks.task",
@@ -28,6 +30,7 @@ _HOMES = {
     "export": "commands.export",
     "load_model": "training.predictor",
     "pad_collate": "data.collate",
+    "screen": "commands.screen",
     "search": "commands.search",
     "to_pil": "images",
     "to_tensor": "images",
@@ -40,9 +43,11 @@ if TYPE_CHECKING:
     from pba.commands.compare import compare as compare
     from pba.commands.evaluate import evaluate as evaluate
     from pba.commands.export import export as export
+    from pba.commands.screen import screen as screen
     from pba.commands.search import search as search
     from pba.commands.train import train as train
     from pba.config.settings import CompareConfig as CompareConfig
+    from pba.config.settings import ScreenConfig as ScreenConfig
     from pba.config.settings import SearchConfig as SearchConfig
     from pba.config.settings import TrainConfig as TrainConfig
     from pba.data.collate import pad_collate as pad_collate
@@ -55,6 +60,7 @@ if TYPE_CHECKING:
     from pba.policy.schedule import Schedule as Schedule
     from pba.runs.results import CompareResult as CompareResult
     from pba.runs.results import EvaluateResult as EvaluateResult
+    from pba.runs.results import ScreenResult as ScreenResult
     from pba.runs.results import SearchResult as SearchResult
     from pba.runs.results import TrainResult as TrainResult
     from pba.tasks.task import Task as Task

@@ -1,6 +1,8 @@
 """Messages and progress. All of it goes to stderr, which keeps stdout clean for results."""
 
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +22,15 @@ def say(message: str = "") -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def say_under(heading: str, text: str, indent: int) -> None:
+    """On a terminal, long text wraps beside its heading. In a log it stays one line."""
+    line = f"{heading:{indent}}{text}"
+    if sys.stderr.isatty():
+        width = max(60, shutil.get_terminal_size().columns)
+        line = textwrap.fill(line, width, subsequent_indent=" " * indent)
+    say(line)
+
+
 def warn(message: str) -> None:
     say(f"Warning: {message}")
 
@@ -36,7 +47,7 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[..., None]]:
-    """Yield `update(done, note, new_total)`: a live bar on a terminal, sparse lines in a log."""
+    """Yield `update(done, note)`: a live bar on a terminal, sparse lines in a log."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -48,14 +59,14 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[...
     # The pace counts from the first update, so that start-up does not inflate the time left.
     first: tuple[float, float] | None = None
 
-    def update(done: float, note: str = "", new_total: float | None = None) -> None:
-        nonlocal first, last_line, total
-        now, total = time.monotonic(), new_total or total
+    def update(done: float, note: str = "") -> None:
+        nonlocal first, last_line
+        now = time.monotonic()
         first = first or (now, done)
         if done > first[1]:
             left = (total - done) * (now - first[0]) / (done - first[1])
             note = f"{duration(left)} left  {note}"
-        bar.update(task, completed=done, total=total, description=note)
+        bar.update(task, completed=done, description=note)
         if not live and now - last_line > _LOG_LINE_SECONDS:
             last_line = now
             say(f"{title} {done / total:4.0%}  {note}")

@@ -83,7 +83,8 @@ def explain(error: BaseException, command: str = "search") -> PBAError | None:
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate" in text:
         smaller = "start a new run with a smaller --batch-size, --image-size or --model"
         fewer = f"Lower --concurrency and run the command again to resume, or {smaller}"
-        remedies = {"search": fewer, "compare": fewer, "train": f"Free some, or {smaller}"}
+        alone = f"Free some, or {smaller}"
+        remedies = {"search": fewer, "compare": fewer, "screen": alone, "train": alone}
         return RunError(
             f"Out of memory. {remedies.get(command, 'Free some, or give smaller images')}."
         )

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 from networks import tiny
 
+from pba.screening.scout import SCOUT
 from pba.training.trainer import Trainer
 
 _train_epoch = Trainer.train_epoch
@@ -24,7 +25,7 @@ def faulty(num_classes):
 
 
 def _with_faults(trainer, course, epoch):
-    if trainer.recipe.model != "faults:faulty":
+    if trainer.recipe.model != "faults:faulty" or course.member == SCOUT:
         return _train_epoch(trainer, course, epoch)
     folder, member = Path(os.environ["FAULTS"]), course.member
     (folder / f"pid-{os.getpid()}").touch()

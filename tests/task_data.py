@@ -51,12 +51,12 @@ def _glowing(n, colour):
     return (noise + colour).astype(np.uint8)
 
 
-def tagged(root):
+def tagged(root, count=72):
     def make(n):
         flags = np.random.default_rng(n).integers(2, size=3)
         return _glowing(n, 200 * flags), flags
 
-    return table(root, ["red", "green", "=blue"], make)
+    return table(root, ["red", "green", "=blue"], make, count)
 
 
 def measured(root):

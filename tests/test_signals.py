@@ -73,7 +73,7 @@ def test_only_a_first_signal_is_held_back(signals, expected):
 @pytest.mark.parametrize(("number", "log"), [("SIGTERM", "python-core-driver"), ("SIGINT", "gcs")])
 def test_a_search_stops_cleanly_while_ray_starts(tmp_path, number, log):
     data = make_folder(tmp_path / "data", splits(8, 4, 2, "ab"))
-    flags = "--model", "networks:tiny", "--population", 4, "--epochs", 900
+    flags = "--model", "networks:tiny", "--population", 4, "--epochs", 900, "--preset", "wide"
     command = Command("search", data, "--out", tmp_path / "run", *flags)
     process = psutil.Process(command.process.pid)
 
@@ -84,4 +84,5 @@ def test_a_search_stops_cleanly_while_ray_starts(tmp_path, number, log):
 
     command.wait_for(has_opened_log)
     process.send_signal(getattr(signal, number))
-    assert command.finish(130).endswith("finalists.\nInterrupted. The same command resumes.\n")
+    said = command.finish(130)
+    assert said.endswith("epochs.\nInterrupted. The same command resumes.\n")

@@ -1,6 +1,6 @@
 """An endless, seekable supply of plan rows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -32,6 +32,12 @@ class Window(NamedTuple):
 
     def rows(self, count: int) -> np.ndarray:
         return self.plan.rows[self.first : self.first + count]
+
+
+class Draws(Protocol):
+    """Whatever supplies the plan for one batch after another."""
+
+    def take(self, count: int) -> Window: ...
 
 
 class PlanStream:

@@ -17,6 +17,7 @@ from pba.config.settings import (
     READING_SETTINGS,
     CompareConfig,
     DataConfig,
+    ScreenConfig,
     SearchConfig,
     TrainConfig,
 )
@@ -26,8 +27,12 @@ from pba.signals import raise_on_signals
 
 INTERRUPTED = 130
 _CONFIGS: dict[str, type[DataConfig]] = {
-    "check": DataConfig, "search": SearchConfig, "train": TrainConfig, "compare": CompareConfig,
-}  # fmt: skip
+    "check": DataConfig,
+    "screen": ScreenConfig,
+    "search": SearchConfig,
+    "train": TrainConfig,
+    "compare": CompareConfig,
+}
 _RUN = "the folder of a train or search"
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
 
@@ -55,6 +60,7 @@ def build_parser() -> Parser:
     command("doctor", "print versions and devices, and try each fast path")
     check = command("check", "read every file and report on the data")
     check("--json", action="store_true", help="report as JSON")
+    command("screen", "find which knobs keep the label, and write a first schedule")
     command("search", "evolve a schedule; the same command again resumes")
     command("train", "train one model with a schedule")
     command("compare", "train a schedule and the free policies alike; give a verdict")

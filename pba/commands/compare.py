@@ -78,16 +78,17 @@ def _compare(run: Run[CompareConfig]) -> None:
 
 def _train_all(
     placement: Placement, job: Job, workers: Workers, trainings: list[ArmTraining]
-) -> Generator[ArmTraining, None, None]:
+) -> Generator[None, None, None]:
+    """Yields as each ends."""
     if workers.count == 1 and not placement.shared:
         device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
         with torch_settings(job := replace(job, device=device, device_bytes=workers.device_bytes)):
             trainer = Trainer(job)
             for training in trainings:
                 training.run(trainer)
-                yield training
+                yield
         return
-    from pba.tuning.worker import train_arms
+    from pba.tuning.worker import on_workers
 
     with placement.started(job, workers) as pool:
-        yield from train_arms(trainings, pool)
+        yield from on_workers([training.run for training in trainings], pool)

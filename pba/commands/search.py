@@ -2,27 +2,38 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
 
 from pba.config.settings import SearchConfig
-from pba.console import counted, progress, say, warn
+from pba.console import counted, progress, say, say_under, warn
 from pba.errors import RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
+from pba.evolution.pbt import PBT
 from pba.evolution.population import Population
 from pba.evolution.presets import DEFAULT_PRESET, PRESETS
 from pba.policy.schedule import Schedule
-from pba.runs.finalists import train_finalists
 from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
+from pba.runs.screening import screened, tell_screening
 from pba.runs.search_output import SearchOutput
 from pba.runs.seen import SEEN_FILE, record_seen
+from pba.screening import scout
 from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
 from pba.training.resources import Workers
+
+if TYPE_CHECKING:
+    from pba.tuning.worker import Pool
+
+_UNUSUAL_WORK = 3  # times the usual
 
 
 def search(config: SearchConfig) -> SearchResult:
@@ -38,13 +49,15 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
             preset = run.planned().preset or DEFAULT_PRESET
             run = replace(run, config=replace(run.config, preset=preset))
             with placed(run) as placement:
-                output = _evolve(run, placement, *_plan(run, placement, started))
+                job, budget = _plan(run, placement, started)
+                _begin(run, job, budget)
+                output = _evolve(run, placement, job, budget)
             output.finish(time.monotonic() - started)
         elif not (folder.path / MODEL_FILE).exists():
             warn(f"Its {MODEL_FILE} is missing. `pba train` with its schedule makes a new model.")
         summary = SearchSummary.read(folder.summary)
         for verdict, line in findings(summary.effects, summary.effects_on).items():
-            say(f"{verdict + ':':9}{line}")
+            say_under(f"{verdict}:", line, indent=9)
         say(summary.message)
         say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
         for purpose, command in summary.next.items():
@@ -56,27 +69,31 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
 def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
     config = run.planned()
     job = placement.job(run)
-
     preset = PRESETS[str(config.preset)]
 
     def interval(epochs: int) -> int:
         return config.interval or preset.interval(epochs)
 
-    epochs, workers = job.recipe.epochs, placement.workers(job, config.population)
-    deadline = started + float(config.time_limit or math.inf)
+    epochs = job.recipe.epochs
+    population = config.population or preset.usual_population(bool(placement.device.gpus))
     budget = Budget(
-        epochs, config.population, interval(epochs), workers, deadline, preset.finalist_count
+        epochs=epochs,
+        population=population,
+        interval=interval(epochs),
+        workers=placement.workers(job, population),
+        deadline=started + float(config.time_limit or math.inf),
+        screen_cost=scout.COST if preset.SCREENS else 0,
     )
-    work = epochs * run.catalog.counts["train"] * job.footprint.multiplications
-    # This machine's speed says nothing of a cluster's GPUs.
-    can_measure = job.device == "cpu" or not placement.shared
-    if config.time_limit and can_measure and not run.folder.planned:
-        budget.cut_in_advance(job, interval, _seconds_per_image(job, workers))
-    elif (
-        not config.time_limit
-        and (times := work / usual_work(job.device, placement.device.card)) > 3
-    ):
-        warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
+    if config.time_limit:
+        # This machine's speed says nothing of a cluster's GPUs.
+        can_measure = job.device == "cpu" or not placement.shared
+        if can_measure and not run.folder.planned:
+            budget.cut_in_advance(job, interval, _seconds_per_image(job, budget.workers))
+    else:
+        work = epochs * run.catalog.counts["train"] * job.footprint.multiplications
+        times = work / usual_work(job.device, placement.device.card)
+        if times > _UNUSUAL_WORK:
+            warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
     return job.lasting(budget.epochs), budget
 
 
@@ -89,42 +106,75 @@ def _seconds_per_image(job: Job, workers: Workers) -> float:
     return in_another_process(seconds_per_image, replace(job, device=f"cuda:{workers.gpus[0]}"))
 
 
-def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
-    config, journal = run.config, Journal(run.folder.work)
-    run.begin(job, population=budget.population, interval=budget.interval, preset=config.preset)
-    if not (journal.rounds and (run.folder.path / SEEN_FILE).exists()):
+def _begin(run: Run[SearchConfig], job: Job, budget: Budget) -> None:
+    preset = run.config.preset
+    is_recorded = run.folder.planned and (run.folder.path / SEEN_FILE).exists()
+    run.begin(job, population=budget.population, interval=budget.interval, preset=preset)
+    if not is_recorded:
         record_seen(run.folder.path, job)
-    pbt = PRESETS[str(config.preset)](
-        budget.population,
-        config.seed,
-        config.metric,
-        tuple(config.forbid),
-        job.has_large_images(),
-        job.task.NAME,
-    )
-    rounds, output = journal.rounds, SearchOutput(run, job, pbt, budget, journal)
-    done, budget.epochs = (rounds[-1].stop, rounds[-1].epochs) if rounds else (0, budget.epochs)
-    finalists = pbt.finalist_count(budget.population)
     say(
-        f"      {config.preset} search of {budget.population} members, {budget.workers.count} at a "
-        f"time, in rounds of {counted(budget.interval, 'epoch')}"
-        f"{'; then finalists' * bool(finalists)}."
+        f"      {preset} search of {budget.population} members, {budget.workers.count} at a time, "
+        f"in rounds of up to {counted(budget.interval, 'epoch')}."
     )
     run.offer_fine_tuning(job)
-    if done:
-        say(f"Resuming after epoch {done}.")
 
-    def show_progress(epochs_done: float) -> None:
-        best = f"best validation error {job.task.shown(output.best()[1].error)}" if rounds else ""
-        update(epochs_done, best, budget.epochs)
 
-    from pba.tuning.experiment import evolve  # Ray takes seconds to import
+def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
+    journal = Journal(run.folder.work)
+    rounds = journal.rounds
+    if rounds:
+        budget.epochs = rounds[-1].epochs
+        say(f"Resuming after epoch {rounds[-1].stop}.")
 
-    with placement.started(job, budget.workers) as pool:
-        with progress("Searching", budget.epochs, done) as update:
-            evolve(Population(pbt, budget, journal, show_progress, output.update), pool)
-        if not rounds:
-            raise RunError("--time-limit ran out before the first round ended. Raise it.")
-        if finalists:
-            output.finalists = train_finalists(pbt, rounds, job, budget, run.folder, pool)
+    with ExitStack() as stack:
+        update = stack.enter_context(progress("Searching", 1))
+
+        @cache
+        def pool() -> "Pool":
+            """Ray starts when it is first needed."""
+            return stack.enter_context(placement.started(job, budget.workers))
+
+        def on_screening(share: float) -> None:
+            update(budget.share_done(share, 0), "screening")
+
+        def on_result(epochs: float) -> None:
+            error = job.task.shown(output.best()[1].error) if rounds else ""
+            update(budget.share_done(1, epochs), error and f"best validation error {error}")
+
+        pbt = _preset(run, placement, job, budget, pool, on_screening)
+        output = SearchOutput(run, job, pbt, budget, journal)
+        population = Population(pbt, budget, journal, on_result, output.update)
+        if not population.is_over():
+            from pba.tuning.experiment import evolve  # Ray takes seconds to import
+
+            evolve(population, pool())
+    if not rounds:
+        raise RunError("--time-limit ran out before the first round ended. Raise it.")
     return output
+
+
+def _preset(
+    run: Run[SearchConfig],
+    placement: Placement,
+    job: Job,
+    budget: Budget,
+    pool: Callable[[], "Pool"],
+    on_screening: Callable[[float], None],
+) -> PBT:
+    config = run.config
+    preset = PRESETS[str(config.preset)]
+    screening = None
+    if preset.SCREENS:
+        # A GPU's memory is for the workers, and a cluster's driver may be a small machine.
+        is_here = not (placement.device.gpus or placement.shared)
+        screening = screened(run, job, None if is_here else pool, on_screening)
+        tell_screening(screening, job.task)
+    return preset(
+        population=budget.population,
+        seed=config.seed,
+        metric=config.metric,
+        forbidden=tuple(config.forbid),
+        zooms=job.has_large_images(),
+        usual=job.task.STARTERS,
+        screening=screening,
+    )

@@ -1,6 +1,5 @@
 """pba train"""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,18 +9,13 @@ from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
+from pba.runs.placement import job_for_this_process
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
 from pba.runs.seen import record_seen
-from pba.training.job import plan_job
 from pba.training.loop import Epoch, train_to_end
-from pba.training.machine import this_node
 from pba.training.predictor import MODEL_FILE, save_model
-from pba.training.resources import MOST_THREADS, plan_workers, resolve_device
 from pba.training.trainer import Course, Trainer, torch_settings
-
-# In multiplications. Its threads would mostly wait for each other, above all on a busy machine.
-_SMALL_NETWORK = 2e7
 
 
 def train(config: TrainConfig) -> TrainResult:
@@ -51,12 +45,7 @@ def train(config: TrainConfig) -> TrainResult:
 def _train(run: Run[TrainConfig]) -> None:
     assert run.schedule
     config, folder, catalog = run.planned(), run.folder, run.catalog
-    nodes = [this_node(config.device)]
-    device = resolve_device(config.device, nodes).alone
-    job = plan_job(config, catalog, device.name, config.threads or 1, device.card)
-    if not config.threads and job.footprint.multiplications > _SMALL_NETWORK:
-        job = replace(job, threads=min(nodes[0].cores, MOST_THREADS))
-    alone = plan_workers(nodes, device, job.training_bytes(), 1, 1, 1)
+    job = job_for_this_process(run)
     run.begin(job, threads=job.threads)
     run.offer_fine_tuning(job)
     course = Course(run.schedule, job.recipe.epochs, config.seed, flatten=config.flatten)
@@ -69,7 +58,7 @@ def _train(run: Run[TrainConfig]) -> None:
 
     scores: dict[str, Any] = {}
     with torch_settings(job), progress("Training", course.epochs) as update:
-        trainer = Trainer(replace(job, device_bytes=alone.device_bytes))
+        trainer = Trainer(job)
         curve = train_to_end(trainer, course, folder.work, on_progress).curve
         if catalog.spans["val"]:
             scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")

@@ -22,7 +22,9 @@ SEARCHED = "searched"
 
 def baselines(job: Job, forbidden: tuple[str, ...]) -> dict[str, Schedule]:
     names = ["none", "standard", "trivial", "trivial-unflipped"]
-    names += ["trivial-zoom"] * job.has_large_images() + list(job.task.BASELINES)
+    if job.has_large_images():
+        names.append("trivial-zoom")
+    names += ["colour", "mild-unflipped", *job.task.BASELINES]
     return {name: Schedule.constant(without(NAMED_POLICIES[name], forbidden)) for name in names}
 
 
@@ -33,9 +35,6 @@ class ArmResult(NamedTuple):
 
 
 class ArmTraining:
-    SPLITS: tuple[str, ...] = ("val", "test")
-    KEEPS_MODEL = False
-
     def __init__(self, arm: str, course: Course, work: Path, tensorboard: Path) -> None:
         name = f"{arm}-seed-{course.seed}"
         self.arm, self.course, self._events = arm, course, tensorboard / name
@@ -44,19 +43,16 @@ class ArmTraining:
     def is_done(self) -> bool:
         return self._result_file.exists()
 
-    def advance(self, trainer: Trainer, pause: int | None = None) -> Progress:
-        board = TrainingBoard(self._events, trainer.job, self.course)
-        return train_to_end(trainer, self.course, self._work, board.update, pause)
-
     def run(self, trainer: Trainer) -> None:
-        progress = self.advance(trainer)
+        if self.is_done():  # Ray retries a worker that was lost just after it finished
+            return
+        board = TrainingBoard(self._events, trainer.job, self.course)
+        progress = train_to_end(trainer, self.course, self._work, board.update)
         tensors = {
             f"{split}.{name}": torch.tensor(values)
-            for split in self.SPLITS
+            for split in ("val", "test")
             for name, values in trainer.evaluate(split, exact=True).items()
         }
-        if self.KEEPS_MODEL:
-            tensors |= trainer.model.state_dict(prefix="model.")
         write_atomically(self._result_file, tensor_file(tensors, progress))
         shutil.rmtree(self._work)
 
@@ -65,9 +61,5 @@ class ArmTraining:
         parts: dict[str, Evaluation] = {"val": {}, "test": {}}
         for key, tensor in tensors.items():
             split, _, name = key.partition(".")
-            if split in parts:
-                parts[split][name] = tensor.numpy()
+            parts[split][name] = tensor.numpy()
         return ArmResult(progress.curve, **parts)
-
-    def state(self) -> dict[str, torch.Tensor]:
-        return load_tensors(self._result_file, Progress)[0]

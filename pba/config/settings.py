@@ -101,7 +101,7 @@ class DataConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(DataConfig):
-    """What search, train and compare have in common."""
+    """What screen, search, train and compare have in common."""
 
     out: PathLike | None = resource(None, v.text, "the run folder; by default one under results/")
     model: str | None = setting(
@@ -172,16 +172,23 @@ class ScheduledConfig(RunConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScreenConfig(RunConfig):
+    """Settings of `pba.screen`. Each is also a flag of `pba screen` and a YAML key."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SearchConfig(ParallelConfig):
     """Settings of `pba.search`. Each is also a flag of `pba search` and a YAML key."""
 
-    population: int = setting(16, v.integer(2, 10_000), "members of the population")
+    population: int | None = setting(
+        None, v.integer(2, 10_000), "members: by default 4, or 8 on a GPU; 16 for wide and paper"
+    )
     preset: str | None = setting(
         None,
         v.choice("knobs", "wide", "paper"),
         "knobs (the default), wide, or paper for Ho et al. 2019",
     )
-    interval: int | None = setting(None, v.integer(1), "epochs in a round")
+    interval: int | None = setting(None, v.integer(1), "the most epochs in a round")
     time_limit: float | str | None = resource(None, v.seconds, "plan to end in, say, 10m")
 
 

@@ -56,9 +56,8 @@ class Loader:
             alike += _cut(pool[np.lexsort(self._shapes(pool).T)], batch_size)
         return self._chunks([alike[i] for i in rng.permutation(len(alike))])
 
-    def evaluation(self, split: str, batch_size: int) -> Iterator[Chunk]:
+    def evaluation(self, indices: np.ndarray, batch_size: int) -> Iterator[Chunk]:
         """Only images of one padded shape share a batch, so none affects another's prediction."""
-        indices = np.array(self.spans[split])
         if self.pixels.resize.canvas:
             return self._chunks(_cut(indices, batch_size))
         indices = indices[np.lexsort(self._shapes(indices).T)]

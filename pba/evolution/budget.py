@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from pba.console import say
 from pba.errors import PBAError
-from pba.evolution.history import Round
 from pba.policy.schedule import Schedule
 from pba.training.job import Job
 from pba.training.resources import Workers
@@ -27,7 +26,7 @@ class Budget:
     interval: int
     workers: Workers
     deadline: float = math.inf  # on the clock of time.monotonic
-    finalists: Callable[[int], int] = lambda population: 0
+    screen_cost: float = 0  # in trainings
     cuts: list[str] = field(default_factory=list)
 
     def seconds_left(self) -> float:
@@ -46,8 +45,7 @@ class Budget:
 
         def cost(epochs: int, members: int) -> float:
             one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
-            waves = self._waves(members) + self._waves(self.finalists(members))
-            return _STARTING_SECONDS * (1 + bool(self.finalists(members))) + 1.1 * waves * one
+            return _STARTING_SECONDS + 1.1 * (self.screen_cost + self._waves(members)) * one
 
         members, fewest_epochs = self.population, min(_FEWEST_EPOCHS, self.epochs)
         while members > _FEWEST_MEMBERS and cost(fewest_epochs, members) > seconds:
@@ -67,15 +65,13 @@ class Budget:
     def keep_pace(self, done: int, seconds_per_epoch: float) -> None:
         """Shorten the search now, so that the learning rate still dies down by its end."""
         affordable = max(0, self.seconds_left()) / max(seconds_per_epoch, 1e-6)
-        extra = self._waves(self.finalists(self.population)) / self._waves(self.population)
-        self.epochs = int(min(self.epochs, max(done, (done + affordable) / (1 + extra))))
+        self.epochs = int(min(self.epochs, done + affordable))
 
-    def finalists_that_fit(self, wanted: int, rounds: list[Round]) -> int:
-        spent = [outcome.seconds.get("training", 0) for r in rounds for outcome in r.members]
-        waves = self.seconds_left() / max(sum(spent) / self.population, 1e-6)
-        count = min(wanted, int(min(wanted, max(0, waves))) * self.workers.count)
-        self.note_cut("finalists", wanted, count)
-        return count
+    def share_done(self, screened: float, epochs: float) -> float:
+        """Of the whole search's time, from the share of the screen and the epochs that are done."""
+        waves = self._waves(self.population)
+        done = screened * self.screen_cost + waves * epochs / self.epochs
+        return done / (self.screen_cost + waves)
 
     def _waves(self, trainings: int) -> int:
         return math.ceil(trainings / self.workers.count)

@@ -4,18 +4,15 @@ import hashlib
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from pba.data.catalog import Catalog
 from pba.evolution.history import Measurement, StoredPolicy
 from pba.policy.schedule import Schedule
 from pba.records import Record
+from pba.tasks.blocks import BLOCKS, block_means
 from pba.tasks.scores import Evaluation, Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.loop import Diverged, run_epochs
 from pba.training.trainer import Course, Trainer
-
-_BLOCKS = 32
 
 
 class Order(Record):
@@ -88,7 +85,6 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
 
 
 def block_scores(catalog: Catalog, val: Evaluation, metric: str) -> list[float]:
-    """The smooth score on parts of the validation set, scaled so that their mean is the whole's."""
-    blocks = catalog.units("val") % _BLOCKS
-    sums = np.bincount(blocks, catalog.task.smooth_scores(val, metric, blocks))
-    return [float(f"{value * len(sums) / len(blocks):.6g}") for value in sums]
+    """The smooth score on each block of the validation set."""
+    blocks = catalog.units("val") % BLOCKS
+    return block_means(catalog.task.smooth_scores(val, metric, blocks), blocks)

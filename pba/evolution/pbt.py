@@ -5,7 +5,7 @@
         train every member for an interval, and score it on validation data     (member.py)
         each loser, by default the worst quarter,
             copies the weights of one of the best                               (exploit)
-            and takes a mutated policy                                          (explore)
+            and takes a mutation of that one's policy                           (explore)
     return the policies that the best member's weights were trained under       (history.py)
 
 A preset is a subclass. Everything here is a pure function of the seed and the scores, which is
@@ -13,17 +13,18 @@ what lets a search repeat and resume exactly.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
 from typing import ClassVar, NamedTuple
 
-from pba.evolution.effects import Effect
 from pba.evolution.history import Round
 from pba.policy.forbid import without
 from pba.policy.policy import Policy
-from pba.policy.schedule import Schedule
+from pba.policy.starters import FOR_PICTURES, Starters
+from pba.screening.findings import Screening
 
 
 class Assignment(NamedTuple):
@@ -33,9 +34,6 @@ class Assignment(NamedTuple):
     policy: Policy
 
 
-Blocks = dict[str, list[float]]  # each finalist's smooth score, on each part of the validation set
-
-
 @dataclass(frozen=True)
 class PBT(ABC):
     population: int
@@ -43,10 +41,12 @@ class PBT(ABC):
     metric: str = "accuracy"
     forbidden: tuple[str, ...] = ()
     zooms: bool = False  # small images have no pixels to spare for it
-    task: str = "classification"
+    usual: Starters = FOR_PICTURES  # the task's
+    screening: Screening | None = None
 
     AVERAGED_SHARE: ClassVar[float] = 0  # of a round, over which the scored weights are averaged
     IS_SMOOTH: ClassVar[bool] = False  # rank by the smooth score, not by the metric itself
+    SCREENS: ClassVar[bool] = False  # it needs a `screening`
 
     def start(self) -> list[Assignment]:
         starters = islice(self.starters(Random(f"{self.seed}/start")), self.population)
@@ -56,27 +56,37 @@ class PBT(ABC):
         last = rounds[-1]
         rng = Random(f"{self.seed}/{last.stop}")
         ranking = last.ranking(self.metric)
-        losers = [member for member in range(self.population) if member not in ranking]  # failed
-        losers += self.losers(rounds, ranking)
-        donors = [member for member in ranking if member not in losers][: self.quarter]
+        failed = [member for member in range(self.population) if member not in ranking]
+        losers = failed + self.losers(rounds, ranking)
+        survivors = [member for member in ranking if member not in losers]
 
-        members = [Assignment(member, did.policy) for member, did in enumerate(last.members)]
+        members = [
+            Assignment(member, self.carried_on(outcome.policy, rounds))
+            for member, outcome in enumerate(last.members)
+        ]
+        children: Counter[int] = Counter()
         for loser in losers:
-            donor = rng.choice(donors)  # exploit
-            policy = self.mutate(loser, donor, rounds, rng)  # explore
+            donor = rng.choice(self.donors(loser, rounds, survivors))  # exploit
+            policy = self.mutate(donor, children[donor], rounds, rng)  # explore
             members[loser] = Assignment(donor, without(policy, self.forbidden))
+            children[donor] += 1
         return members
+
+    @staticmethod
+    def usual_population(has_gpu: bool) -> int:
+        return 16
 
     @staticmethod
     @abstractmethod
     def interval(epochs: int) -> int:
         """The epochs of a round, from those of the search."""
 
-    @abstractmethod
-    def starters(self, rng: Random) -> Iterator[Policy]: ...
+    def latest_stop(self, start: int, epochs: int) -> int:
+        """Of a round that begins at `start`."""
+        return epochs
 
     @abstractmethod
-    def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy: ...
+    def starters(self, rng: Random) -> Iterator[Policy]: ...
 
     @property
     def quarter(self) -> int:
@@ -86,21 +96,14 @@ class PBT(ABC):
         """Those of the ranking that copy a better member now."""
         return ranking[self.population - self.quarter :]
 
-    def latest_stop(self, start: int, epochs: int) -> int:
-        """Of a round that begins at `start`."""
-        return epochs
+    def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
+        """Those that it may copy. The survivors come best first."""
+        return survivors[: self.quarter]
 
-    @classmethod
-    def finalist_count(cls, population: int) -> int:
-        return 0
+    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
+        """The next policy of a member that keeps its weights."""
+        return policy
 
-    def finalists(self, rounds: list[Round]) -> dict[str, Schedule]:
-        """Schedules to train from scratch after the last round."""
-        return {}
-
-    def choose(self, rounds: list[Round], finalists: Blocks) -> str | None:
-        """The finalist to export, or None for the best member's ancestry."""
-        return None
-
-    def effects(self, rounds: list[Round], finalists: Blocks) -> dict[str, Effect]:
-        return {}
+    @abstractmethod
+    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
+        """The policy of a donor's child, which has so many older `siblings` in this round."""

@@ -24,7 +24,7 @@ class PaperSearch(PBT):
     def starters(self, rng: Random) -> Iterator[Policy]:
         return repeat(PAPER_START)
 
-    def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy:
+    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         return mutate_paper(rounds[-1].members[donor].policy, rng)
 
 
@@ -42,7 +42,7 @@ class WideSearch(PBT):
         is_early = rounds[-1].stop < rounds[-1].epochs / 4  # scores then favour weak augmentation
         return [] if is_early else super().losers(rounds, ranking)
 
-    def mutate(self, member: int, donor: int, rounds: list[Round], rng: Random) -> Policy:
+    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         return mutate_wide(rounds[-1].members[donor].policy, rng, self.zooms)
 
 

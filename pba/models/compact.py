@@ -1,4 +1,4 @@
-"""Small networks that make a search of sixteen members affordable."""
+"""Small networks that make a search affordable."""
 
 from torch import nn
 

@@ -1,6 +1,7 @@
 """The knobs: every field of a policy but its slots, one row each.
 
-Validation, --forbid, the file format, TensorBoard, plots and descriptions all read this table.
+Validation, --forbid, the file format, the screen, mutation, TensorBoard, plots and descriptions all
+read this table.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,17 @@ class Knob(NamedTuple):
     draw: Draw | None = None
     is_share: bool = False  # its value is the share of images that it acts on, not a strength
     operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
+    words: str = ""  # as a report names it
+    usual: float | None = None  # at which the screen tries it, and a mutation switches it on
+
+    @property
+    def is_flip(self) -> bool:
+        return self.usual is True
+
+    @property
+    def is_all_or_nothing(self) -> bool:
+        """It cannot be done gently, so it suits only images whose label it clearly keeps."""
+        return self.is_flip or (self.is_share and self.group == "colour")
 
     def strength(self, value: float) -> float:
         """0 when off, 1 at its most."""
@@ -75,32 +87,49 @@ class Knobs:
     """In the order in which they apply. docs/operations.md says what each does."""
 
     contrast: float =      _knob(0.0, 1, "colour", _either_way(lambda a: m.contrast(1 + a)),
-                                 operations=("Contrast",))
+                                 words="contrast", usual=0.35, operations=("Contrast",))
     brightness: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.brightness(1 + a)),
-                                 operations=("Brightness",))
+                                 words="brightness", usual=0.35, operations=("Brightness",))
     saturation: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.saturation(1 + a)),
-                                 operations=("Color",))
-    hue: float =           _knob(0.0, 0.5, "colour", _either_way(m.hue))
-    channel_order: float = _knob(0.0, 1, "colour", _channel_order, is_share=True)
-    grey: float =          _knob(0.0, 1, "colour", _always(m.GREY), is_share=True)
-    tint: float =          _knob(0.0, 1, "colour", _tint)
+                                 words="saturation", usual=0.5, operations=("Color",))
+    hue: float =           _knob(0.0, 0.5, "colour", _either_way(m.hue),
+                                 words="hue", usual=0.05)
+    channel_order: float = _knob(0.0, 1, "colour", _channel_order, is_share=True,
+                                 words="mixing colour channels", usual=0.3)
+    grey: float =          _knob(0.0, 1, "colour", _always(m.GREY), is_share=True,
+                                 words="removing colour", usual=0.1)
+    tint: float =          _knob(0.0, 1, "colour", _tint,
+                                 words="white balance", usual=0.1)
     invert: float =        _knob(0.0, 1, "colour", _always(m.INVERT), is_share=True,
-                                 operations=("Invert",))
-    zoom: float =          _knob(1.0, 0)
-    shear: float =         _knob(0.0, 1, "geometry", _shear, operations=("ShearX", "ShearY"))
-    scale: float =         _knob(0.0, 1, "geometry", _scale)
-    shrink: float =        _knob(0.0, 0.9, "geometry", _shrink)
+                                 words="inverting", usual=0.3, operations=("Invert",))
+    zoom: float =          _knob(1.0, 0,
+                                 words="cropping", usual=0.5)
+    shear: float =         _knob(0.0, 1, "geometry", _shear,
+                                 words="shearing", usual=0.1, operations=("ShearX", "ShearY"))
+    scale: float =         _knob(0.0, 1, "geometry", _scale,
+                                 words="scaling", usual=0.25)
+    shrink: float =        _knob(0.0, 0.9, "geometry", _shrink,
+                                 words="shrinking", usual=0.2)
     rotate: float =        _knob(0.0, 180, "geometry", _either_way(m.rotation),
-                                 operations=("Rotate",))
+                                 words="small rotations", usual=20, operations=("Rotate",))
     reflect: bool =        _knob(False, True)
-    blur: float =          _knob(0.0, 1, "detail", _up_to)
-    noise: float =         _knob(0.0, 0.5, "detail", _up_to)
-    trivial: float =       _knob(0.0, 1, is_share=True)
-    shift: float =         _knob(0.0, 1)
-    mirror: bool =         _knob(False, True)
-    turn: bool =           _knob(False, True)
-    cutout: float =        _knob(0.0, 1)
+    blur: float =          _knob(0.0, 1, "detail", _up_to,
+                                 words="blur", usual=0.8)
+    noise: float =         _knob(0.0, 0.5, "detail", _up_to,
+                                 words="noise", usual=0.04)
+    trivial: float =       _knob(0.0, 1, is_share=True,
+                                 words="TrivialAugment", usual=0.5)
+    shift: float =         _knob(0.0, 1,
+                                 words="shifts", usual=1 / 8)
+    mirror: bool =         _knob(False, True,
+                                 words="mirror", usual=True)
+    turn: bool =           _knob(False, True,
+                                 words="quarter turns", usual=True)
+    cutout: float =        _knob(0.0, 1,
+                                 words="cutout", usual=0.25)
 # fmt: on
 
 
 KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Knobs)}
+# Those that the screen tries and the default search evolves.
+SEARCHED_KNOBS = {name: knob for name, knob in KNOBS.items() if knob.usual is not None}

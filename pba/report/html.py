@@ -23,12 +23,20 @@ class Frame(NamedTuple):
     warnings: Sequence[str]
     is_share: bool  # errors are shown in percent
 
+    def shown(self, error: float) -> str:
+        return f"{error:.1%}" if self.is_share else f"{error:.4g}"
+
 
 def write_page(template: str, frame: Frame, **parts: Any) -> None:
     loader = PackageLoader("pba.report", "")
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    jinja.filters.update(uri=_data_uri, small=lambda image: thumbnail(image, (192, 96)))
-    jinja.filters["error"] = ("{:.1%}" if frame.is_share else "{:.4g}").format
+    jinja.filters.update(
+        uri=_data_uri,
+        small=lambda image: thumbnail(image, (192, 96)),
+        tiny=lambda image: thumbnail(image, (96, 64)),
+        error=frame.shown,
+        percent=lambda share: f"{round(100 * share)}%",
+    )
     write_atomically(frame.path, jinja.get_template(template).render(**frame._asdict(), **parts))
 
 

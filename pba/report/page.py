@@ -1,12 +1,10 @@
-"""What the reports of a search, a comparison and a model say."""
+"""What the reports share, and what those of a comparison and a model say."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
-from pba.evolution.effects import Effect, distinct, findings
-from pba.evolution.history import Round, ancestry
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report import plots
@@ -24,7 +22,7 @@ _EXAMPLE_STAGES, _PARTS, _SCATTERED = 4, 100, 4
 
 
 class Page(NamedTuple):
-    """What the reports of a search and of a comparison share."""
+    """What every report of a schedule has."""
 
     frame: Frame
     schedule: Schedule
@@ -36,53 +34,22 @@ class Page(NamedTuple):
 def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequence[Image.Image]]]:
     """The originals, then draws from stages spread over the schedule."""
     spans = schedule.spans()
-    picks = [round(i * (len(spans) - 1) / (_EXAMPLE_STAGES - 1)) for i in range(_EXAMPLE_STAGES)]
-    rows = [
-        (span_name(schedule, *spans[pick][:2]), samples(spans[pick][2], seed))
-        for seed, pick in enumerate(picks)
-    ]
-    return [("original", samples(Policy(), 0)), *rows]
-
-
-def write_search_report(
-    page: Page,
-    rounds: list[Round],
-    winner: int,
-    message: str,
-    effects: Mapping[str, Effect],
-    score: str,
-    finalists: Mapping[str, Any],
-    exported: str | None,
-) -> None:
-    lines = [("members", [member] * len(rounds)) for member in range(len(rounds[0].members))]
-    errors, losses = [], []
-    for name, line in [*lines, ("winner's lineage", ancestry(rounds, winner))]:
-        steps = [(r.stop, r.members[member]) for r, member in zip(rounds, line, strict=True)]
-        errors.append((name, [(stop, o.scores.error) for stop, o in steps if o.scores]))
-        losses.append(
-            (name, [(stop, o.train_loss) for stop, o in steps if o.train_loss is not None])
-        )
-    _write(
-        page,
-        verdict="untested",
-        headline="Not yet compared with TrivialAugment",
-        message=message,
-        arms=None,
-        findings=findings(effects, score),
-        score=score,
-        effects=plots.effect_intervals(distinct(effects), score) if effects else None,
-        finalists=finalists,
-        exported=exported,
-        tree=plots.family_tree(rounds, winner, page.frame.is_share),
-        curves=plots.learning_curves(errors, losses, "winner's lineage", page.frame.is_share),
-    )
+    rows = [("original", samples(Policy(), 0))]
+    previous = None
+    for row in range(_EXAMPLE_STAGES):
+        span = spans[round(row * (len(spans) - 1) / (_EXAMPLE_STAGES - 1))]
+        start, stop, policy = span
+        name = "another draw" if span == previous else span_name(schedule, start, stop)
+        rows.append((name, samples(policy, row)))
+        previous = span
+    return rows
 
 
 def write_comparison_report(
     page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
     is_tie = found.verdict == "ties"
-    _write(
+    write_schedule_report(
         page,
         verdict=found.verdict,
         headline="Too close to call" if is_tie else f"The searched schedule {found.verdict}",
@@ -91,7 +58,8 @@ def write_comparison_report(
         rival=found.rival,
         intervals=plots.arm_errors(found.arms, "searched", page.frame.is_share),
         tree=None,
-        effects=None,
+        findings=None,
+        screen=None,
         curves=plots.learning_curves(*_curves(curves), "searched", page.frame.is_share),
     )
 
@@ -118,7 +86,7 @@ def _curves(curves: Sequence[tuple[str, list["Epoch"]]]) -> tuple[plots.Curves, 
     return errors, [(name, [(e, p.train_loss) for e, p in enumerate(c, 1)]) for name, c in curves]
 
 
-def _write(page: Page, **parts: Any) -> None:
+def write_schedule_report(page: Page, **parts: Any) -> None:
     write_page(
         "report.html",
         page.frame,

@@ -1,6 +1,7 @@
 """The figures of the reports. They hold no text of the user's, so none can be misread as maths."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,11 @@ from pba.policy.schedule import Schedule
 _WIDTH = 10
 _ACCENT, _MUTED = "#d1495b", "#8d99ae"
 _PALETTE = ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94", "#8c564b", "#e377c2", "#333333"]
+_RATIO_TICKS = (
+    [0.9, 0.92, 0.94, 0.96, 0.98, 1, 1.02, 1.04, 1.06, 1.08, 1.1],
+    [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 2.5],
+    [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 11, 31, 101, 301],
+)
 
 
 def _picture(figure: Figure) -> Image.Image:
@@ -150,29 +156,43 @@ def learning_curves(
 
 
 def effect_intervals(effects: Sequence[Effect], score: str) -> Image.Image:
-    figure = _figure(0.9 + 0.27 * len(effects))
+    labels = [textwrap.fill(effect.words, 45) for effect in effects]
+    lines = max(label.count("\n") + 1 for label in labels)
+    figure = _figure(0.9 + (0.12 + 0.16 * lines) * len(effects))
     axes = figure.subplots()
     axes.axvline(1, color="black", linewidth=0.8)
+    ratios = [1.0]
     for row, effect in enumerate(effects):
         colour = {"harms": _ACCENT, "helps": "#2a9d5c", "unclear": _MUTED}[effect.verdict]
         ends = [max(0.01, 1 + end) for end in effect.interval]
+        marker = "s" if effect.basis == "screen" else "o"
         axes.plot(ends, [row, row], color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt")
-        axes.plot(1 + effect.change, row, "o", color=colour)
+        axes.plot(max(0.01, 1 + effect.change), row, marker, color=colour)
+        ratios += ends
     # By ratio, so that half and double lie equally far from no change.
     axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    if high / low > 4:
-        ticks = [0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 100]
-    else:
-        ticks = [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3]
-    ticks = [tick for tick in ticks if low <= tick <= high]
+    ticks = ratio_ticks(min(ratios), max(ratios))
+    axes.set_xlim(ticks[0], ticks[-1])
     axes.set_xticks(ticks, [f"{tick - 1:+.0%}" if tick != 1 else "0" for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(range(len(effects)), [effect.words for effect in effects])
+    axes.set_yticks(range(len(effects)), labels, fontsize=9)
     axes.set_ylim(len(effects) - 0.5, -0.5)
-    axes.set_xlabel(f"change in validation {score} when it is on, with the 90% interval")
+    about = f"change in validation {score} when it is on, with the 90% interval"
+    if any(effect.basis == "screen" for effect in effects):
+        about += "\n(a square is the scout's, on changed images)"
+    axes.set_xlabel(about)
     axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)
+
+
+def ratio_ticks(low: float, high: float) -> list[float]:
+    """Round ratios from below `low` to above `high`, with at least one on either side of 1."""
+    for ticks in _RATIO_TICKS:
+        if ticks[0] < low and high < ticks[-1]:
+            break
+    first = max((tick for tick in ticks if tick < low), default=ticks[0])
+    last = min((tick for tick in ticks if tick > high), default=ticks[-1])
+    return [tick for tick in ticks if first <= tick <= last]
 
 
 def predicted_against_true(truths: np.ndarray, numbers: np.ndarray) -> Image.Image:

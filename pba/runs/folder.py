@@ -19,7 +19,7 @@ from pba.records import Record
 from pba.tasks.own import task_name
 
 LOCK_FILE = ".lock"
-NOUNS = {"search": "search", "train": "training", "compare": "comparison"}
+NOUNS = {"screen": "screen", "search": "search", "train": "training", "compare": "comparison"}
 _OUTPUTS = (
     "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
     "report.html", "seen.npz", "tensorboard", "work",
@@ -28,7 +28,8 @@ _RESULTS = ("summary.json", "history.json", "model.safetensors", "report.html")
 _PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
 _TORN = re.compile(rf"\.({'|'.join(map(re.escape, ('run.json', *_OUTPUTS)))})\.\d+\.partial")
 _WORK = re.compile(
-    r"\.?(rounds|tune|job-\w+\.pkl|(state|.+-seed-\d+)(\.safetensors)?)(\.\d+\.partial)?"
+    r"\.?(rounds|tune|scout|screen\.json|job-\w+\.pkl|(state|.+-seed-\d+)(\.safetensors)?)"
+    r"(\.\d+\.partial)?"
 )
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
@@ -53,6 +54,8 @@ class Beginning(Record):
             # Release 1 wrote its default as if it had been asked for.
             preset = record.planned["preset"] = record.asked.get("preset")
             record.asked["preset"] = None if preset == "wide" else preset
+        if record.asked.get("population") == 16:  # releases 1 and 2 did the same with this default
+            record.asked["population"] = None
         if record.planned:
             record.planned.setdefault("head", "random")  # release 1 knew no other
         return record

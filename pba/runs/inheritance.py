@@ -1,4 +1,4 @@
-"""What train and compare take over from the search or comparison that is their --schedule."""
+"""What train and compare take over from the run folder that is their --schedule."""
 
 import shlex
 from dataclasses import replace
@@ -27,11 +27,11 @@ class Inheritance(NamedTuple):
 
 
 def source_folder(schedule: Any) -> Path | None:
-    """The search or comparison whose folder `schedule` names, or whose schedule.json."""
+    """The screen, search or comparison whose folder `schedule` names, or whose schedule.json."""
     path = Path(schedule).expanduser() if isinstance(schedule, str) else None
     folder = path and (path.parent if path.name == "schedule.json" else path)
     found = Beginning.of(folder) if folder else None
-    return folder if found and found.command in ("search", "compare") else None
+    return folder if found and found.command != "train" else None
 
 
 def inherited(config: Config, out: Path) -> Inheritance:
@@ -40,7 +40,9 @@ def inherited(config: Config, out: Path) -> Inheritance:
         return Inheritance(config)
     noun, is_finished = NOUNS[source.command], (folder / "summary.json").exists()
     if not is_finished:
-        what = "this is only its schedule so far" if noun == "search" else "there is no advice yet"
+        what = (
+            "this is only its schedule so far" if noun != "comparison" else "there is no advice yet"
+        )
         warn(f"The {noun} in {folder} has not finished, so {what}.")
     if own and own.is_of_release_1:
         return Inheritance(config)

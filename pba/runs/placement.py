@@ -1,4 +1,4 @@
-"""Where a search or a comparison runs: on a private Ray, the caller's, or a cluster."""
+"""Where a run trains: in this process, or on a private Ray, the caller's, or a cluster."""
 
 import sys
 from collections.abc import Iterator
@@ -15,10 +15,25 @@ from pba.runs.folder import LOCK_FILE
 from pba.runs.run import Run
 from pba.training.job import Job, plan_job
 from pba.training.machine import Node, this_node
-from pba.training.resources import Device, Workers, plan_workers, resolve_device
+from pba.training.resources import MOST_THREADS, Device, Workers, plan_workers, resolve_device
 
 if TYPE_CHECKING:
     from pba.tuning.worker import Pool
+
+# In multiplications. Its threads would mostly wait for each other, above all on a busy machine.
+_SMALL_NETWORK = 2e7
+
+
+def job_for_this_process(run: Run[Any]) -> Job:
+    """For one network that has the machine to itself."""
+    config = run.planned()
+    nodes = [this_node(config.device)]
+    device = resolve_device(config.device, nodes).alone
+    job = plan_job(config, run.catalog, device.name, config.threads or 1, device.card)
+    if not config.threads and job.footprint.multiplications > _SMALL_NETWORK:
+        job = replace(job, threads=min(nodes[0].cores, MOST_THREADS))
+    alone = plan_workers(nodes, device, job.training_bytes(), 1, 1, 1)
+    return replace(job, device_bytes=alone.device_bytes)
 
 
 @dataclass(frozen=True)

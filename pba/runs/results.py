@@ -1,5 +1,6 @@
-"""What search, train and compare store in summary.json, and what they return from it."""
+"""What the commands store in summary.json, and what they return from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,6 +9,7 @@ from pba.comparison.verdict import Verdict
 from pba.evolution.effects import Effect
 from pba.policy.schedule import Schedule
 from pba.records import Record
+from pba.screening.findings import Screening
 from pba.training.loop import Epoch
 
 
@@ -15,9 +17,11 @@ class Summary(Record):
     FORMAT = "pba-summary"
 
 
-class FinalistScores(Record):
-    val_error: float
-    val_smooth_score: float
+class ScreenSummary(Summary):
+    command: Literal["screen"] = "screen"
+    screen: Screening
+    seconds: float
+    next: dict[str, str]
 
 
 class SearchSummary(Summary):
@@ -33,8 +37,10 @@ class SearchSummary(Summary):
     seconds: dict[str, float]
     effects: dict[str, Effect] = {}
     effects_on: str = "loss"  # or error
-    finalists: dict[str, FinalistScores] = {}
-    exported: str | None = None  # the finalist whose schedule it is, if not the winner's ancestry
+    screen: Screening | None = None
+    # Only searches of release 2 have finalists. Programs that read these keys still find them.
+    finalists: dict[str, dict[str, float]] = {}
+    exported: str | None = None
     message: str
     next: dict[str, str]
 
@@ -57,6 +63,18 @@ class CompareSummary(Summary, Verdict):
     seeds: list[int]
     next: dict[str, str] = {}
     splits: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ScreenResult:
+    """`verdicts` says for each knob whether it "keeps" or "changes" the label, or that this is
+    "unclear". It is empty if the scout learned too little to judge.
+    """
+
+    out: Path
+    schedule: Schedule
+    can_judge: bool
+    verdicts: Mapping[str, str]
 
 
 @dataclass(frozen=True)

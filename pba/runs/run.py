@@ -1,4 +1,4 @@
-"""A run: its folder, its checked data and its schedule, as search, train and compare begin."""
+"""A run: its folder, its checked data and its schedule, as every command that trains begins."""
 
 import shlex
 from collections.abc import Iterator
@@ -56,6 +56,17 @@ class Run(Generic[Config]):
         if self.schedule:
             self.schedule.save(self.folder.path / "schedule.json")
         say(f"Plan: {job}.")
+
+    def source(self, job: Job, **more: Any) -> dict[str, Any]:
+        """What a schedule records of the run that found it. No path, so that its bytes repeat."""
+        settings = job.recipe.settings()
+        return {
+            "data": self.catalog.fingerprint("train", "val"),
+            **{name: settings[name] for name in ("model", "pretrained", "image_size", "resize")},
+            "seed": self.config.seed,
+            "metric": self.config.metric,
+            **more,
+        }
 
     def offer_fine_tuning(self, job: Job) -> None:
         config, size = self.config, job.recipe.image_size

@@ -2,21 +2,19 @@
 
 import shlex
 from collections import Counter
-from dataclasses import replace
-from statistics import fmean
 
 from pba.config.settings import SearchConfig
 from pba.console import duration
 from pba.evolution.budget import Budget
+from pba.evolution.contrasts import measure_effects
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.member import Lineage
 from pba.evolution.pbt import PBT
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
-from pba.report.page import write_search_report
-from pba.runs.finalists import Finalist
-from pba.runs.results import FinalistScores, SearchSummary
+from pba.report.search_page import write_search_report
+from pba.runs.results import SearchSummary
 from pba.runs.run import Run
 from pba.runs.settings import command_line
 from pba.tasks.scores import Scores
@@ -33,7 +31,6 @@ class SearchOutput:
     ) -> None:
         self._run, self._job, self._budget, self._journal = run, job, budget, journal
         self._pbt, self._rounds = pbt, journal.rounds
-        self.finalists: dict[str, Finalist] = {}
         self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
         self.update()
 
@@ -48,37 +45,26 @@ class SearchOutput:
             self._export()
             self._board.update(self._rounds)
 
-    def _export(self, finalist: str | None = None) -> tuple[Schedule, Scores]:
-        (winner, scores), settings = self.best(), self._job.recipe.settings()
-        schedule = schedule_of(self._rounds, winner)
-        if finalist:
-            training, scores, _ = self.finalists[finalist]
-            schedule = training.course.schedule
-        source = {
-            "data": self._run.catalog.fingerprint("train", "val"),
-            **{name: settings[name] for name in ("model", "pretrained", "image_size", "resize")},
-            **{name: getattr(self._run.config, name) for name in ("preset", "seed", "metric")},
-            "population": self._budget.population,
-            "val_error": round(scores.error, 6),
-            "val_loss": round(scores.loss, 6),
-        }
-        if finalist:
-            source["finalist"] = f"{finalist}: trained from scratch, not the winner's ancestry"
-        schedule = replace(schedule, source=source)
+    def _export(self) -> Schedule:
+        winner, scores = self.best()
+        source = self._run.source(
+            self._job,
+            preset=self._run.config.preset,
+            population=self._budget.population,
+            val_error=round(scores.error, 6),
+            val_loss=round(scores.loss, 6),
+        )
+        schedule = schedule_of(self._rounds, winner, source)
         schedule.save(self._run.folder.path / "schedule.json")
-        return schedule, scores
+        return schedule
 
     def finish(self, seconds: float) -> None:
         run, folder, budget, rounds = self._run, self._run.folder, self._budget, self._rounds
-        blocks = {name: finalist.blocks for name, finalist in self.finalists.items()}
-        exported, effects = self._pbt.choose(rounds, blocks), self._pbt.effects(rounds, blocks)
-        winner, (schedule, scores) = self.best()[0], self._export(exported)
+        winner, scores = self.best()
+        schedule = self._export()
         budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)
         job = self._job.lasting(schedule.epochs)
-        if exported:
-            state = self.finalists[exported].training.state()
-        else:
-            state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
+        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
         save_model(folder.path, job, state)
         History(rounds=rounds).write(folder.path / "history.json")
         self._board.finish(rounds, winner, job)
@@ -86,23 +72,21 @@ class SearchOutput:
         here = str(folder.shown)
         commands = {
             "Retrain with it:": command_line("train", run.config, job.recipe, here),
-            "Test it against TrivialAugment:": command_line(
+            "Test it against the free policies:": command_line(
                 "compare", run.config, job.recipe, here
             ),
             "Inspect the trials:": shlex.join(["tensorboard", "--logdir", here]),
         }
-        who = f"The finalist {exported!r}" if exported else f"Member {winner}"
         message = (
-            f"{who} won with a validation error of {job.task.shown(scores.error)}, after "
+            f"Member {winner} won with a validation error of {job.task.shown(scores.error)}, after "
             f"{duration(seconds)}. It was picked on those images, so only a comparison shows "
             "whether its schedule beats the free policies."
         )
-        finalists = {
-            name: FinalistScores(val_error=each.scores.error, val_smooth_score=fmean(each.blocks))
-            for name, each in self.finalists.items()
-        }
-        page, score = run.page(job, schedule, commands), job.task.smooth_score(run.config.metric)
-        write_search_report(page, rounds, winner, message, effects, score, finalists, exported)
+        screening = self._pbt.screening
+        effects = measure_effects(rounds, winner, screening) if screening else {}
+        score = job.task.smooth_score(run.config.metric)
+        page = run.page(job, schedule, commands)
+        write_search_report(page, rounds, winner, message, effects, score, screening)
         # Wall time of the rounds, and the members' time in sum. Training includes augmentation.
         times: Counter[str] = Counter()
         for finished in rounds:
@@ -118,8 +102,7 @@ class SearchOutput:
             seconds={name: round(total, 2) for name, total in times.items()},
             effects=effects,
             effects_on=score,
-            finalists=finalists,
-            exported=exported,
+            screen=screening,
             message=message,
             next=commands,
         ).write(folder.summary)

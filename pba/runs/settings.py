@@ -22,10 +22,14 @@ def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
     return settings | {n: v for n, v in planned.items() if n != "model" or not config.has_own_task}
 
 
-def command_line(command: str, config: RunConfig, recipe: Recipe, schedule: str) -> str:
+def command_line(
+    command: str, config: RunConfig, recipe: Recipe, schedule: str | None = None
+) -> str:
     """The command that trains as this run did: it repeats the flags that the user gave."""
     settings = written_settings(config, recipe)
-    words = ["pba", command, settings.pop("data", "DATA"), "--schedule", schedule]
+    words = ["pba", command, settings.pop("data", "DATA")]
+    if schedule:
+        words += ["--schedule", schedule]
     for entry in fields(TrainConfig):
         default = entry.metadata["default"]
         was_given = getattr(config, entry.name, default) != default

@@ -77,6 +77,9 @@ class Classification(FullTask):
             losses *= _balancing(evaluation["labels"])[:, None]
         return losses[:, losses.mean(0).argmin()]
 
+    def true_and_found(self, evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+        return evaluation["labels"], evaluation["found"]
+
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         numbers = np.append(self.places(other.names), np.int32(-1))[targets]
         return Translation(numbers, numbers >= 0, self.strangers(other))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pba.errors import PBAError
 from pba.models.registry import Pretrained, build_model, load_pretrained
+from pba.policy.starters import FOR_PICTURES, Starters
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation, Scores, jackknife
 from pba.tasks.task import Task
@@ -49,7 +50,8 @@ class FullTask(Task):
     IS_SHARE: ClassVar[bool] = True  # the error is shown in percent
     MODELS: ClassVar[tuple[str, str]] = ("compact-narrow", "compact")  # for a CPU and a GPU
     CAN_GRAPH: ClassVar[bool] = True  # the loss never reads from the device
-    BASELINES: ClassVar[tuple[str, ...]] = ("colour", "mild")  # beside those that all tasks have
+    BASELINES: ClassVar[tuple[str, ...]] = ("mild",)  # beside those that all tasks have
+    STARTERS: ClassVar[Starters] = FOR_PICTURES
 
     # From the data.
 
@@ -146,6 +148,10 @@ class FullTask(Task):
 
     def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
         return self.image_scores(evaluation, self.smooth_score(metric), blocks)
+
+    def true_and_found(self, evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each image's class and the predicted one, if an image has one class."""
+        return None
 
     def shown(self, error: float, decimals: int = 1) -> str:
         return f"{error:.{decimals}%}" if self.IS_SHARE else f"{error:.4g}"

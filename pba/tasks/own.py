@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pba.errors import PBAError, UserCodeError, brief, user_code
 from pba.importing import imported
 from pba.models.registry import materialised
+from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.full import FullTask, Translation
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.task import Task
@@ -41,7 +42,7 @@ class OwnTask(FullTask):
 
     NAME, ERROR, IS_SHARE, CAN_GRAPH = "own", "the task's own", False, False
     OUTPUT = "whatever the task's model gives"
-    BASELINES = ("colour", "mild", "mild-unflipped")
+    STARTERS = FOR_POSITIONS
 
     def __str__(self) -> str:
         return f"your task {self.title}"

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from pba.errors import PBAError, brief
+from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation
@@ -23,7 +24,8 @@ class Regression(FullTask):
     NAME, NOUN, ERROR, IS_SHARE = "regression", "numbers", "the mean absolute error", False
     PART = "number"
     OUTPUT = "(batch, classes) of numbers, in the labels' units"
-    BASELINES = ("colour", "mild-unflipped")
+    BASELINES = ()
+    STARTERS = FOR_POSITIONS
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.errors import PBAError, brief, listing
+from pba.policy.starters import FOR_TEXT
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels
 from pba.tasks.scores import Evaluation
@@ -28,7 +29,8 @@ class Text(FullTask):
         "the blank, 0. Any other n is classes[n - 1]"
     )
     MODELS, CAN_GRAPH = ("ctc-narrow", "ctc"), False
-    BASELINES = ("colour", "mild-unflipped", "words")
+    BASELINES = ("words",)
+    STARTERS = FOR_TEXT
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:

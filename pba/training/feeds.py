@@ -14,11 +14,11 @@ from pba.augment.backends.interface import Inputs
 from pba.augment.colours import Colours, normalise
 from pba.augment.conversion import through_batch
 from pba.augment.samples import Sample
-from pba.augment.stream import PlanStream
+from pba.augment.stream import Draws
 from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
 from pba.data.catalog import Catalog
 from pba.data.index.sources import Samples
-from pba.data.loader import Loader, epoch_order
+from pba.data.loader import Chunk, Loader, epoch_order
 from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
 from pba.images import like, padded, tensor_of_array
@@ -34,22 +34,30 @@ class Feed:
         self._loader, self._has_masks = loader, has_masks
 
     def training(
-        self, size: int, seed: int, epoch: int, draws: PlanStream, colours: Colours, timed: Timer
+        self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
     ) -> Iterator[tuple[Tensor, Any]]:
-        for _, images, targets, sizes in self._loader.training(size, seed, epoch):
-            # As a signed byte, -1 is the 255 of unlabelled pixels.
-            masks = targets[:, None].view(torch.int8) if self._has_masks else None
+        for chunk in self._loader.training(size, seed, epoch):
             with timed():
-                inputs = Inputs(images, draws.take(len(images)), colours, sizes, masks, -1)
-                images, masks = apply_plan(inputs)
-            targets = targets if masks is None else masks[:, 0].view(torch.uint8)
+                images, targets = self._augmented(chunk, draws, colours)
             yield from zip(images.split(size), targets.split(size), strict=True)
 
     def evaluation(
-        self, split: str, size: int, colours: Colours
+        self, indices: np.ndarray, size: int, colours: Colours, draws: Draws | None = None
     ) -> Iterator[tuple[np.ndarray, Tensor, Any]]:
-        for chunk in self._loader.evaluation(split, size):
-            yield chunk.indices, normalise(chunk.images, colours), chunk.targets
+        for chunk in self._loader.evaluation(indices, size):
+            if draws:
+                yield chunk.indices, *self._augmented(chunk, draws, colours)
+            else:
+                yield chunk.indices, normalise(chunk.images, colours), chunk.targets
+
+    def _augmented(self, chunk: Chunk, draws: Draws, colours: Colours) -> tuple[Tensor, Tensor]:
+        # As a signed byte, -1 is the 255 of unlabelled pixels.
+        masks = chunk.targets[:, None].view(torch.int8) if self._has_masks else None
+        window = draws.take(len(chunk.images))
+        images, masks = apply_plan(Inputs(chunk.images, window, colours, chunk.sizes, masks, -1))
+        if masks is None:
+            return images, chunk.targets
+        return images, masks[:, 0].view(torch.uint8)
 
 
 class SampleFeed:
@@ -61,34 +69,43 @@ class SampleFeed:
         self._device = device
 
     def training(
-        self, size: int, seed: int, epoch: int, draws: PlanStream, colours: Colours, timed: Timer
+        self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
     ) -> Iterator[tuple[Tensor, Any]]:
-        def augment(images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]) -> Tensor:
-            inputs = Inputs(images, draws.take(len(images)), plain, sizes)
-            return apply_with_targets(inputs, targets, 0)
-
-        plain = Colours.checked(colours.fill)
         order = epoch_order(
             self._catalog.counts["train"], size, np.random.default_rng([seed, epoch])
         )
         for indices in order.reshape(-1, size):
             samples = [self._sample(index) for index in indices]
-            owned = [(n, target) for n, sample in enumerate(samples) for target in sample.targets]
-            for number, target in owned:
-                target.owner = number
             with timed():
-                images = [sample.images.to(self._device) for sample in samples]
-                images = through_batch(augment, images, None, [target for _, target in owned])
+                images = self._augmented(samples, draws, colours)
             yield self._batch(images, samples, colours)
 
     def evaluation(
-        self, split: str, size: int, colours: Colours
+        self, indices: np.ndarray, size: int, colours: Colours, draws: Draws | None = None
     ) -> Iterator[tuple[np.ndarray, Tensor, Any]]:
-        span = np.array(self._catalog.spans[split])
-        for start in range(0, len(span), size):
-            samples = [self._sample(index) for index in span[start : start + size]]
-            images = [sample.images.to(self._device) for sample in samples]
-            yield span[start : start + size], *self._batch(images, samples, colours)
+        for start in range(0, len(indices), size):
+            batch = indices[start : start + size]
+            samples = [self._sample(index) for index in batch]
+            if draws:
+                images = self._augmented(samples, draws, colours)
+            else:
+                images = [sample.images.to(self._device) for sample in samples]
+            yield batch, *self._batch(images, samples, colours)
+
+    def _augmented(self, samples: list[Sample], draws: Draws, colours: Colours) -> list[Tensor]:
+        """The images, still as bytes. The samples' targets are moved in place."""
+
+        def augment(images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]) -> Tensor:
+            inputs = Inputs(images, draws.take(len(images)), Colours.checked(colours.fill), sizes)
+            return apply_with_targets(inputs, targets, 0)
+
+        targets = []
+        for number, sample in enumerate(samples):
+            for target in sample.targets:
+                target.owner = number
+                targets.append(target)
+        images = [sample.images.to(self._device) for sample in samples]
+        return through_batch(augment, images, None, targets)
 
     def _sample(self, index: int) -> Sample:
         image, target = self._source.sample(int(self._catalog.rows[index]))
@@ -142,7 +159,8 @@ def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, A
     else:
         masks = catalog.mask_pixels(resize, 0, 0)
         feed = Feed(Loader(catalog, catalog.pixels(resize, 0, 0), cpu, 1, 0, masks), bool(masks))
-    return next(feed.evaluation("train", count, Colours.checked(0, 0, 1)))[1:]
+    indices = np.array(catalog.spans["train"])
+    return next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))[1:]
 
 
 def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:

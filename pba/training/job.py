@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from pba.config.settings import RunConfig, SearchConfig
+from pba.config.settings import RunConfig, ScheduledConfig
 from pba.console import counted, warn
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
@@ -85,7 +85,7 @@ def plan_job(
     )  # fmt: skip
     _check_sizes(
         job,
-        "val" if isinstance(config, SearchConfig) else "test",
+        "test" if isinstance(config, ScheduledConfig) else "val",
         card.total if card else total_memory(),
     )
     weights = own_mean = own_std = None

@@ -49,12 +49,9 @@ def train_to_end(
     course: Course,
     work: Path,
     on_progress: Callable[[list[Epoch]], None],
-    pause: int | None = None,
+    validates: bool = True,
 ) -> Progress:
-    """`on_progress` gets the curve so far: at the start, and after each epoch.
-
-    With `pause` it stops after that many epochs, and leaves their checkpoint.
-    """
+    """`on_progress` gets the curve so far: at the start, and after each epoch."""
     checkpoint, progress = work / CHECKPOINT_FILE, Progress(curve=[])
     if checkpoint.exists():
         state, progress = load_tensors(checkpoint, Progress)
@@ -64,16 +61,16 @@ def train_to_end(
 
     def validate(epoch: int) -> Scores | None:
         is_due = (course.epochs - 1 - epoch) % math.ceil(course.epochs / _VALIDATIONS) == 0
-        if not (is_due and trainer.job.catalog.spans["val"]):
+        if not (validates and is_due and trainer.job.catalog.spans["val"]):
             return None
         return trainer.task.scores(trainer.evaluate("val"))
 
     on_progress(progress.curve)
-    left, next_save = range(len(progress.curve), pause or course.epochs), time.monotonic()
+    left, next_save = range(len(progress.curve), course.epochs), time.monotonic()
     try:
         for finished in run_epochs(trainer, course, left, validate):
             progress.curve.append(finished)
-            if (now := time.monotonic()) >= next_save or len(progress.curve) == pause:
+            if (now := time.monotonic()) >= next_save:
                 write_atomically(checkpoint, tensor_file(trainer.state(), progress))
                 cost = time.monotonic() - now
                 next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)

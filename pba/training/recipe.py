@@ -54,8 +54,8 @@ class _Defaults(NamedTuple):
     side: int
     pretrained_side: int
     batch_size: int
-    # Forward multiplications that one training may spend. Sixteen of them take about 25 minutes
-    # on 2 cores; those of GPUs are estimates for 5.
+    # Forward multiplications that one training may spend. On a CPU that is about 3 minutes of a
+    # core; those of GPUs are estimates for 20 seconds.
     budget: float
 
 

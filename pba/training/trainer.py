@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from pba.augment.colours import Colours, normalise
 from pba.augment.module import mixture_at
-from pba.augment.stream import PlanStream
+from pba.augment.stream import Draws, PlanStream
 from pba.data.loader import Loader, steps_per_epoch
 from pba.models.registry import model_stride
 from pba.policy.policy import Policy
@@ -107,16 +107,30 @@ class Trainer:
                 step += 1
             return self._step.loss_sum.item() / self.steps_per_epoch
 
-    @torch.no_grad()
     def evaluate(self, split: str, exact: bool = False) -> Evaluation:
         """`exact` computes in float32, as a saved model will."""
+        return self.score(np.array(self.job.catalog.spans[split]), exact=exact)
+
+    @torch.no_grad()
+    def score(
+        self,
+        chosen: np.ndarray,
+        draws: Draws | None = None,
+        swap: Callable[[Tensor], Tensor] | None = None,
+        exact: bool = False,
+    ) -> Evaluation:
+        """The images at the `chosen` indices, with the rows in the catalog's order.
+
+        `draws` augments them, with their targets. `swap` gives a batch's targets other images.
+        """
         self.model.eval()
         colours, mixed = (self._exact, None) if exact else (self._fast, self._step.mixed)
+        batches = self._feed.evaluation(chosen, self.recipe.eval_batch_size, colours, draws)
         indices, parts = [], []
         with self.timed("validation"), torch.autocast(self.device.type, mixed, bool(mixed)):
-            for rows, images, targets in self._feed.evaluation(
-                split, self.recipe.eval_batch_size, colours
-            ):
+            for rows, images, targets in batches:
+                if swap:
+                    images = swap(images)
                 images = images.contiguous(memory_format=self.job.footprint.layout)
                 with running(self.task):
                     parts.append(self.task.score(self.model, images, targets))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import ray
 from ray import cloudpickle
@@ -23,6 +23,7 @@ from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Trainer, torch_settings
 
+Result = TypeVar("Result")
 _for_good = ExitStack()
 
 
@@ -33,14 +34,6 @@ class Pool(NamedTuple):
     workers: Workers
     threads: int
     shared: bool  # the Ray is someone else's
-
-
-class Training(Protocol):
-    def is_done(self) -> bool: ...
-    def run(self, trainer: Trainer) -> None: ...
-
-
-T = TypeVar("T", bound=Training)
 
 
 def publish(job: Job, work: Path) -> str:
@@ -79,45 +72,56 @@ def in_another_process(function: Callable[[Job], float], job: Job) -> float:
     return float(done.stdout.split()[-1])
 
 
-def _train(job_path: str, training: Training) -> list[str]:
-    """Returns its warnings, which nobody would see in a worker."""
+def _with_warnings(job_path: str, work: Callable[[Trainer], Result]) -> tuple[Result, list[str]]:
+    """Nobody would see its warnings in a worker."""
     with warnings.catch_warnings(record=True) as caught:
-        if not training.is_done():
-            training.run(warm_trainer(job_path))
-    return [str(each.message) for each in caught if each.category is UserWarning]
+        result = work(warm_trainer(job_path))
+    return result, [str(each.message) for each in caught if each.category is UserWarning]
 
 
-def train_arms(
-    trainings: Sequence[T], pool: Pool, sequels: Callable[[T], Sequence[T]] = lambda training: ()
-) -> Generator[T, None, None]:
-    """Yield each as it ends, and queue its sequels.
-
-    Ray retries a killed one, which resumes from its checkpoint.
-    """
-    needs = {"num_cpus": pool.threads, "num_gpus": pool.workers.gpu_share}
-    # max_calls=0 keeps a GPU worker, and so its trainer, from one task to the next.
-    task = ray.remote(**needs, max_calls=0, max_retries=3)(_train)
-    waiting, warned = list(trainings), set[str]()
-    running: dict[ray.ObjectRef, T] = {}
+def _run_all(
+    works: Sequence[Callable[[Trainer], Result]], pool: Pool, keeps_workers: bool
+) -> Generator[Result, None, None]:
+    """Yield each result as it comes. Ray retries a killed work, which resumes by itself."""
+    task = ray.remote(
+        num_cpus=pool.threads,
+        num_gpus=pool.workers.gpu_share,
+        max_calls=0 if keeps_workers else 1,
+        max_retries=3,
+    )(_with_warnings)
+    waiting = list(works)
+    running: list[ray.ObjectRef] = []
+    warned: set[str] = set()
     try:
         while waiting or running:
             while waiting and len(running) < pool.workers.count:
-                training = waiting.pop(0)
-                running[task.remote(pool.job_path, training)] = training
+                running.append(task.remote(pool.job_path, waiting.pop(0)))
             # A wait without a timeout would not notice Ctrl-C on every platform.
-            for reference in ray.wait(list(running), timeout=1)[0]:
-                training = running.pop(reference)
-                for message in sorted(set(ray.get(reference)) - warned):
+            ended, running = ray.wait(running, timeout=1)
+            for result, messages in ray.get(ended):
+                for message in sorted(set(messages) - warned):
                     warned.add(message)
                     warn(message)
-                waiting += sequels(training)
-                yield training
+                yield result
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         raise explain(cause) or RunError(f"A training failed: {cause!r}") from None
     finally:
         for reference in running if pool.shared else ():  # a private Ray ends with all its tasks
             ray.cancel(reference)
+
+
+def on_workers(
+    works: Sequence[Callable[[Trainer], Result]], pool: Pool
+) -> Generator[Result, None, None]:
+    """The workers keep their trainers from one to the next."""
+    return _run_all(works, pool, keeps_workers=True)
+
+
+def on_a_worker(work: Callable[[Trainer], Result], pool: Pool) -> Result:
+    """The worker then ends, which frees its share of a GPU for Tune's actors."""
+    (result,) = _run_all([work], pool, keeps_workers=False)
+    return result
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from pba.cli.main import main
 
 CLASSES = ["<b>", "$x$", "=1+1"]
 SMALL = ["--model", "faults:faulty", "--population", 4, "--epochs", 16, "--interval", 2]
-ROUND_ENDS = list(range(2, 17, 2))
+ROUND_ENDS = [2, 4, 6, 8, 10, 11, 13, 14, 15, 16]
 
 
 @pytest.fixture(scope="module")
@@ -103,16 +103,14 @@ def test_workers_have_the_priority_of_the_command(undisturbed):
 
 def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
     out, points = undisturbed.out, curves(undisturbed.out)
-    finalist, summary = "finalist-trivial-seed-0", record(out)
-    assert {run for run, _ in points} == {"winner", finalist, *(f"member-0{n}" for n in range(4))}
-    for (run, _), curve in points.items():
-        assert [step for step, _ in curve] == (ROUND_ENDS if run != finalist else [*range(1, 17)])
-    schedule, exported = pba.Schedule.load(out), finalist if summary["exported"] else "winner"
-    assert ("finalist" in schedule.source) == (exported == finalist)
-    for knob in ("mirror", "turn", "trivial"):
-        followed = points[exported, f"policy/{knob}"]
-        assert followed == [(e, getattr(schedule.at(e - 1), knob)) for e, _ in followed]
-    assert points[exported, "val/accuracy"][-1][1] == pytest.approx(1 - summary["val_error"])
+    assert {run for run, _ in points} == {"winner", *(f"member-0{n}" for n in range(4))}
+    for curve in points.values():
+        assert [step for step, _ in curve] == ROUND_ENDS
+    schedule = pba.Schedule.load(out)
+    for knob in ("mirror", "turn", "trivial", "rotate", "shift"):
+        followed = [value for _, value in points["winner", f"policy/{knob}"]]
+        assert followed == pytest.approx([getattr(schedule.at(e - 1), knob) for e in ROUND_ENDS])
+    assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
     assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 82
     copies = []
     for member in range(4):
@@ -120,7 +118,7 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
         assert read.Images("augmented")
         if "lineage/copies" in read.Tags()["tensors"]:
             copies += [note.tensor_proto.string_val[0] for note in read.Tensors("lineage/copies")]
-    assert len(copies) >= 1
+    assert len(copies) >= 3
     assert all(re.search(rb"member \d copied member \d", note) for note in copies)
 
 
@@ -134,7 +132,8 @@ def test_the_hparams_tab_has_each_trials_knobs_and_scores(undisturbed):
     assert rows.keys() == {run for run, _ in points}
     for member, last in enumerate(record(undisturbed.out, "history")["rounds"][-1]["members"]):
         row = rows[name := f"member-0{member}"]
-        assert row.hparams["mirror"].number_value == points[name, "policy/mirror"][-2][1]
+        followed = [value for _, value in points[name, "policy/rotate"]]
+        assert row.hparams["rotate"].number_value == followed[0]
         scores = {metric.name.tag: metric.value for metric in row.metric_values}
         assert scores["1_scores/error"] == pytest.approx(last["scores"]["error"])
     assert min(tag for _, tag in points) == "1_scores/error" < "augmented"
@@ -142,7 +141,7 @@ def test_the_hparams_tab_has_each_trials_knobs_and_scores(undisturbed):
 
 def test_what_it_learned_is_said_stored_and_drawn(undisturbed):
     effects = record(undisturbed.out)["effects"]
-    assert list(effects) == ["mirror", "turn"]  # all that four members can try
+    assert effects.keys() >= {"trivial", "cutout", "hue"}
     html = (undisturbed.out / "report.html").read_text()
     for effect in effects.values():
         assert effect["interval"][0] <= effect["change"] <= effect["interval"][1]
@@ -150,6 +149,9 @@ def test_what_it_learned_is_said_stored_and_drawn(undisturbed):
         assert re.search(line, undisturbed.said)
         assert re.search(line, html)
     assert "The effect of each knob" in html
+    assert "The scout" in undisturbed.said
+    assert "The scout" in html
+    assert html.count("all epochs") <= 2  # as a stage, and as a row of examples
 
 
 def test_the_report_is_offline_and_names_stay_text(undisturbed):

@@ -1,6 +1,6 @@
-"""The knobs preset, on simulated trainings whose true effects are known."""
+"""The default preset, on simulated trainings whose true effects are known."""
 
-from random import Random
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,188 +8,259 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pba
-from pba.evolution.design import Fit, design
+from pba.evolution.contrasts import measure_effects
 from pba.evolution.effects import Effect, findings
-from pba.evolution.factors import Factor
-from pba.evolution.history import Outcome, Round, schedule_of
+from pba.evolution.history import Outcome, Round, ancestry, schedule_of
 from pba.evolution.knob_search import KnobSearch
 from pba.policy.forbid import forbidden_names
+from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.starters import FOR_TEXT
+from pba.policy.strength import is_clean, strength
+from pba.report.plots import ratio_ticks
+from pba.screening.findings import Finding, Screening
 from pba.tasks.scores import Scores
 
+MILD, MEDIUM, HEAVY, LIGHT = range(4)
+UNJUDGED = Screening(scout_epochs=1, images=1)
 
-def simulate(pbt, truth, seed=0, run_noise=0.02, image_noise=0.02, early=None, epochs=200):
-    """A knob multiplies the loss by its `truth`; before the end, also by its `early`."""
-    rng, rounds, members = np.random.default_rng(seed), [], pbt.start()
-    difficulty, start, trained_with = rng.uniform(0.5, 1.5, 32), 0, None
+
+def finding(knob, verdict, level=1):
+    rise = {"keeps": 0.05, "unclear": 0.4, "changes": 3}[verdict]
+    return Finding(
+        knob=knob, words=knob, level=level, verdict=verdict, error=0, skill_lost=0,
+        skill_lost_interval=(0, 0), rise=rise, rise_interval=(0.8 * rise, 1.2 * rise),
+    )  # fmt: skip
+
+
+def screening(**verdicts):
+    found = [finding(knob, verdicts.get(knob, "keeps")) for knob in SEARCHED_KNOBS]
+    return Screening(scout_epochs=1, images=1, can_judge=True, findings=found)
+
+
+def search(population=4, seed=0, **options):
+    return KnobSearch(population, seed, **{"screening": screening(), **options})
+
+
+def simulate(pbt, loss, seed=0, run_noise=0.0, image_noise=0.002, epochs=200, interval=None):
+    """`loss` gets the policy of each epoch so far, and whether the training is over."""
+    rng = np.random.default_rng(seed)
+    difficulty = rng.uniform(0.5, 1.5, 32)
+    rounds, members, start = [], pbt.start(), 0
+    histories, lucks = [[]] * pbt.population, np.zeros(pbt.population)
     while start < epochs:
-        stop = min(start + pbt.interval(epochs), pbt.latest_stop(start, epochs))
-        if start < 0.85 * epochs:
-            trained_with = [policy.knobs() for _, policy in members]
+        stop = min(start + (interval or pbt.interval(epochs)), pbt.latest_stop(start, epochs))
+        histories = [histories[parent] + [policy] * (stop - start) for parent, policy in members]
+        steps = run_noise * ((stop - start) / epochs) ** 0.5 * rng.normal(size=pbt.population)
+        lucks = lucks[[parent for parent, _ in members]] + steps
         outcomes = []
-        for (parent, policy), knobs in zip(members, trained_with, strict=True):
-            factors = [truth, *([early] if early and stop < epochs else [])]
-            loss = np.prod([each.get(knob, 1) for each in factors for knob in knobs])
-            loss *= np.exp(run_noise * rng.normal())
-            blocks = loss * (difficulty + image_noise * 32**0.5 * rng.normal(size=32))
-            scores = Scores(loss, loss, loss)
+        for (parent, policy), history, luck in zip(members, histories, lucks, strict=True):
+            value = loss(history, stop == epochs) * np.exp(luck)
+            blocks = value * (difficulty + image_noise * 32**0.5 * rng.normal(size=32))
+            scores = Scores(value, value, value)
             outcomes.append(Outcome(parent=parent, policy=policy, scores=scores, blocks=blocks))
         rounds.append(Round(start=start, stop=stop, epochs=epochs, members=outcomes))
-        start, members = stop, pbt.after(rounds)
+        start = stop
+        members = pbt.after(rounds)
     return rounds
 
 
-@given(st.sampled_from([2, 4, 8, 16, 32]), st.integers(1, 12), st.integers(0, 99))
-def test_the_starters_are_balanced_and_orthogonal(members, factors, seed):
-    rows = design(members, [n % 2 for n in range(factors)], Random(seed))
-    assert not rows.sum(0).any()
-    assert (rows.T @ rows == members * np.eye(rows.shape[1])).all()
+def winner(rounds):
+    return rounds[-1].ranking("accuracy")[0]
 
 
-def test_every_member_informs_every_knob():
-    starters = [policy for _, policy in KnobSearch(16, seed=0, zooms=True).start()]
-    for knob in ("mirror", "turn", "trivial", "rotate", "invert", "zoom", "cutout", "blur", "hue"):
-        assert sum(knob in policy.knobs() for policy in starters) == 8
+def exported(rounds):
+    return schedule_of(rounds, winner(rounds))
 
 
-@given(st.integers(0, 99))
-def test_every_starter_has_some_geometry(seed):
-    for _, policy in KnobSearch(16, seed).start():
-        ways = {"mirror", "turn", "trivial", "rotate", "scale"} & policy.knobs().keys()
-        assert len(ways) + (policy.shift > 1 / 8) >= 1
+def mean_strength(history):
+    return np.mean([strength(policy) for policy in history])
 
 
-def test_it_recovers_known_effects_and_builds_on_them():
-    pbt = KnobSearch(16, seed=1)
-    rounds = simulate(pbt, {"turn": 0.8, "invert": 1.3, "rotate": 0.85})
-    effects = pbt.effects(rounds, {})
-    for knob, change in (("turn", -0.2), ("invert", 0.3), ("rotate", -0.15), ("shear", -0.15)):
-        assert effects[knob].change == pytest.approx(change, abs=0.04)
-        assert effects[knob].verdict == ("harms" if change > 0 else "helps")
-    finalists = pbt.finalists(rounds)
-    assert finalists["trivial"].at(0).trivial == 1
-    for name in ("predicted", "mutated-winner"):
-        first, last = finalists[name].at(169), finalists[name].at(170)
-        assert (first.turn, first.rotate > 0, first.invert) == (True, True, 0)
-        assert set(last.knobs()) <= {"mirror", "turn", "shift", "reflect"}
-    assert finalists["mutated-winner"].at(0).rotate > finalists["predicted"].at(0).rotate
+def stronger_is_better(history, is_over):
+    return np.exp(-0.2 * mean_strength(history))
 
 
-@pytest.mark.parametrize("population", [4, 8, 16])
-@pytest.mark.parametrize(("run_noise", "image_noise"), [(0, 0.05), (0.08, 0.05), (0.3, 0.005)])
-def test_a_knob_without_effect_is_unclear_nine_times_in_ten(population, run_noise, image_noise):
-    truth, verdicts = {"mirror": 0.9, "trivial": 1.15, "cutout": 1.1}, []
-    for seed in range(40 if population == 16 else 150):
-        pbt = KnobSearch(population, seed)
-        effects = pbt.effects(simulate(pbt, truth, seed, run_noise, image_noise, epochs=3), {})
-        idle = {e.words: e for knob, e in effects.items() if knob not in truth}
-        verdicts += [effect.verdict for effect in idle.values()]
-    assert verdicts.count("unclear") >= 0.9 * len(verdicts) > 0
+def gentler_is_better(history, is_over):
+    return np.exp(0.2 * mean_strength(history))
 
 
-def test_strong_augmentation_that_looks_bad_early_stays_in_the_race():
-    pbt = KnobSearch(16, seed=0)
-    rounds = simulate(pbt, {"trivial": 0.8}, early={"trivial": 3})
-    for finished in rounds[:-1]:
-        assert sum(member.policy.trivial > 0 for member in finished.members) == 8
-    assert schedule_of(rounds, rounds[-1].ranking("accuracy")[0]).at(169).trivial > 0
-    assert pbt.finalists(rounds)["predicted"].at(0).trivial > 0
+def nothing_matters(history, is_over):
+    return 1
 
 
-def test_a_ruinous_flip_is_dropped_by_all_and_its_members_copy_sound_ones():
-    pbt = KnobSearch(16, seed=0)
-    rounds = simulate(pbt, {"mirror": 2})
-    judged, following = rounds[1:3]
-    for number, (before, after) in enumerate(zip(judged.members, following.members, strict=True)):
-        assert not after.policy.mirror
-        assert not judged.members[after.parent].policy.mirror
-        assert after.policy.knobs().keys() == before.policy.knobs().keys() - {"mirror"}
-        assert after.parent != number or not before.policy.mirror
-    effect = pbt.effects(rounds, {})["mirror"]
-    assert (effect.verdict, effect.change) == ("harms", pytest.approx(1, abs=0.1))
-    assert pbt.finalists(rounds)["trivial"].at(0) == pba.Policy.named("trivial-unflipped")
+def test_the_starters_differ_in_strength_and_one_is_mild():
+    starters = [policy for _, policy in search().start()]
+    assert starters[MILD] == pba.Policy.named("mild")
+    strengths = [strength(starters[n]) for n in (MILD, LIGHT, MEDIUM, HEAVY)]
+    assert strengths == sorted(set(strengths))
+    unflipped = search(screening=screening(mirror="changes")).start()[MILD].policy
+    assert unflipped == pba.Policy.named("mild-unflipped")
 
 
-def test_the_choice_among_finalists_discounts_the_best_members_luck():
-    pbt = KnobSearch(16, seed=0)
-    rounds = simulate(pbt, {}, run_noise=0.1)
-    best = min(np.mean(member.blocks) for member in rounds[-1].members)
-    assert pbt.choose(rounds, {"a": [best * 1.5], "b": [best * 1.001]}) == "b"
-    assert pbt.choose(rounds, {"a": [best * 1.5]}) is None
+@given(st.integers(2, 12), st.integers(0, 99))
+def test_a_larger_population_only_adds_starters(population, seed):
+    smaller, larger = (search(n, seed).start() for n in (population, population + 1))
+    assert larger[:population] == smaller
+    assert len({policy for _, policy in larger[:7]}) == len(larger[:7])
 
 
-def test_the_finish_is_measured_on_twins():
-    pbt, blocks = KnobSearch(16, seed=0), np.linspace(1, 2, 32)
-    twins = {"trivial": blocks, "trivial-clean-finish": 0.7 * blocks}
-    effect = pbt.effects(simulate(pbt, {}), twins)["clean_finish"]
-    assert (effect.change, effect.verdict) == (pytest.approx(-0.3), "helps")
+def test_a_flip_that_the_screen_left_open_is_settled_by_training():
+    pbt = search(screening=screening(turn="unclear"))
+    assert [policy.turn for _, policy in pbt.start()] == [False, False, False, True]
+    for factor, verdict in ((0.6, "helps"), (2, "harms")):
+        rounds = simulate(pbt, lambda history, _: factor ** history[0].turn)  # noqa: B023
+        assert exported(rounds).at(0).turn == (verdict == "helps")
+        assert measure_effects(rounds, winner(rounds), pbt.screening)["turn"].verdict == verdict
 
 
-def test_a_finish_without_effect_is_unclear_nine_times_in_ten():
-    pbt, rng = KnobSearch(16, seed=0), np.random.default_rng(0)
-    rounds, verdicts = simulate(pbt, {}, epochs=3), []
-    for _ in range(200):
-        # A few hard images make most of a loss, and twins disagree most on those.
-        losses = rng.exponential(size=(32, 15)) ** 3 * rng.lognormal(0, 0.5, (2, 32, 15))
-        twins = dict(zip(("trivial", "trivial-clean-finish"), losses.mean(2), strict=True))
-        verdicts.append(pbt.effects(rounds, twins)["clean_finish"].verdict)
-    assert verdicts.count("unclear") >= 180
+def test_without_a_verdict_only_one_member_flips_and_none_flips_text():
+    starters = [policy for _, policy in search(screening=UNJUDGED).start()]
+    assert [policy.mirror for policy in starters] == [False, False, False, True]
+    assert not any(policy.turn or policy.invert for policy in starters)
+    for finished in simulate(search(8, screening=UNJUDGED, usual=FOR_TEXT), stronger_is_better):
+        assert not any(each.policy.mirror or each.policy.turn for each in finished.members)
 
 
-def test_forbidden_knobs_are_neither_tried_nor_reported():
-    pbt = KnobSearch(16, seed=0, forbidden=forbidden_names(["mirror", "hue", "reflect"]))
-    rounds = simulate(pbt, {"mirror": 0.5, "saturation": 0.5})
-    assert not {"mirror", "hue"} & pbt.effects(rounds, {}).keys()
-    for schedule in pbt.finalists(rounds).values():
-        assert not {"mirror", "hue", "reflect"} & schedule.at(0).knobs().keys()
+@given(st.sets(st.sampled_from(list(SEARCHED_KNOBS))), st.integers(2, 12), st.integers(0, 99))
+def test_no_member_ever_uses_what_the_screen_ruled_out(knobs, population, seed):
+    found = screening(**dict.fromkeys(knobs, "changes"))
+    found.findings += [finding("scale", "changes", 0.25), finding("scale", "keeps", 0.125)]
+    pbt = search(population, seed, screening=found, zooms=True)
+    for finished in simulate(pbt, stronger_is_better, seed, run_noise=0.2, epochs=20):
+        for outcome in finished.members:
+            assert not outcome.policy.knobs().keys() & (knobs - {"scale"})
+            assert outcome.policy.scale <= 0.125
 
 
-def test_effects_that_failed_members_leave_undecidable_are_not_reported():
-    rows = design(8, [0] * 4, Random(0))
-    alive = rows[:, 0] > 0
-    assert 0 not in Fit(rows[alive], np.random.default_rng(0).uniform(1, 2, (4, 8))).effects
+@given(
+    st.integers(4, 300),
+    st.sampled_from([None, 9, 110, 1000]),
+    st.integers(2, 9),
+    st.sampled_from([stronger_is_better, gentler_is_better, nothing_matters]),
+)
+def test_in_three_rounds_or_more_a_member_copies_a_better_one_and_mutates_its_policy(
+    epochs, interval, population, loss
+):
+    rounds = simulate(search(population), loss, epochs=epochs, interval=interval)
+    selections = 0
+    for before, after in pairwise(rounds):
+        ranking = before.ranking("accuracy")
+        copies = {n: each for n, each in enumerate(after.members) if each.parent != n}
+        selections += bool(copies)
+        for member, child in copies.items():
+            donor = before.members[child.parent].policy
+            assert ranking.index(child.parent) < ranking.index(member)
+            assert child.policy != donor
+            assert (child.policy.mirror, child.policy.turn) == (donor.mirror, donor.turn)
+    assert selections >= 3
+
+
+def test_a_strong_starter_that_ranks_last_until_it_finishes_clean_still_wins():
+    def loss(history, is_over):
+        has_finished = is_clean(history[-1])
+        return np.exp((-0.2 if has_finished else 0.2) * strength(history[0]))
+
+    rounds = simulate(search(), loss)
+    assert all(finished.ranking("accuracy")[-1] == HEAVY for finished in rounds[:5])
+    assert ancestry(rounds, winner(rounds))[0] == HEAVY
+
+
+def test_where_stronger_is_better_evolution_goes_beyond_the_strongest_starter():
+    rounds = simulate(search(), stronger_is_better)
+    strongest = max(strength(policy) for _, policy in exported(rounds).stages)
+    assert strongest > 1.1 * strength(rounds[0].members[HEAVY].policy)
+
+
+def test_where_gentler_is_better_mild_wins():
+    assert exported(simulate(search(), gentler_is_better)).at(0) == pba.Policy.named("mild")
+
+
+@pytest.mark.parametrize("best_clean_epochs", [0, 15, 30, 60])
+def test_when_to_finish_clean_evolves(best_clean_epochs):
+    def loss(history, is_over):
+        epochs_left = 200 - len(history)
+        if epochs_left > 30:
+            return np.exp(-0.02 * strength(history[0]))
+        clean_epochs = sum(map(is_clean, history)) + epochs_left * is_clean(history[-1])
+        return np.exp(abs(clean_epochs - best_clean_epochs + 0.1) / 200)
+
+    schedule = exported(simulate(search(), loss))
+    assert sum(is_clean(schedule.at(epoch)) for epoch in range(200)) == best_clean_epochs
+
+
+@given(st.integers(2, 12), st.integers(0, 999), st.sampled_from(["keeps", "unclear", "changes"]))
+def test_what_helps_is_exported_and_what_harms_is_not(population, seed, verdict):
+    truth = dict(zip(SEARCHED_KNOBS, np.random.default_rng(seed).normal(0, 0.3, 99), strict=False))
+
+    def loss(history, is_over):
+        knobs = [knob for policy in history for knob in policy.knobs() if knob in truth]
+        return np.exp((1 if is_over else -1) * sum(map(truth.get, knobs)) / len(history))
+
+    pbt = search(population, seed, screening=screening(turn=verdict, invert=verdict))
+    rounds = simulate(pbt, loss, seed, run_noise=0.05, epochs=40)
+    stages = [policy for _, policy in exported(rounds).stages]
+    used = {knob for policy in stages for knob in policy.knobs()}
+    if is_clean(stages[-1]):
+        used.add("clean_finish")
+    effects = measure_effects(rounds, winner(rounds), pbt.screening)
+    assert effects.keys() >= SEARCHED_KNOBS.keys()
+    for knob, effect in effects.items():
+        assert effect.interval[0] <= effect.change <= effect.interval[1]
+        assert effect.verdict != ("harms" if knob in used else "helps")
+    if verdict == "changes":
+        assert (effects["turn"].verdict, effects["turn"].basis) == ("harms", "screen")
+
+
+@pytest.mark.parametrize("population", [4, 8])
+@pytest.mark.parametrize(("run_noise", "image_noise"), [(0.04, 0.002), (0, 0.1), (0.04, 0.04)])
+def test_nine_searches_in_ten_find_no_effect_that_is_not_there(population, run_noise, image_noise):
+    false_alarms = 0
+    for seed in range(50):
+        pbt = search(population, seed)
+        rounds = simulate(pbt, nothing_matters, seed, run_noise, image_noise, epochs=20)
+        effects = measure_effects(rounds, winner(rounds), pbt.screening)
+        false_alarms += any(effect.verdict != "unclear" for effect in effects.values())
+    assert false_alarms <= 5
+
+
+def test_a_known_effect_lies_in_its_interval():
+    hits = 0
+    for seed in range(30):
+        pbt = search(seed=seed, screening=screening(turn="unclear"))
+        rounds = simulate(pbt, lambda history, _: 0.7 ** history[0].turn, seed, 0.04, 0.02, 20)
+        low, high = measure_effects(rounds, winner(rounds), pbt.screening)["turn"].interval
+        hits += low < -0.3 < high < 0
+    assert hits >= 27
+
+
+def test_a_forbidden_knob_is_not_reported_and_its_neighbours_are():
+    pbt = search(screening=UNJUDGED, forbidden=forbidden_names(["rotate", "zoom"]), zooms=True)
+    rounds = simulate(pbt, stronger_is_better)
+    effects = measure_effects(rounds, winner(rounds), UNJUDGED)
+    assert "shear" in effects
+    assert not effects.keys() & {"rotate", "zoom"}
+    assert not any(word in each.words for each in effects.values() for word in ("rotat", "crop"))
 
 
 def test_the_findings_in_words():
-    def effect(words, change, verdict):
-        return Effect(words=words, change=change, interval=(0, 0), verdict=verdict)
-
-    rotations = effect("small rotations", -0.06, "helps")
-    assert findings(
-        {
-            "rotate": rotations,
-            "shear": rotations,
-            "blur": effect("blur", 0.01, "unclear"),
-            "invert": effect("inverting", 0.09, "harms"),
-            "mirror": effect("mirror", 0.41, "harms"),
-            "clean_finish": effect("a clean finish", -0.0032, "helps"),
-        }
-    ) == {
-        "Harms": "mirror (+41% validation loss), inverting (+9%)",
-        "Helps": "small rotations (-6%), a clean finish (-0.3%)",
+    both = Effect.of("hue and cutout", -0.2, -0.3, -0.1, "training")
+    effects = {
+        "mirror": Effect.of("mirror", 3, 2, 4, "screen"),
+        "hue": both,
+        "cutout": both,
+        "clean_finish": Effect.of("a clean finish", -0.003, -0.004, -0.002, "training"),
+        "blur": Effect.of("blur", 0.1, -1, 0.2, "screen"),
+    }
+    assert findings(effects) == {
+        "Harms": "mirror (+300% validation loss in the screen)",
+        "Helps": "hue and cutout (-20% validation loss); a clean finish (-0.3%)",
         "Unclear": "blur",
     }
 
 
-@pytest.mark.parametrize("task", ["segmentation", "multilabel", "regression", "own"])
-def test_other_tasks_stay_near_mild_but_for_clear_effects(task):
-    pbt = KnobSearch(16, seed=0, task=task)
-    rounds = simulate(pbt, {"mirror": 2, "turn": 0.8}, run_noise=0, image_noise=0.01)
-    finalists = pbt.finalists(rounds)
-    assert finalists["mild"].at(0) == pba.Policy.named("mild-unflipped")
-    predicted = finalists["predicted"].at(0)
-    assert (predicted.mirror, predicted.turn) == (False, True)
-    assert finalists["predicted-throughout"].at(199) == predicted != finalists["predicted"].at(199)
-    blocks = np.linspace(1, 2, 32)
-    twins = {"mild": 9 * blocks, "predicted": 0.7 * blocks, "predicted-throughout": blocks}
-    assert pbt.effects(rounds, twins)["clean_finish"].change == pytest.approx(-0.3)
-
-
-def test_an_effect_in_doubt_leaves_a_factor_at_its_usual_level():
-    factor = Factor("zooming", {"scale": 0.2}, usual=0.75)
-    assert [factor.predicted(z) for z in (-3, -0.5, 0.5, 3)] == [1, 0.75, 0.75, 0]
-
-
-def test_no_finalist_mirrors_or_turns_text():
-    pbt = KnobSearch(16, seed=0, task="text")
-    for schedule in pbt.finalists(simulate(pbt, {})).values():
-        assert not {"mirror", "turn"} & schedule.at(0).knobs().keys()
+@given(st.floats(0.01, 1), st.floats(1, 200))
+def test_the_effects_chart_has_ticks_on_both_sides_of_no_change(low, high):
+    ticks = ratio_ticks(low, high)
+    assert ticks[0] <= low <= 1 <= high <= ticks[-1]
+    assert ticks[0] < 1 < ticks[-1]
+    assert 1 in ticks

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from test_knob_search import screening
 
 import pba
 from pba.evolution.history import Outcome, Round, schedule_of
@@ -76,6 +77,7 @@ def test_forbidden_things_never_appear(seed, population, preset):
         population,
         seed,
         forbidden=forbidden_names(["Mirror", "invert", "Solarize"]),
+        screening=screening(),
     )
     members = pbt.start()
     for epoch in range(1, 12):

@@ -145,6 +145,8 @@ def test_a_failure_in_a_worker_is_reported_once_with_its_line(tmp_path):
         2,
         "--concurrency",
         1,
+        "--preset",
+        "wide",  # which has no screen that would fail first
     ]
     said = Command("search", *words, "--out", tmp_path, cwd=__file__.rpartition("/")[0]).finish(1)
     assert said.count("# fails in a worker") == 1

@@ -116,8 +116,8 @@ def test_search_and_compare(case, ray, tmp_path):
     result = pba.compare(
         pba.CompareConfig(**shared, schedule=found.out, seeds=1, epochs=1, out=tmp_path / "c")
     )
-    careful = "mild-unflipped" if task in ("regression", "text") else "mild"
-    assert {"colour", careful} < result.arms.keys()
+    assert {"colour", "mild-unflipped"} < result.arms.keys()
+    assert ("mild" in result.arms) == (task not in ("regression", "text"))
     assert ("words" in result.arms) == (task == "text")
     assert ("%" in result.message.replace("95%", "")) == (task != "regression")
     assert task in (result.out / "report.html").read_text()

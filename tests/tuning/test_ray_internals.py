@@ -12,7 +12,7 @@ from pba.tuning.ray_internals import without_uv_upload
 def test_each_worker_is_one_process_that_stays_even_if_it_starts_late(tmp_path):
     data = make_folder(tmp_path / "data", splits())
     flags = "--model", "faults:faulty", "--population", 6, "--epochs", 4, "--concurrency", 2
-    flags += "--preset", "wide"  # which has no finalists, whose workers are others
+    flags += "--preset", "wide"
     options = {"FAULTS": tmp_path, "SLOW_START": tmp_path / "one-has-started"}
     Command("search", data, "--out", tmp_path / "run", *flags, **options).finish()
     assert (tmp_path / "one-has-started").exists()

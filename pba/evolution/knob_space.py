@@ -1,0 +1,103 @@
+"""The policies that the default search may try: its starters, and their mutations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import cycle
+from random import Random
+from typing import Any
+
+from pba.evolution.phases import USUAL_FINISH
+from pba.policy.forbid import without
+from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.policy import NAMED_POLICIES, Policy
+from pba.policy.schedule import Schedule
+from pba.policy.starters import Starters
+from pba.policy.strength import clean, scaled, scaled_value
+from pba.screening.findings import Screening
+
+STRONGER, GENTLER = 1.4, 0.7
+_MOST_TIMES_USUAL = 3
+
+
+@dataclass(frozen=True)
+class KnobSpace:
+    """The task says what is usual, and the screen what fits these images."""
+
+    usual: Starters
+    screening: Screening
+    forbidden: tuple[str, ...]
+    zooms: bool  # small images have no pixels to spare for it
+
+    def starters(self, rng: Random) -> Iterator[Policy]:
+        """A larger population has the starters of a smaller one, and more."""
+        medium = self._fitted(self.usual.medium)
+        heavy = self._fitted(replace(self.usual.heavy, zoom=0.5 if self.zooms else 1))
+        light = without(self.screening.without_doubts(self.usual.light), self.forbidden)
+        starters = [self._fitted(NAMED_POLICIES["mild"]), medium, heavy]
+        # Only a training can settle a flip that the screen left open.
+        flipped = medium
+        for name in self._open_flips():
+            flipped = _with(flipped, name, True)
+            starters.append(flipped)
+        starters.insert(4, light)
+        yield from starters
+        for parent, factor in cycle([(heavy, STRONGER), (medium, STRONGER), (medium, GENTLER)]):
+            yield self.mutated(parent, factor, rng)
+
+    def mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
+        """Stronger and with one more knob, or gentler and with one fewer."""
+        child = scaled(policy, factor)
+        in_use = [name for name in self._switchable() if name in child.knobs()]
+        unused = [name for name in self._switchable() if name not in child.knobs()]
+        if factor > 1 and unused:
+            name = rng.choice(unused)
+            child = _with(child, name, self.usual.level(name))
+        elif factor < 1 and in_use:
+            name = rng.choice(in_use)
+            child = _with(child, name, SEARCHED_KNOBS[name].off)
+        child = replace(self._fitted(self._bounded(child)), mirror=policy.mirror, turn=policy.turn)
+        if child == policy:  # it can go no further
+            return scaled(policy, GENTLER)
+        return child
+
+    def first_guess(self, epochs: int) -> Schedule:
+        """The screen's schedule: the medium starter, with the usual finish."""
+        policy = self._fitted(self.usual.medium)
+        return finished_cleanly(policy, epochs)
+
+    def _fitted(self, policy: Policy) -> Policy:
+        return without(self.screening.fitted(policy), self.forbidden)
+
+    def _bounded(self, policy: Policy) -> Policy:
+        for name, value in policy.knobs().items():
+            knob = SEARCHED_KNOBS.get(name)
+            if knob and not knob.is_all_or_nothing:
+                most = scaled_value(name, self.usual.level(name), _MOST_TIMES_USUAL)
+                policy = _with(policy, name, min(value, most, key=knob.strength))
+        return policy
+
+    def _open_flips(self) -> list[str]:
+        permitted = without(self.usual.medium, self.forbidden).knobs()
+        return [
+            name
+            for name in ("mirror", "turn")
+            if name in permitted and self.screening.verdict(name) == "unclear"
+        ]
+
+    def _switchable(self) -> list[str]:
+        """Flips and shifts stay, since they are all that a clean finish has."""
+        fixed = {"mirror", "turn", "shift"} if self.zooms else {"mirror", "turn", "shift", "zoom"}
+        everything: dict[str, Any] = {name: self.usual.level(name) for name in SEARCHED_KNOBS}
+        return [name for name in self._fitted(Policy(**everything)).knobs() if name not in fixed]
+
+
+def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
+    stages = [(0, policy)]
+    finish = round(USUAL_FINISH * epochs)
+    if finish < epochs:
+        stages.append((finish, clean(policy)))
+    return Schedule.from_changes(epochs, stages)
+
+
+def _with(policy: Policy, name: str, value: Any) -> Policy:
+    return replace(policy, **{name: value})

@@ -1,0 +1,46 @@
+"""The policies that a search starts from, before the screen has taken out what does not fit."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.policy import Policy
+
+
+class Starters(NamedTuple):
+    scout: Policy  # just enough augmentation for the screen's scout to learn well
+    light: Policy
+    medium: Policy
+    heavy: Policy
+
+    def level(self, name: str) -> Any:
+        """At which the screen tries a knob, and a mutation switches it on."""
+        return self.heavy.knobs().get(name, SEARCHED_KNOBS[name].usual)
+
+
+_SHIFTS = Policy(shift=1 / 8, reflect=True)
+_SYMMETRIES = replace(_SHIFTS, mirror=True, turn=True, invert=0.3, channel_order=0.3)
+_MEDIUM = replace(
+    _SYMMETRIES, rotate=20, shear=0.1, brightness=0.35, contrast=0.35, saturation=0.5, hue=0.05
+)
+FOR_PICTURES = Starters(
+    scout=_SHIFTS,
+    light=replace(_SYMMETRIES, rotate=10, scale=0.15, brightness=0.2, contrast=0.2, saturation=0.3),
+    medium=_MEDIUM,
+    heavy=replace(_MEDIUM, trivial=0.5, cutout=0.25, scale=0.25),
+)
+
+# A label may be a position, and then any shift spoils it.
+FOR_POSITIONS = FOR_PICTURES._replace(scout=Policy())
+
+# A line of text has a direction, and letters up to its edges.
+_LIGHT_TEXT = Policy(
+    shift=1 / 24, shrink=0.2, invert=0.3, channel_order=0.3, brightness=0.25, contrast=0.25
+)
+_MEDIUM_TEXT = replace(_LIGHT_TEXT, rotate=6, shear=0.1, scale=0.1, saturation=0.5, invert=0.5)
+FOR_TEXT = Starters(
+    scout=Policy(shift=1 / 24),
+    light=_LIGHT_TEXT,
+    medium=_MEDIUM_TEXT,
+    heavy=replace(_MEDIUM_TEXT, share=0.8, trivial=0.2, cutout=0.2, blur=0.5, noise=0.02),
+)

@@ -1,0 +1,49 @@
+"""How strong a policy is, and the same policy made gentler or stronger."""
+
+from dataclasses import replace
+from typing import Any
+
+from pba.policy.knobs import KNOBS, SEARCHED_KNOBS
+from pba.policy.policy import Policy
+
+_CLEAN_SHIFT = 1 / 8
+_MOST_CROPPED = 0.08
+
+
+def strength(policy: Policy) -> float:
+    """Each knob adds from 0 when off to 1 at its most. It serves only to put policies in order."""
+    return sum(knob.strength(getattr(policy, name)) for name, knob in SEARCHED_KNOBS.items())
+
+
+def scaled_value(name: str, value: float, factor: float) -> float:
+    """A knob's value, `factor` times as far from off, within its range."""
+    knob = KNOBS[name]
+    scaled = knob.off + factor * (value - knob.off)
+    if knob.most < knob.off:  # zoom counts down
+        return round(max(scaled, _MOST_CROPPED), 4)
+    return round(min(scaled, knob.most), 4)
+
+
+def scaled(policy: Policy, factor: float) -> Policy:
+    """Knobs that are all or nothing stay as they are."""
+    values: dict[str, Any] = {
+        name: scaled_value(name, getattr(policy, name), factor)
+        for name, knob in SEARCHED_KNOBS.items()
+        if not knob.is_all_or_nothing
+    }
+    return replace(policy, **values)
+
+
+def clean(policy: Policy) -> Policy:
+    """Only what leaves every pixel as it was: flips and small shifts."""
+    return Policy(
+        mirror=policy.mirror,
+        turn=policy.turn,
+        shift=min(policy.shift, _CLEAN_SHIFT),
+        reflect=policy.reflect,
+        trivial_excludes=policy.trivial_excludes,
+    )
+
+
+def is_clean(policy: Policy) -> bool:
+    return policy == clean(policy)

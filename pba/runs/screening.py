@@ -1,0 +1,55 @@
+"""The screen as part of a run: what `pba screen` and the default search share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pba.console import say, say_under
+from pba.runs.run import Run
+from pba.screening.findings import Screening
+from pba.screening.scout import Screen
+from pba.screening.words import class_lines, headline, verdict_lines
+from pba.tasks.full import FullTask
+from pba.training.job import Job
+from pba.training.trainer import Trainer, torch_settings
+
+if TYPE_CHECKING:
+    from pba.tuning.worker import Pool
+
+_CLASSES_NAMED = 12
+
+
+def screen_of(run: Run[Any]) -> Screen:
+    config = run.config
+    return Screen(config.seed, config.metric, tuple(config.forbid), run.folder.work)
+
+
+def screened(
+    run: Run[Any],
+    job: Job,
+    pool: Callable[[], "Pool"] | None,
+    on_progress: Callable[[float], None],
+) -> Screening:
+    """A search's screen: from its record, or run on a worker of `pool`, or else in this process."""
+    record = run.folder.work / "screen.json"
+    if record.exists():
+        return Screening.read(record)
+    screen = screen_of(run)
+    if pool:
+        from pba.tuning.worker import on_a_worker
+
+        screening = on_a_worker(screen.run, pool())
+    else:
+        with torch_settings(job):
+            screening = screen.run(Trainer(job), on_progress)
+    screening.write(record)
+    return screening
+
+
+def tell_screening(screening: Screening, task: FullTask) -> None:
+    say(headline(screening, task.shown))
+    if screening.findings:
+        say("Here is its error under each change to the images:")
+    for heading, line in verdict_lines(screening, task.shown).items():
+        say_under(f"{heading}:", line, indent=19)
+    for line in class_lines(screening, _CLASSES_NAMED):
+        say(line)

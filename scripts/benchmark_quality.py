@@ -1,113 +1,132 @@
 """Does a searched schedule beat the free policies? Prints the tables of docs/benchmarks.md.
 
-    python scripts/benchmark_quality.py DATA_FOLDER --sets eurosat spots --rows searched wide
+    python scripts/benchmark_quality.py DATA_FOLDER --sets eurosat spots --searches 2
 
-DATA_FOLDER holds the image sets. Every figure comes from pba.search and pba.train with their
-default settings, but for the epochs in OTHER_TASKS. Their runs stay under --out, so the same
-command resumes, and a later one reuses what it shares with this one.
+DATA_FOLDER holds the image sets. Every figure comes from pba.screen, pba.search and pba.train.
+Where a row is the best of several, each is trained once and the choice is made on validation
+images. Runs stay under --out, so the same command resumes, and rows share equal trainings.
 """
 
 import argparse
-from collections.abc import Callable
+import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
 import pba
 from pba.evolution.history import History
-from pba.evolution.knob_search import finished_cleanly
+from pba.evolution.knob_space import finished_cleanly
 
 SETS = ("eurosat", "spots", "chars", "flowers", "cifar10")
-TRIVIAL = ("trivial", "trivial-unflipped")
-SEEDS = (1, 2, 3)  # the search has seed 0
-# Epochs that keep a search short, and the baselines that suit the labels.
-OTHER_TASKS = {
-    "dials": (240, ("none", "colour", "mild-unflipped", "trivial-unflipped")),
-    "leaves": (80, ("colour", "mild", "trivial")),
-    "polyps": (55, ("colour", "mild", "trivial")),
-    "streets": (30, ("colour", "mild", "trivial")),
-    "words": (20, ("colour", "words", "mild-unflipped")),
-}
+FREE = ("none", "standard", "trivial", "trivial-unflipped", "colour", "mild", "mild-unflipped")
+ROWS = ("screen", "best-starter", "searched")
+BEST_FREE = "best-free"
+
+Candidate = pba.Schedule | str
 
 
+@dataclass
 class Benchmark:
-    def __init__(self, data: Path, out: Path, retraining: dict[str, Any], cores: int | None):
-        epochs, self.baselines = OTHER_TASKS.get(data.name, (None, TRIVIAL))
-        self.settings = {"data": data, "epochs": epochs, "threads": 1}
-        self.out, self.retraining, self.cores = out, retraining, cores
+    settings: dict[str, Any]  # of every run
+    retraining: dict[str, Any]  # of the retrainings alone
+    out: Path
+    given: argparse.Namespace
 
-    def search(self, preset: str) -> pba.SearchResult:
-        settings = {"preset": preset, "concurrency": self.cores, **self.settings}
-        return pba.search(pba.SearchConfig(**settings, out=self.out / f"search-{preset}"))
+    def test_errors(self, row: str) -> list[float]:
+        seeds = range(1, 1 + self.given.seeds)
+        schedules = self.schedules(row)
+        return [self.train(schedule, seed).test_error for schedule in schedules for seed in seeds]
 
-    def retrain(self, row: str) -> list[pba.TrainResult]:
-        schedule = ROWS[row](self) if row in ROWS else row
-        name = "-".join(map(str, [row, *self.retraining.values()])).replace(":", "-")
-        settings = {**self.settings, "schedule": schedule, **self.retraining}
-        return [
-            pba.train(pba.TrainConfig(**settings, seed=seed, out=self.out / f"{name}-{seed}"))
-            for seed in SEEDS
-        ]
+    def schedules(self, row: str) -> list[Candidate]:
+        if row == BEST_FREE:
+            name = self.best_of(self.given.free)
+            print(f"The best free policy on {self.out.name} is {name}.")
+            return [name]
+        if row == "screen":
+            config = pba.ScreenConfig(**self.settings, out=self.out / "screen")
+            return [pba.screen(config).schedule]
+        if row == "best-starter":
+            found = self.search("knobs", 0)
+            first = History.read(found.out / "history.json").rounds[0]
+            epochs = found.schedule.epochs
+            return [self.best_of([finished_cleanly(each.policy, epochs) for each in first.members])]
+        if row in ("searched", "wide"):
+            preset = "knobs" if row == "searched" else row
+            return [self.search(preset, number).schedule for number in range(self.given.searches)]
+        return [row]  # a named policy or a file
 
-    def best_starter(self) -> pba.Schedule:
-        """The starting policy of the member that ended best, with its clean finish."""
-        found = self.search("knobs")
-        first = History.read(found.out / "history.json").rounds[0]
-        return finished_cleanly(first.members[found.winner].policy, found.schedule.epochs)
+    def best_of(self, candidates: list[Candidate]) -> Candidate:
+        return min(candidates, key=lambda candidate: self.train(candidate, 1).val_error)
 
-    def trivial_finished(self) -> pba.Schedule:
-        """The TrivialAugment that is better on validation, with a clean finish."""
-        name = min(TRIVIAL, key=lambda row: mean(r.val_error for r in self.retrain(row)))
-        return finished_cleanly(pba.Policy.named(name), self.search("knobs").schedule.epochs)
+    def search(self, preset: str, number: int) -> pba.SearchResult:
+        config = pba.SearchConfig(
+            **self.settings,
+            preset=preset,
+            seed=100 * number,  # never that of a retraining
+            concurrency=self.given.concurrency,
+            out=self.out / f"search-{preset}-{number}",
+        )
+        return pba.search(config)
+
+    def train(self, schedule: Candidate, seed: int) -> pba.TrainResult:
+        if isinstance(schedule, str):
+            name = Path(schedule).stem
+        else:
+            name = hashlib.sha256(repr(schedule.stages).encode()).hexdigest()[:8]
+        name = "-".join(map(str, [name, *self.retraining.values(), seed])).replace(":", "-")
+        settings = self.settings | self.retraining
+        config = pba.TrainConfig(**settings, schedule=schedule, seed=seed, out=self.out / name)
+        return pba.train(config)
 
 
-# Any other row is a named policy.
-ROWS: dict[str, Callable[[Benchmark], pba.Schedule]] = {
-    "searched": lambda benchmark: benchmark.search("knobs").schedule,
-    "wide": lambda benchmark: benchmark.search("wide").schedule,
-    "best-starter": Benchmark.best_starter,
-    "trivial-clean-finish": Benchmark.trivial_finished,
-}
-
-
-def print_table(errors: dict[str, dict[str, list[float]]]) -> None:
+def print_table(errors: dict[str, dict[str, list[float]]], rows: list[str]) -> None:
     def line(*cells: str) -> None:
         print("| " + " | ".join(cells) + " |")
 
-    best = {
-        name: min(mean(runs) for row, runs in rows.items() if row not in ROWS)
-        for name, rows in errors.items()
-    }
-    line("Test error x 100", *errors, "Against the best baseline")
+    line("Test error x 100", *errors, "Against the best free policy")
     line(*["---"] * (len(errors) + 2))
-    all_rows = dict.fromkeys(row for rows in errors.values() for row in rows)
-    for row in sorted(all_rows, key=ROWS.__contains__):
-        runs = {name: rows[row] for name, rows in errors.items() if row in rows}
-        gains = {name: mean(run) / best[name] - 1 for name, run in runs.items()}
-        cells = {
-            name: f"{100 * mean(run):.1f} ± {100 * stdev(run):.1f} ({gains[name]:+.0%})"
-            for name, run in runs.items()
-        }
-        line(row, *(cells.get(name, "") for name in errors), f"{mean(gains.values()):+.1%}")
+    for row in rows:
+        cells = []
+        changes = []
+        for found in errors.values():
+            changes.append(mean(found[row]) / mean(found[BEST_FREE]) - 1)
+            spread = f" ± {100 * stdev(found[row]):.1f}" if len(found[row]) > 1 else ""
+            cells.append(f"{100 * mean(found[row]):.1f}{spread} ({changes[-1]:+.0%})")
+        line(row, *cells, f"{mean(changes):+.1%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--rows", nargs="+", default=list(ROWS), help="beside the baselines")
-    parser.add_argument("--model", help="retrain this network, not the one that was searched on")
-    parser.add_argument("--epochs", type=int, help="retrain for this long")
+    parser.add_argument("--rows", nargs="*", default=ROWS, help="or wide, policy names and files")
+    parser.add_argument("--free", nargs="+", default=FREE, help="the free policies to choose from")
+    parser.add_argument("--searches", type=int, default=1, help="of each set")
+    parser.add_argument("--seeds", type=int, default=3, help="retrainings of each schedule")
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--pretrained", action="store_true")
+    parser.add_argument("--retrain-model", help="another network than the one that was searched on")
+    parser.add_argument("--retrain-epochs", type=int)
     parser.add_argument("--concurrency", type=int, help="of a search")
     parser.add_argument("--out", type=Path, default=Path("results/quality"))
     given = parser.parse_args()
-    retraining = {name: value for name in ("model", "epochs") if (value := getattr(given, name))}
+
+    retraining = {"model": given.retrain_model, "epochs": given.retrain_epochs}
+    retraining = {name: value for name, value in retraining.items() if value}
+    rows = [BEST_FREE, *given.rows]
     errors = {}
     for name in given.sets:
-        benchmark = Benchmark(given.folder / name, given.out / name, retraining, given.concurrency)
-        rows = [*given.rows, *benchmark.baselines]
-        errors[name] = {row: [r.test_error for r in benchmark.retrain(row)] for row in rows}
-    print_table(errors)
+        settings = {"data": given.folder / name, "threads": 1, "epochs": given.epochs}
+        out = given.out / name
+        if given.pretrained:
+            settings["pretrained"] = True
+            out = out.with_name(f"{out.name}-pretrained")
+        if given.epochs:
+            out = out.with_name(f"{out.name}-{given.epochs}")
+        benchmark = Benchmark(settings, retraining, out, given)
+        errors[name] = {row: benchmark.test_errors(row) for row in rows}
+    print_table(errors, rows)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Wall time of whole `pba search` processes, against stock Tune PBT (baseline_search.py).
 
     python scripts/benchmark_search.py CIFAR10_FOLDER --cases cpu overhead scaling start-up busy
+    python scripts/benchmark_search.py ANY_SET --cases cost
     python scripts/benchmark_search.py CIFAR10_FOLDER --cases gpu paper
 
-The folder holds train/ and val/ of 4,000 and 2,000 images at 32 px.
+CIFAR10_FOLDER holds train/ and val/ of 4,000 and 2,000 images at 32 px.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +116,27 @@ def scaling(data: Path) -> None:
         print(f"{sizes}: {parts['total']:.1f} s in all, {work:.1f} s without start-up", flush=True)
 
 
+def cost(data: Path) -> None:
+    """The default screen and search beside one training, all on one core.
+
+    The training runs first and last, since a shared machine's speed drifts.
+    """
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    wall_time("-m", "pba", "check", data)  # so that no command is first to read the files
+    seconds = defaultdict(list)
+    for command in ("train", "screen", "search", "train"):
+        settings = {"schedule": "mild"} if command == "train" else {}
+        with tempfile.TemporaryDirectory() as out:
+            spent = wall_time("-m", "pba", command, data, out=out, device="cpu", **settings)
+        seconds[command].append(spent)
+    os.sched_setaffinity(0, cores)
+    training = statistics.mean(seconds["train"])
+    for command, times in seconds.items():
+        listed = " and ".join(f"{spent:.0f} s" for spent in times)
+        print(f"{command}: {listed}, {statistics.mean(times) / training:.2f} trainings", flush=True)
+
+
 def busy_machine(data: Path) -> None:
     """Beside a spinning process on every core, a fair share would be twice the idle time."""
     sizes = {"device": "cpu", "train_size": 1000, "val_size": 200, "test_size": 200}
@@ -145,7 +168,7 @@ def main() -> None:
     parser.add_argument(
         "--cases",
         nargs="+",
-        choices=[*CASES, "overhead", "scaling", "start-up", "busy"],
+        choices=[*CASES, "overhead", "scaling", "start-up", "busy", "cost"],
         required=True,
     )
     given = parser.parse_args()
@@ -163,6 +186,8 @@ def main() -> None:
                 "epochs": 12,
             }
             show(case, search(given.data, device="cpu", interval=1, **tiny))
+        elif case == "cost":
+            cost(given.data)
         elif case == "busy":
             busy_machine(given.data)
         elif case == "scaling":
@@ -171,7 +196,7 @@ def main() -> None:
             settings = {**CASES[case], "population": 16}
             show(case, parts := search(given.data, image_size=32, **settings))
             if case != "paper":
-                del settings["preset"]  # the baseline has no finalists either
+                del settings["preset"]
                 baseline = wall_time(
                     Path(__file__).with_name("baseline_search.py"), given.data, **settings
                 )

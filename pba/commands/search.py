@@ -2,11 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING
 
 from pba.config.settings import SearchConfig
 from pba.console import counted, progress, say, say_under, warn
@@ -14,14 +10,13 @@ from pba.errors import RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
-from pba.evolution.pbt import PBT
 from pba.evolution.population import Population
 from pba.evolution.presets import DEFAULT_PRESET, PRESETS
 from pba.policy.schedule import Schedule
 from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
-from pba.runs.screening import screened, tell_screening
+from pba.runs.screening import screened
 from pba.runs.search_output import SearchOutput
 from pba.runs.seen import SEEN_FILE, record_seen
 from pba.screening import scout
@@ -29,9 +24,6 @@ from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
 from pba.training.resources import Workers
-
-if TYPE_CHECKING:
-    from pba.tuning.worker import Pool
 
 _UNUSUAL_WORK = 3  # times the usual
 
@@ -120,61 +112,38 @@ def _begin(run: Run[SearchConfig], job: Job, budget: Budget) -> None:
 
 
 def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
+    config = run.config
     journal = Journal(run.folder.work)
     rounds = journal.rounds
     if rounds:
         budget.epochs = rounds[-1].epochs
         say(f"Resuming after epoch {rounds[-1].stop}.")
 
-    with ExitStack() as stack:
-        update = stack.enter_context(progress("Searching", 1))
+    def on_screening(share: float) -> None:
+        update(budget.share_done(share, 0), "screening")
 
-        @cache
-        def pool() -> "Pool":
-            """Ray starts when it is first needed."""
-            return stack.enter_context(placement.started(job, budget.workers))
+    def on_result(epochs: float) -> None:
+        note = ""
+        if rounds:
+            note = f"best validation error {job.task.shown(output.best()[1].error)}"
+        update(budget.share_done(1, epochs), note)
 
-        def on_screening(share: float) -> None:
-            update(budget.share_done(share, 0), "screening")
+    preset = PRESETS[str(config.preset)]
+    # Ray comes first, so that its workers load their libraries during the screen.
+    with placement.started(job, budget.workers) as pool, progress("Searching", 1) as update:
+        from pba.tuning.experiment import evolve  # Ray takes seconds to import
 
-        def on_result(epochs: float) -> None:
-            error = job.task.shown(output.best()[1].error) if rounds else ""
-            update(budget.share_done(1, epochs), error and f"best validation error {error}")
-
-        pbt = _preset(run, placement, job, budget, pool, on_screening)
+        pbt = preset(
+            population=budget.population,
+            seed=config.seed,
+            metric=config.metric,
+            forbidden=tuple(config.forbid),
+            zooms=job.has_large_images(),
+            usual=job.task.STARTERS,
+            screening=screened(run, job, pool, on_screening) if preset.SCREENS else None,
+        )
         output = SearchOutput(run, job, pbt, budget, journal)
-        population = Population(pbt, budget, journal, on_result, output.update)
-        if not population.is_over():
-            from pba.tuning.experiment import evolve  # Ray takes seconds to import
-
-            evolve(population, pool())
+        evolve(Population(pbt, budget, journal, on_result, output.update), pool)
     if not rounds:
         raise RunError("--time-limit ran out before the first round ended. Raise it.")
     return output
-
-
-def _preset(
-    run: Run[SearchConfig],
-    placement: Placement,
-    job: Job,
-    budget: Budget,
-    pool: Callable[[], "Pool"],
-    on_screening: Callable[[float], None],
-) -> PBT:
-    config = run.config
-    preset = PRESETS[str(config.preset)]
-    screening = None
-    if preset.SCREENS:
-        # A GPU's memory is for the workers, and a cluster's driver may be a small machine.
-        is_here = not (placement.device.gpus or placement.shared)
-        screening = screened(run, job, None if is_here else pool, on_screening)
-        tell_screening(screening, job.task)
-    return preset(
-        population=budget.population,
-        seed=config.seed,
-        metric=config.metric,
-        forbidden=tuple(config.forbid),
-        zooms=job.has_large_images(),
-        usual=job.task.STARTERS,
-        screening=screening,
-    )

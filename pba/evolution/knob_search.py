@@ -1,7 +1,7 @@
 """The default preset: PBT among a few starters that differ in strength.
 
-Strong augmentation looks bad until training ends on clean images. So until late a member gives way
-only to one that is at least as strong, and the ways to finish are compared only at the end.
+Strong augmentation looks bad until training ends on clean images. So until the clean finish has
+shown its effect, a member gives way only to one that is ahead although it is at least as strong.
 """
 
 import math
@@ -12,13 +12,14 @@ from random import Random
 from pba.evolution.history import Round, ancestry
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
 from pba.evolution.pbt import PBT
-from pba.evolution.phases import Milestones, Phase, phase_after
+from pba.evolution.phases import Phase, milestones, phase_after
 from pba.policy.policy import Policy
 from pba.policy.strength import clean, is_clean, scaled, strength
 from pba.tasks.blocks import gap_between
 
 _ROUND = 0.15  # of the epochs
-_CLEAR_LEAD = 0.03  # in the score, before anyone is replaced early
+_CLEAR_LEAD = 0.02  # in the score, and also more than its standard error
+_LEAST_SHIFT_TO_CUT = 1 / 24
 _EASED = (0.8, 0.5, 0.25)  # the strengths at which a donor's children go on, as it finishes clean
 
 
@@ -36,25 +37,21 @@ class KnobSearch(PBT):
         return math.ceil(_ROUND * epochs)
 
     def latest_stop(self, start: int, epochs: int) -> int:
-        return min((epoch for epoch in Milestones.of(epochs) if epoch > start), default=epochs)
+        return min((epoch for epoch in milestones(epochs) if epoch > start), default=epochs)
 
     def starters(self, rng: Random) -> Iterator[Policy]:
         return self._space.starters(rng)
 
     def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
         phase = phase_after(rounds)
-        candidates = ranking[1:]
         if phase is Phase.WAIT:
-            candidates = []
-        elif phase is Phase.STRENGTH:
-            candidates = [
-                each for each in candidates if _stronger_leaders(rounds[-1], each, ranking)
-            ]
-        elif phase is not Phase.LAST and len(ranking) > 2:
-            # The strongest has yet to show what a clean finish makes of it.
-            strongest = _by_strength(rounds[-1], ranking)[-1]
-            candidates = [each for each in candidates if each != strongest]
-        return candidates[-self.quarter :]
+            return []
+        if phase is Phase.LATE:
+            return ranking[1:][-self.quarter :]
+        outdone = [member for member in ranking if _stronger_leaders(rounds[-1], member, ranking)]
+        if phase is Phase.EARLY_FINISH and not outdone:
+            return _nearest_to_outdone(rounds[-1], ranking)[:1]
+        return outdone[-self.quarter :]
 
     def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
         last = rounds[-1]
@@ -64,13 +61,11 @@ class KnobSearch(PBT):
             return survivors[: self.quarter]
         better = [each for each in survivors if ranking.index(each) < ranking.index(loser)]
         preferred = []
-        if phase is Phase.STRENGTH:
-            preferred = _stronger_leaders(last, loser, better)
-        elif phase is Phase.EARLY_FINISH:
+        if phase is Phase.EARLY_FINISH:
             # The stronger a policy, the more it gains from finishing early.
-            preferred = _by_strength(last, better[: 2 * self.quarter])[::-1]
-        elif phase is Phase.USUAL_FINISH:
-            preferred = [each for each in better if not is_clean(last.members[each].policy)]
+            preferred = sorted(better, key=lambda each: -strength(last.members[each].policy))
+        elif phase is not Phase.LATE:
+            preferred = _stronger_leaders(last, loser, better)
         return (preferred or better)[: self.quarter]
 
     def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
@@ -82,23 +77,19 @@ class KnobSearch(PBT):
         """Children of one donor each try something else."""
         phase = phase_after(rounds)
         policy = rounds[-1].members[donor].policy
-        if phase in (Phase.EARLY_FINISH, Phase.LAST) and not is_clean(policy) and not siblings:
-            return clean(policy)
-        if phase is Phase.LAST and is_clean(policy) and policy.shift and not siblings:
-            return replace(policy, shift=round(policy.shift / 4, 4))
         if phase in (Phase.WAIT, Phase.STRENGTH):
-            return self._space.mutated(policy, _direction(rounds[-1], donor, rng), rng)
+            return self._space.mutated(policy, GENTLER if siblings % 2 else STRONGER, rng)
+        if phase is not Phase.USUAL_FINISH and not siblings:
+            if not is_clean(policy):
+                return clean(policy)
+            if policy.shift >= _LEAST_SHIFT_TO_CUT:
+                return replace(policy, shift=round(policy.shift / 4, 4))
         return scaled(_before_its_finish(rounds, donor), _EASED[siblings % len(_EASED)])
 
     @property
     def _space(self) -> KnobSpace:
         assert self.screening, "the screen runs first"
         return KnobSpace(self.usual, self.screening, self.forbidden, self.zooms)
-
-
-def _by_strength(finished: Round, members: list[int]) -> list[int]:
-    """The gentlest first."""
-    return sorted(members, key=lambda member: strength(finished.members[member].policy))
 
 
 def _stronger_leaders(finished: Round, member: int, others: list[int]) -> list[int]:
@@ -114,12 +105,12 @@ def _stronger_leaders(finished: Round, member: int, others: list[int]) -> list[i
     return leaders
 
 
-def _direction(finished: Round, donor: int, rng: Random) -> float:
-    """If the strongest of all is worth copying, the best may well lie beyond it."""
-    strongest = _by_strength(finished, list(range(len(finished.members))))[-1]
-    if donor == strongest:
-        return STRONGER
-    return rng.choice((STRONGER, GENTLER))
+def _nearest_to_outdone(finished: Round, ranking: list[int]) -> list[int]:
+    """All but the best, by how much stronger each is than any that is ahead of it."""
+    strengths = [strength(finished.members[member].policy) for member in ranking]
+    places = range(1, len(ranking))
+    places_in_order = sorted(places, key=lambda place: strengths[place] - max(strengths[:place]))
+    return [ranking[place] for place in places_in_order]
 
 
 def _before_its_finish(rounds: list[Round], member: int) -> Policy:

@@ -1,53 +1,53 @@
 """When the default search selects, and what each selection is about."""
 
 from enum import Enum, auto
-from typing import NamedTuple, Self
 
 from pba.evolution.history import Round
 
 # Shares of the epochs.
 _FIRST_SELECTION = 0.4
-_EARLY_FINISH, USUAL_FINISH, _LAST_SELECTION = 0.7, 0.85, 0.925
+_EARLY_FINISH = 0.7
+USUAL_FINISH = 0.85
+_LATE_SELECTIONS = (0.92, 0.96)
 
 
 class Phase(Enum):
     WAIT = auto()  # nobody copies
-    STRENGTH = auto()  # children try a stronger or a gentler policy
+    STRENGTH = auto()  # children try a stronger policy
     EARLY_FINISH = auto()  # children finish clean from now on
     USUAL_FINISH = auto()  # all finish clean, but for the children
-    LAST = auto()  # children change how they finish
+    LATE = auto()  # children change how they finish
 
 
-class Milestones(NamedTuple):
-    """The epochs after which a round always ends, whatever --interval is."""
+def milestones(epochs: int) -> dict[int, Phase]:
+    """The epochs after which a round ends, whatever --interval is, and what is then selected.
 
-    early_finish: int
-    usual_finish: int
-    last: int
-
-    @classmethod
-    def of(cls, epochs: int) -> Self:
-        """They differ even in a search of four epochs."""
-        last = min(round(_LAST_SELECTION * epochs), epochs - 1)
-        usual = min(round(USUAL_FINISH * epochs), last - 1)
-        early = min(round(_EARLY_FINISH * epochs), usual - 1)
-        return cls(max(1, early), max(1, usual), max(1, last))
+    In a short search they move forward, so that each has an epoch of its own.
+    """
+    wanted = [(_EARLY_FINISH, Phase.EARLY_FINISH), (USUAL_FINISH, Phase.USUAL_FINISH)]
+    wanted += [(share, Phase.LATE) for share in _LATE_SELECTIONS]
+    found = {}
+    epoch = epochs
+    for share, phase in reversed(wanted):
+        epoch = max(1, min(round(share * epochs), epoch - 1))
+        found[epoch] = phase
+    return dict(sorted(found.items()))
 
 
 def phase_after(rounds: list[Round]) -> Phase:
     last = rounds[-1]
     passed = _passed(last)
-    newly_passed = passed - _passed(rounds[-2]) if len(rounds) > 1 else passed
-    for phase in (Phase.USUAL_FINISH, Phase.EARLY_FINISH, Phase.LAST):
-        if phase in newly_passed:
-            return phase
+    passed_before = _passed(rounds[-2]) if len(rounds) > 1 else []
+    newly_passed = passed[len(passed_before) :]
+    if Phase.USUAL_FINISH in newly_passed:
+        return Phase.USUAL_FINISH
+    if newly_passed:
+        return newly_passed[-1]
     if not passed and last.stop >= _FIRST_SELECTION * last.epochs:
         return Phase.STRENGTH
     return Phase.WAIT
 
 
-def _passed(finished: Round) -> set[Phase]:
+def _passed(finished: Round) -> list[Phase]:
     """By the round's own plan, since a time limit may have shortened the search after it."""
-    phases = (Phase.EARLY_FINISH, Phase.USUAL_FINISH, Phase.LAST)
-    milestones = zip(phases, Milestones.of(finished.epochs), strict=True)
-    return {phase for phase, epoch in milestones if finished.stop >= epoch}
+    return [phase for epoch, phase in milestones(finished.epochs).items() if epoch <= finished.stop]

@@ -24,24 +24,22 @@ def screen_of(run: Run[Any]) -> Screen:
 
 
 def screened(
-    run: Run[Any],
-    job: Job,
-    pool: Callable[[], "Pool"] | None,
-    on_progress: Callable[[float], None],
+    run: Run[Any], job: Job, pool: "Pool", on_progress: Callable[[float], None]
 ) -> Screening:
-    """A search's screen: from its record, or run on a worker of `pool`, or else in this process."""
+    """A search's screen. It is kept, so that a resumed search has the same starters."""
+    from pba.tuning.worker import on_a_worker
+
     record = run.folder.work / "screen.json"
     if record.exists():
-        return Screening.read(record)
-    screen = screen_of(run)
-    if pool:
-        from pba.tuning.worker import on_a_worker
-
-        screening = on_a_worker(screen.run, pool())
+        screening = Screening.read(record)
+    elif pool.shared or pool.workers.gpus:
+        # A cluster's driver may be a small machine, and a GPU's memory is for the workers.
+        screening = on_a_worker(screen_of(run).run, pool)
     else:
         with torch_settings(job):
-            screening = screen.run(Trainer(job), on_progress)
+            screening = screen_of(run).run(Trainer(job), on_progress)
     screening.write(record)
+    tell_screening(screening, job.task)
     return screening
 
 

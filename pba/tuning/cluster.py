@@ -50,6 +50,9 @@ def private_ray(workers: Workers, threads: int) -> Iterator[None]:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = (visible.split(",")[number] if visible else str(number) for number in workers.gpus)
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(names)
+    else:
+        # That saves waiting for it later. A GPU's worker must first be told which one it has.
+        variables["RAY_preload_python_modules"] = "torch"
     with _temp_folder() as temp, loopback_only(), environment(variables), _connection():
         with environment({"TMPDIR": temp}):
             try:

@@ -175,14 +175,16 @@ def test_where_gentler_is_better_mild_wins():
     assert exported(simulate(search(), gentler_is_better)).at(0) == pba.Policy.named("mild")
 
 
-@pytest.mark.parametrize("best_clean_epochs", [0, 15, 30, 60])
+@pytest.mark.parametrize("best_clean_epochs", [0, 30, 60])
 def test_when_to_finish_clean_evolves(best_clean_epochs):
     def loss(history, is_over):
         epochs_left = 200 - len(history)
-        if epochs_left > 30:
-            return np.exp(-0.02 * strength(history[0]))
-        clean_epochs = sum(map(is_clean, history)) + epochs_left * is_clean(history[-1])
-        return np.exp(abs(clean_epochs - best_clean_epochs + 0.1) / 200)
+        if not any(map(is_clean, history)):
+            clean_epochs = 0 if len(history) > 170 else 30
+        else:
+            clean_epochs = sum(map(is_clean, history)) + epochs_left * is_clean(history[-1])
+        miss = abs(clean_epochs - best_clean_epochs) / 200
+        return np.exp(miss - 0.05 * strength(history[0]))
 
     schedule = exported(simulate(search(), loss))
     assert sum(is_clean(schedule.at(epoch)) for epoch in range(200)) == best_clean_epochs

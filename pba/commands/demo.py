@@ -49,7 +49,7 @@ def demo(out: str | Path) -> None:
     say(f"Drawing synthetic images of the letters {', '.join(LETTERS)} in {data}.")
     draw_glyphs(data, {"train": 48, "val": 60, "test": 150})
     say("\n1. Search for a schedule")
-    search(SearchConfig(data=data, out=found, population=8, epochs=60))
+    search(SearchConfig(data=data, out=found, epochs=100))
     say("\n2. Retrain with it")
     train(TrainConfig(data=data, out=out / "train", schedule=found))
     say("\n3. Compare it with the free policies")

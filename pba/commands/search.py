@@ -13,6 +13,7 @@ from pba.evolution.journal import Journal
 from pba.evolution.population import Population
 from pba.evolution.presets import DEFAULT_PRESET, PRESETS
 from pba.policy.schedule import Schedule
+from pba.report.describe import describe_stages
 from pba.runs.placement import Placement, placed
 from pba.runs.results import SearchResult, SearchSummary
 from pba.runs.run import Run, open_run
@@ -50,11 +51,14 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
         summary = SearchSummary.read(folder.summary)
         for verdict, line in findings(summary.effects, summary.effects_on).items():
             say_under(f"{verdict}:", line, indent=9)
+        schedule = Schedule.load(folder.path)
+        if summary.screen:  # the other presets have too many stages to print
+            for epochs, policy in describe_stages(schedule):
+                say_under(f"{epochs.capitalize()}:", policy, indent=17)
         say(summary.message)
         say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
         for purpose, command in summary.next.items():
             say(f"{purpose}\n  {command}")
-        schedule = Schedule.load(folder.path)
         return SearchResult(folder.shown, schedule, summary.val_error, summary.winner)
 
 

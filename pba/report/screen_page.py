@@ -13,7 +13,6 @@ from pba.screening.findings import Finding, Screening
 from pba.screening.words import HEADINGS, change_name, class_lines, headline
 
 _CLASSES_NAMED = 200
-_PICTURES = 6
 _FLIPS = {
     "mirror": Image.Transpose.FLIP_LEFT_RIGHT,
     "upside down": Image.Transpose.FLIP_TOP_BOTTOM,
@@ -36,14 +35,15 @@ class ScreenSection(NamedTuple):
 
 
 def screen_section(page: Page, screening: Screening) -> ScreenSection:
-    originals = page.samples(Policy(), 0)[:_PICTURES]
+    originals = page.samples(Policy(), 0)
+    reflect = page.schedule.at(0).reflect
     rows: dict[str, list[Row]] = {heading: [] for heading in HEADINGS.values()}
     for finding in sorted(screening.findings, key=lambda finding: -finding.error):
         if finding.words in _FLIPS:
             pictures = [image.transpose(_FLIPS[finding.words]) for image in originals]
         else:
-            policy = Policy.from_dict({finding.knob: finding.level, "share": 1})
-            pictures = list(page.samples(policy, 0)[:_PICTURES])
+            policy = Policy.from_dict({finding.knob: finding.level, "share": 1, "reflect": reflect})
+            pictures = list(page.samples(policy, 0))
         rows[HEADINGS[finding.verdict]].append(Row(change_name(finding), finding, pictures))
     return ScreenSection(
         screening,

@@ -18,7 +18,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from pba.models.registry import build_model
-from pba.threads import usable_cores
+from pba.system.threads import usable_cores
 from pba.training.resources import Workers
 from pba.tuning.cluster import private_ray
 

@@ -31,7 +31,7 @@ from pba.config.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.loader import Loader
 from pba.data.pixels.resize import Resize
-from pba.threads import usable_cores
+from pba.system.threads import usable_cores
 
 MEGABYTE = 1e6
 

@@ -1,6 +1,6 @@
 import sys
 
-from pba import console
+from pba.system import console
 
 
 def test_a_notebook_without_widgets_gets_progress_as_lines(monkeypatch, capsys, recwarn):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pba
-from pba.files import read_text
-from pba.records import Record
+from pba.storage.files import read_text
+from pba.storage.records import Record
 
 WORDS = ["niño", "año", "café", "größe", "señal", "crème", "œuf", "São Tomé", "a", "IMG_0042"]
 WIDER = [*WORDS, "猫", "собака", "고양이", "قطة", "🐈", "λόγος", "°C", "½"]

@@ -11,7 +11,7 @@ import pytest
 from folders import make_folder, splits
 from runs import Command
 
-from pba.signals import held_back
+from pba.system.signals import held_back
 
 COMMAND = """
 import time

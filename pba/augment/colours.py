@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from pba.errors import PBAError, brief
-from pba.images import is_tracing, upload
+from pba.errors import PBAError
+from pba.errors.wording import brief
+from pba.images.devices import is_tracing, upload
 from pba.policy.matrices import LUMA
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from pba.augment.targets import Target, Unpacked, unpack
 from pba.errors import PBAError
-from pba.images import as_uint8, like, opaque, padded, tensor_of_array
-from pba.nesting import rebuilt
+from pba.images.conversion import as_uint8, opaque, tensor_of_array
+from pba.images.nesting import like, rebuilt
+from pba.images.padding import padded
 
 BatchFunction = Callable[[Tensor, Tensor | None, Sequence[Unpacked]], Tensor]
 Restore = Callable[[Tensor], Any]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pba.augment.plan import ROUNDING_SLACK, Column, transforms_of
 from pba.augment.transforms import all_transforms
-from pba.images import upload
+from pba.images.devices import upload
 from pba.policy.operations import Affine, Primitive
 
 ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point

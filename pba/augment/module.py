@@ -21,8 +21,9 @@ from pba.augment.plan import Mixture
 from pba.augment.samples import Sample, is_list_of_samples, looks_like_sizes
 from pba.augment.stream import PlanStream
 from pba.augment.targets import Unpacked, apply_with_targets
-from pba.errors import PBAError, brief
-from pba.images import Batch
+from pba.errors import PBAError
+from pba.errors.wording import brief
+from pba.images.padding import Batch
 from pba.policy.policy import Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule
 

@@ -12,9 +12,11 @@ from PIL import Image
 from torch import Tensor
 
 from pba.augment.targets import Target
-from pba.errors import PBAError, brief
-from pba.images import Batch, tensor_of_array
-from pba.nesting import IMAGE_KEYS, TARGET_KEYS, children, rebuilt, tv_kind
+from pba.errors import PBAError
+from pba.errors.wording import brief
+from pba.images.conversion import tensor_of_array
+from pba.images.nesting import IMAGE_KEYS, TARGET_KEYS, children, rebuilt, tv_kind
+from pba.images.padding import Batch
 
 Path = tuple[Any, ...]
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pba.augment.plan import Mixture, sample_mixed_plan
-from pba.images import upload
+from pba.images.devices import upload
 
 BLOCK_ROWS = 4096
 

@@ -13,8 +13,12 @@ from torch import Tensor
 from pba.augment import geometry
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
-from pba.errors import PBAError, brief
-from pba.images import holds, like, padded, tensor_of_array, upload
+from pba.errors import PBAError
+from pba.errors.wording import brief
+from pba.images.conversion import tensor_of_array
+from pba.images.devices import upload
+from pba.images.nesting import like
+from pba.images.padding import holds, padded
 
 _AS_WIDE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _COLUMNS = {"boxes": (4,), "keypoints": (2, 3)}

@@ -8,7 +8,8 @@ from typing import Any, NoReturn, TypeVar
 
 from pba.config import values
 from pba.config.settings import DataConfig, flag
-from pba.errors import PBAError, suggest
+from pba.errors import PBAError
+from pba.errors.wording import suggest
 
 Config = TypeVar("Config", bound=DataConfig)
 

@@ -14,16 +14,17 @@ import pba
 from pba.cli.flags import Parser, add_setting, add_settings, checked, config_from
 from pba.config import values
 from pba.config.settings import (
-    READING_SETTINGS,
     CompareConfig,
     DataConfig,
+    Role,
     ScreenConfig,
     SearchConfig,
     TrainConfig,
 )
-from pba.console import say, warn
-from pba.errors import PBAError, with_advice
-from pba.signals import raise_on_signals
+from pba.errors import PBAError
+from pba.errors.advice import with_advice
+from pba.system.console import say, warn
+from pba.system.signals import raise_on_signals
 
 INTERRUPTED = 130
 _CONFIGS: dict[str, type[DataConfig]] = {
@@ -89,7 +90,7 @@ def build_parser() -> Parser:
     evaluate("--out", help="the folder for the report; by default one under results/")
     evaluate("--json", action="store_true", help="print the scores as JSON")
     for entry in fields(DataConfig):
-        if entry.name in READING_SETTINGS:
+        if Role.READING in entry.metadata["role"]:
             add_setting(evaluate, entry)
 
     export = command("export", "write a trained model as ONNX or a torch.export program")

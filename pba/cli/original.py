@@ -8,8 +8,8 @@ from pba.cli.flags import Parser, add_settings, checked
 from pba.cli.main import dispatch, exit_status
 from pba.config import values
 from pba.config.settings import SearchConfig, TrainConfig, flag
-from pba.console import say
 from pba.errors import PBAError
+from pba.system.console import say
 
 _RENAMED = {
     "model_name": "model",
@@ -103,7 +103,7 @@ def _translate_data(given: Namespace) -> None:
 
 
 def _translate_resources(given: Namespace) -> None:
-    from pba.threads import usable_cores
+    from pba.system.threads import usable_cores
 
     if given.cpu:
         given.threads = given.threads or max(1, min(int(given.cpu), usable_cores()))

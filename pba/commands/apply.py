@@ -14,19 +14,19 @@ from torch import Tensor
 
 from pba.augment.module import Augment
 from pba.config import values
-from pba.console import counted, progress, say, warn
 from pba.data.copying import Originals
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
-from pba.files import write_atomically
-from pba.images import to_pil
-from pba.outputs import as_csv_text, mirrored
+from pba.images.conversion import to_pil
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.schedule import Schedule
 from pba.runs.folder import refuse_inside
+from pba.storage.files import write_atomically
+from pba.storage.outputs import as_csv_text, mirrored
+from pba.system.console import counted, progress, say, warn
+from pba.system.threads import attempts, read_ahead
 from pba.tasks.segmentation import UNLABELLED
-from pba.threads import attempts, read_ahead
 from pba.training.resources import resolve_device
 
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}

@@ -5,8 +5,8 @@ import json
 import numpy as np
 
 from pba.config.settings import DataConfig
-from pba.console import printable
 from pba.data.catalog import Catalog, build_catalog
+from pba.system.console import printable
 
 _ROWS_SHOWN = 50
 

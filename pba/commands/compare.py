@@ -7,14 +7,15 @@ from dataclasses import replace
 from pba.comparison.arms import SEARCHED, ArmTraining, baselines
 from pba.comparison.verdict import judge
 from pba.config.settings import CompareConfig
-from pba.console import progress, say, warn
+from pba.policy.schedule import Schedule
 from pba.report.page import write_comparison_report
 from pba.runs.inheritance import source_folder
 from pba.runs.placement import Placement, placed
 from pba.runs.results import Arm, CompareResult, CompareSummary
-from pba.runs.run import Run, open_run
+from pba.runs.run import Run, open_run, permitted
 from pba.runs.seen import pass_on_seen
 from pba.runs.settings import command_line
+from pba.system.console import progress, say, warn
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Course, Trainer, torch_settings
@@ -48,7 +49,9 @@ def _compare(run: Run[CompareConfig]) -> None:
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
     with placed(run) as placement:
         job = placement.job(run)
-        arms = {SEARCHED: run.schedule} | baselines(job, tuple(config.forbid))
+        arms = {SEARCHED: run.schedule}
+        for name in baselines(job):
+            arms[name] = permitted(Schedule.load(name), config)
         trainings = []
         for seed in seeds:
             for name, schedule in arms.items():

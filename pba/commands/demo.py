@@ -9,7 +9,7 @@ from pba.commands.compare import compare
 from pba.commands.search import search
 from pba.commands.train import train
 from pba.config.settings import CompareConfig, SearchConfig, TrainConfig
-from pba.console import say
+from pba.system.console import say
 
 LETTERS = "bdpq"  # each is a flip of the others, so mirroring harms
 

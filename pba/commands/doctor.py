@@ -21,11 +21,11 @@ from pba.augment.stream import PlanStream
 from pba.commands.demo import draw_glyphs
 from pba.commands.search import search
 from pba.config.settings import SearchConfig, TrainConfig
-from pba.console import printable, say
 from pba.data.catalog import build_catalog
 from pba.errors import RunError
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
+from pba.system.console import printable, say
 from pba.training.job import plan_job
 from pba.training.machine import Node, this_node
 from pba.training.resources import Device, choose_device

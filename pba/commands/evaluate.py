@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from pba.config.settings import READING_SETTINGS, RunConfig
-from pba.console import say
+from pba.config.settings import Role, RunConfig, settings_for
 from pba.data.catalog import Catalog
-from pba.errors import PBAError, suggest, with_advice
+from pba.errors import PBAError
+from pba.errors.advice import with_advice
+from pba.errors.wording import suggest
 from pba.report.html import Frame, is_page_of
 from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
@@ -17,8 +18,9 @@ from pba.runs.folder import refuse_inside
 from pba.runs.held_out import held_out
 from pba.runs.results import EvaluateResult
 from pba.runs.run import short_name, tell_findings
+from pba.system.console import say
+from pba.system.threads import usable_cores
 from pba.tasks.task import Task
-from pba.threads import usable_cores
 from pba.training.job import Job
 from pba.training.predictor import Predictor, load_model, model_file
 from pba.training.recipe import plan_recipe
@@ -38,8 +40,10 @@ def evaluate(
 
     `reading` are settings such as `label_column`. `task` is as for `load_model`.
     """
-    for name in reading.keys() - set(READING_SETTINGS):
-        raise PBAError(f"evaluate does not take {name}. {suggest(name, READING_SETTINGS)}")
+    known = settings_for(Role.READING)
+    for name in reading:
+        if name not in known:
+            raise PBAError(f"evaluate does not take {name}. {suggest(name, known)}")
     if split is not None and split not in _WHICH:
         raise PBAError(f"There is no split {split!r}. {suggest(split, _WHICH)}")
     given = {name: value for name, value in reading.items() if value is not None}

@@ -17,12 +17,13 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 from torch.nn import functional as F
 
-from pba.console import say
 from pba.data.pixels.resize import PAD_GREY
-from pba.errors import PBAError, RunError, UserCodeError, with_advice
-from pba.files import write_atomically
+from pba.errors import PBAError, RunError, UserCodeError
+from pba.errors.advice import with_advice
+from pba.images.nesting import leaves
 from pba.models.registry import model_stride
-from pba.nesting import leaves
+from pba.storage.files import write_atomically
+from pba.system.console import say
 from pba.tasks.task import Task
 from pba.training.predictor import Predictor, load_model
 

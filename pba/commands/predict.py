@@ -8,14 +8,14 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from pba.console import warn
 from pba.data.index import list_images
 from pba.errors import PBAError
-from pba.outputs import as_csv_text, mirrored, save_png
 from pba.runs.folder import refuse_inside
+from pba.storage.outputs import as_csv_text, mirrored, save_png
+from pba.system.console import warn
+from pba.system.threads import attempts
 from pba.tasks.classification import Classification
 from pba.tasks.segmentation import Segmentation
-from pba.threads import attempts
 from pba.training.predictor import load_model
 from pba.training.resources import resolve_device
 

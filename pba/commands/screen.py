@@ -4,16 +4,16 @@ import time
 from dataclasses import replace
 
 from pba.config.settings import ScreenConfig
-from pba.console import progress, say
 from pba.evolution.knob_space import KnobSpace
 from pba.policy.schedule import Schedule
 from pba.report.screen_page import write_screen_report
 from pba.runs.placement import job_for_this_process
 from pba.runs.results import ScreenResult, ScreenSummary
-from pba.runs.run import Run, open_run
+from pba.runs.run import Run, open_run, permitted
 from pba.runs.screening import screen_of, tell_screening
 from pba.runs.seen import record_seen
 from pba.runs.settings import command_line
+from pba.system.console import progress, say
 from pba.training.trainer import Trainer, torch_settings
 
 
@@ -43,8 +43,9 @@ def _screen(run: Run[ScreenConfig]) -> None:
     with torch_settings(job), progress("Screening", 1) as update:
         found = screen_of(run).run(Trainer(job), update)
 
-    space = KnobSpace(job.task.STARTERS, found, tuple(config.forbid), job.has_large_images())
-    schedule = replace(space.first_guess(job.recipe.epochs), source=run.source(job))
+    space = KnobSpace(job.task.STARTERS, found, job.has_large_images())
+    schedule = permitted(space.first_guess(job.recipe.epochs), config)
+    schedule = replace(schedule, source=run.source(job))
     schedule.save(folder.path / "schedule.json")
     record_seen(folder.path, job)
     here = str(folder.shown)

@@ -4,14 +4,14 @@ import math
 import time
 from dataclasses import replace
 
+from pba.config.choices import DEFAULT_PRESET
 from pba.config.settings import SearchConfig
-from pba.console import counted, progress, say, say_under, warn
 from pba.errors import RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
+from pba.evolution.pbt import preset_named
 from pba.evolution.population import Population
-from pba.evolution.presets import DEFAULT_PRESET, PRESETS
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.runs.placement import Placement, placed
@@ -21,6 +21,7 @@ from pba.runs.screening import screened
 from pba.runs.search_output import SearchOutput
 from pba.runs.seen import SEEN_FILE, record_seen
 from pba.screening import scout
+from pba.system.console import counted, progress, say, say_under, warn
 from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
@@ -65,7 +66,7 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
 def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
     config = run.planned()
     job = placement.job(run)
-    preset = PRESETS[str(config.preset)]
+    preset = preset_named(str(config.preset))
 
     def interval(epochs: int) -> int:
         return config.interval or preset.interval(epochs)
@@ -132,7 +133,7 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
             note = f"best validation error {job.task.shown(output.best()[1].error)}"
         update(budget.share_done(1, epochs), note)
 
-    preset = PRESETS[str(config.preset)]
+    preset = preset_named(str(config.preset))
     # Ray comes first, so that its workers load their libraries during the screen.
     with placement.started(job, budget.workers) as pool, progress("Searching", 1) as update:
         from pba.tuning.experiment import evolve  # Ray takes seconds to import

@@ -7,9 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from pba.config.settings import DataConfig
-from pba.console import counted, printable, say
 from pba.errors import PBAError
-from pba.outputs import save_png
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
@@ -17,6 +15,8 @@ from pba.report.page import example_rows
 from pba.report.plots import schedule_maps
 from pba.report.sheets import sheet
 from pba.runs.folder import refuse_inside
+from pba.storage.outputs import save_png
+from pba.system.console import counted, printable, say
 
 _EXAMPLES = 8
 
@@ -50,8 +50,8 @@ def _examples(schedule: Schedule, data: str) -> Image.Image:
     from pba.data.index import BUILT_IN, list_images, open_index
     from pba.data.pixels.reading import load
     from pba.data.pixels.resize import Resize
-    from pba.images import to_pil
-    from pba.threads import attempts
+    from pba.images.conversion import to_pil
+    from pba.system.threads import attempts
 
     files = open_index(DataConfig(data=data)).source if data in BUILT_IN else list_images(data)
     small, failures = Resize("none", (224, 224)), list[PBAError]()

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from pba.config.settings import TrainConfig
-from pba.console import progress, say
 from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.report.mistakes import IMAGES_OF, examine
@@ -13,6 +12,7 @@ from pba.runs.placement import job_for_this_process
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
 from pba.runs.seen import record_seen
+from pba.system.console import progress, say
 from pba.training.loop import Epoch, train_to_end
 from pba.training.predictor import MODEL_FILE, save_model
 from pba.training.trainer import Course, Trainer, torch_settings

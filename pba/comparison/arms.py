@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 import torch
 
-from pba.files import write_atomically
-from pba.policy.forbid import without
-from pba.policy.policy import NAMED_POLICIES
-from pba.policy.schedule import Schedule
 from pba.report.board import TrainingBoard
+from pba.storage.files import write_atomically
 from pba.tasks.scores import Evaluation
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.job import Job
@@ -20,12 +17,12 @@ from pba.training.trainer import Course, Trainer
 SEARCHED = "searched"
 
 
-def baselines(job: Job, forbidden: tuple[str, ...]) -> dict[str, Schedule]:
+def baselines(job: Job) -> list[str]:
     names = ["none", "standard", "trivial", "trivial-unflipped"]
     if job.has_large_images():
         names.append("trivial-zoom")
     names += ["colour", "mild-unflipped", *job.task.BASELINES]
-    return {name: Schedule.constant(without(NAMED_POLICIES[name], forbidden)) for name in names}
+    return names
 
 
 class ArmResult(NamedTuple):

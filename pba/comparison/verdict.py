@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pba.comparison.arms import SEARCHED, ArmResult
-from pba.records import Record
+from pba.storage.records import Record
 from pba.tasks.full import FullTask
 from pba.tasks.scores import METRICS
 

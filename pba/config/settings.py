@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import Field, InitVar, dataclass, field, fields
+from enum import Flag, auto
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, Self
 
 from pba.config import values as v
-from pba.errors import PBAError, brief
+from pba.config.choices import PRESETS, TASKS
+from pba.errors import PBAError
+from pba.errors.wording import brief
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
@@ -18,85 +22,145 @@ if TYPE_CHECKING:
     from pba.tasks.task import Task
 
 PathLike = str | os.PathLike[str]
-# These decide which images there are, with which labels, and in which split.
-DATA_SETTINGS = (
-    "task", "train_size", "val_size", "test_size", "class_level", "path_column", "label_column",
-    "split_column", "group_column", "unlabelled",
-)  # fmt: skip
-# These say how to read files, which is all that evaluate needs.
-READING_SETTINGS = (
-    "data_root", "class_level", "path_column", "label_column", "split_column", "group_column",
-    "unlabelled", "strict", "workers", "cache_gb",
-)  # fmt: skip
 
 
-def setting(default: Any, parse: v.Parser, about: str, *, shapes_result: bool = True) -> Any:
+class Role(Flag):
+    """What a setting is for, as far as other code must know. It may have several roles."""
+
+    NONE = 0
+    INPUT = auto()  # names the data or the schedule
+    DATA = auto()  # decides which images there are, with which labels, and in which split
+    SPLIT_SIZE = auto()
+    READING = auto()  # says how to read files, which is all that evaluate needs
+    # A run that follows a search inherits DATA and these three.
+    MODEL = auto()
+    OPTIMIZER = auto()
+    TRAINING = auto()
+
+
+_LABELS = Role.DATA | Role.READING
+_SIZE = Role.DATA | Role.SPLIT_SIZE
+
+
+def setting(
+    default: Any, parse: v.Parser, about: str, role: Role = Role.NONE, *, shapes_result: bool = True
+) -> Any:
     """A run resumes only if the settings that shape its result are unchanged."""
-    metadata = {"parse": parse, "about": about, "shapes_result": shapes_result, "default": default}
+    metadata = {
+        "default": default,
+        "parse": parse,
+        "about": about,
+        "role": role,
+        "shapes_result": shapes_result,
+    }
     return field(default=None, metadata=metadata)  # so that what was given can be told
 
 
-def resource(default: Any, parse: v.Parser, about: str) -> Any:
-    return setting(default, parse, about, shapes_result=False)
+def resource(default: Any, parse: v.Parser, about: str, role: Role = Role.NONE) -> Any:
+    return setting(default, parse, about, role, shapes_result=False)
+
+
+def all_settings() -> dict[str, Field[Any]]:
+    return {entry.name: entry for kind in (SearchConfig, CompareConfig) for entry in fields(kind)}
+
+
+def settings_for(role: Role) -> list[str]:
+    return [name for name, entry in all_settings().items() if entry.metadata["role"] & role]
 
 
 def default_of(name: str) -> Any:
-    entries = (*fields(SearchConfig), *fields(CompareConfig))
-    return next(entry.metadata["default"] for entry in entries if entry.name == name)
+    return all_settings()[name].metadata["default"]
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _parsed(entry: Field[Any], value: Any) -> Any:
+    if value is None:
+        return entry.metadata["default"]
+    try:
+        return entry.metadata["parse"](value)
+    except ValueError as error:
+        raise PBAError(f"{flag(entry.name)} cannot be {brief(value)}. {error}") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class DataConfig:
     """Which images, and how they are split."""
 
+    _given: InitVar[frozenset[str]] = frozenset()  # only `dataclasses.replace` passes it
     # Data and schedules are compared by content, so their paths may change.
     data: PathLike | Dataset[Any] | None = resource(
-        None, v.text_or_object, "a folder, a CSV of paths and labels, or cifar10, cifar100, svhn"
+        None,
+        v.text_or_object,
+        "a folder, a CSV of paths and labels, or cifar10, cifar100, svhn",
+        Role.INPUT,
     )
     data_root: PathLike | None = resource(
-        None, v.text, "where cifar10, cifar100 and svhn lie or are downloaded to"
+        None,
+        v.text,
+        "where cifar10, cifar100 and svhn lie or are downloaded to",
+        Role.INPUT | Role.READING,
     )
     task: str | Task | None = setting(  # noqa: RUF009
-        None, v.task, f"{', '.join(v.TASKS)} or package.module:Class; by default read from the data"
+        None,
+        v.task,
+        f"{', '.join(TASKS)} or package.module:Class; by default read from the data",
+        Role.DATA,
     )
-    train_size: int | None = setting(None, v.count(2), "train on this many images, or auto")
-    val_size: int | None = setting(None, v.count(0), "validate on this many images, or auto")
-    test_size: int | None = setting(None, v.count(0), "test on this many images, or auto")
-    class_level: int | None = setting(None, v.integer(1, 9), "the depth of the class folders")
-    path_column: str | None = setting(None, v.text, "a table's column of images")
-    label_column: Sequence[str] = setting((), v.texts, "its column or columns of labels")
-    split_column: str | None = setting(None, v.text, "its column of train, val and test")
-    group_column: str | None = setting(None, v.text, "its column of what stays in one split")
+    train_size: int | None = setting(None, v.count(2), "train on this many images, or auto", _SIZE)
+    val_size: int | None = setting(None, v.count(0), "validate on this many images, or auto", _SIZE)
+    test_size: int | None = setting(None, v.count(0), "test on this many images, or auto", _SIZE)
+    class_level: int | None = setting(
+        None, v.integer(1, 9), "the depth of the class folders", _LABELS
+    )
+    path_column: str | None = setting(None, v.text, "a table's column of images", _LABELS)
+    label_column: Sequence[str] = setting((), v.texts, "its column or columns of labels", _LABELS)
+    split_column: str | None = setting(None, v.text, "its column of train, val and test", _LABELS)
+    group_column: str | None = setting(
+        None, v.text, "its column of what stays in one split", _LABELS
+    )
     unlabelled: str | None = setting(
-        None, v.mask_value, "the mask value that is no class: a number, #rrggbb or none"
+        None, v.mask_value, "the mask value that is no class: a number, #rrggbb or none", _LABELS
     )
-    strict: bool = resource(False, v.switch, "stop at an unreadable file; do not skip it")
-    workers: int | None = resource(None, v.integer(0, 1024), "threads that decode images")
-    cache_gb: float = resource(8.0, v.number(0), "bound of the decoded-pixel cache; 0 is off")
+    strict: bool = resource(
+        False, v.switch, "stop at an unreadable file; do not skip it", Role.READING
+    )
+    workers: int | None = resource(
+        None, v.integer(0, 1024), "threads that decode images", Role.READING
+    )
+    cache_gb: float = resource(
+        8.0, v.number(0), "bound of the decoded-pixel cache; 0 is off", Role.READING
+    )
 
-    def __post_init__(self) -> None:
-        given = {entry.name for entry in fields(self) if getattr(self, entry.name) is not None}
-        object.__setattr__(self, "_given", frozenset(given))
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        """`dataclasses.replace` passes its changes first. Then come `_given` and all the other
+        settings, with their defaults filled in, which must not count as given.
+        """
+        self = super().__new__(cls)
+        changes = takewhile(lambda name: name != "_given", keywords)
+        object.__setattr__(self, "_changes", frozenset(changes))
+        return self
+
+    def __post_init__(self, given_before: frozenset[str]) -> None:
+        changes = vars(self).pop("_changes")
+        given = set(given_before - changes)
         for entry in fields(self):
-            value, default = getattr(self, entry.name), entry.metadata["default"]
-            try:
-                value = default if value is None else entry.metadata["parse"](value)
-            except ValueError as error:
-                raise PBAError(f"{flag(entry.name)} cannot be {brief(value)}. {error}") from None
-            object.__setattr__(self, entry.name, value)
+            value = getattr(self, entry.name)
+            if value is not None and entry.name in changes:
+                given.add(entry.name)
+            object.__setattr__(self, entry.name, _parsed(entry, value))
+        object.__setattr__(self, "_given", frozenset(given))
 
     @property
     def given(self) -> frozenset[str]:
         """The settings that were not left open."""
-        return vars(self).get("_given", frozenset())
+        return vars(self)["_given"]
 
     @property
     def has_own_task(self) -> bool:
-        return self.task is not None and self.task not in v.TASKS
+        return self.task is not None and self.task not in list(TASKS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,34 +173,48 @@ class RunConfig(DataConfig):
         v.text,
         "compact, unet, ctc (each also -narrow), wrn-28-10, shake-shake-96, pyramidnet-272, "
         "timm:NAME or package.module:factory",
+        Role.MODEL,
     )
-    pretrained: bool = setting(False, v.switch, "fine-tune the model's pretrained weights")
+    pretrained: bool = setting(
+        False, v.switch, "fine-tune the model's pretrained weights", Role.MODEL
+    )
     head: str | None = setting(
         None,
         v.choice("probe", "random"),
         "how the last layer starts: random, or as a linear probe, the default with --pretrained",
+        Role.MODEL,
     )
     image_size: int | str | tuple[int, int] | None = setting(
-        None, v.image_size, "a side such as 64, or height x width such as 32x128"
+        None, v.image_size, "a side such as 64, or height x width such as 32x128", Role.TRAINING
     )
     resize: str | None = setting(
-        None, v.choice("crop", "pad", "stretch", "none"), "crop, pad, stretch or none"
+        None,
+        v.choice("crop", "pad", "stretch", "none"),
+        "crop, pad, stretch or none",
+        Role.TRAINING,
     )
     epochs: int | None = setting(None, v.integer(1), "passes over the training images")
-    batch_size: int | None = setting(None, v.integer(2), "images in a training step")
+    batch_size: int | None = setting(None, v.integer(2), "images in a training step", Role.MODEL)
     eval_batch_size: int | None = setting(None, v.integer(1), "images in an evaluation step")
     optimizer: str | None = setting(
-        None, v.choice("sgd", "adamw"), "sgd (Nesterov), or adamw: the default with --pretrained"
+        None,
+        v.choice("sgd", "adamw"),
+        "sgd (Nesterov), or adamw: the default with --pretrained",
+        Role.OPTIMIZER,
     )
-    lr: float | None = setting(None, v.number(0, above=True), "peak learning rate")
-    weight_decay: float | None = setting(None, v.number(0), "weight decay")
+    lr: float | None = setting(None, v.number(0, above=True), "peak learning rate", Role.OPTIMIZER)
+    weight_decay: float | None = setting(None, v.number(0), "weight decay", Role.OPTIMIZER)
     metric: str = setting(
         "accuracy",
         v.choice("accuracy", "balanced-accuracy", "loss"),
         "what is best on validation: accuracy (for any task, its error), balanced-accuracy or loss",
+        Role.TRAINING,
     )
     forbid: Sequence[str] = setting(
-        (), v.names, "never apply these operations or knobs, such as Invert or mirror"
+        (),
+        v.names,
+        "never apply these operations or knobs, such as Invert or mirror",
+        Role.TRAINING,
     )
     seed: int = setting(0, v.integer(0, 2**32 - 1), "fixes weights, order and augmentation")
     device: str = resource("auto", v.device, "auto, cpu, cuda, cuda:N or mps")
@@ -164,11 +242,14 @@ class ScheduledConfig(RunConfig):
         None,
         v.text_or_object,
         "a schedule file, a run folder, an original PBA log or a policy name",
+        Role.INPUT,
     )
     schedule_epochs: int | None = resource(
-        None, v.integer(1), "the length of an original PBA log, if not 200"
+        None, v.integer(1), "the length of an original PBA log, if not 200", Role.INPUT
     )
-    flatten: bool = setting(False, v.switch, "give each image the policy of a random epoch")
+    flatten: bool = setting(
+        False, v.switch, "give each image the policy of a random epoch", Role.TRAINING
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +266,7 @@ class SearchConfig(ParallelConfig):
     )
     preset: str | None = setting(
         None,
-        v.choice("knobs", "wide", "paper"),
+        v.choice(*PRESETS),
         "knobs (the default), wide, or paper for Ho et al. 2019",
     )
     interval: int | None = setting(None, v.integer(1), "the most epochs in a round")

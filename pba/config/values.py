@@ -7,10 +7,10 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
-from pba.errors import suggest
+from pba.config.choices import TASKS
+from pba.errors.wording import suggest
 
 Parser = Callable[[Any], Any]
-TASKS = ("classification", "multilabel", "regression", "segmentation", "text")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 

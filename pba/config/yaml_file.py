@@ -7,14 +7,15 @@ from typing import Any
 
 import yaml
 
-from pba.config.settings import CompareConfig, DataConfig, SearchConfig
-from pba.errors import PBAError, brief, suggest
-from pba.files import MEGABYTE, check_version, read_text, write_atomically
+from pba.config.settings import DataConfig, all_settings
+from pba.errors import PBAError
+from pba.errors.wording import brief, suggest
+from pba.storage.files import MEGABYTE, check_version, read_text, write_atomically
 
 FORMAT, VERSION = "pba-config", 1
 _MAX_EVENTS = 10_000
 _NULLS = ("", "~", "null", "Null", "NULL")
-_SETTINGS = {entry.name: entry for kind in (SearchConfig, CompareConfig) for entry in fields(kind)}
+_SETTINGS = all_settings()
 
 
 def read_config(path: Path, kind: type[DataConfig]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from pba.data.pixels.scan import scan
 from pba.data.pixels.store import Pixels
 from pba.data.splits import UNUSED, assign_splits
 from pba.data.targets import Masks, read_targets
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.tasks.full import FullTask
 
 

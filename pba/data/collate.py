@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from pba.errors import PBAError
-from pba.images import Batch, holds, like, padded, tensor_of_array, to_tensor
-from pba.nesting import IMAGE_KEYS, TARGET_KEYS, children, rebuilt, tv_kind
+from pba.images.conversion import tensor_of_array, to_tensor
+from pba.images.nesting import IMAGE_KEYS, TARGET_KEYS, children, like, rebuilt, tv_kind
+from pba.images.padding import Batch, holds, padded
 
 
 def pad_collate(

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from pba.config.settings import DataConfig
-from pba.console import say, warn
 from pba.data.index import list_folder, list_images
 from pba.data.index.columns import find_columns
 from pba.data.index.entries import SPLITS
@@ -22,7 +21,8 @@ from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import Masks
 from pba.errors import PBAError
-from pba.outputs import mirrored
+from pba.storage.outputs import mirrored
+from pba.system.console import say, warn
 from pba.tasks.segmentation import Segmentation
 
 

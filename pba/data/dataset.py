@@ -18,7 +18,8 @@ from pba.data.pixels.masks import load_mask
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import task_of
-from pba.errors import PBAError, suggest
+from pba.errors import PBAError
+from pba.errors.wording import suggest
 from pba.tasks.classification import Classification
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.

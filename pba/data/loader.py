@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pba.data.catalog import Catalog
 from pba.data.pixels.store import Pixels, round_up
-from pba.images import upload
+from pba.images.devices import upload
 
 _POOL_BATCHES = 32
 # Batches of one size travel and are augmented several at a time, up to this many pixels.

@@ -11,7 +11,8 @@ from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_values import deduce_code, scan_masks
 from pba.data.pixels.masks import MaskCode
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.tasks.choice import TASKS, task_meant
 from pba.tasks.classification import Classification
 from pba.tasks.full import FullTask, Reading

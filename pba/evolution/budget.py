@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from pba.console import say
 from pba.errors import PBAError
 from pba.policy.schedule import Schedule
+from pba.system.console import say
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Course, Trainer, torch_settings

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, Self
 
-from pba.records import Record
+from pba.storage.records import Record
 
 CLEAN_FINISH = "clean_finish"
 Basis = Literal["training", "screen"]

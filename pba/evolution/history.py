@@ -8,7 +8,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.records import Record
+from pba.storage.records import Record
 from pba.tasks.scores import Scores
 
 StoredPolicy = Annotated[

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from pba.evolution.history import Round
-from pba.records import Record
+from pba.storage.records import Record
 from pba.training.checkpoint import CHECKPOINT_FILE
 
 

@@ -89,7 +89,7 @@ class KnobSearch(PBT):
     @property
     def _space(self) -> KnobSpace:
         assert self.screening, "the screen runs first"
-        return KnobSpace(self.usual, self.screening, self.forbidden, self.zooms)
+        return KnobSpace(self.usual, self.screening, self.zooms)
 
 
 def _stronger_leaders(finished: Round, member: int, others: list[int]) -> list[int]:

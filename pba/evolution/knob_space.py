@@ -7,7 +7,6 @@ from random import Random
 from typing import Any
 
 from pba.evolution.phases import USUAL_FINISH
-from pba.policy.forbid import without
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.policy import NAMED_POLICIES, Policy
 from pba.policy.schedule import Schedule
@@ -25,15 +24,14 @@ class KnobSpace:
 
     usual: Starters
     screening: Screening
-    forbidden: tuple[str, ...]
     zooms: bool  # small images have no pixels to spare for it
 
     def starters(self, rng: Random) -> Iterator[Policy]:
         """A larger population has the starters of a smaller one, and more."""
-        medium = self._fitted(self.usual.medium)
-        heavy = self._fitted(replace(self.usual.heavy, zoom=0.5 if self.zooms else 1))
-        light = without(self.screening.without_doubts(self.usual.light), self.forbidden)
-        starters = [self._fitted(NAMED_POLICIES["mild"]), medium, heavy]
+        medium = self.screening.fitted(self.usual.medium)
+        heavy = self.screening.fitted(replace(self.usual.heavy, zoom=0.5 if self.zooms else 1))
+        light = self.screening.without_doubts(self.usual.light)
+        starters = [self.screening.fitted(NAMED_POLICIES["mild"]), medium, heavy]
         # Only a training can settle a flip that the screen left open.
         flipped = medium
         for name in self._open_flips():
@@ -55,18 +53,17 @@ class KnobSpace:
         elif factor < 1 and in_use:
             name = rng.choice(in_use)
             child = _with(child, name, SEARCHED_KNOBS[name].off)
-        child = replace(self._fitted(self._bounded(child)), mirror=policy.mirror, turn=policy.turn)
+        child = replace(
+            self.screening.fitted(self._bounded(child)), mirror=policy.mirror, turn=policy.turn
+        )
         if child == policy:  # it can go no further
             return scaled(policy, GENTLER)
         return child
 
     def first_guess(self, epochs: int) -> Schedule:
         """The screen's schedule: the medium starter, with the usual finish."""
-        policy = self._fitted(self.usual.medium)
+        policy = self.screening.fitted(self.usual.medium)
         return finished_cleanly(policy, epochs)
-
-    def _fitted(self, policy: Policy) -> Policy:
-        return without(self.screening.fitted(policy), self.forbidden)
 
     def _bounded(self, policy: Policy) -> Policy:
         for name, value in policy.knobs().items():
@@ -77,7 +74,7 @@ class KnobSpace:
         return policy
 
     def _open_flips(self) -> list[str]:
-        permitted = without(self.usual.medium, self.forbidden).knobs()
+        permitted = self.usual.medium.knobs().keys() - self.screening.forbidden
         return [
             name
             for name in ("mirror", "turn")
@@ -88,7 +85,11 @@ class KnobSpace:
         """Flips and shifts stay, since they are all that a clean finish has."""
         fixed = {"mirror", "turn", "shift"} if self.zooms else {"mirror", "turn", "shift", "zoom"}
         everything: dict[str, Any] = {name: self.usual.level(name) for name in SEARCHED_KNOBS}
-        return [name for name in self._fitted(Policy(**everything)).knobs() if name not in fixed]
+        return [
+            name
+            for name in self.screening.fitted(Policy(**everything)).knobs()
+            if name not in fixed
+        ]
 
 
 def finished_cleanly(policy: Policy, epochs: int) -> Schedule:

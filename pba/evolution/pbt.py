@@ -17,9 +17,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pkgutil import resolve_name
 from random import Random
 from typing import ClassVar, NamedTuple
 
+from pba.config.choices import PRESETS
 from pba.evolution.history import Round
 from pba.policy.forbid import without
 from pba.policy.policy import Policy
@@ -50,7 +52,7 @@ class PBT(ABC):
 
     def start(self) -> list[Assignment]:
         starters = islice(self.starters(Random(f"{self.seed}/start")), self.population)
-        return [Assignment(n, without(policy, self.forbidden)) for n, policy in enumerate(starters)]
+        return [self._assignment(member, policy) for member, policy in enumerate(starters)]
 
     def after(self, rounds: list[Round]) -> list[Assignment]:
         last = rounds[-1]
@@ -68,9 +70,12 @@ class PBT(ABC):
         for loser in losers:
             donor = rng.choice(self.donors(loser, rounds, survivors))  # exploit
             policy = self.mutate(donor, children[donor], rounds, rng)  # explore
-            members[loser] = Assignment(donor, without(policy, self.forbidden))
+            members[loser] = self._assignment(donor, policy)
             children[donor] += 1
         return members
+
+    def _assignment(self, parent: int, policy: Policy) -> Assignment:
+        return Assignment(parent, without(policy, self.forbidden))
 
     @staticmethod
     def usual_population(has_gpu: bool) -> int:
@@ -107,3 +112,7 @@ class PBT(ABC):
     @abstractmethod
     def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         """The policy of a donor's child, which has so many older `siblings` in this round."""
+
+
+def preset_named(name: str) -> type[PBT]:
+    return resolve_name(PRESETS[name])

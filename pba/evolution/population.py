@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pba.console import warn
 from pba.errors import RunError
 from pba.evolution.budget import Budget
 from pba.evolution.history import Measurement, Outcome, Round
@@ -14,6 +13,7 @@ from pba.evolution.journal import Journal
 from pba.evolution.member import Order
 from pba.evolution.pbt import PBT, Assignment
 from pba.policy.policy import Policy
+from pba.system.console import warn
 
 _CRASHES_OF_A_MEMBER = 3
 _CRASHES_IN_A_ROUND = 8

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from pba.errors import PBAError, suggest
+from pba.errors import PBAError
+from pba.errors.wording import suggest
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
@@ -28,15 +29,16 @@ def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
+def forbidden_knobs(forbidden: Iterable[str]) -> list[str]:
+    names = set(forbidden)
+    return [name for name, knob in KNOBS.items() if names & {name, *knob.operations}]
+
+
 def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
     if not forbidden:
         return policy
     operations = [name for name in forbidden if name in OPERATIONS]
-    off: dict[str, Any] = {
-        name: knob.off
-        for name, knob in KNOBS.items()
-        if not {name, *knob.operations}.isdisjoint(forbidden)
-    }
+    off: dict[str, Any] = {name: KNOBS[name].off for name in forbidden_knobs(forbidden)}
     return replace(
         policy,
         slots=tuple(

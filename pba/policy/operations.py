@@ -135,5 +135,5 @@ OPERATIONS: dict[str, Operation] = {
 }
 # fmt: on
 
-# Rows added after these join the default search, but not the paper's vector.
+# Rows added after these join the `wide` preset, but not the paper's vector.
 PAPER_OPERATIONS = tuple(OPERATIONS)[:15]

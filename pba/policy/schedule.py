@@ -12,10 +12,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pba.errors import PBAError, suggest
-from pba.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
+from pba.errors import PBAError
+from pba.errors.wording import suggest
 from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
+from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
 
 FORMAT, VERSION = "pba-schedule", 2
 MAX_BYTES = 16 * MEGABYTE

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from pba.files import write_atomically
 from pba.report.sheets import thumbnail
+from pba.storage.files import write_atomically
 
 
 class Frame(NamedTuple):

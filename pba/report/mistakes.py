@@ -9,7 +9,7 @@ from PIL import Image
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.images import to_pil
+from pba.images.conversion import to_pil
 from pba.models.registry import model_stride
 from pba.report.previews import overlaid
 from pba.tasks.full import Part

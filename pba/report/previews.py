@@ -10,7 +10,7 @@ from pba.data.catalog import Catalog
 from pba.data.pixels.masks import load_mask
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.images import to_pil
+from pba.images.conversion import to_pil
 from pba.policy.policy import Policy
 from pba.tasks.segmentation import UNLABELLED
 

@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 
 from pba.config.settings import RunConfig, SearchConfig, flag
 from pba.config.yaml_file import write_config
-from pba.errors import PBAError, RunError, explain
-from pba.records import Record
+from pba.errors import PBAError, RunError
+from pba.errors.advice import explain
+from pba.storage.records import Record
 from pba.tasks.own import task_name
 
 LOCK_FILE = ".lock"

@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from pba.config.settings import DATA_SETTINGS, DataConfig
-from pba.console import counted
+from pba.config.settings import DataConfig, Role, settings_for
 from pba.data.catalog import Catalog, build_catalog
 from pba.data.index import open_index
 from pba.data.index.entries import SPLITS, TRAIN, Index
 from pba.data.pixels.masks import MaskCode
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.runs.folder import Beginning
 from pba.runs.seen import which_seen
+from pba.system.console import counted
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask
 from pba.tasks.segmentation import Segmentation
-
-_SIZES = ("train_size", "val_size", "test_size")
 
 
 def held_out(
@@ -30,7 +29,7 @@ def held_out(
     `given` are the settings of a DataConfig.
     """
     record = Beginning.of(folder)
-    asked = {name: record.asked.get(name) for name in DATA_SETTINGS} if record else {}
+    asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)} if record else {}
     kind = task.own if isinstance(task, OwnTask) else task.NAME
     plain = DataConfig(**given, task=kind)
     config = DataConfig(**{**asked, **given, "task": kind})
@@ -47,7 +46,7 @@ def held_out(
         whole = replace(config, train_size=None, val_size=0, test_size=0)
         catalog = _only(build_catalog(whole, everything), "train")
     else:
-        sizes: dict[str, Any] = dict.fromkeys(_SIZES)
+        sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
         catalog = _only(own or build_catalog(replace(config, **sizes), index), split)
     if not len(catalog.rows):
         raise PBAError(f"The data has no {split} images. Give another --split, or other data.")

@@ -7,17 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from pba.comparison.arms import SEARCHED
 from pba.comparison.verdict import advice
-from pba.config.settings import DATA_SETTINGS, ScheduledConfig, TrainConfig, default_of, flag
-from pba.console import say, warn
+from pba.config.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
 from pba.data.catalog import Catalog, build_catalog
 from pba.errors import PBAError
 from pba.runs.folder import NOUNS, Beginning
 from pba.runs.results import CompareSummary
+from pba.system.console import say, warn
 
 Config = TypeVar("Config", bound=ScheduledConfig)
-_OF_THE_MODEL = ("model", "pretrained", "head", "batch_size")
-_OF_THE_OPTIMIZER = ("optimizer", "lr", "weight_decay")
-_OTHERS = ("image_size", "resize", "forbid", "metric", "flatten")
 
 
 class Inheritance(NamedTuple):
@@ -51,12 +48,13 @@ def inherited(config: Config, out: Path) -> Inheritance:
         raise PBAError(
             f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
         )
-    if taken.keys() & set(DATA_SETTINGS) and isinstance(config.data, str):
+    of_data = settings_for(Role.DATA)
+    if taken.keys() & set(of_data) and isinstance(config.data, str):
         try:  # a schedule may be used on other data than it was found on
             catalog = build_catalog(replace(config, **taken))
         except PBAError as error:
             warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
-            taken = {name: value for name, value in taken.items() if name not in DATA_SETTINGS}
+            taken = {name: value for name, value in taken.items() if name not in of_data}
     if taken:
         say(f"From the {noun}: {' '.join(_as_flag(*pair) for pair in taken.items())}")
     use, is_whole_folder = SEARCHED, folder == Path(str(config.schedule)).expanduser()
@@ -74,12 +72,13 @@ def _settings_of(source: Beginning, config: ScheduledConfig) -> dict[str, Any]:
         for name in config.given & {"model", "pretrained", "optimizer"}
         if getattr(config, name) != source.planned.get(name)
     }
-    of_model = () if overridden - {"optimizer"} else _OF_THE_MODEL
-    of_optimizer = () if overridden else _OF_THE_OPTIMIZER
-    asked = {
-        name: source.asked.get(name)
-        for name in (*DATA_SETTINGS, *of_model, *of_optimizer, *_OTHERS)
-    }
+    names = settings_for(Role.DATA)
+    if not overridden - {"optimizer"}:
+        names += settings_for(Role.MODEL)
+    if not overridden:
+        names += settings_for(Role.OPTIMIZER)
+    names += settings_for(Role.TRAINING)
+    asked = {name: source.asked.get(name) for name in names}
     if source.command == "compare" and "pretrained" not in overridden:
         asked["epochs"] = source.planned.get("epochs")  # a named policy has no length of its own
     return {

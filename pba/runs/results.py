@@ -8,8 +8,8 @@ from typing import Literal
 from pba.comparison.verdict import Verdict
 from pba.evolution.effects import Effect
 from pba.policy.schedule import Schedule
-from pba.records import Record
 from pba.screening.findings import Screening
+from pba.storage.records import Record
 from pba.training.loop import Epoch
 
 

@@ -9,12 +9,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pba.config.settings import RunConfig, ScheduledConfig
-from pba.console import say, warn
+from pba.config.settings import Role, RunConfig, ScheduledConfig, settings_for
 from pba.data.catalog import Catalog, build_catalog
 from pba.data.index.entries import SPLITS
-from pba.errors import PBAError, with_advice
-from pba.files import short_digest
+from pba.errors import PBAError
+from pba.errors.advice import with_advice
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
@@ -25,6 +24,8 @@ from pba.runs.folder import NOUNS, RunFolder, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
 from pba.runs.settings import command_line, written_settings
+from pba.storage.files import short_digest
+from pba.system.console import say, warn
 from pba.training.job import Job
 
 Config = TypeVar("Config", bound=RunConfig)
@@ -75,7 +76,7 @@ class Run(Generic[Config]):
         if is_planned and size and side > _SHRUNK * min(size) and job.task.NAME != "text":
             schedule = config.schedule if isinstance(config, ScheduledConfig) else None
             schedule = schedule if isinstance(schedule, str) else str(self.folder.shown)
-            untuned: dict[str, Any] = dict.fromkeys(("epochs", "optimizer", "lr", "weight_decay"))
+            untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
             command = command_line("train", replace(config, **untuned), job.recipe, schedule)
             out = shlex.quote(f"{self.folder.shown}-pretrained")
             say(
@@ -122,7 +123,7 @@ def open_run(
         if schedule and not folder.is_of_release_1:
             catalog = without_seen(catalog, schedule, source_folder(config.schedule))
         if advised:
-            schedule = schedule_without(Schedule.load(advised), tuple(config.forbid))
+            schedule = permitted(Schedule.load(advised), config)
         for split in needs:
             if not catalog.spans[split]:
                 raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
@@ -168,7 +169,11 @@ def _load_schedule(config: ScheduledConfig) -> Schedule:
             f"--schedule is missing. Give a search's folder, a file, or one of "
             f"{', '.join(NAMED_POLICIES)}."
         )
-    schedule = as_schedule(config.schedule, config.schedule_epochs)
+    return permitted(as_schedule(config.schedule, config.schedule_epochs), config)
+
+
+def permitted(schedule: Schedule, config: RunConfig) -> Schedule:
+    """Every schedule that a run follows or writes passes through here."""
     return schedule_without(schedule, tuple(config.forbid))
 
 

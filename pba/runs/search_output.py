@@ -4,7 +4,6 @@ import shlex
 from collections import Counter
 
 from pba.config.settings import SearchConfig
-from pba.console import duration
 from pba.evolution.budget import Budget
 from pba.evolution.contrasts import measure_effects
 from pba.evolution.history import History, schedule_of
@@ -17,6 +16,7 @@ from pba.report.search_page import write_search_report
 from pba.runs.results import SearchSummary
 from pba.runs.run import Run
 from pba.runs.settings import command_line
+from pba.system.console import duration
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
 from pba.training.job import Job

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from pba.console import warn
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import Resize
-from pba.files import short_digest, write_atomically
 from pba.policy.schedule import Schedule
-from pba.threads import read_ahead
+from pba.storage.files import short_digest, write_atomically
+from pba.system.console import warn
+from pba.system.threads import read_ahead
 from pba.training.job import Job
 
 SEEN_FILE = "seen.npz"

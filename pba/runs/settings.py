@@ -4,10 +4,8 @@ import shlex
 from dataclasses import fields
 from typing import Any
 
-from pba.config.settings import RunConfig, TrainConfig, flag
+from pba.config.settings import Role, RunConfig, TrainConfig, flag
 from pba.training.recipe import Recipe
-
-_INPUTS = ("data", "data_root", "schedule", "schedule_epochs")
 
 
 def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
@@ -16,7 +14,7 @@ def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
     for entry in fields(config):
         value = getattr(config, entry.name)
         is_plain = isinstance(value, str | int | float | tuple)  # neither unset nor an object
-        if is_plain and (entry.metadata["shapes_result"] or entry.name in _INPUTS):
+        if is_plain and (entry.metadata["shapes_result"] or Role.INPUT in entry.metadata["role"]):
             settings[entry.name] = list(value) if isinstance(value, tuple) else value
     planned = recipe.settings()
     return settings | {n: v for n, v in planned.items() if n != "model" or not config.has_own_task}

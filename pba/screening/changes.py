@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from pba.augment.plan import Column, blank_plan
 from pba.augment.stream import Draws, Plan, PlanStream, Window
-from pba.policy.forbid import without
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.policy import Policy
 from pba.policy.strength import scaled_value
@@ -47,10 +46,9 @@ class Change(NamedTuple):
         return self._replace(level=scaled_value(self.knob, self.level, 0.5))
 
 
-def changes_for(job: Job, forbidden: tuple[str, ...]) -> list[Change]:
+def changes_for(job: Job, base: Policy) -> list[Change]:
     """Flips come first, then the other knobs that are all or nothing."""
     starters = job.task.STARTERS
-    base = without(Policy(share=1, reflect=starters.heavy.reflect), forbidden)
     changes = [Change(flip.knob, words, 1, base) for words, flip in FLIPS.items()]
     if not _has_square_images(job):
         changes.pop()  # `turn` leaves the others lying as they are
@@ -60,14 +58,9 @@ def changes_for(job: Job, forbidden: tuple[str, ...]) -> list[Change]:
     for name, knob in SEARCHED_KNOBS.items():
         if not knob.is_all_or_nothing:
             changes.append(Change(name, knob.words, starters.level(name), base))
-    return [change for change in changes if _is_allowed(change, forbidden)]
+    return changes
 
 
 def _has_square_images(job: Job) -> bool:
     heights, widths = job.resize.sizes(job.catalog.sizes[job.catalog.spans["train"]]).T
     return bool((heights == widths).any())
-
-
-def _is_allowed(change: Change, forbidden: tuple[str, ...]) -> bool:
-    value: dict[str, Any] = {change.knob: change.level}
-    return change.knob in without(Policy(**value), forbidden).knobs()

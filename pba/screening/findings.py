@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.policy import Policy
-from pba.records import Record
+from pba.storage.records import Record
 
 Verdict = Literal["keeps", "unclear", "changes"]
 _BEST_TO_WORST: tuple[Verdict, ...] = ("keeps", "unclear", "changes")
@@ -44,11 +44,12 @@ class Screening(Record):
 
     FORMAT = "pba-screen"
     scout_epochs: int
-    images: int
+    images: int = 0
     error: float | None = None  # None if the scout diverged
     guessing_error: float | None = None
     can_judge: bool = False
     findings: list[Finding] = []
+    forbidden: list[str] = []  # knobs that were not tried
 
     def finding(self, knob: str) -> Finding | None:
         """The one that decides: a flip's worst, or another knob's gentlest."""
@@ -71,6 +72,8 @@ class Screening(Record):
         return tried[-1].level
 
     def allows(self, knob: str) -> bool:
+        if knob in self.forbidden:
+            return False
         if SEARCHED_KNOBS[knob].is_all_or_nothing:
             return self.verdict(knob) == "keeps"
         return self.verdict(knob) != "changes"

@@ -17,8 +17,9 @@ import numpy as np
 from torch import Tensor, cat
 from torch.nn import functional as F
 
-from pba.policy.forbid import without
+from pba.policy.forbid import forbidden_knobs, without
 from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.screening.changes import FLIPS, Change, changes_for
 from pba.screening.classes import Predictions, class_fit
@@ -54,8 +55,13 @@ class Screen:
         """`on_progress` gets the share that is done."""
         job = trainer.job
         epochs = math.ceil(_SCOUTING * job.recipe.epochs)
-        policy = without(job.task.STARTERS.scout, self.forbidden)
-        course = Course(Schedule.constant(policy), epochs, self.seed, SCOUT)
+        starters = job.task.STARTERS
+        scouting, changing = (
+            without(policy, self.forbidden)
+            for policy in (starters.scout, Policy(share=1, reflect=starters.heavy.reflect))
+        )
+        course = Course(Schedule.constant(scouting), epochs, self.seed, SCOUT)
+        screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
 
         def on_epoch(curve: list) -> None:
             on_progress(len(curve) / epochs * _SCOUTING / COST)
@@ -63,10 +69,16 @@ class Screen:
         try:
             train_to_end(trainer, course, self.work / "scout", on_epoch, validates=False)
         except Diverged:
-            return Screening(scout_epochs=epochs, images=0)
+            return screening
         judge = _Judge(trainer, self.metric)
-        screening = judge.competence(epochs)
-        changes = changes_for(job, self.forbidden) if screening.can_judge else []
+        judge.note_competence(screening)
+        if not screening.can_judge:
+            return screening
+        changes = [
+            change
+            for change in changes_for(job, changing)
+            if change.knob not in screening.forbidden
+        ]
         for done, change in enumerate(changes, 1):
             finding = judge.finding(change)
             screening.findings.append(finding)
@@ -92,10 +104,10 @@ class _Judge:
         self._guessing_errors = self._errors(trainer.score(self._val, swap=_Neighbours()))
         self._skill = self._guessing_errors - self._plain_errors
 
-    def competence(self, epochs: int) -> Screening:
-        screening = Screening(scout_epochs=epochs, images=len(self._val))
+    def note_competence(self, screening: Screening) -> None:
+        screening.images = len(self._val)
         if not np.isfinite(self._skill).all():
-            return screening
+            return
         screening.error = float(self._plain_errors.mean())
         screening.guessing_error = float(self._guessing_errors.mean())
         needed = max(
@@ -103,7 +115,6 @@ class _Judge:
             _LEAST_STANDARD_ERRORS * standard_error(self._skill),
         )
         screening.can_judge = bool(self._skill.mean() > needed)
-        return screening
 
     def finding(self, change: Change) -> Finding:
         changed = self._trainer.score(self._val, change.draws())

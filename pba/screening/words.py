@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pba.errors import listing
+from pba.errors.wording import listing
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.screening.findings import Finding, Screening
 

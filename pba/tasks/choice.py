@@ -5,7 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from pba.errors import PBAError, brief, listing
+from pba.errors import PBAError
+from pba.errors.wording import brief, listing
 from pba.tasks.classification import Classification
 from pba.tasks.full import FullTask
 from pba.tasks.labels import NO_LABEL, Labels

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels, as_number, is_missing
 from pba.tasks.scores import Evaluation, Scores

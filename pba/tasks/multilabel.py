@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.tasks.classification import spelling_warnings
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError, UserCodeError, brief, user_code
-from pba.importing import imported
+from pba.errors import PBAError, UserCodeError
+from pba.errors.advice import user_code
+from pba.errors.wording import brief
 from pba.models.registry import materialised
 from pba.policy.starters import FOR_POSITIONS
+from pba.system.importing import imported
 from pba.tasks.full import FullTask, Translation
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.task import Task

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor, nn
 
-from pba.errors import PBAError, brief
+from pba.errors import PBAError
+from pba.errors.wording import brief
 from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels

@@ -12,7 +12,8 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError, brief, listing
+from pba.errors import PBAError
+from pba.errors.wording import brief, listing
 from pba.policy.starters import FOR_TEXT
 from pba.tasks.full import FullTask, Part, Reading, Translation
 from pba.tasks.labels import Labels

@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from pba.errors import PBAError
-from pba.records import Record
+from pba.storage.records import Record
 
 CHECKPOINT_FILE = "state.safetensors"
 Note = TypeVar("Note", bound=Record)

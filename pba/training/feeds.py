@@ -21,8 +21,9 @@ from pba.data.index.sources import Samples
 from pba.data.loader import Chunk, Loader, epoch_order
 from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
-from pba.images import like, padded, tensor_of_array
-from pba.nesting import map_leaves, tv_kind
+from pba.images.conversion import tensor_of_array
+from pba.images.nesting import like, map_leaves, tv_kind
+from pba.images.padding import padded
 
 Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
 

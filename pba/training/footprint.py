@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError, UserCodeError, user_code
+from pba.errors import PBAError, UserCodeError
+from pba.errors.advice import user_code
 from pba.models.registry import is_custom
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask

@@ -6,13 +6,13 @@ import numpy as np
 from torch import Tensor
 
 from pba.config.settings import RunConfig, ScheduledConfig
-from pba.console import counted, warn
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.errors import PBAError
 from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import is_custom
+from pba.system.console import counted, warn
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask
 from pba.tasks.text import steps_needed

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import Field
 
 from pba.errors import PBAError
-from pba.files import write_atomically
-from pba.records import Record
+from pba.storage.files import write_atomically
+from pba.storage.records import Record
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.trainer import Course, Trainer

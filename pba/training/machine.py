@@ -9,8 +9,8 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from pba.cgroups import memory_limit
-from pba.threads import usable_cores
+from pba.system.cgroups import memory_limit
+from pba.system.threads import usable_cores
 
 _PROBE_SECONDS = 300
 

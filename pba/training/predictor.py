@@ -15,10 +15,11 @@ from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.data.pixels.store import round_up
 from pba.errors import PBAError
-from pba.files import write_atomically
-from pba.images import as_uint8, padded
+from pba.images.conversion import as_uint8
+from pba.images.padding import padded
 from pba.models.registry import is_custom, model_stride
-from pba.records import Record
+from pba.storage.files import write_atomically
+from pba.storage.records import Record
 from pba.tasks.choice import TASKS
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask, own_task

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from pba.console import warn
-from pba.errors import PBAError, RunError, listing
+from pba.errors import PBAError, RunError
+from pba.errors.wording import listing
+from pba.system.console import warn
 from pba.training.machine import GPU, Node, this_node
 
 # What a process holds before it has a model: Python and torch, or a CUDA context and its caches.

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError, RunError
-from pba.signals import held_back
+from pba.system.signals import held_back
 from pba.training.machine import Node, this_node
 from pba.training.resources import Workers
 from pba.tuning.ray_internals import (

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pyarrow.fs import LocalFileSystem
 from ray import tune
 
-from pba.errors import explain
+from pba.errors.advice import explain
 from pba.evolution.population import Population
 from pba.tuning.ray_internals import environment
 from pba.tuning.scheduler import BarrierPBT, WorkerLost

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from ray import tune
 
-from pba.errors import UserCodeError, explain
+from pba.errors import UserCodeError
+from pba.errors.advice import explain
 from pba.evolution.history import Measurement
 from pba.evolution.member import Order, train_round
 from pba.policy.knobs import KNOBS

@@ -15,10 +15,11 @@ from typing import NamedTuple, TypeVar
 import ray
 from ray import cloudpickle
 
-from pba.console import warn
-from pba.errors import RunError, explain
-from pba.files import write_atomically
-from pba.importing import imported
+from pba.errors import RunError
+from pba.errors.advice import explain
+from pba.storage.files import write_atomically
+from pba.system.console import warn
+from pba.system.importing import imported
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Trainer, torch_settings

@@ -1,8 +1,9 @@
 """Flags, config files, show, apply and the original's flags."""
 
+import pickle
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -201,3 +202,12 @@ def test_the_doctor_reports_each_check_and_a_failing_one(capsys, monkeypatch):
     assert "a search of two members: ok" in block
     assert "the Numba kernel: FAILED: RuntimeError: its pixels differ" in block
     assert block.startswith(f"```\npba-augment {pba.__version__}")
+
+
+def test_replace_remembers_which_settings_were_left_open():
+    config = pba.TrainConfig(data="photos", metric="accuracy", epochs=3, train_size="auto")
+    assert replace(config, seed=2).given == {"data", "metric", "epochs", "train_size", "seed"}
+    assert "pretrained" in replace(config, pretrained=False).given  # although it is the default
+    assert replace(config, metric=None, epochs=None).given == {"data", "train_size"}
+    assert pickle.loads(pickle.dumps(config)).given == config.given
+    assert pba.TrainConfig(**asdict(config)) == config

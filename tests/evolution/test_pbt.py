@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from test_knob_search import screening
 
 import pba
+from pba.config.choices import PRESETS
 from pba.evolution.history import Outcome, Round, schedule_of
-from pba.evolution.presets import PRESETS
+from pba.evolution.pbt import preset_named
 from pba.evolution.slot_search import mutate_paper, perturb
 from pba.policy.forbid import forbidden_names
 from pba.tasks.scores import Scores
@@ -44,7 +45,7 @@ def test_the_papers_mutation():
 
 
 def test_the_papers_selection():
-    pbt = PRESETS["paper"](16, seed=0)
+    pbt = preset_named("paper")(16, seed=0)
     start = [each.policy for each in pbt.start()]
     assert {(p.mirror, p.shift, p.cutout, sum(p.to_vector())) for p in start} == {
         (True, 1 / 8, 0.5, 0)
@@ -55,7 +56,7 @@ def test_the_papers_selection():
 
 
 def test_the_wide_search_starts_varied_waits_and_replaces_the_failed():
-    pbt = PRESETS["wide"](16, seed=0)
+    pbt = preset_named("wide")(16, seed=0)
     start = [each.policy for each in pbt.start()]
     assert len(set(start)) == 16
     baselines = {pba.Policy.named("trivial"), pba.Policy.named("trivial-unflipped")}
@@ -73,7 +74,7 @@ def test_the_wide_search_starts_varied_waits_and_replaces_the_failed():
 
 @given(st.integers(0, 1000), st.integers(2, 20), st.sampled_from(list(PRESETS)))
 def test_forbidden_things_never_appear(seed, population, preset):
-    pbt = PRESETS[preset](
+    pbt = preset_named(preset)(
         population,
         seed,
         forbidden=forbidden_names(["Mirror", "invert", "Solarize"]),

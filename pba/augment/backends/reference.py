@@ -17,7 +17,7 @@ from pba.augment.backends.interface import Inputs, Outputs
 from pba.augment.colours import constants_on, normalise
 from pba.augment.plan import BLUR_BITS, COLOUR_BITS, NOISE_BITS, Column
 from pba.augment.transforms import all_transforms
-from pba.images import upload
+from pba.images.devices import upload
 from pba.policy.matrices import LUMA
 from pba.policy.operations import Primitive
 

@@ -14,9 +14,10 @@ from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.sources import Files, Source
 from pba.data.index.tables import is_table
 from pba.data.index.tree import Tree
-from pba.errors import PBAError, user_code
-from pba.files import cache_folder
-from pba.importing import imported
+from pba.errors import PBAError
+from pba.errors.advice import user_code
+from pba.storage.files import cache_folder
+from pba.system.importing import imported
 
 
 def open_index(config: DataConfig) -> Index:

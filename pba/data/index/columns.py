@@ -8,7 +8,8 @@ from typing import NamedTuple
 from pba.config.settings import DataConfig
 from pba.data.index.split_names import split_in_name, split_named, words_of
 from pba.data.index.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word
 from pba.tasks.labels import as_number
 

@@ -16,9 +16,10 @@ from pba.data.index.entries import TEST, TRAIN, Index, IndexBuilder, canonical
 from pba.data.index.sources import LABEL_KEYS, Samples
 from pba.data.index.split_names import split_named
 from pba.data.index.spool import Spool
-from pba.errors import PBAError, brief
-from pba.files import short_digest
-from pba.nesting import leaves, tv_kind
+from pba.errors import PBAError
+from pba.errors.wording import brief
+from pba.images.nesting import leaves, tv_kind
+from pba.storage.files import short_digest
 from pba.tasks.labels import SEPARATOR
 
 BUILT_IN = ("cifar10", "cifar100", "svhn")

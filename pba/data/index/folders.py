@@ -12,7 +12,8 @@ from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.sources import Files
 from pba.data.index.split_names import split_in_name, split_named
 from pba.data.index.tree import Tree
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 
 
 def index_folder(root: Path, config: DataConfig) -> Index:

@@ -12,7 +12,8 @@ from pba.data.index.locator import Locator
 from pba.data.index.split_names import split_in_name
 from pba.data.index.tables import TABLE_SUFFIXES, Table
 from pba.data.index.tree import Tree
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 
 
 class LabelFile(NamedTuple):

@@ -9,7 +9,8 @@ from pathlib import Path
 from pba.data.index.entries import canonical
 from pba.data.index.split_names import split_in_name
 from pba.data.index.tree import Tree
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
 
 
 class Locator:

@@ -11,7 +11,8 @@ from pba.data.index.locator import Locator
 from pba.data.index.sources import Files
 from pba.data.index.split_names import split_in_name, split_named
 from pba.data.index.tables import Table
-from pba.errors import PBAError, brief, listing, suggest
+from pba.errors import PBAError
+from pba.errors.wording import brief, listing, suggest
 from pba.tasks.labels import SEPARATOR
 
 

@@ -10,12 +10,13 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pba.config.values import TASKS
-from pba.console import counted
 from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
 from pba.data.index.sources import Files
 from pba.data.index.split_names import other_words, split_in_name, words_of
 from pba.data.index.tree import Tree
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
+from pba.system.console import counted
 
 _MASK_FOLDER = re.compile(
     r"masks?|labels?|annot|ann|annotations?|gt|ground ?truths?|segmentations?( class| masks?)?"

@@ -5,8 +5,9 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pba.errors import PBAError, user_code
-from pba.nesting import IMAGE_KEYS
+from pba.errors import PBAError
+from pba.errors.advice import user_code
+from pba.images.nesting import IMAGE_KEYS
 
 LABEL_KEYS = ("label", "labels", "target", "mask", "masks", "text")
 

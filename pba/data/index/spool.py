@@ -13,9 +13,10 @@ from typing import Any
 from filelock import FileLock
 from torch import Tensor
 
-from pba.errors import PBAError, user_code
-from pba.files import cache_folder
-from pba.nesting import map_leaves
+from pba.errors import PBAError
+from pba.errors.advice import user_code
+from pba.images.nesting import map_leaves
+from pba.storage.files import cache_folder
 
 
 class Spool:

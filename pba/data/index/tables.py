@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pba.data.index.tree import SUFFIXES
-from pba.errors import PBAError, brief, listing
-from pba.files import MEGABYTE, read_text
+from pba.errors import PBAError
+from pba.errors.wording import brief, listing
+from pba.storage.files import MEGABYTE, read_text
 from pba.tasks.choice import CLASS_COLUMNS, column_word
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from pba.console import warn
-from pba.files import cache_folder
+from pba.storage.files import cache_folder
+from pba.system.console import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
 MAGIC = b"pba-cache 2\n".ljust(52, b"\0")

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pba.data.pixels.metadata import without_metadata
 from pba.data.pixels.tiff import CannotDecode, scientific_tiff
-from pba.images import opaque
+from pba.images.conversion import opaque
 
 MAX_PIXELS = 256_000_000
 # Pillow knows many more, some of which run other programs.

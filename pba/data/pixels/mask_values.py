@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pba.console import progress
 from pba.data.index.entries import Skipped
 from pba.data.index.sources import Files, Source
 from pba.data.pixels.cache import Cache
@@ -15,9 +14,11 @@ from pba.data.pixels.decode import UnreadableImage
 from pba.data.pixels.masks import GREY, MaskCode, channels, distances, read_mask
 from pba.data.pixels.reading import threads_for
 from pba.data.pixels.scan import stamp
-from pba.errors import PBAError, listing
+from pba.errors import PBAError
+from pba.errors.wording import listing
+from pba.system.console import progress
+from pba.system.threads import read_ahead
 from pba.tasks.segmentation import UNLABELLED
-from pba.threads import read_ahead
 
 # A row of `MaskScan.tally` counts the pixels of one value.
 IS_TRAINED, KIND, VALUE, COLOUR, PIXELS, INNER = range(6)

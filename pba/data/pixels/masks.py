@@ -10,7 +10,7 @@ from pba.data.index.sources import Samples, Source
 from pba.data.pixels.decode import UnreadableImage, decode_as_stored
 from pba.data.pixels.reading import file_digest, opened, reading
 from pba.data.pixels.resize import Resize
-from pba.files import short_digest
+from pba.storage.files import short_digest
 from pba.tasks.segmentation import UNLABELLED
 
 GREY = 0x010101

@@ -15,8 +15,8 @@ from pba.data.pixels.decode import Decoded, UnreadableImage, decode, flatten_to_
 from pba.data.pixels.jpeg import abridged
 from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
-from pba.files import short_digest
-from pba.images import as_uint8, to_pil, to_tensor
+from pba.images.conversion import as_uint8, to_pil, to_tensor
+from pba.storage.files import short_digest
 
 _READ_AT_ONCE = 16 << 20
 

@@ -8,15 +8,15 @@ import numpy as np
 import PIL
 import torch
 
-from pba.console import progress
 from pba.data.index.sources import Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import PAD_GREY, Resize
-from pba.images import padded
+from pba.images.padding import padded
+from pba.system.console import progress
+from pba.system.threads import read_ahead
 from pba.tasks.segmentation import UNLABELLED
-from pba.threads import read_ahead
 
 _STATISTICS_IMAGES = 2000
 

@@ -9,7 +9,7 @@ from pba.augment.backends.interface import Inputs, Outputs, dense
 from pba.augment.backends.triton.kernel import augment_kernel
 from pba.augment.colours import constants_on
 from pba.augment.transforms import all_transforms
-from pba.images import upload
+from pba.images.devices import upload
 
 BLOCK = 1024
 # Fused multiply-adds would round differently from Pillow.

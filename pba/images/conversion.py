@@ -1,74 +1,17 @@
-"""Conversions between PIL images, NumPy arrays and tensors, and padding to one size."""
+"""Conversions between PIL images, NumPy arrays and tensors."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
 from pba.errors import PBAError
-from pba.nesting import map_leaves
+from pba.images.devices import is_tracing
 
 _CHANNELS = {"1": 1, "L": 1, "I;16": 1, "I": 1, "F": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4}
 _MODE_OF_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _MODE_OF_DTYPE = {torch.bool: "1", torch.uint16: "I;16"}
-
-
-class Batch(NamedTuple):
-    """Images padded at the bottom and right to one size.
-
-    `sizes` holds each image's own (height, width); `mask` is True on its own pixels.
-    """
-
-    images: torch.Tensor
-    labels: Any
-    sizes: torch.Tensor
-    mask: torch.Tensor
-
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
-        def moved(leaf: Any) -> Any:
-            is_tensor = isinstance(leaf, torch.Tensor)
-            return leaf.to(device, non_blocking=non_blocking) if is_tensor else leaf
-
-        return map_leaves(moved, self)
-
-
-def padded(
-    parts: Sequence[torch.Tensor],
-    size: Sequence[int],
-    fill: float | Sequence[float] = 0,
-    dtype: torch.dtype | None = None,
-) -> torch.Tensor:
-    """Stack `parts`, their last axes filled up to `size` with one value or one for each channel."""
-    leading = parts[0].shape[: -len(size)]
-    batch = torch.empty(
-        len(parts), *leading, *size, dtype=dtype or parts[0].dtype, device=parts[0].device
-    )
-    values = np.ravel(fill).tolist()
-    if len(values) not in (1, *leading[:1]) or not holds(batch.dtype, values):
-        raise PBAError(f"fill must be one {batch.dtype} value or one per channel, not {fill!r}.")
-    for channel, value in enumerate(values):
-        (batch[:, channel] if len(values) > 1 else batch).fill_(value)
-    for canvas, part in zip(batch, parts, strict=True):
-        canvas[(..., *map(slice, part.shape[-len(size) :]))] = part
-    return batch
-
-
-def holds(dtype: torch.dtype, values: float | Sequence[float]) -> bool:
-    wanted = torch.as_tensor(values, dtype=torch.float64)
-    return dtype.is_floating_point or bool((wanted.long().to(dtype).double() == wanted).all())
-
-
-def like(tensor: torch.Tensor, model: torch.Tensor, **changes: Any) -> torch.Tensor:
-    """`tensor` in the class of `model`, with its attributes, such as a tv_tensor's format."""
-    if type(model) is torch.Tensor:
-        return tensor
-    wrapped = tensor.as_subclass(type(model))
-    vars(wrapped).update(vars(model), **changes)
-    return wrapped
 
 
 def opaque(image: Image.Image) -> Image.Image:
@@ -146,22 +89,6 @@ def tensor_of_array(array: np.ndarray) -> torch.Tensor:
     if array.dtype == bool:
         return torch.from_numpy(array.view(np.uint8) != 0)  # Pillow stores True as 255
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
-
-
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Copy to `device` without making the host wait for it."""
-    tensor = torch.from_numpy(array)
-    match device.type:
-        case "cpu":
-            return tensor
-        case "cuda":
-            return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
-
-
-def is_tracing() -> bool:
-    """Whether a graph is being recorded, as for an export."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def as_uint8(images: torch.Tensor) -> torch.Tensor:

@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from pba.cgroups import core_limit
 from pba.errors import PBAError
+from pba.system.cgroups import core_limit
 
 T = TypeVar("T")
 R = TypeVar("R")

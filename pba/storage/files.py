@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pba.errors import PBAError, brief
+from pba.errors import PBAError
+from pba.errors.wording import brief
 
 MEGABYTE = 1 << 20
 MAX_NESTING = 32

@@ -9,9 +9,9 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from pba.console import printable
 from pba.errors import PBAError
-from pba.files import write_atomically
+from pba.storage.files import write_atomically
+from pba.system.console import printable
 
 
 def save_png(picture: Image.Image, path: Path, command: str) -> None:

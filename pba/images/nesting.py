@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
+import torch
+
 IMAGE_KEYS = ("image", "images", "img", "pixel_values")
 TARGET_KEYS = {"mask": "masks", "masks": "masks", "boxes": "boxes", "keypoints": "keypoints"}
 _TV_KINDS = ("Image", "Mask", "BoundingBoxes", "KeyPoints")
@@ -43,3 +45,12 @@ def tv_kind(value: Any) -> str:
     if module is None or not isinstance(value, module.TVTensor):
         return ""
     return next((kind for kind in _TV_KINDS if isinstance(value, getattr(module, kind))), "")
+
+
+def like(tensor: torch.Tensor, model: torch.Tensor, **changes: Any) -> torch.Tensor:
+    """`tensor` in the class of `model`, with its attributes, such as a tv_tensor's format."""
+    if type(model) is torch.Tensor:
+        return tensor
+    wrapped = tensor.as_subclass(type(model))
+    vars(wrapped).update(vars(model), **changes)
+    return wrapped

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ValidationError
 
 from pba.errors import PBAError
-from pba.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
+from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
 
 VERSION = 1
 

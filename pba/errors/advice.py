@@ -1,30 +1,16 @@
-"""Errors that are shown to the user as one message, without a traceback."""
+"""Turns other exceptions into our errors, each with its remedy."""
 
-import difflib
 import errno
 import os
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+from pba.errors import PBAError, RunError, UserCodeError
 
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
-
-
-class PBAError(Exception):
-    """Something the user can mend. The message names the file or setting and the remedy."""
-
-    exit_status = 2
-
-
-class RunError(PBAError):
-    """A run failed for a reason other than its input, such as a full disk."""
-
-    exit_status = 1
-
-
-class UserCodeError(PBAError):
-    """The user's model, task or Dataset failed."""
 
 
 @contextmanager
@@ -39,33 +25,13 @@ def user_code(what: str, remedy: str = "") -> Iterator[None]:
         if explain(error) or type(error).__name__ == "AcceleratorError":
             raise
         libraries = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
-        ours = os.path.join(os.path.dirname(__file__), "")
+        ours = os.path.join(Path(__file__).parents[1], "")
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith((*libraries, ours))]
         message = f"{what} failed: {type(error).__name__}: {str(error)[:500].rstrip('.')}."
         if theirs:
             remedy = f"\n  {theirs[-1].filename}, line {theirs[-1].lineno}: {theirs[-1].line}"
         raise UserCodeError(f"{message} {remedy}".replace(" \n", "\n").rstrip()) from error
-
-
-def suggest(word: object, known: Iterable[str]) -> str:
-    """Return a sentence that points from a misspelt `word` to the `known` ones."""
-    by_lower = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
-    if close:
-        return f"Did you mean {by_lower[close[0]]!r}?"
-    return f"Choose from: {', '.join(by_lower.values())}."
-
-
-def brief(value: object) -> str:
-    """A repr that is short enough to quote in a message."""
-    text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
-
-
-def listing(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def explain(error: BaseException, command: str = "search") -> PBAError | None:

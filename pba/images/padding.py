@@ -1,0 +1,57 @@
+"""Images of different sizes in one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pba.errors import PBAError
+from pba.images.nesting import map_leaves
+
+
+class Batch(NamedTuple):
+    """Images padded at the bottom and right to one size.
+
+    `sizes` holds each image's own (height, width); `mask` is True on its own pixels.
+    """
+
+    images: torch.Tensor
+    labels: Any
+    sizes: torch.Tensor
+    mask: torch.Tensor
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
+        def moved(leaf: Any) -> Any:
+            is_tensor = isinstance(leaf, torch.Tensor)
+            return leaf.to(device, non_blocking=non_blocking) if is_tensor else leaf
+
+        return map_leaves(moved, self)
+
+
+def padded(
+    parts: Sequence[torch.Tensor],
+    size: Sequence[int],
+    fill: float | Sequence[float] = 0,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """Stack `parts`, their last axes filled up to `size` with one value or one for each channel."""
+    leading = parts[0].shape[: -len(size)]
+    batch = torch.empty(
+        len(parts), *leading, *size, dtype=dtype or parts[0].dtype, device=parts[0].device
+    )
+    values = np.ravel(fill).tolist()
+    if len(values) not in (1, *leading[:1]) or not holds(batch.dtype, values):
+        raise PBAError(f"fill must be one {batch.dtype} value or one per channel, not {fill!r}.")
+    for channel, value in enumerate(values):
+        (batch[:, channel] if len(values) > 1 else batch).fill_(value)
+    for canvas, part in zip(batch, parts, strict=True):
+        canvas[(..., *map(slice, part.shape[-len(size) :]))] = part
+    return batch
+
+
+def holds(dtype: torch.dtype, values: float | Sequence[float]) -> bool:
+    wanted = torch.as_tensor(values, dtype=torch.float64)
+    return dtype.is_floating_point or bool((wanted.long().to(dtype).double() == wanted).all())

@@ -1,0 +1,1 @@
+"""Reading and writing files: users' text, our own records, and outputs that replace nothing."""

@@ -1,0 +1,1 @@
+"""The process and its machine: limits, threads, signals, the terminal, users' code."""

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
 from pba.augment.module import Augment
 from pba.config import values
 from pba.data.copying import Originals
+from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
@@ -39,7 +39,7 @@ class _Copy(NamedTuple):
     row: int
     number: int
     image: Tensor
-    mask: Tensor | None
+    shape: Tensor | None  # of its label
 
 
 def apply(
@@ -57,13 +57,11 @@ def apply(
     augment = Augment(policy, seed, _mean_colour(originals), flatten=True, mask_fill=UNLABELLED)
     written = kept = 0
     table = csv.writer(text := io.StringIO(), lineterminator="\n")
-    table.writerow(
-        map(as_csv_text, ["path", *["mask"] * bool(originals.masks), *originals.columns])
-    )
+    table.writerow(map(as_csv_text, ["path", *originals.kind.FILE_COLUMNS, *originals.columns]))
     with progress("Augmenting", len(originals.files)) as update:
         for batch in _batches(originals, copies):
             pictures = []
-            for copy in _augmented(batch, augment, device):
+            for copy in _augmented(batch, originals.kind, augment, device):
                 files = _files(originals, copy)
                 pictures += [(out / name, picture) for name, picture in files.items()]
                 cells = [*(name.as_posix() for name in files), *originals.cells(copy.row)]
@@ -71,7 +69,7 @@ def apply(
             fresh = sum(read_ahead(_write_new, pictures, None))
             written, kept = written + fresh, kept + len(pictures) - fresh
             update(batch[-1].row + 1)
-    say(f"Wrote {written:,} {'images and masks' if originals.masks else 'images'} to {out}.")
+    say(f"Wrote {written:,} {originals.kind.COPIES} to {out}.")
     if kept:
         warn(f"Kept {counted(kept, 'file')} that already existed.")
     if originals.columns:
@@ -92,9 +90,9 @@ def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
     """A bounded number of pixels at a time."""
     batch: list[_Copy] = []
     pixels, rows = 0, range(len(originals.files))
-    for row, (image, mask) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
+    for row, (image, shape) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
         for number in range(1, copies + 1):
-            batch.append(_Copy(row, number, image, mask))
+            batch.append(_Copy(row, number, image, shape))
             if (pixels := pixels + image[0].numel()) > _BATCH_PIXELS:
                 yield batch
                 batch, pixels = [], 0
@@ -102,25 +100,23 @@ def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
         yield batch
 
 
-def _augmented(batch: list[_Copy], augment: Augment, device: str) -> Iterator[_Copy]:
-    images, masks = [copy.image.to(device) for copy in batch], [copy.mask for copy in batch]
-    images, masks = (augment(images), masks) if masks[0] is None else augment(images, masks=masks)
-    for copy, image, mask in zip(batch, images, masks, strict=True):
-        yield copy._replace(image=image, mask=mask)
+def _augmented(
+    batch: list[_Copy], kind: LabelKind, augment: Augment, device: str
+) -> Iterator[_Copy]:
+    images = [copy.image.to(device) for copy in batch]
+    images, shapes = kind.augmented(augment, images, [copy.shape for copy in batch])
+    for copy, image, shape in zip(batch, images, shapes, strict=True):
+        yield copy._replace(image=image, shape=shape)
 
 
 def _files(originals: Originals, copy: _Copy) -> dict[Path, Image.Image]:
-    """The copy and its mask, under names that pair them as the originals' did."""
-    path, tag = mirrored(originals.files.name(copy.row), originals.files.root), f"_aug{copy.number}"
+    """The copy, and any files of its label."""
+    root = originals.files.root
+    path = mirrored(originals.files.name(copy.row), root)
     extra = "" if path.suffix.lower() in _FORMATS else ".png"
-    name = path.with_name(f"{path.stem}{tag}{path.suffix}{extra}")
-    files = {name: to_pil(copy.image, layout="CHW")}
-    if originals.masks and copy.mask is not None:
-        mask = mirrored(originals.masks.source.name(copy.row), originals.files.root)
-        ending = "_mask" * (mask.parent == path.parent)
-        picture = Image.fromarray(originals.mask_pixels(torch.as_tensor(copy.mask).cpu().numpy()))
-        files[mask.with_name(f"{name.stem}{ending}.png")] = picture
-    return files
+    name = path.with_name(f"{path.stem}_aug{copy.number}{path.suffix}{extra}")
+    labels = originals.kind.written(copy.shape, copy.row, name, root)
+    return {name: to_pil(copy.image, layout="CHW"), **labels}
 
 
 def _write_new(item: tuple[Path, Image.Image]) -> bool:

@@ -21,12 +21,13 @@ from pba.runs.run import short_name, tell_findings
 from pba.system.console import say
 from pba.system.threads import usable_cores
 from pba.tasks.task import Task
+from pba.training.evaluator import Evaluator, feed_for
+from pba.training.footprint import laid_out
 from pba.training.job import Job
 from pba.training.predictor import Predictor, load_model, model_file
 from pba.training.recipe import plan_recipe
 from pba.training.resources import MOST_THREADS, resolve_device
-from pba.training.step import Step
-from pba.training.trainer import Trainer, torch_settings
+from pba.training.trainer import torch_settings
 
 _WHICH = {**IMAGES_OF, "all": "images"}
 
@@ -60,17 +61,17 @@ def evaluate(
         model = load_model(run, task=task)
         catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
         tell_findings(catalog)
-        with torch_settings(job := _job(model, catalog, config)):
-            trainer = Trainer(job, Step)
-            trainer.model.load_state_dict(model.network.state_dict())
-            found = examine(trainer, "test")
+        job = _job(model, catalog, config)
+        with torch_settings(job):
+            network = laid_out(model.network.to(job.device), job.footprint.layout)
+            found = examine(Evaluator(job, network, feed_for(job)), "test")
         settings = {"run": run, "task": job.task, "model": model.card.model, "split": split}
         title = f"Evaluation: {short_name(config.data)}"
         frame = Frame(report, "evaluate", title, settings, catalog.warnings, job.task.IS_SHARE)
         write_model_report(frame, job.task, found, _WHICH[split], [])
     error = job.task.shown(found.scores.error, decimals=2)
     say(f"The error on {found.images:,} {_WHICH[split]} is {error}.")
-    if job.task.NAME != "classification":
+    if not job.task.HAS_ACCURACY:
         say(f"That is {job.task.ERROR}.")
     say(f"Report: {report}")
     parts = {part.name: float(part.error) for part in found.parts}

@@ -5,17 +5,12 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-import torch
-from PIL import Image
-
 from pba.data.index import list_images
 from pba.errors import PBAError
 from pba.runs.folder import refuse_inside
 from pba.storage.outputs import as_csv_text, mirrored, save_png
 from pba.system.console import warn
 from pba.system.threads import attempts
-from pba.tasks.classification import Classification
-from pba.tasks.segmentation import Segmentation
 from pba.training.predictor import load_model
 from pba.training.resources import resolve_device
 
@@ -27,11 +22,10 @@ def predict(
     path_column: str | None = None, top: int = 1,
 ) -> None:  # fmt: skip
     model = load_model(run, resolve_device(device).alone.name)
-    task, folder = model.task, Path(out or "results/masks").expanduser()
-    model.each_output([])  # refuses a task of the user's own
-    if top > 1 and not isinstance(task, Classification):
-        raise PBAError(f"--top is for classification, and this model is for {task.NAME}.")
-    if isinstance(task, Segmentation):
+    model.task.check_can_predict()
+    task = model.task.with_top(top)
+    folder = Path(out or "results/masks").expanduser()
+    if task.WRITES_PICTURES:
         for given in inputs:
             refuse_inside(folder, Path(given).expanduser())
     elif out:
@@ -45,16 +39,13 @@ def predict(
     images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
     while batch := list(islice(images, _BATCH)):
         outputs = model.each_output([pixels for _, (pixels, _) in batch])
-        for (file, (_, size)), output in zip(batch, outputs, strict=True):
-            if isinstance(task, Segmentation):
+        for (file, (_, extent)), output in zip(batch, outputs, strict=True):
+            if task.WRITES_PICTURES:
                 path = _unused(folder / mirrored(*file), masks)
-                mask = task.mask_pixels(model.mask(output, size))
-                save_png(Image.fromarray(mask), path, "pba predict")
+                save_png(task.picture(output, extent), path, "pba predict")
                 cells = {"mask": [str(path)]}
-            elif isinstance(task, Classification):
-                cells = task.csv_columns(torch.unsqueeze(output, 0), top)
             else:
-                cells = task.csv_columns(torch.unsqueeze(output, 0))
+                cells = task.csv_columns(output[None])
             if not has_header:
                 has_header = bool(writer.writerow(map(as_csv_text, ["path", *cells])))
             writer.writerow(map(as_csv_text, [file[0], *(cell for (cell,) in cells.values())]))

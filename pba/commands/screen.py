@@ -43,7 +43,7 @@ def _screen(run: Run[ScreenConfig]) -> None:
     with torch_settings(job), progress("Screening", 1) as update:
         found = screen_of(run).run(Trainer(job), update)
 
-    space = KnobSpace(job.task.STARTERS, found, job.has_large_images())
+    space = KnobSpace(job.task.DEFAULTS.starters, found, job.has_large_images())
     schedule = permitted(space.first_guess(job.recipe.epochs), config)
     schedule = replace(schedule, source=run.source(job))
     schedule.save(folder.path / "schedule.json")

@@ -144,7 +144,7 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
             metric=config.metric,
             forbidden=tuple(config.forbid),
             zooms=job.has_large_images(),
-            usual=job.task.STARTERS,
+            usual=job.task.DEFAULTS.starters,
             screening=screened(run, job, pool, on_screening) if preset.SCREENS else None,
         )
         output = SearchOutput(run, job, pbt, budget, journal)

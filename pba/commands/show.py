@@ -7,8 +7,6 @@ from pathlib import Path
 from PIL import Image
 
 from pba.config.settings import DataConfig
-from pba.errors import PBAError
-from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.report.page import example_rows
@@ -17,8 +15,6 @@ from pba.report.sheets import sheet
 from pba.runs.folder import refuse_inside
 from pba.storage.outputs import save_png
 from pba.system.console import counted, printable, say
-
-_EXAMPLES = 8
 
 
 def show(name: str, data: str | None, out: str | None, schedule_epochs: int | None) -> None:
@@ -44,25 +40,10 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
 
 
 def _examples(schedule: Schedule, data: str) -> Image.Image:
-    import torch  # all of these bring it in
-
-    from pba.augment.module import Augment
+    # These bring in torch.
     from pba.data.index import BUILT_IN, list_images, open_index
-    from pba.data.pixels.reading import load
-    from pba.data.pixels.resize import Resize
-    from pba.images.conversion import to_pil
-    from pba.system.threads import attempts
+    from pba.report.previews import Previews
 
     files = open_index(DataConfig(data=data)).source if data in BUILT_IN else list_images(data)
-    small, failures = Resize("none", (224, 224)), list[PBAError]()
-    rows = sorted({number * len(files) // _EXAMPLES for number in range(_EXAMPLES)})
-    found = attempts(lambda row: load(files, row, small), rows, failures.append)
-    if not (images := [torch.from_numpy(pixels) for _, pixels in found]):
-        raise failures[0]
-    fill = torch.stack([image.float().mean((1, 2)) for image in images]).mean(0).tolist()
-
-    def samples(policy: Policy, seed: int) -> list[Image.Image]:
-        return [to_pil(image, layout="CHW") for image in Augment(policy, seed, fill)(images)]
-
-    titles, pictures = zip(*example_rows(schedule, samples), strict=True)
+    titles, pictures = zip(*example_rows(schedule, Previews.of_files(files).under), strict=True)
     return sheet(pictures, titles=titles)

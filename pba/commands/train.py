@@ -34,7 +34,7 @@ def train(config: TrainConfig) -> TrainResult:
             say(f"Validation error: {shown(summary.val_error)} of {counts['val']:,} images")
         if summary.test_error is not None:
             say(f"Test error: {shown(summary.test_error)} of {counts['test']:,} images")
-        if run.catalog.task.NAME != "classification":
+        if not run.catalog.task.HAS_ACCURACY:
             say(f"The error is {run.catalog.task.ERROR}.")
         say(f"Model: {run.folder.shown / MODEL_FILE}")
         if (report := run.folder.shown / "report.html").exists():
@@ -63,7 +63,7 @@ def _train(run: Run[TrainConfig]) -> None:
         if catalog.spans["val"]:
             scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")
         split = "test" if catalog.spans["test"] else "val"
-        if found := examine(trainer, split) if catalog.spans[split] else None:
+        if found := examine(trainer.exact, split) if catalog.spans[split] else None:
             scores |= found.scores.named(split)
     save_model(folder.path, job, trainer.state())
     record_seen(folder.path, job)

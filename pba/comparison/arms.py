@@ -21,7 +21,7 @@ def baselines(job: Job) -> list[str]:
     names = ["none", "standard", "trivial", "trivial-unflipped"]
     if job.has_large_images():
         names.append("trivial-zoom")
-    names += ["colour", "mild-unflipped", *job.task.BASELINES]
+    names += ["colour", "mild-unflipped", *job.task.DEFAULTS.free_policies]
     return names
 
 

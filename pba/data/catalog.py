@@ -11,12 +11,13 @@ from pba.data import findings
 from pba.data.index import open_index
 from pba.data.index.entries import NO_GROUP, SPLITS, Index, Skipped
 from pba.data.index.sources import Source
+from pba.data.kinds.kind import LabelKind, Labelled, Store
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.scan import scan
 from pba.data.pixels.store import Pixels
 from pba.data.splits import UNUSED, assign_splits
-from pba.data.targets import Masks, read_targets
+from pba.data.targets import read_targets
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.full import FullTask
@@ -37,8 +38,8 @@ class Catalog:
     skipped: list[Skipped]
     unreadable: int
     notes: list[str]  # how the data was read
-    masks: Masks | None  # with them, and with a Dataset's own targets, `targets` holds digests
-    has_own_targets: bool
+    kind: LabelKind
+    has_own_targets: bool  # those of a Dataset, of which `targets` holds only digests
     left_out: tuple[int, ...] = ()  # the digests of images that `without` took out
 
     @property
@@ -61,11 +62,9 @@ class Catalog:
         images = self.source, self.rows, self.digests, self.sizes
         return Pixels(*images, resize, Cache(cache_gb), threads)
 
-    def mask_pixels(self, resize: Resize, cache_gb: float, threads: int | None) -> Pixels | None:
-        if not self.masks:
-            return None
-        masks = self.masks.source, self.rows, self.targets, self.sizes
-        return Pixels(*masks, resize, Cache(cache_gb), threads, self.masks.code)
+    def labels(self, resize: Resize, cache_gb: float, threads: int | None) -> Store:
+        images = Labelled(self.rows, self.targets, self.sizes)
+        return self.kind.store(images, resize, Cache(cache_gb), threads)
 
     def without(self, left_out: np.ndarray) -> "Catalog":
         """`left_out` are indices of test images."""
@@ -96,9 +95,19 @@ class Catalog:
             )
 
 
-def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
+Scan = tuple[np.ndarray, list[Skipped]]
+
+
+def scan_images(config: DataConfig, index: Index) -> Scan:
+    return scan(index.source, config.workers, Cache(config.cache_gb))
+
+
+def build_catalog(
+    config: DataConfig, index: Index | None = None, scanned: Scan | None = None
+) -> Catalog:
+    """With `scanned`, several catalogs of one index need to read its images only once."""
     index = index or open_index(config)
-    facts, unreadable = scan(index.source, config.workers, Cache(config.cache_gb))
+    facts, unreadable = scanned or scan_images(config, index)
     readable = facts["size"][:, 0] > 0
     if not readable.any():
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
@@ -140,7 +149,7 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
         skipped=index.skipped + unreadable + found.skipped,
         unreadable=len(unreadable) + found.unreadable,
         notes=index.notes + found.notes,
-        masks=found.masks,
+        kind=found.kind,
         has_own_targets=index.own_targets is not None,
     )
     warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
@@ -150,6 +159,6 @@ def build_catalog(config: DataConfig, index: Index | None = None) -> Catalog:
         warnings += [obstacle]
     else:
         warnings += task.warnings({split: catalog.targets_of(split) for split in SPLITS})
-        # A mask is thousands of labels.
-        warnings += findings.small_validation(catalog.counts["val"] * (not found.masks))
+        if not found.kind.IS_DENSE:  # a mask is thousands of labels
+            warnings += findings.small_validation(catalog.counts["val"])
     return catalog

@@ -14,16 +14,16 @@ from pba.data.index.folders import label_files_of
 from pba.data.index.manifest import listed_files
 from pba.data.index.sources import Files, Source
 from pba.data.index.tables import Table, is_table
+from pba.data.kinds.cells import Cells
+from pba.data.kinds.kind import LabelKind
+from pba.data.kinds.masks import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_values import deduce_code, scan_masks
-from pba.data.pixels.masks import load_mask
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.data.targets import Masks
 from pba.errors import PBAError
 from pba.storage.outputs import mirrored
 from pba.system.console import say, warn
-from pba.tasks.segmentation import Segmentation
 
 
 class Originals:
@@ -45,7 +45,7 @@ class Originals:
             self._add(Table(path, path_column), config, None)
         if (self.columns or self._mask_of) and "group" not in map(str.lower, self.columns):
             self.columns.append("group")  # so that an image's copies stay in one split
-        self.masks = self._read_masks(unlabelled) if self._mask_of else None
+        self.kind: LabelKind = self._read_masks(unlabelled) if self._mask_of else Cells()
 
     def cells(self, row: int) -> list[str]:
         name = self.files.name(row)
@@ -57,21 +57,10 @@ class Originals:
 
     def read(self, row: int) -> tuple[Tensor, Tensor | None]:
         image = torch.from_numpy(load(self.files, row, Resize()))
-        if not self.masks:
-            return image, None
-        if not self.masks.source.name(row):
+        if self._mask_of and not self.kind.file(row):
             raise PBAError(f"{self.files.name(row)} has no mask, and is left out.")
-        mask = torch.from_numpy(load_mask(self.masks.code, self.masks.source, row, Resize())[0])
-        if mask.shape != image.shape[1:]:
-            raise PBAError(
-                f"{self.masks.source.name(row)} is not of its image's size, and is left out."
-            )
-        return image, mask
-
-    def mask_pixels(self, classes: np.ndarray) -> np.ndarray:
-        assert self.masks
-        code = self.masks.code
-        return Segmentation([], code.classes, code.is_colour, code.ignored).mask_pixels(classes)
+        _, height, width = image.shape
+        return image, self.kind.shape(row, Resize(), (height, width))
 
     def _add(self, table: Table, config: DataConfig, split: int | None) -> None:
         columns = find_columns(table, config)

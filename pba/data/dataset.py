@@ -14,13 +14,13 @@ from pba.data.catalog import build_catalog
 from pba.data.index import open_index
 from pba.data.index.entries import SPLITS, TRAIN
 from pba.data.index.split_names import split_named
-from pba.data.pixels.masks import load_mask
+from pba.data.kinds.cells import Cells
+from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import task_of
 from pba.errors import PBAError
 from pba.errors.wording import suggest
-from pba.tasks.classification import Classification
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.
 _VERIFY_UP_TO = 2_000
@@ -59,14 +59,16 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config)
         self._source, white = index.source, 0.0
-        self._masks = None
+        self._kind: LabelKind = Cells()
         if wanted is None:
             index.splits[:] = TRAIN  # so that a class which only val or test has stays in
         elif len(np.unique(index.splits)) < len(SPLITS):
             verify = True
         if verify is None:
             verify = len(index.source) <= _VERIFY_UP_TO
-        if verify or task_of(config, index) is not Classification:
+        reader = task_of(config, index)
+        # Other labels must be checked against their images, or fitted to the training split.
+        if verify or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None
             catalog = build_catalog(replace(config, val_size=held_out, test_size=held_out), index)
             for path, reason in catalog.skipped:
@@ -74,10 +76,10 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             indices = np.arange(len(catalog.rows))
             indices = indices if wanted is None else indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
-            self._task, self._masks, white = catalog.task, catalog.masks, catalog.white
+            self._task, self._kind, white = catalog.task, catalog.kind, catalog.white
             self._rows, self.targets = catalog.rows[indices], catalog.targets[indices]
         else:
-            self._task, targets, kept = Classification.read(index.labels, index.splits == TRAIN)
+            self._task, targets, kept = reader.read(index.labels, index.splits == TRAIN)
             self._rows = np.flatnonzero(kept if wanted is None else kept & (index.splits == wanted))
             self.targets = targets[self._rows]
         self.classes = self._task.names
@@ -89,11 +91,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
     def __getitem__(self, index: int) -> tuple[torch.Tensor, Any]:
         row = int(self._rows[index])
         image = torch.from_numpy(load(self._source, row, self._resize))
-        if not self._masks:
-            return image, self._task.sample_target(self.targets[index])
-        from torchvision.tv_tensors import Mask  # slow to import
-
-        return image, Mask(load_mask(self._masks.code, self._masks.source, row, self._resize)[0])
+        return image, self._kind.sample(self._task, self.targets[index], row, self._resize)
 
     def path(self, index: int) -> str:
         return self._source.name(int(self._rows[index]))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pba.data.catalog import Catalog
+from pba.data.kinds.kind import Store
 from pba.data.pixels.store import Pixels, round_up
 from pba.images.devices import upload
 
@@ -30,18 +31,23 @@ class Loader:
     """`stride` is the model's. Images stay on the device if they take under `device_bytes`."""
 
     def __init__(
-        self, catalog: Catalog, pixels: Pixels, device: torch.device, stride: int,
-        device_bytes: int, masks: Pixels | None = None,
-    ) -> None:  # fmt: skip
-        self.spans, self.pixels, self.device, self.stride = catalog.spans, pixels, device, stride
-        self._masks = masks
-        self._targets = None if masks else torch.tensor(catalog.targets, device=device)
-        self._resident = _on_device(pixels, device, device_bytes)
-        if (
-            masks
-            and (resident := _on_device(masks, device, device_bytes - pixels.nbytes)) is not None
-        ):
-            self._targets = resident[:, 0]
+        self,
+        catalog: Catalog,
+        pixels: Pixels,
+        device: torch.device,
+        stride: int,
+        device_bytes: int,
+        labels: Store | None = None,
+    ) -> None:
+        """Without `labels`, they are read past the cache."""
+        self.spans = catalog.spans
+        self.pixels = pixels
+        self.device = device
+        self.stride = stride
+        self._labels = labels or catalog.labels(pixels.resize, 0, 0)
+        self._resident_pixels = _on_device(pixels, device, device_bytes)
+        room_left = max(0, device_bytes - pixels.nbytes)
+        self._resident_labels = _on_device(self._labels, device, room_left)
 
     def training(self, batch_size: int, seed: int, epoch: int) -> Iterator[Chunk]:
         count = len(self.spans["train"])
@@ -70,26 +76,24 @@ class Loader:
         return round_up(self.pixels.sizes[indices], self.stride)
 
     def _chunks(self, groups: list[np.ndarray]) -> Iterator[Chunk]:
-        batches = self.pixels.batches(groups, self.stride)
-        masks = self._masks.batches(groups, self.stride) if self._masks else iter(())
+        all_images = self._batches(self.pixels, self._resident_pixels, groups)
+        all_targets = self._batches(self._labels, self._resident_labels, groups)
         has_padding = self.pixels.resize.mode in ("pad", "none")
-        for indices in groups:
-            on_device = upload(indices, self.device)
-            images = (
-                upload(next(batches), self.device)
-                if self._resident is None
-                else self._resident[on_device]
-            )
+        for indices, images, targets in zip(groups, all_images, all_targets, strict=True):
             sizes = torch.from_numpy(self.pixels.sizes[indices]) if has_padding else None
-            if self._targets is None:
-                targets = upload(next(masks)[:, 0], self.device)
-            else:
-                targets = self._targets[on_device]
             yield Chunk(indices, images, targets, sizes)
 
+    def _batches(
+        self, store: Store, resident: Tensor | None, groups: list[np.ndarray]
+    ) -> Iterator[Tensor]:
+        if resident is None:
+            return (upload(batch, self.device) for batch in store.batches(groups, self.stride))
+        return (resident[upload(indices, self.device)] for indices in groups)
 
-def _on_device(pixels: Pixels, device: torch.device, room: int) -> Tensor | None:
-    if (everything := pixels.as_one_array()) is None or pixels.nbytes > room:
+
+def _on_device(store: Store, device: torch.device, room: int) -> Tensor | None:
+    everything = store.as_one_array()
+    if everything is None or store.nbytes > room:
         return None
     with warnings.catch_warnings(action="ignore"):  # the map is read-only, and only read
         return torch.from_numpy(everything).to(device)

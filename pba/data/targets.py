@@ -1,35 +1,30 @@
 """From an index to the task, and to a target for each of its images."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from pba.config.settings import DataConfig
 from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
-from pba.data.index.sources import Source
+from pba.data.kinds.cells import Cells
+from pba.data.kinds.kind import LabelKind
+from pba.data.kinds.masks import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_values import deduce_code, scan_masks
-from pba.data.pixels.masks import MaskCode
 from pba.errors import PBAError
 from pba.errors.wording import listing
-from pba.tasks.choice import TASKS, task_meant
-from pba.tasks.classification import Classification
-from pba.tasks.full import FullTask, Reading
+from pba.tasks.choice import built_in_task, task_meant
+from pba.tasks.full import FullTask
 from pba.tasks.labels import NO_LABEL
 from pba.tasks.own import OwnTask, own_task, task_name
+from pba.tasks.reading import Reading
 from pba.tasks.segmentation import Segmentation
-
-
-class Masks(NamedTuple):
-    source: Source
-    code: MaskCode
 
 
 @dataclass
 class Targets:
     reading: Reading
-    masks: Masks | None = None
+    kind: LabelKind = field(default_factory=Cells)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -38,12 +33,12 @@ class Targets:
 
 def task_of(config: DataConfig, index: Index) -> type[FullTask]:
     """The built-in task that reads these labels."""
-    given = None if config.has_own_task or config.task is None else TASKS[str(config.task)]
+    given = built_in_task(config.task)
     if index.masks is not None:
-        if given not in (None, Segmentation):
+        if given and not given.WANTED.masks:
             raise PBAError(f"--task is {config.task}, but the labels of this data are masks.")
-        return Segmentation
-    if given is Segmentation:
+        return given or Segmentation
+    if given and given.WANTED.masks:
         raise PBAError(
             "--task is segmentation, but no masks were found. Put them in masks/ beside images/, "
             "as NAME_mask.png beside NAME.jpg, or in a CSV with the columns path and mask."
@@ -58,8 +53,11 @@ def read_targets(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets
         task = OwnTask([], own, task_name(config.task))
         return Targets(Reading(task, index.own_targets, np.ones(len(sizes), bool)))
     index = replace(index, labels=index.labels.of(sizes[:, 0] > 0))
-    kind = task_of(config, index)
-    found = _read_masks(config, index, sizes) if kind is Segmentation else _read(kind, index, sizes)
+    reader = task_of(config, index)
+    if index.masks is None:
+        found = _read_cells(reader, index, sizes)
+    else:
+        found = _read_masks(config, index, sizes)
     if own:
         labels = found.reading.task
         task = OwnTask(labels.names, own, task_name(config.task), labels)
@@ -67,13 +65,13 @@ def read_targets(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets
     return found
 
 
-def _read(kind: type[FullTask], index: Index, sizes: np.ndarray) -> Targets:
+def _read_cells(reader: type[FullTask], index: Index, sizes: np.ndarray) -> Targets:
     labels, readable = index.labels, sizes[:, 0] > 0
-    found = Targets(kind.read(labels, readable & (index.splits == TRAIN)))
+    found = Targets(reader.read(labels, readable & (index.splits == TRAIN)))
     if labels.columns not in ([], ["label"]):
         found.notes.append(f"Columns of labels: {listing(list(map(repr, labels.columns)), 20)}.")
     left_out = readable & ~found.reading.known
-    is_one_class = kind is Classification and len(labels.columns) <= 1
+    is_one_class = reader.WANTED.classes and len(labels.columns) <= 1
     strange = left_out & (labels.numbers != NO_LABEL) & is_one_class
     for row in np.flatnonzero(left_out & ~strange).tolist():
         found.skipped.append(Skipped(index.source.name(row), "it has no label"))

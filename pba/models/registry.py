@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import torch
@@ -18,12 +19,28 @@ from pba.models.wide_resnet import wide_resnet
 from pba.system.importing import imported
 
 
+class Outputs(Enum):
+    """What a network gives a row of scores for."""
+
+    EACH_IMAGE = auto()
+    EACH_PIXEL = auto()
+    EACH_STEP = auto()  # from left to right
+
+
+class Head(NamedTuple):
+    outputs: Outputs
+    task: str  # for messages
+
+
+_CLASSIFIER = Head(Outputs.EACH_IMAGE, "classes")
+
+
 class Family(NamedTuple):
     example: str
     pattern: str  # its groups are passed to `build` as integers, after the number of classes
     build: Callable[..., nn.Module]
     stride: int
-    task: str = ""  # if it is made for one
+    outputs: Outputs = Outputs.EACH_IMAGE
 
 
 FAMILIES = (
@@ -32,13 +49,12 @@ FAMILIES = (
     Family("wrn-28-10", r"wrn-(10|16|22|28|34|40|46|52)-([1-9]|1\d|20)", wide_resnet, 4),
     Family("shake-shake-96", r"shake-shake-([2-9]|[1-9]\d{1,2})", shake_shake, 4),
     Family("pyramidnet-272", "pyramidnet-272", pyramidnet, 4),
-    Family("unet", "unet", dense.unet, 16, "segmentation"),
-    Family("unet-narrow", "unet-narrow", dense.unet_narrow, 16, "segmentation"),
-    Family("ctc", "ctc", dense.ctc, 8, "text"),
-    Family("ctc-narrow", "ctc-narrow", dense.ctc_narrow, 8, "text"),
+    Family("unet", "unet", dense.unet, 16, Outputs.EACH_PIXEL),
+    Family("unet-narrow", "unet-narrow", dense.unet_narrow, 16, Outputs.EACH_PIXEL),
+    Family("ctc", "ctc", dense.ctc, 8, Outputs.EACH_STEP),
+    Family("ctc-narrow", "ctc-narrow", dense.ctc_narrow, 8, Outputs.EACH_STEP),
 )
 _FOREIGN_STRIDE = 32
-_DENSE_TASKS = {family.task for family in FAMILIES} - {""}
 
 
 class Pretrained(NamedTuple):
@@ -57,15 +73,17 @@ def is_custom(name: str) -> bool:
     return ":" in name and not name.startswith("timm:")
 
 
-def build_model(name: str, classes: int, size: tuple[int, int] | None, task: str = "") -> nn.Module:
+def build_model(
+    name: str, classes: int, size: tuple[int, int] | None, head: Head = _CLASSIFIER
+) -> nn.Module:
     """A network with fresh weights, for images of `size` (None: of any size)."""
     if ":" in name:
-        return _foreign_model(name, classes, size, task, pretrained=False)
+        return _foreign_model(name, classes, size, head, pretrained=False)
     family, numbers = _family(name)
-    if family.task != (wanted := task if task in _DENSE_TASKS else ""):
-        fitting = ", ".join(other.example for other in FAMILIES if other.task == wanted)
+    if family.outputs != head.outputs:
+        fitting = ", ".join(other.example for other in FAMILIES if other.outputs == head.outputs)
         raise PBAError(
-            f"--model {name} does not suit {task}. Choose from: {fitting}, timm:NAME and "
+            f"--model {name} does not suit {head.task}. Choose from: {fitting}, timm:NAME and "
             "package.module:factory."
         )
     return family.build(classes, *numbers)
@@ -86,21 +104,25 @@ def native_size(name: str) -> tuple[int, int] | None:
     return tuple(config.input_size[1:]) if config else None
 
 
-def load_pretrained(name: str, classes: int, size: tuple[int, int] | None, task: str) -> Pretrained:
+def load_pretrained(
+    name: str, classes: int, size: tuple[int, int] | None, head: Head
+) -> Pretrained:
     if ":" not in name:
         raise PBAError(
             f"{name} has no pretrained weights. Use, say, --model timm:resnet18.a1_in1k."
         )
     with torch.random.fork_rng(devices=[]):  # a factory's new layers come along, and must repeat
         torch.default_generator.manual_seed(0)
-        model = _foreign_model(name, classes, size, task, pretrained=True)
-    if task in _DENSE_TASKS and not is_custom(name):
+        model = _foreign_model(name, classes, size, head, pretrained=True)
+    if head.outputs != Outputs.EACH_IMAGE and not is_custom(name):
         encoder: Any = model.encoder
         config = encoder.pretrained_cfg
         return Pretrained(encoder.state_dict(prefix="encoder."), config["mean"], config["std"])
     config = getattr(model, "pretrained_cfg", {})
-    heads = config.get("classifier") or ()
-    prefixes = tuple(f"{head}." for head in ((heads,) if isinstance(heads, str) else heads))
+    classifiers = config.get("classifier") or ()
+    if isinstance(classifiers, str):
+        classifiers = (classifiers,)
+    prefixes = tuple(f"{layer}." for layer in classifiers)
     weights = {key: t for key, t in model.state_dict().items() if not key.startswith(prefixes)}
     return Pretrained(weights, config.get("mean"), config.get("std"))
 
@@ -116,14 +138,14 @@ def _family(name: str) -> tuple[Family, list[int]]:
 
 
 def _foreign_model(
-    name: str, classes: int, size: tuple[int, int] | None, task: str, pretrained: bool
+    name: str, classes: int, size: tuple[int, int] | None, head: Head, pretrained: bool
 ) -> nn.Module:
     if is_custom(name):
         return _custom_model(name, classes, size, pretrained)
-    if task not in _DENSE_TASKS:
+    if head.outputs == Outputs.EACH_IMAGE:
         return _timm_model(name, size, pretrained, num_classes=classes)
     encoder = _timm_model(name, size, pretrained, features_only=True)
-    if task == "segmentation":
+    if head.outputs == Outputs.EACH_PIXEL:
         return dense.UNet(encoder, encoder.feature_info.channels(), classes)
     # Deeper stages are too coarse to tell letters apart.
     fine = [n for n, stride in enumerate(encoder.feature_info.reduction()) if stride <= 8] or [0]

@@ -16,7 +16,7 @@ _CLASSES_LOGGED = 100
 
 
 def _events(folder: Path, job: Job) -> EventFile:
-    return EventFile(folder, has_accuracy=job.task.NAME == "classification")
+    return EventFile(folder, has_accuracy=job.task.HAS_ACCURACY)
 
 
 def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
@@ -36,7 +36,7 @@ def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
 class TrainingBoard:
     def __init__(self, folder: Path, job: Job, course: Course) -> None:
         self._events, self._course, self._written = _events(folder, job), course, 0
-        self._previews = Previews(job.catalog, job.resize, job.fill)
+        self._previews = Previews.of_job(job)
         spans = course.schedule.spans()
         self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
 
@@ -57,7 +57,7 @@ class SearchBoard:
 
     def __init__(self, folder: Path, job: Job, population: int) -> None:
         self._folder, self._written = folder, 0
-        self._previews = Previews(job.catalog, job.resize, job.fill)
+        self._previews = Previews.of_job(job)
         self._members = [
             _events(folder / f"member-{member:02}", job) for member in range(population)
         ]

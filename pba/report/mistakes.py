@@ -11,11 +11,9 @@ from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.images.conversion import to_pil
 from pba.models.registry import model_stride
-from pba.report.previews import overlaid
-from pba.tasks.full import Part
-from pba.tasks.own import OwnTask
 from pba.tasks.scores import Evaluation, Scores
-from pba.training.trainer import Trainer
+from pba.tasks.scoring import Part
+from pba.training.evaluator import Evaluator
 
 IMAGES_OF = {"train": "training images", "val": "validation images", "test": "test images"}
 _WORST, _MOST_CONFUSED = 24, 40
@@ -44,46 +42,55 @@ class Examination(NamedTuple):
     evaluation: Evaluation
 
 
-def examine(trainer: Trainer, split: str) -> Examination:
-    task, span = trainer.task, trainer.job.catalog.spans[split]
-    evaluation = trainer.evaluate(split, exact=True)
+def examine(evaluator: Evaluator, split: str) -> Examination:
+    task = evaluator.job.task
+    span = evaluator.job.catalog.spans[split]
+    evaluation = evaluator.evaluate(split)
     faults = task.faults(evaluation)
     worst = [n for n in np.argsort(-faults, kind="stable")[:_WORST] if faults[n] > 0]
+    classes = task.true_and_found(evaluation)
     return Examination(
         len(span),
         task.scores(evaluation),
         sorted(task.parts(evaluation), key=lambda part: -part.error),
-        [_mistake(trainer, span[n], faults[n]) for n in worst],
-        _confusion(task.names, evaluation) if task.NAME == "classification" else None,
+        [_mistake(evaluator, span[n], faults[n]) for n in worst],
+        _confusion(task.names, *classes) if classes else None,
         evaluation,
     )
 
 
-def _confusion(names: list[str], evaluation: Evaluation) -> Confusion:
+def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusion:
     """Of the classes that take part in most mistakes, if there are many."""
-    pairs = np.stack([evaluation["labels"], evaluation["found"]])
-    involved = np.bincount(pairs[:, evaluation["wrong"]].ravel(), minlength=len(names))
+    pairs = np.stack([true, found])
+    involved = np.bincount(pairs[:, true != found].ravel(), minlength=len(names))
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
     counts = np.zeros((len(shown), len(shown)), int)
     np.add.at(counts, tuple(shown.searchsorted(pairs[:, np.isin(pairs, shown).all(0)])), 1)
     return Confusion([names[n] for n in shown], counts, len(shown) == len(names))
 
 
-def _mistake(trainer: Trainer, index: int, fault: float) -> Mistake:
-    catalog, task = trainer.job.catalog, trainer.task
+def _mistake(evaluator: Evaluator, index: int, fault: float) -> Mistake:
+    job = evaluator.job
+    catalog = job.catalog
+    task = job.task
     name = catalog.name(index).removeprefix(catalog.source.root).lstrip("/\\")
     truth = task.caption(catalog.targets[index])
-    if isinstance(task, OwnTask):
+    if not task.KNOWS_OUTPUTS:
         return Mistake(name, [_original(catalog, index)], truth, f"error {fault:.4g}")
-    batch = [np.array([index])], model_stride(task.model_name)
-    pixels = next(trainer.pixels.batches(*batch))
-    output = trainer.output_for(pixels)
-    if not trainer.masks:
+    groups = [np.array([index])]
+    stride = model_stride(task.model_name)
+    pixels = next(job.pixels().batches(groups, stride))
+    output = evaluator.output_for(pixels)
+    predicted = task.drawable(output)
+    if predicted is None:
         return Mistake(name, [_original(catalog, index)], truth, task.described(output))
-    image, (height, width) = torch.tensor(pixels[0]), trainer.pixels.sizes[index]
-    masks = torch.tensor(next(trainer.masks.batches(*batch))[0, 0]), output.argmax(0)
-    padded = image, *(overlaid(image, mask) for mask in masks)
-    return Mistake(name, [to_pil(p[:, :height, :width], layout="CHW") for p in padded], truth, "")
+
+    image = torch.tensor(pixels[0])
+    true = torch.tensor(next(job.labels().batches(groups, stride))[0])
+    padded = [image, catalog.kind.drawn(image, true), catalog.kind.drawn(image, predicted)]
+    height, width = job.pixels().sizes[index]
+    pictures = [to_pil(each[:, :height, :width], layout="CHW") for each in padded]
+    return Mistake(name, pictures, truth, "")
 
 
 def _original(catalog: Catalog, index: int) -> Image.Image:

@@ -71,9 +71,10 @@ def write_model_report(
     curves = scatter = None
     if curve:
         curves = plots.learning_curves(*_curves([("model", curve)]), "model", frame.is_share)
-    if found and task.NAME == "regression":
-        columns = (found.evaluation[key][:, :_SCATTERED] for key in ("truths", "numbers"))
-        scatter = plots.predicted_against_true(*columns)
+    numbers = task.true_and_predicted(found.evaluation) if found else None
+    if numbers:
+        true, predicted = numbers
+        scatter = plots.predicted_against_true(true[:, :_SCATTERED], predicted[:, :_SCATTERED])
     parts = {"task": task, "found": found, "which": which, "curves": curves, "scatter": scatter}
     write_page("model.html", frame, **parts, most_parts=_PARTS, most_scattered=_SCATTERED)
 

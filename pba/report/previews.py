@@ -1,51 +1,72 @@
 """A few training images, before and after augmentation, for people to look at."""
 
+from dataclasses import dataclass
+from typing import Any, Self
+
 import numpy as np
 import torch
-from matplotlib import colormaps
 from PIL import Image
 
 from pba.augment.module import Augment
-from pba.data.catalog import Catalog
-from pba.data.pixels.masks import load_mask
+from pba.data.index.sources import Source
+from pba.data.kinds.cells import Cells
+from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.errors import PBAError
 from pba.images.conversion import to_pil
 from pba.policy.policy import Policy
+from pba.system.threads import attempts
 from pba.tasks.segmentation import UNLABELLED
+from pba.training.job import Job
 
 _COUNT = 8
 _LARGEST = (224, 224)
 
 
+@dataclass(frozen=True)
 class Previews:
-    def __init__(self, catalog: Catalog, resize: Resize, fill: tuple[int, ...] = ()) -> None:
+    images: list[torch.Tensor]
+    kind: LabelKind
+    shapes: list[Any]
+    labels: list[str]
+    fill: tuple[int, ...] = ()
+
+    @classmethod
+    def of_job(cls, job: Job) -> Self:
+        catalog = job.catalog
+        resize = job.resize
         train = len(catalog.spans["train"])
         indices = np.linspace(0, train - 1, min(train, _COUNT)).astype(int)
-        resize = resize if resize.canvas else Resize("none", resize.size or _LARGEST, resize.white)
-        self.labels = [catalog.task.caption(target) for target in catalog.targets[indices]]
-        self._images, sizes = [], resize.sizes(catalog.sizes[indices])
-        self._masks: list[torch.Tensor] = []
-        for row, (height, width) in zip(catalog.rows[indices], sizes, strict=True):
-            pixels = load(catalog.source, int(row), resize)
-            self._images.append(torch.from_numpy(pixels[:, :height, :width]))
-            if masks := catalog.masks:
-                mask = load_mask(masks.code, masks.source, int(row), resize)
-                self._masks.append(torch.from_numpy(mask[0, :height, :width]))
-        means = torch.stack([image.float().mean((1, 2)) for image in self._images])
-        self._fill = fill or means.mean(0).tolist()
+        if not resize.canvas:
+            resize = Resize("none", resize.size or _LARGEST, resize.white)
+        images = []
+        shapes = []
+        sizes = resize.sizes(catalog.sizes[indices]).tolist()
+        for row, (height, width) in zip(catalog.rows[indices].tolist(), sizes, strict=True):
+            pixels = load(catalog.source, row, resize)
+            images.append(torch.from_numpy(pixels[:, :height, :width]))
+            shapes.append(catalog.kind.shape(row, resize, (height, width)))
+        labels = [catalog.task.caption(target) for target in catalog.targets[indices]]
+        return cls(images, catalog.kind, shapes, labels, job.fill)
+
+    @classmethod
+    def of_files(cls, files: Source) -> Self:
+        """Without labels. A file that cannot be read is passed over."""
+        resize = Resize("none", _LARGEST)
+        rows = sorted({number * len(files) // _COUNT for number in range(_COUNT)})
+        failures: list[PBAError] = []
+        found = attempts(lambda row: load(files, row, resize), rows, failures.append)
+        images = [torch.from_numpy(pixels) for _, pixels in found]
+        if not images:
+            raise failures[0]
+        return cls(images, Cells(), [None] * len(images), [""] * len(images))
 
     def under(self, policy: Policy, seed: int = 0) -> list[Image.Image]:
-        augment = Augment(policy, seed, self._fill, mask_fill=UNLABELLED)
-        if self._masks:
-            images = list(map(overlaid, *augment(self._images, masks=self._masks)))
-        else:
-            images = augment(self._images)
-        return [to_pil(image, layout="CHW") for image in images]
+        augment = Augment(policy, seed, self.fill or self._mean_colour(), mask_fill=UNLABELLED)
+        images, shapes = self.kind.augmented(augment, self.images, self.shapes)
+        return [to_pil(image, layout="CHW") for image in map(self.kind.drawn, images, shapes)]
 
-
-def overlaid(image: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """Each class tints its pixels, but for the first, which is mostly the background."""
-    tints = torch.tensor(colormaps["tab20"]((np.arange(256) * 7 + 11) % 20, bytes=True)[:, :3])
-    tinted = (0.55 * image + 0.45 * tints[mask.long()].permute(2, 0, 1)).to(torch.uint8)
-    return torch.where((mask == 0) | (mask == UNLABELLED), image, tinted)
+    def _mean_colour(self) -> list[float]:
+        means = torch.stack([image.float().mean((1, 2)) for image in self.images])
+        return means.mean(0).tolist()

@@ -7,18 +7,15 @@ from typing import Any
 import numpy as np
 
 from pba.config.settings import DataConfig, Role, settings_for
-from pba.data.catalog import Catalog, build_catalog
+from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
 from pba.data.index import open_index
 from pba.data.index.entries import SPLITS, TRAIN, Index
-from pba.data.pixels.masks import MaskCode
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.runs.folder import Beginning
 from pba.runs.seen import which_seen
 from pba.system.console import counted
 from pba.tasks.full import FullTask
-from pba.tasks.own import OwnTask
-from pba.tasks.segmentation import Segmentation
 
 
 def held_out(
@@ -30,7 +27,7 @@ def held_out(
     """
     record = Beginning.of(folder)
     asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)} if record else {}
-    kind = task.own if isinstance(task, OwnTask) else task.NAME
+    kind = task.as_setting()
     plain = DataConfig(**given, task=kind)
     config = DataConfig(**{**asked, **given, "task": kind})
     try:
@@ -39,15 +36,16 @@ def held_out(
         if config == plain:
             raise
         index = open_index(config := plain)  # other data need not have the run's columns
-    own = _own_catalog(config, index, record)
+    scanned = scan_images(config, index)
+    own = _own_catalog(config, index, scanned, record)
     split = split or ("test" if own else "all")
     if split == "all":
         everything = replace(index, splits=np.full_like(index.splits, TRAIN))
         whole = replace(config, train_size=None, val_size=0, test_size=0)
-        catalog = _only(build_catalog(whole, everything), "train")
+        catalog = _only(build_catalog(whole, everything, scanned), "train")
     else:
         sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
-        catalog = _only(own or build_catalog(replace(config, **sizes), index), split)
+        catalog = _only(own or build_catalog(replace(config, **sizes), index, scanned), split)
     if not len(catalog.rows):
         raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
     catalog.check_failures(config.strict)
@@ -57,11 +55,13 @@ def held_out(
     return _unseen(catalog, folder, is_own_test=bool(own) and split == "test"), split
 
 
-def _own_catalog(config: DataConfig, index: Index, record: Beginning | None) -> Catalog | None:
+def _own_catalog(
+    config: DataConfig, index: Index, scanned: Scan, record: Beginning | None
+) -> Catalog | None:
     if not record:
         return None
     try:
-        catalog = build_catalog(config, index)
+        catalog = build_catalog(config, index, scanned)
     except PBAError:  # such as too few images for the run's splits
         return None
     is_same = all(record.inputs.get(f"{s} images") == catalog.fingerprint(s) for s in SPLITS[:2])
@@ -76,22 +76,22 @@ def _only(catalog: Catalog, split: str) -> Catalog:
 
 def _translated(catalog: Catalog, task: FullTask) -> Catalog:
     theirs = catalog.task
-    targets, known, strangers = task.translated(theirs, catalog.targets)
+    targets, known, unknown_labels = task.translated(theirs, catalog.targets)
     if not known.any():
         raise PBAError(
             f"The labels of this data ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
             f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
             "as in training. For images without labels, use `pba predict`."
         )
-    if strangers:
-        outcome = "count as errors" if task.NAME == "text" else "are left out"
-        named = listing(list(map(repr, strangers)))
-        catalog.warnings.append(f"The model does not know these labels, which {outcome}: {named}.")
-    if (masks := catalog.masks) and isinstance(task, Segmentation):
-        code = MaskCode(task.values, task.is_colour, task.ignored, masks.code.is_soft)
-        masks = masks._replace(code=code)
-    task = theirs if isinstance(task, OwnTask) else task
-    return replace(catalog, task=task, targets=targets, masks=masks).without(np.flatnonzero(~known))
+    if unknown_labels:
+        named = listing(list(map(repr, unknown_labels)))
+        catalog.warnings.append(
+            f"The model does not know these labels, which {task.UNKNOWN_LABELS}: {named}."
+        )
+    catalog = replace(
+        catalog, task=task.for_scoring(theirs), targets=targets, kind=catalog.kind.as_read_by(task)
+    )
+    return catalog.without(np.flatnonzero(~known))
 
 
 def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:

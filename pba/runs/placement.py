@@ -91,8 +91,9 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
 
     with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):
         images = [catalog.name(n) for n in (0, -1) if isinstance(catalog.source, Files)]
-        if catalog.masks and isinstance(catalog.masks.source, Files):
-            images.append(catalog.masks.source.name(catalog.rows[0]))
+        label_file = catalog.kind.file(catalog.rows[0])
+        if label_file:
+            images.append(label_file)
         cluster.check_nodes_see([*images, str(folder.path / LOCK_FILE)])
         nodes = cluster.cluster_nodes(config.device)
         yield Placement(

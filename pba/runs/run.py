@@ -72,8 +72,13 @@ class Run(Generic[Config]):
     def offer_fine_tuning(self, job: Job) -> None:
         config, size = self.config, job.recipe.image_size
         side = int(np.median(self.catalog.sizes[self.catalog.spans["train"]].min(1)))
-        is_planned = not (config.model or config.pretrained or config.size or config.has_own_task)
-        if is_planned and size and side > _SHRUNK * min(size) and job.task.NAME != "text":
+        is_planned = not (config.model or config.pretrained or config.size)
+        if (
+            is_planned
+            and size
+            and side > _SHRUNK * min(size)
+            and job.task.DEFAULTS.suggests_fine_tuning
+        ):
             schedule = config.schedule if isinstance(config, ScheduledConfig) else None
             schedule = schedule if isinstance(schedule, str) else str(self.folder.shown)
             untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
@@ -95,7 +100,7 @@ class Run(Generic[Config]):
         return Frame(path, command, title, settings, catalog.warnings, catalog.task.IS_SHARE)
 
     def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
-        previews = Previews(job.catalog, job.resize, job.fill)
+        previews = Previews.of_job(job)
         return Page(self.frame(job), schedule, previews.under, previews.labels, commands)
 
 
@@ -143,7 +148,7 @@ def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
     catalog.check_failures(config.strict)
     if obstacle := catalog.task.obstacle():
         raise PBAError(obstacle)
-    if config.metric == "balanced-accuracy" and catalog.task.NAME != "classification":
+    if config.metric == "balanced-accuracy" and not catalog.task.HAS_ACCURACY:
         raise PBAError(
             f"--metric {config.metric} is for classification. Leave it out, or give loss."
         )

@@ -48,7 +48,7 @@ class Change(NamedTuple):
 
 def changes_for(job: Job, base: Policy) -> list[Change]:
     """Flips come first, then the other knobs that are all or nothing."""
-    starters = job.task.STARTERS
+    starters = job.task.DEFAULTS.starters
     changes = [Change(flip.knob, words, 1, base) for words, flip in FLIPS.items()]
     if not _has_square_images(job):
         changes.pop()  # `turn` leaves the others lying as they are

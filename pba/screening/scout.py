@@ -55,7 +55,7 @@ class Screen:
         """`on_progress` gets the share that is done."""
         job = trainer.job
         epochs = math.ceil(_SCOUTING * job.recipe.epochs)
-        starters = job.task.STARTERS
+        starters = job.task.DEFAULTS.starters
         scouting, changing = (
             without(policy, self.forbidden)
             for policy in (starters.scout, Policy(share=1, reflect=starters.heavy.reflect))
@@ -99,9 +99,9 @@ class _Judge:
         catalog = trainer.job.catalog
         units = catalog.units("val")[np.sort(self._val) - catalog.spans["val"].start]
         self._blocks = np.unique(units, return_inverse=True)[1] % BLOCKS
-        self._plain = trainer.score(self._val)
+        self._plain = trainer.fast.score(self._val)
         self._plain_errors = self._errors(self._plain)
-        self._guessing_errors = self._errors(trainer.score(self._val, swap=_Neighbours()))
+        self._guessing_errors = self._errors(trainer.fast.score(self._val, swap=_Neighbours()))
         self._skill = self._guessing_errors - self._plain_errors
 
     def note_competence(self, screening: Screening) -> None:
@@ -117,7 +117,7 @@ class _Judge:
         screening.can_judge = bool(self._skill.mean() > needed)
 
     def finding(self, change: Change) -> Finding:
-        changed = self._trainer.score(self._val, change.draws())
+        changed = self._trainer.fast.score(self._val, change.draws())
         # A change that leaves the scout with no number at all has left it guessing.
         errors = self._errors(changed)
         errors = np.where(np.isfinite(errors), errors, self._guessing_errors)
@@ -150,7 +150,7 @@ class _Judge:
         plain = self._task.true_and_found(self._plain)
         if plain is None or change.words not in FLIPS:
             return None
-        trained = self._trainer.score(_sample(self._trainer.job, "train"), change.draws())
+        trained = self._trainer.fast.score(_sample(self._trainer.job, "train"), change.draws())
         both = {key: np.concatenate([changed[key], trained[key]]) for key in changed}
         flipped = self._task.true_and_found(both)
         assert flipped

@@ -2,26 +2,38 @@
 
 import re
 from collections import Counter
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
+from pba.config.choices import TASKS
 from pba.errors import PBAError
 from pba.errors.wording import brief, listing
 from pba.tasks.classification import Classification
 from pba.tasks.full import FullTask
 from pba.tasks.labels import NO_LABEL, Labels
 from pba.tasks.multilabel import Multilabel, tag_separator, tags
+from pba.tasks.reading import Wanted
 from pba.tasks.regression import Regression
-from pba.tasks.segmentation import Segmentation
 from pba.tasks.text import Text
 
-TASKS: dict[str, type[FullTask]] = {
-    task.NAME: task for task in (Classification, Multilabel, Regression, Segmentation, Text)
-}
 CLASS_COLUMNS = ("label", "class", "classname", "category")
-TEXT_COLUMNS = ("text", "transcription", "transcript", "word")
+TEXT_COLUMNS = Text.WANTED.columns
 _FEW = 20  # values, up to which numbers may as well name classes
 _LEAST_IMAGES_A_CLASS = 2  # on average; with fewer, labels are hardly classes
+
+
+def built_in_task(given: Any) -> type[FullTask] | None:
+    """The task that --task names, unless it was left open or is the user's own."""
+    if isinstance(given, str) and given in TASKS:
+        return resolve_name(TASKS[given])
+    return None
+
+
+def wanted_by(given: Any) -> Wanted:
+    task = built_in_task(given)
+    return task.WANTED if task else Wanted(is_open=True)
 
 
 def column_word(name: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,9 +12,12 @@ from torch.nn import functional as F
 
 from pba.errors import PBAError
 from pba.errors.wording import listing
-from pba.tasks.full import FullTask, Part, Reading, Translation
+from pba.tasks.defaults import Defaults
+from pba.tasks.full import FullTask
 from pba.tasks.labels import Labels, as_number, is_missing
+from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation, Scores
+from pba.tasks.scoring import Part
 
 _TINY_CLASS = 2
 _STRONG_IMBALANCE = 10
@@ -20,8 +25,16 @@ _MANY = 20
 _SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
 
 
+@dataclass(frozen=True)
 class Classification(FullTask):
-    NAME, NOUN, ERROR = "classification", "classes", "the share of images that are wrong"
+    top: int = field(default=1, kw_only=True)  # how many classes `pba predict` gives
+
+    NAME = "classification"
+    NOUNS = ("class", "classes")
+    WANTED = Wanted(classes=True)
+    DEFAULTS = Defaults(resize="crop")
+    ERROR = "the share of images that are wrong"
+    HAS_ACCURACY = True
     OUTPUT = "(batch, classes) of logits; their softmax gives probabilities"
 
     @classmethod
@@ -83,7 +96,7 @@ class Classification(FullTask):
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         numbers = np.append(self.places(other.names), np.int32(-1))[targets]
-        return Translation(numbers, numbers >= 0, self.strangers(other))
+        return Translation(numbers, numbers >= 0, self.unknown_labels(other))
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
         counts, wrong = (np.bincount(evaluation["labels"], w) for w in (None, evaluation["wrong"]))
@@ -98,8 +111,14 @@ class Classification(FullTask):
     def predictions(self, outputs: Tensor) -> list[str]:
         return [self.names[number] for number in outputs.argmax(1).tolist()]
 
-    def csv_columns(self, outputs: Tensor, top: int = 1) -> dict[str, list[str]]:
-        order = outputs.argsort(dim=1, descending=True, stable=True)[:, :top]
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def with_top(self, top: int) -> Self:
+        return replace(self, top=top)
+
+    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
+        order = outputs.argsort(dim=1, descending=True, stable=True)[:, : self.top]
         chances, columns = outputs.softmax(1).gather(1, order), {}
         for rank in range(order.shape[1]):
             ending = f"_{rank + 1}" * bool(rank)

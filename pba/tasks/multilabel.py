@@ -10,15 +10,20 @@ from torch.nn import functional as F
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.classification import spelling_warnings
-from pba.tasks.full import FullTask, Part, Reading, Translation
+from pba.tasks.full import FullTask
 from pba.tasks.labels import Labels
+from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation
+from pba.tasks.scoring import Part
 
 _MOST_CELLS = 2 * 10**9
 
 
 class Multilabel(FullTask):
-    NAME, NOUN, ERROR = "multilabel", "tags", "1 - mean average precision"
+    NAME = "multilabel"
+    NOUNS = ("tag", "tags")
+    WANTED = Wanted(columns=("tags", "labels"))
+    ERROR = "1 - mean average precision"
     PART = "tag"
     OUTPUT = "(batch, classes) of logits; an image has the tags above 0"
 
@@ -67,7 +72,7 @@ class Multilabel(FullTask):
         places = self.places(other.names)
         table = np.zeros((len(targets), len(self.names)), np.uint8)
         table[:, places[places >= 0]] = targets[:, places >= 0]
-        return Translation(table, np.full(len(table), table.any()), self.strangers(other))
+        return Translation(table, np.full(len(table), table.any()), self.unknown_labels(other))
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
         columns = zip(self.names, evaluation["tags"].T, evaluation["logits"].T, strict=True)
@@ -85,6 +90,9 @@ class Multilabel(FullTask):
 
     def predictions(self, outputs: Tensor) -> list[list[str]]:
         return [[self.names[n] for n in np.flatnonzero(row)] for row in (outputs > 0).cpu().numpy()]
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
 
     def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
         chances = zip(self.names, outputs.sigmoid().T.tolist(), strict=True)

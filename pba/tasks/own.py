@@ -1,6 +1,7 @@
 """The user's own Task, fitted into the product, with what it returns checked."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,9 @@ from pba.errors.wording import brief
 from pba.models.registry import materialised
 from pba.policy.starters import FOR_POSITIONS
 from pba.system.importing import imported
-from pba.tasks.full import FullTask, Translation
+from pba.tasks.defaults import Defaults
+from pba.tasks.full import FullTask
+from pba.tasks.reading import Translation
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.task import Task
 
@@ -42,12 +45,48 @@ class OwnTask(FullTask):
     title: str
     labels: FullTask | None = None  # that read the targets, unless they are a Dataset's own
 
-    NAME, ERROR, IS_SHARE, CAN_GRAPH = "own", "the task's own", False, False
+    NAME = "own"
+    DEFAULTS = Defaults(
+        adamw_rate=1e-3,
+        mixed_precision=False,
+        is_normalised=False,
+        suggests_fine_tuning=False,
+        starters=FOR_POSITIONS,
+    )
+    CAN_GRAPH = False
+    KNOWS_OUTPUTS = False
+    ERROR = "the task's own"
+    IS_SHARE = False
     OUTPUT = "whatever the task's model gives"
-    STARTERS = FOR_POSITIONS
 
     def __str__(self) -> str:
         return f"your task {self.title}"
+
+    def as_setting(self) -> Task:
+        return self.own
+
+    def for_scoring(self, read: FullTask) -> FullTask:
+        """Only that one knows how the data's labels were read."""
+        return read
+
+    def chosen_model(self, given: str | None, pretrained: bool, is_on_cpu: bool) -> str:
+        if pretrained or given not in (None, self.title):
+            raise PBAError(
+                f"{self.title} makes its own model, so leave out --model and --pretrained."
+            )
+        return self.title
+
+    def running(self) -> AbstractContextManager[None]:
+        return user_code(self.title)
+
+    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        return model(images)
+
+    def check_can_predict(self) -> None:
+        raise PBAError(
+            f"Only {self.title} knows what its outputs mean. In Python, call the model "
+            "that `pba.load_model` gives."
+        )
 
     def caption(self, target: np.ndarray) -> str:
         return self.labels.caption(target) if self.labels else ""

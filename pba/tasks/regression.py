@@ -10,9 +10,12 @@ from torch import Tensor, nn
 from pba.errors import PBAError
 from pba.errors.wording import brief
 from pba.policy.starters import FOR_POSITIONS
-from pba.tasks.full import FullTask, Part, Reading, Translation
+from pba.tasks.defaults import Defaults
+from pba.tasks.full import FullTask
 from pba.tasks.labels import Labels
+from pba.tasks.reading import Reading, Translation
 from pba.tasks.scores import Evaluation
+from pba.tasks.scoring import Part
 
 _STRATA = 10
 
@@ -22,11 +25,13 @@ class Regression(FullTask):
     centres: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
 
-    NAME, NOUN, ERROR, IS_SHARE = "regression", "numbers", "the mean absolute error", False
+    NAME = "regression"
+    NOUNS = ("number", "numbers")
+    DEFAULTS = Defaults(free_policies=(), starters=FOR_POSITIONS)
+    ERROR = "the mean absolute error"
+    IS_SHARE = False
     PART = "number"
     OUTPUT = "(batch, classes) of numbers, in the labels' units"
-    BASELINES = ()
-    STARTERS = FOR_POSITIONS
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -58,7 +63,7 @@ class Regression(FullTask):
         ranks = np.searchsorted(np.sort(targets[:, 0]), targets[:, 0])
         return ranks * count // max(1, len(targets))
 
-    def numbers(self, outputs: Tensor) -> Tensor:
+    def in_users_units(self, outputs: Tensor) -> Tensor:
         """Column by column, since a tensor of the constants would be copied to the GPU."""
         result = outputs.float().clone()
         for column, (centre, scale) in enumerate(zip(self.centres, self.scales, strict=True)):
@@ -78,8 +83,8 @@ class Regression(FullTask):
         outputs = self.outputs(model, images)
         return {
             "truths": targets,
-            "numbers": self.numbers(outputs),
-            "misses": (self.numbers(outputs) - targets).abs().mean(1),
+            "numbers": self.in_users_units(outputs),
+            "misses": (self.in_users_units(outputs) - targets).abs().mean(1),
             "losses": (outputs - self._standardised(targets)).abs().mean(1),
         }
 
@@ -102,14 +107,17 @@ class Regression(FullTask):
         means = zip(self.names, misses.mean(0, float), strict=True)
         return [Part(name, len(misses), mean) for name, mean in means]
 
+    def true_and_predicted(self, evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+        return evaluation["truths"], evaluation["numbers"]
+
     def described(self, output: Tensor) -> str:
-        return self.caption(self.numbers(output[None])[0].numpy())
+        return self.caption(self.in_users_units(output[None])[0].numpy())
 
     def predictions(self, outputs: Tensor) -> list[Any]:
-        return self.numbers(outputs).squeeze(1).tolist()
+        return self.in_users_units(outputs).squeeze(1).tolist()
 
     def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
-        columns = zip(self.names, self.numbers(outputs).T.tolist(), strict=True)
+        columns = zip(self.names, self.in_users_units(outputs).T.tolist(), strict=True)
         return {name: [f"{value:.7g}" for value in column] for name, column in columns}
 
     def caption(self, target: np.ndarray) -> str:

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.tasks.full import FullTask, Part, Translation
+from pba.models.registry import Outputs
+from pba.tasks.defaults import Defaults
+from pba.tasks.full import FullTask
+from pba.tasks.predicting import Extent
+from pba.tasks.reading import Translation, Wanted
 from pba.tasks.scores import Evaluation
+from pba.tasks.scoring import Part
 
 UNLABELLED = 255  # also padding, and whatever an augmentation uncovers
 
@@ -20,9 +26,14 @@ class Segmentation(FullTask):
     is_colour: bool = False  # those are 0xRRGGBB
     ignored: tuple[int, ...] = ()  # what they hold for unlabelled
 
-    NAME, NOUN, ERROR = "segmentation", "classes", "1 - mean IoU"
+    NAME = "segmentation"
+    NOUNS = ("class", "classes")
+    WANTED = Wanted(masks=True)
+    DEFAULTS = Defaults(cpu_model="unet-narrow", gpu_model="unet", adamw_rate=1e-2, batch_divisor=4)
+    OUTPUTS = Outputs.EACH_PIXEL
+    ERROR = "1 - mean IoU"
     OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
-    MODELS = ("unet-narrow", "unet")
+    WRITES_PICTURES = True
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
         return (len(self.names), *images.shape[2:])
@@ -59,9 +70,9 @@ class Segmentation(FullTask):
         assert isinstance(other, Segmentation)
         theirs = {v * 0x010101 if self.is_colour > other.is_colour else v for v in other.values}
         names = dict(zip(sorted(theirs), other.names, strict=True))
-        strangers = [names[value] for value in sorted(theirs - {*self.values, *self.ignored})]
-        fits = self.is_colour >= other.is_colour and len(strangers) < len(theirs) / 2
-        return Translation(targets, np.full(len(targets), fits), strangers)
+        unknown_labels = [names[value] for value in sorted(theirs - {*self.values, *self.ignored})]
+        fits = self.is_colour >= other.is_colour and len(unknown_labels) < len(theirs) / 2
+        return Translation(targets, np.full(len(targets), fits), unknown_labels)
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
         both, either = (evaluation[key].sum(0, np.int64) for key in ("intersections", "unions"))
@@ -73,16 +84,28 @@ class Segmentation(FullTask):
     def details(self) -> dict[str, Any]:
         return {"values": self.values, "is_colour": self.is_colour, "ignored": self.ignored}
 
-    def mask_pixels(self, classes: np.ndarray) -> np.ndarray:
-        """A mask of class numbers, spelled as the user's are. Where they have no value for
-        unlabelled, it becomes the first class.
-        """
-        void = next((value for value in self.ignored if value >= 0), self.values[0])
-        table = np.full(256, void, np.int32)
-        table[: len(self.values)] = self.values
-        if self.is_colour:
-            return (table[:, None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)[classes]
-        return table.astype(np.uint8 if table.max() < 256 else np.uint16)[classes]
+    @classmethod
+    def resize_to_predict(cls, trained_with: str) -> str:
+        """A mask must cover the whole image."""
+        return "stretch" if trained_with == "crop" else trained_with
+
+    def prediction(self, output: Tensor, extent: Extent) -> np.ndarray:
+        """Class by class, so that a large image needs little memory."""
+        height, width = extent.resized
+        best = torch.full(extent.original, -torch.inf)
+        classes = torch.zeros(extent.original, dtype=torch.uint8)
+        for number, plane in enumerate(output[:, None, None, :height, :width].float()):
+            scores = F.interpolate(plane, extent.original, mode="bilinear")[0, 0]
+            classes[scores > best] = number
+            best = best.maximum(scores)
+        return classes.numpy()
+
+    def picture(self, output: Tensor, extent: Extent) -> Image.Image:
+        classes = self.prediction(output, extent)
+        return Image.fromarray(spelled(classes, self.values, self.is_colour, self.ignored))
+
+    def drawable(self, output: Tensor) -> Tensor:
+        return output.argmax(0)
 
     def obstacle(self) -> str | None:
         if len(self.names) >= 2:
@@ -91,6 +114,20 @@ class Segmentation(FullTask):
             f"The training masks hold {f'only {self.names[0]}' if self.names else 'no class'}. "
             "They need at least two. Save masks as PNG, and check --unlabelled."
         )
+
+
+def spelled(
+    classes: np.ndarray, values: tuple[int, ...], is_colour: bool, ignored: tuple[int, ...]
+) -> np.ndarray:
+    """A mask of class numbers, spelled as the user's are. Where they have no value for
+    unlabelled, it becomes the first class.
+    """
+    void = next((value for value in ignored if value >= 0), values[0])
+    table = np.full(256, void, np.int32)
+    table[: len(values)] = values
+    if is_colour:
+        return (table[:, None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)[classes]
+    return table.astype(np.uint8 if table.max() < 256 else np.uint16)[classes]
 
 
 def _pixel_losses(logits: Tensor, targets: Tensor) -> Tensor:

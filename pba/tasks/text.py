@@ -4,6 +4,7 @@ A target has the numbers of its characters, from 1, and then zeros. The network 
 scores for each step from left to right, in which 0 is the blank.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,24 +15,43 @@ from torch.nn import functional as F
 
 from pba.errors import PBAError
 from pba.errors.wording import brief, listing
+from pba.models.dense import TEXT_STRIDE
+from pba.models.registry import Outputs, is_custom
 from pba.policy.starters import FOR_TEXT
-from pba.tasks.full import FullTask, Part, Reading, Translation
+from pba.tasks.defaults import Defaults
+from pba.tasks.full import FullTask
 from pba.tasks.labels import Labels
+from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation
+from pba.tasks.scoring import Part
 
 LONGEST = 200
+_HEIGHT = 32
 
 
 class Text(FullTask):
-    NAME, NOUN, ERROR = "text", "characters", "the character error rate"
+    NAME = "text"
+    NOUNS = ("character", "characters")
+    WANTED = Wanted(columns=("text", "transcription", "transcript", "word"))
+    UNKNOWN_LABELS = "count as errors"
+    DEFAULTS = Defaults(
+        cpu_model="ctc-narrow",
+        gpu_model="ctc",
+        adamw_rate=3e-3,
+        batch_divisor=4,
+        may_pad=False,
+        suggests_fine_tuning=False,
+        free_policies=("words",),
+        starters=FOR_TEXT,
+    )
+    OUTPUTS = Outputs.EACH_STEP
+    CAN_GRAPH = False
+    ERROR = "the character error rate"
     PART = "length"
     OUTPUT = (
         "(batch, steps, 1 + classes) of logits; take each step's largest, merge repeats, and drop "
         "the blank, 0. Any other n is classes[n - 1]"
     )
-    MODELS, CAN_GRAPH = ("ctc-narrow", "ctc"), False
-    BASELINES = ("words",)
-    STARTERS = FOR_TEXT
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -51,6 +71,21 @@ class Text(FullTask):
             row[: len(value)] = [numbers.get(character, len(names) + 1) for character in value]
         targets = labels.spread(table, 0)
         return Reading(cls(names), targets, targets[:, 0] > 0)
+
+    def own_size(self, sizes: np.ndarray, targets: np.ndarray) -> tuple[int, int]:
+        usual_width = _HEIGHT * np.median(sizes[:, 1] / sizes[:, 0])
+        needed_width = TEXT_STRIDE * steps_needed(targets).max()
+        return _HEIGHT, 8 * math.ceil(max(usual_width, needed_width) / 8)
+
+    def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
+        widths = self.size[1] if self.size else sizes[:, 1]
+        too_narrow = int((TEXT_STRIDE * steps_needed(targets) > widths).sum())
+        if is_custom(self.model_name) or not too_narrow:
+            return None
+        return (
+            f"{too_narrow:,} training images are too narrow for their text, at "
+            f"{TEXT_STRIDE} pixels a character, and teach nothing. Give a wider --image-size."
+        )
 
     def output_count(self) -> int:
         return len(self.names) + 1
@@ -84,7 +119,9 @@ class Text(FullTask):
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         places = np.append(self.places(other.names), -1)
         numbers = np.array([0, *np.where(places < 0, len(self.names), places) + 1], np.int32)
-        return Translation(numbers[targets], np.ones(len(targets), bool), self.strangers(other))
+        return Translation(
+            numbers[targets], np.ones(len(targets), bool), self.unknown_labels(other)
+        )
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
         counts, edits = (np.bincount(evaluation["lengths"], w) for w in (None, evaluation["edits"]))

@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.colours import Colours, normalise
 from pba.augment.conversion import through_batch
@@ -18,6 +17,7 @@ from pba.augment.stream import Draws
 from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
 from pba.data.catalog import Catalog
 from pba.data.index.sources import Samples
+from pba.data.kinds.kind import LabelKind
 from pba.data.loader import Chunk, Loader, epoch_order
 from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
@@ -29,10 +29,11 @@ Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
 
 
 class Feed:
-    """From the cached pixels, for targets that are labels or masks."""
+    """From the cached pixels, with labels of one of our kinds."""
 
-    def __init__(self, loader: Loader, has_masks: bool) -> None:
-        self._loader, self._has_masks = loader, has_masks
+    def __init__(self, loader: Loader, kind: LabelKind) -> None:
+        self._loader = loader
+        self._kind = kind
 
     def training(
         self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
@@ -52,13 +53,8 @@ class Feed:
                 yield chunk.indices, normalise(chunk.images, colours), chunk.targets
 
     def _augmented(self, chunk: Chunk, draws: Draws, colours: Colours) -> tuple[Tensor, Tensor]:
-        # As a signed byte, -1 is the 255 of unlabelled pixels.
-        masks = chunk.targets[:, None].view(torch.int8) if self._has_masks else None
-        window = draws.take(len(chunk.images))
-        images, masks = apply_plan(Inputs(chunk.images, window, colours, chunk.sizes, masks, -1))
-        if masks is None:
-            return images, chunk.targets
-        return images, masks[:, 0].view(torch.uint8)
+        inputs = Inputs(chunk.images, draws.take(len(chunk.images)), colours, chunk.sizes)
+        return self._kind.moved(inputs, chunk.targets)
 
 
 class SampleFeed:
@@ -158,8 +154,7 @@ def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, A
     if catalog.has_own_targets:
         feed = SampleFeed(catalog, resize, cpu)
     else:
-        masks = catalog.mask_pixels(resize, 0, 0)
-        feed = Feed(Loader(catalog, catalog.pixels(resize, 0, 0), cpu, 1, 0, masks), bool(masks))
+        feed = Feed(Loader(catalog, catalog.pixels(resize, 0, 0), cpu, 1, 0), catalog.kind)
     indices = np.array(catalog.spans["train"])
     return next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))[1:]
 

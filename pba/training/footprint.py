@@ -1,17 +1,14 @@
 """What a network costs, measured on one small batch. This also tries it as it will be run."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pba.errors import PBAError, UserCodeError
-from pba.errors.advice import user_code
 from pba.models.registry import is_custom
 from pba.tasks.full import FullTask
-from pba.tasks.own import OwnTask
 
 IMAGES = 2
 # Cost is proportional to area, so larger images are measured at this side and scaled.
@@ -42,12 +39,6 @@ class Footprint(NamedTuple):
         return step + eval_batch_size * passing + 6 * self.parameter_bytes
 
 
-def running(task: FullTask) -> AbstractContextManager[None]:
-    """Around a model's work, which may be the user's code."""
-    name = task.title if isinstance(task, OwnTask) else f"--model {task.model_name}"
-    return user_code(name) if is_custom(task.model_name) else nullcontext()
-
-
 def laid_out(model: nn.Module, layout: torch.memory_format) -> nn.Module:
     for tensor in model.parameters():
         if tensor.ndim == 4:
@@ -64,7 +55,7 @@ def measure(task: FullTask, size: tuple[int, int]) -> Footprint:
         images = torch.zeros(IMAGES, 3, *shape).contiguous(memory_format=layout)
 
         def run(model: nn.Module) -> Tensor:
-            with running(task):
+            with task.running():
                 return task.outputs(model, images)
 
         return _measure(task, run, scale, layout)
@@ -83,7 +74,9 @@ def measure(task: FullTask, size: tuple[int, int]) -> Footprint:
         ) from None
 
 
-def measure_own(task: OwnTask, images: Tensor, targets: Any, size: tuple[int, int]) -> Footprint:
+def measure_by_loss(
+    task: FullTask, images: Tensor, targets: Any, size: tuple[int, int]
+) -> Footprint:
     """Scoring is tried too, so that a mistake in it does not wait for the first validation."""
 
     def run(model: nn.Module) -> Tensor:
@@ -118,7 +111,7 @@ def _measure(
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
             output = run(model)
         if is_custom(task.model_name):
-            with running(task):
+            with task.running():
                 output.sum().backward()
     for parameter in model.parameters():
         saved.pop(parameter.untyped_storage().data_ptr(), None)

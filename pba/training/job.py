@@ -1,26 +1,32 @@
 """Everything that a process needs in order to train."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from pba.config.settings import RunConfig, ScheduledConfig
 from pba.data.catalog import Catalog
+from pba.data.kinds.kind import Store
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.errors import PBAError
-from pba.models.dense import TEXT_STRIDE
-from pba.models.registry import is_custom
 from pba.system.console import counted, warn
 from pba.tasks.full import FullTask
-from pba.tasks.own import OwnTask
-from pba.tasks.text import steps_needed
 from pba.training.footprint import Footprint
 from pba.training.machine import GPU, total_memory
 from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
 
 _LARGE_SIDE = 64
+
+
+class _OfThisProcess(dict):
+    """It reaches a worker empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OfThisProcess, ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +43,7 @@ class Job:
     fill: tuple[int, ...] = ()
     pretrained_weights: dict[str, Tensor] | None = None
     device_bytes: int = 0  # how much of the device's memory the images may take
+    _stores: dict[str, Any] = field(default_factory=_OfThisProcess, compare=False, repr=False)
 
     @property
     def resize(self) -> Resize:
@@ -46,12 +53,18 @@ class Job:
     def task(self) -> FullTask:
         return replace(self.catalog.task, model_name=self.recipe.model, size=self.resize.canvas)
 
-    def masks(self) -> Pixels | None:
-        return self.catalog.mask_pixels(self.resize, self.cache_gb, self.decode_threads)
-
     def pixels(self) -> Pixels:
         """The first call on a machine fills its cache."""
-        return self.catalog.pixels(self.resize, self.cache_gb, self.decode_threads)
+        return self._opened_once(self.catalog.pixels)
+
+    def labels(self) -> Store:
+        return self._opened_once(self.catalog.labels)
+
+    def _opened_once(self, opener: Callable[[Resize, float, int | None], Any]) -> Any:
+        """Opening a cache entry reads all of it, for its checksum."""
+        if opener.__name__ not in self._stores:
+            self._stores[opener.__name__] = opener(self.resize, self.cache_gb, self.decode_threads)
+        return self._stores[opener.__name__]
 
     def lasting(self, epochs: int) -> "Job":
         return replace(self, recipe=replace(self.recipe, epochs=epochs))
@@ -93,9 +106,9 @@ def plan_job(
         weights, own_mean, own_std = job.task.pretrained()
         if recipe.optimizer == "adamw" and not config.lr:
             job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
-    elif isinstance(catalog.task, OwnTask):
+    elif not catalog.task.DEFAULTS.is_normalised:
         own_mean, own_std = (0.0,) * 3, (1.0,) * 3
-    job.masks()  # so that workers find them in the cache
+    job.labels()  # so that workers find them in the cache
     mean, std = job.pixels().statistics(catalog.counts["train"])
     fill = tuple(round(255 * channel) for channel in mean)
     mean, std = tuple(own_mean or mean), tuple(own_std or std)
@@ -117,11 +130,6 @@ def _check_sizes(job: Job, last_split: str, memory: float) -> None:
                 f"With --resize none that needs about {needed / 1e9:.0f} GB, and there are "
                 f"{memory / 1e9:.0f}. Bound the images with --image-size, or remove that one."
             )
-    if catalog.task.NAME == "text" and not is_custom(job.recipe.model):
-        widths = job.resize.canvas[1] if job.resize.canvas else sizes[:, 1]
-        too_long = (TEXT_STRIDE * steps_needed(catalog.targets) > widths)[catalog.spans["train"]]
-        if too_long.any():
-            warn(
-                f"{too_long.sum():,} training images are too narrow for their text, at "
-                f"{TEXT_STRIDE} pixels a character, and teach nothing. Give a wider --image-size."
-            )
+    warning = job.task.size_warning(sizes[catalog.spans["train"]], catalog.targets_of("train"))
+    if warning:
+        warn(warning)

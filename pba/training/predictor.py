@@ -8,26 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from pba.augment.colours import Colours, normalise
+from pba.augment.colours import Colours
 from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.data.pixels.store import round_up
 from pba.errors import PBAError
 from pba.images.conversion import as_uint8
 from pba.images.padding import padded
-from pba.models.registry import is_custom, model_stride
+from pba.models.registry import model_stride
 from pba.storage.files import write_atomically
 from pba.storage.records import Record
-from pba.tasks.choice import TASKS
+from pba.tasks.choice import built_in_task
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask, own_task
-from pba.tasks.regression import Regression
-from pba.tasks.segmentation import Segmentation
+from pba.tasks.predicting import Extent
 from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
-from pba.training.footprint import running
+from pba.training.inference import Inference
 from pba.training.job import Job
 
 MODEL_FILE = "model.safetensors"
@@ -57,15 +55,15 @@ class Predictor(nn.Module):
     def __init__(self, card: ModelCard, own: Task | None = None) -> None:
         super().__init__()
         self.card, self.classes, self.mean, self.std = card, card.classes, card.mean, card.std
-        # A mask must cover the whole image.
-        mode = "stretch" if (card.task, card.resize) == ("segmentation", "crop") else card.resize
+        built_in = built_in_task(card.task)
+        mode = built_in.resize_to_predict(card.resize) if built_in else card.resize
         self._resize = Resize(mode, card.image_size, card.white)
         self._stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
         network: dict[str, Any] = {"model_name": card.model, "size": self._resize.canvas}
         self.task: FullTask
-        if card.task in TASKS:
-            self.task = TASKS[card.task](card.classes, **card.details, **network)
+        if built_in:
+            self.task = built_in(card.classes, **card.details, **network)
         else:
             self.task = OwnTask(card.classes, own_task(own or card.model), card.model, **network)
         with torch.random.fork_rng(devices=[]):
@@ -84,38 +82,30 @@ class Predictor(nn.Module):
         """Bring a path, PIL image, array or tensor to uint8 CHW, resized as in training."""
         return self.prepare(image)[0]
 
-    def prepare(self, image: Any) -> tuple[Tensor, tuple[int, int]]:
-        """As `preprocess`, with the image's own height and width."""
+    def prepare(self, image: Any) -> tuple[Tensor, Extent]:
+        """As `preprocess`, with the image's size before and after."""
         if isinstance(image, str | os.PathLike):
             decoded = decoded_file(os.fspath(image), self._resize)
         else:
             decoded = decoded_in_memory(image, self._resize.white)
         pixels = self._resize.apply(decoded.image, decoded.size)
         shape = self._resize.canvas or round_up(np.array(pixels.shape[1:]), self._stride)
-        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], decoded.size
+        height, width = self._resize.sizes(np.array([decoded.size]))[0].tolist()
+        extent = Extent(decoded.size, (height, width))
+        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], extent
 
     def forward(self, images: Tensor) -> Tensor:
-        outputs = self._outputs(images)
-        return self.task.numbers(outputs) if isinstance(self.task, Regression) else outputs
+        return self.task.in_users_units(self._outputs(images))
 
     def _outputs(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:
             raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
-        inputs = normalise(as_uint8(images), self._colours)
-        with running(self.task):
-            if isinstance(self.task, OwnTask):
-                return self.network(inputs)
-            is_viewed = is_custom(self.task.model_name)
-            return self.task.outputs(self.network, inputs.contiguous() if is_viewed else inputs)
+        return Inference(self.task, self.network, self._colours).outputs(as_uint8(images))
 
     @torch.no_grad()
     def each_output(self, images: list[Tensor]) -> list[Tensor]:
         """For `preprocess`ed images of any sizes. No image's result depends on the others."""
-        if isinstance(self.task, OwnTask):
-            raise PBAError(
-                f"Only {self.task.title} knows what its outputs mean. In Python, call the model "
-                "that `pba.load_model` gives."
-            )
+        self.task.check_can_predict()
         device, results = next(self.parameters()).device, list(images)
         for shape in {image.shape for image in images}:
             alike = [i for i, image in enumerate(images) if image.shape == shape]
@@ -126,12 +116,10 @@ class Predictor(nn.Module):
 
     def probabilities(self, images: list[Tensor]) -> Tensor:
         """Of each class or tag, for `preprocess`ed images of any sizes."""
-        if self.task.NAME not in ("classification", "multilabel"):
-            raise PBAError(f"A model for {self.task.NAME} has no probabilities. Use `predict`.")
-        logits = (
-            torch.stack(self.each_output(images)) if images else torch.empty(0, len(self.classes))
-        )
-        return logits.sigmoid() if self.task.NAME == "multilabel" else logits.softmax(1)
+        nothing = self.task.probabilities(torch.empty(0, len(self.classes)))  # or it raises
+        if not images:
+            return nothing
+        return self.task.probabilities(torch.stack(self.each_output(images)))
 
     def predict(self, images: Iterable[Any]) -> list[Any]:
         """For each path, PIL image, array or tensor: its class, tags, number, numbers or text, or
@@ -141,23 +129,10 @@ class Predictor(nn.Module):
         if is_one or not isinstance(images, Iterable):
             images = [images]
         results: list[Any] = []
-        for pixels, size in map(self.prepare, images):
+        for pixels, extent in map(self.prepare, images):
             (output,) = self.each_output([pixels])
-            is_dense = isinstance(self.task, Segmentation)
-            results += (
-                [self.mask(output, size)] if is_dense else self.task.predictions(output[None])
-            )
+            results.append(self.task.prediction(output, extent))
         return results
-
-    def mask(self, logits: Tensor, size: tuple[int, int]) -> np.ndarray:
-        """Class by class, so that a large image needs little memory."""
-        height, width = self._resize.sizes(np.array([size]))[0]
-        best, classes = torch.full(size, -torch.inf), torch.zeros(size, dtype=torch.uint8)
-        for number, plane in enumerate(logits[:, None, None, :height, :width].float()):
-            scores = F.interpolate(plane, size, mode="bilinear")[0, 0]
-            classes[scores > best] = number
-            best = best.maximum(scores)
-        return classes.numpy()
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:

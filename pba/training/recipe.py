@@ -4,7 +4,6 @@ It depends on the training images and the kind of device alone. It never depends
 timings or core counts, so the same command gives the same result.
 """
 
-import math
 import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -17,13 +16,9 @@ from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
 from pba.errors import PBAError
-from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import model_stride, native_size
-from pba.tasks.full import FullTask
-from pba.tasks.own import OwnTask
-from pba.tasks.text import steps_needed
 from pba.training.feeds import first_batch
-from pba.training.footprint import IMAGES, Footprint, measure, measure_own
+from pba.training.footprint import IMAGES, Footprint, measure, measure_by_loss
 from pba.training.machine import GPU
 from pba.training.resources import BFLOAT16_GENERATION
 
@@ -63,14 +58,10 @@ _CPU = _Defaults(32, 96, 64, 1.7e12)
 _GPU = _Defaults(64, 512, 128, 1.0e14)
 _OLDER_GPU = _GPU._replace(budget=3e13)  # without bfloat16, such as a T4
 _MAC = _GPU._replace(budget=1e13)
-_PRETRAINED_MODEL = "timm:resnet18.a1_in1k"
 _EPOCH_RANGE, _FINE_TUNING_EPOCH_RANGE = (10, 200), (6, 30)
 _STEP_BYTES, _CARD_SHARE = 6e9, 0.7
 _ELONGATED = 1.8
 _SMALL_DATA = 20_000
-_TEXT_HEIGHT = 32
-# Where AdamW is the default from scratch, its learning rate.
-_ADAMW_RATES = {"segmentation": 1e-2, "text": 3e-3, "own": 1e-3}
 # Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
 _RELATIVE_RATES = (0.02, 0.001)
 _LEAST_RATE_FOR_NEW_LAYERS = 1e-4
@@ -82,7 +73,8 @@ def plan_recipe(
     defaults = _defaults(device, card)
     count = len(catalog.spans["train"])
     sizes = catalog.sizes[:count]
-    model, kind = _model(config, catalog.task, device), catalog.task.NAME
+    model = catalog.task.chosen_model(config.model, config.pretrained, device == "cpu")
+    of_task = catalog.task.DEFAULTS
     size = config.size
     resize = config.resize or ("none" if catalog.has_own_targets and not size else None)
     if size is None and resize != "none":
@@ -92,21 +84,18 @@ def plan_recipe(
     shapes = round_up(resizing.sizes(sizes), model_stride(model))
     largest = resizing.canvas or tuple(shapes.max(0).tolist())
     task = replace(catalog.task, model_name=model, size=resizing.canvas)
-    if isinstance(task, OwnTask):
-        footprint = measure_own(task, *first_batch(catalog, resizing, IMAGES), largest)
+    if not task.KNOWS_OUTPUTS:
+        footprint = measure_by_loss(task, *first_batch(catalog, resizing, IMAGES), largest)
     else:
         footprint = measure(task, largest)
     if device == "mps":  # where batch normalisation's gradient is wrong for channels last
         footprint = footprint._replace(is_channels_last=False)
-    # A mask or a text is many labels, and such networks learn by the number of steps.
-    divisor = 4 if kind in ("segmentation", "text") else 2 if config.pretrained else 1
+    divisor = max(of_task.batch_divisor, 2 if config.pretrained else 1)
     usual_batch = defaults.batch_size // divisor
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
-    optimizer = config.optimizer or (
-        "adamw" if config.pretrained or kind in _ADAMW_RATES else "sgd"
-    )
-    if optimizer == "adamw" and kind in _ADAMW_RATES and not config.pretrained:
-        lr, weight_decay = _ADAMW_RATES[kind], 0.05
+    optimizer = config.optimizer or ("adamw" if config.pretrained or of_task.adamw_rate else "sgd")
+    if optimizer == "adamw" and of_task.adamw_rate and not config.pretrained:
+        lr, weight_decay = of_task.adamw_rate, 0.05
     elif optimizer == "adamw":
         # Networks without batch normalisation, such as transformers, take smaller steps.
         lr, weight_decay = 5e-4 if footprint.has_batch_norm else 1e-4, 0.05
@@ -118,7 +107,7 @@ def plan_recipe(
     if config.head == "probe" and not can_probe:
         raise PBAError(
             f"--head probe needs one linear layer that gives each image's outputs, and {model} "
-            f"has none for {kind}. Leave --head out."
+            f"has none for {task.NAME}. Leave --head out."
         )
     affordable = defaults.budget / (count * footprint.multiplications)
     epochs = np.clip(affordable, *(_FINE_TUNING_EPOCH_RANGE if config.pretrained else _EPOCH_RANGE))
@@ -159,36 +148,26 @@ def _defaults(device: str, card: GPU | None) -> _Defaults:
     return {"cpu": _CPU, "mps": _MAC}.get(device, _OLDER_GPU if is_older else _GPU)
 
 
-def _model(config: RunConfig, task: FullTask, device: str) -> str:
-    if not isinstance(task, OwnTask):
-        usual = _PRETRAINED_MODEL if config.pretrained else task.MODELS[device != "cpu"]
-        return config.model or usual
-    if config.pretrained or config.model not in (None, task.title):
-        raise PBAError(f"{task.title} makes its own model, so leave out --model and --pretrained.")
-    return task.title
-
-
 def _image_size(
     catalog: Catalog, defaults: _Defaults, model: str, pretrained: bool
 ) -> tuple[int, int]:
     sizes = catalog.sizes[catalog.spans["train"]]
     aspects = sizes[:, 1] / sizes[:, 0]
-    if catalog.task.NAME == "text":
-        needed = TEXT_STRIDE * steps_needed(catalog.targets_of("train")).max()
-        return _TEXT_HEIGHT, 8 * math.ceil(max(_TEXT_HEIGHT * np.median(aspects), needed) / 8)
+    own_size = catalog.task.own_size(sizes, catalog.targets_of("train"))
+    if own_size:
+        return own_size
+    is_dense = catalog.kind.IS_DENSE
     if pretrained:
         side = min(*(native_size(model) or (224, 224)), defaults.pretrained_side)
     else:
-        most = defaults.side * (2 if catalog.masks else 1)  # masks need detail
+        most = defaults.side * (2 if is_dense else 1)  # masks need detail
         side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
     side = _whole_patches(side, model)
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
-    if np.median(elongations) < _ELONGATED and not catalog.masks:
+    if np.median(elongations) < _ELONGATED and not is_dense:
         return side, side
-    length = (
-        round(side * min(float(np.quantile(elongations, 0.5 if catalog.masks else 0.9)), 8) / 8) * 8
-    )
+    length = round(side * min(float(np.quantile(elongations, 0.5 if is_dense else 0.9)), 8) / 8) * 8
     length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)
 
@@ -200,15 +179,17 @@ def _whole_patches(side: int, model: str) -> int:
 
 
 def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
-    """Crop, unless that would cut much from many images, or what a label speaks of."""
-    if catalog.task.NAME == "text":
-        return "stretch"
+    """The task's own, unless that would cut or bend many images much."""
+    of_task = catalog.task.DEFAULTS
+    if not of_task.may_pad:
+        return of_task.resize
     sizes = catalog.sizes[catalog.spans["train"]]
-    otherwise = "crop" if catalog.task.NAME == "classification" else "stretch"
     height, width = size or (1, 1)
     mismatch = np.abs(np.log(sizes[:, 1] / sizes[:, 0] * height / width))
     is_elongated = max(height, width) >= _ELONGATED * min(height, width)
-    return "pad" if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED) else otherwise
+    if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED):
+        return "pad"
+    return of_task.resize
 
 
 def _batch_size(count: int, size: int, footprint: Footprint, card: GPU | None) -> int:

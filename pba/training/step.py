@@ -8,13 +8,11 @@ import math
 import os
 import warnings
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from pba.tasks.own import OwnTask
 from pba.training.capture import captured
 from pba.training.job import Job
 from pba.training.recipe import Recipe
@@ -35,7 +33,7 @@ class Step:
     def __init__(self, model: nn.Module, job: Job) -> None:
         self.model, self.recipe, self.task = model, job.recipe, job.task
         self.device = device = torch.device(job.device)
-        self.mixed = None if isinstance(self.task, OwnTask) else mixed_precision(device)
+        self.mixed = mixed_precision(device) if self.task.DEFAULTS.mixed_precision else None
         # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
         self._scale_exponent = torch.zeros((), device=device)
         self._layout = job.footprint.layout
@@ -106,8 +104,7 @@ class GraphedStep(Step):
         count, dtype = job.recipe.batch_size, self.mixed or torch.float32
         pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
         self._images = pixels.permute(0, 3, 1, 2).contiguous(memory_format=self._layout)
-        blank = np.zeros((count, *size), np.uint8) if job.catalog.masks else None
-        targets = job.catalog.targets[[0] * count] if blank is None else blank
+        targets = job.catalog.kind.blank(job.catalog.targets, count, size)
         self._targets = torch.tensor(targets, device=self.device)
         # This trains on blanks, so the caller loads weights afterwards.
         self._replay = captured(lambda: self._run(self._images, self._targets), self.device)

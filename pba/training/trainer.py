@@ -13,16 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.colours import Colours, normalise
 from pba.augment.module import mixture_at
-from pba.augment.stream import Draws, PlanStream
-from pba.data.loader import Loader, steps_per_epoch
-from pba.models.registry import model_stride
+from pba.augment.stream import PlanStream
+from pba.data.loader import steps_per_epoch
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.tasks.scores import Evaluation
-from pba.training.feeds import Feed, SampleFeed
-from pba.training.footprint import laid_out, running
+from pba.training.evaluator import Evaluator, feed_for
+from pba.training.footprint import laid_out
 from pba.training.job import Job
 from pba.training.probe import MOST_IMAGES, features_of, fitted_head
 from pba.training.step import Step, learning_rate, make_step
@@ -47,22 +45,15 @@ class Trainer:
 
     def __init__(self, job: Job, step: Callable[[nn.Module, Job], Step] = make_step) -> None:
         self.job, self.recipe, self.device = job, job.recipe, torch.device(job.device)
-        self.task, stride = job.task, model_stride(job.recipe.model)
+        self.task = job.task
         self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
         self.seconds: dict[str, float] = defaultdict(float)
-        self._feed: Feed | SampleFeed
-        if job.catalog.has_own_targets:
-            self._feed = SampleFeed(job.catalog, job.resize, self.device)
-        else:
-            self.pixels, self.masks = pixels, masks = job.pixels(), job.masks()
-            loader = Loader(job.catalog, pixels, self.device, stride, job.device_bytes, masks)
-            self._feed = Feed(loader, has_masks=bool(masks))
+        self._feed = feed_for(job)
         with self._seeded(0):
             self.model = laid_out(self._fresh_model().to(self.device), job.footprint.layout)
             self._step = step(self.model, job)
-        self._exact = Colours.checked(job.fill, job.mean, job.std)
-        dtype = self._step.mixed or torch.float32
-        self._fast = Colours.checked(job.fill, job.mean, job.std, dtype)
+        self.exact = Evaluator(job, self.model, self._feed)
+        self.fast = Evaluator(job, self.model, self._feed, self._step.mixed or torch.float32)
         self._weights = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         self._average: list[Tensor] = []
         self._averaged_steps = range(0)
@@ -98,8 +89,10 @@ class Trainer:
         self._step.loss_sum.zero_()
         with self._seeded(*key), self.timed("training"), torch.enable_grad():
             timed = partial(self.timed, "augmentation")
-            for batch in self._feed.training(size, course.seed, epoch, draws, self._fast, timed):
-                with running(self.task):
+            for batch in self._feed.training(
+                size, course.seed, epoch, draws, self.fast.colours, timed
+            ):
+                with self.task.running():
                     self._step(*batch, learning_rate(self.recipe, step, steps))
                 if step in self._averaged_steps:
                     weight = 1 / (self._averaged_steps.index(step) + 1)
@@ -109,44 +102,8 @@ class Trainer:
 
     def evaluate(self, split: str, exact: bool = False) -> Evaluation:
         """`exact` computes in float32, as a saved model will."""
-        return self.score(np.array(self.job.catalog.spans[split]), exact=exact)
-
-    @torch.no_grad()
-    def score(
-        self,
-        chosen: np.ndarray,
-        draws: Draws | None = None,
-        swap: Callable[[Tensor], Tensor] | None = None,
-        exact: bool = False,
-    ) -> Evaluation:
-        """The images at the `chosen` indices, with the rows in the catalog's order.
-
-        `draws` augments them, with their targets. `swap` gives a batch's targets other images.
-        """
-        self.model.eval()
-        colours, mixed = (self._exact, None) if exact else (self._fast, self._step.mixed)
-        batches = self._feed.evaluation(chosen, self.recipe.eval_batch_size, colours, draws)
-        indices, parts = [], []
-        with self.timed("validation"), torch.autocast(self.device.type, mixed, bool(mixed)):
-            for rows, images, targets in batches:
-                if swap:
-                    images = swap(images)
-                images = images.contiguous(memory_format=self.job.footprint.layout)
-                with running(self.task):
-                    parts.append(self.task.score(self.model, images, targets))
-                indices.append(rows)
-            order = np.concatenate(indices).argsort()
-            return {
-                key: torch.cat([p[key] for p in parts]).cpu().numpy()[order] for key in parts[0]
-            }
-
-    @torch.no_grad()
-    def output_for(self, pixels: np.ndarray) -> Tensor:
-        """Of a built-in task's network, for a batch of one image as it is stored."""
-        images = normalise(torch.tensor(pixels, device=self.device), self._exact)
-        images = images.contiguous(memory_format=self.job.footprint.layout)
-        with running(self.task):
-            return self.task.outputs(self.model.eval(), images)[0].cpu()
+        with self.timed("validation"):
+            return (self.exact if exact else self.fast).evaluate(split)
 
     def evaluate_averaged(self, split: str, exact: bool = False) -> Evaluation:
         """With the averaged weights, while `averaging`."""
@@ -185,12 +142,12 @@ class Trainer:
         name, size, mixed = str(self.job.footprint.head), self.recipe.batch_size, self._step.mixed
         head, plain = self.model.get_submodule(name), Schedule.constant(Policy())
         draws = PlanStream(mixture_at(plain, 0, 1, False), (seed,))
-        batches = self._feed.training(size, seed, 0, draws, self._fast, nullcontext)
+        batches = self._feed.training(size, seed, 0, draws, self.fast.colours, nullcontext)
         batches = (
             (images.contiguous(memory_format=self.job.footprint.layout), targets)
             for images, targets in islice(batches, math.ceil(MOST_IMAGES / size))
         )
-        with running(self.task), torch.autocast(self.device.type, mixed, bool(mixed)):
+        with self.task.running(), torch.autocast(self.device.type, mixed, bool(mixed)):
             features, targets = features_of(self.model.train(), head, batches)
         fitted = fitted_head(self.task, features, targets, head.bias is not None)
         return fitted.state_dict(prefix=name and f"{name}.")

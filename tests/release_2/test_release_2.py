@@ -17,7 +17,8 @@ from runs import Command, curves, record
 import pba
 from pba.cli.main import build_parser, main
 from pba.config.yaml_file import read_config
-from pba.models.registry import build_model
+from pba.models.registry import Head, build_model
+from pba.tasks.choice import built_in_task
 from release_2 import cases
 
 ARCHIVE = Path(__file__).with_name("stored.tar.xz")
@@ -94,7 +95,8 @@ def test_models_give_the_outputs_that_they_gave(stored, run):
 
 @pytest.mark.parametrize("name", cases.MODELS)
 def test_built_in_networks_take_the_same_weights(name):
-    network = build_model(name, 10, (32, 64), cases.MODELS[name])
+    task = built_in_task(cases.MODELS[name])
+    network = build_model(name, 10, (32, 64), Head(task.OUTPUTS, task.NAME))
     assert weight_layout(network) == FACTS["layouts"][name]
 
 

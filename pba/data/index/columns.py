@@ -10,7 +10,7 @@ from pba.data.index.split_names import split_in_name, split_named, words_of
 from pba.data.index.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
 from pba.errors import PBAError
 from pba.errors.wording import listing
-from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word
+from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word, wanted_by
 from pba.tasks.labels import as_number
 
 _LABEL_COLUMNS = ("labels", "target", "tags", "tag", "classes", "labelname", "classid", "labelid")
@@ -76,8 +76,9 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
     split, group = either(split, named("split", "subset")), either(group, named("group"))
     masks += [n for n in named("mask") if n in holding(lambda cell: math.isinf(as_number(cell)))]
 
+    wanted = wanted_by(config.task)
     mask = None
-    if len(labels) == 1 and (config.task == "segmentation" or labels[0] in masks):
+    if len(labels) == 1 and (wanted.masks or labels[0] in masks):
         mask = labels.pop()
     elif labels and all(names_image(row[labels[0]]) for row in table.sample):
         mask = labels.pop(0)
@@ -88,11 +89,10 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         ]
         numeric = holding(lambda cell: not math.isinf(as_number(cell)))
         texts = [n for n in named(*TEXT_COLUMNS) if n not in numeric or len(free) == 1]
-        if config.task == "segmentation" or (not classes and config.task != "classification"):
-            mask = take([*masks, *(files if config.task == "segmentation" else ())])
-        preferred = {"text": named(*TEXT_COLUMNS), "multilabel": named("tags", "labels")}
+        if wanted.masks or (not classes and not wanted.classes):
+            mask = take([*masks, *(files if wanted.masks else ())])
         candidates = [
-            *preferred.get(str(config.task), ()),
+            *named(*wanted.columns),
             *classes,
             *named(*_LABEL_COLUMNS),
             *texts,

@@ -14,6 +14,7 @@ from pba.data.index.split_names import split_in_name, split_named
 from pba.data.index.tree import Tree
 from pba.errors import PBAError
 from pba.errors.wording import listing
+from pba.tasks.choice import wanted_by
 
 
 def index_folder(root: Path, config: DataConfig) -> Index:
@@ -27,12 +28,8 @@ def index_folder(root: Path, config: DataConfig) -> Index:
         classes = {Path(f).name for part in parts for f in tree.filled_folders(part)}
         label_files = find_label_files(tree, [top, *parts], config)
         # Class folders are labels too. A file replaces them only where that was asked for.
-        wants_file = config.label_column or config.task in (
-            "multilabel",
-            "regression",
-            "segmentation",
-            "text",
-        )
+        wanted = wanted_by(config.task)
+        wants_file = config.label_column or not (wanted.is_open or wanted.classes)
         if label_files and (wants_file or _are_no_classes(classes)):
             builder.warnings.clear()
             for label_file in one_for_each_split(label_files):

@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from pba.config.values import TASKS
 from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
 from pba.data.index.sources import Files
 from pba.data.index.split_names import other_words, split_in_name, words_of
@@ -17,6 +16,7 @@ from pba.data.index.tree import Tree
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.system.console import counted
+from pba.tasks.choice import wanted_by
 
 _MASK_FOLDER = re.compile(
     r"masks?|labels?|annot|ann|annotations?|gt|ground ?truths?|segmentations?( class| masks?)?"
@@ -101,10 +101,12 @@ class MaskPairs:
         outer = sorted({_place(os.path.dirname(path)).outer for path, _ in self._images})
         has_classes = len(outer) > 1
         in_folder = _place(os.path.dirname(self._masks[key][0])).holds_masks
-        is_open = task not in TASKS  # none was given, or the user's own
-        if task == "segmentation" or (is_open and not has_classes and (in_folder or not is_rare)):
+        wanted = wanted_by(task)
+        if wanted.masks:
             return True
-        if is_open and not is_rare:
+        if wanted.is_open and not has_classes and (in_folder or not is_rare):
+            return True
+        if wanted.is_open and not is_rare:
             raise PBAError(
                 f"{self._tree.root} has masks, {example}, and also folders that may be classes: "
                 f"{listing(['/'.join(each) for each in outer])}. Give --task segmentation to learn "
@@ -120,7 +122,7 @@ class MaskPairs:
         beside = [
             path for path, key in self._images if in_folders and key[1] == _key(in_folders[0])[0][1]
         ]
-        if beside and task in (None, "segmentation"):
+        if beside and (task is None or wanted_by(task).masks):
             raise PBAError(
                 f"In {self._tree.root}, no mask has the name of an image: compare {in_folders[0]} "
                 f"with {beside[0]}. Name them alike, or list them in a CSV with the columns path "

@@ -1,0 +1,68 @@
+"""Labels of the whole image, as cells of a table hold them: a class, tags, numbers or a text.
+
+Each is one row of the catalog's targets, which no augmentation changes.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
+from pba.augment.module import Augment
+from pba.data.kinds.kind import LabelKind, Labelled, Store
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.resize import Resize
+from pba.tasks.full import FullTask
+
+
+@dataclass(frozen=True)
+class _Rows:
+    targets: np.ndarray
+    nbytes: int = 0  # too few to count, so they always stay on the device
+
+    def as_one_array(self) -> np.ndarray:
+        return self.targets
+
+    def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
+        return (self.targets[indices] for indices in groups)
+
+
+class Cells(LabelKind):
+    IS_DENSE = False
+    FILE_COLUMNS = ()
+    COPIES = "images"
+
+    def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
+        return _Rows(images.targets)
+
+    def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
+        return targets[[0] * count]
+
+    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        return apply_plan(inputs).images, labels
+
+    def file(self, row: int) -> None:
+        return None
+
+    def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> None:
+        return None
+
+    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
+        return task.sample_target(target)
+
+    def augmented(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        return augment(images), shapes
+
+    def drawn(self, image: Tensor, shape: Any) -> Tensor:
+        return image
+
+    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
+        return {}

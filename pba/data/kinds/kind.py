@@ -1,0 +1,92 @@
+"""What the rest of the product may ask of a kind of label."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from pba.augment.backends.interface import Inputs
+from pba.augment.module import Augment
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.resize import Resize
+from pba.tasks.full import FullTask
+
+
+class Labelled(NamedTuple):
+    """Some images of a source, with a row for each in every array."""
+
+    rows: np.ndarray
+    targets: np.ndarray
+    sizes: np.ndarray
+
+
+class Store(Protocol):
+    """The pixels or the labels of a catalog's images, ready to be batched."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def as_one_array(self) -> np.ndarray | None:
+        """If they are all at hand, and of one shape."""
+
+    def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
+        """One array for each group of indices, whose images are padded to a `multiple`."""
+
+
+class LabelKind(ABC):
+    """A *shape* is the part of one image's label that lies in the image's plane, such as a mask.
+    Kinds that have none give and take None for it.
+    """
+
+    IS_DENSE: ClassVar[bool]  # every pixel has a label
+    FILE_COLUMNS: ClassVar[tuple[str, ...]]  # in a table of copies, for the files of `written`
+    COPIES: ClassVar[str]  # what `pba apply` writes, in words
+
+    # In batches, for training.
+
+    @abstractmethod
+    def store(
+        self, images: Labelled, resize: Resize, cache: Cache, threads: int | None
+    ) -> Store: ...
+
+    @abstractmethod
+    def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
+        """Any valid batch, for a CUDA graph to be recorded with."""
+
+    @abstractmethod
+    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's augmented images, and its labels to match."""
+
+    # One image at a time.
+
+    @abstractmethod
+    def file(self, row: int) -> str | None:
+        """The label's own file, if it has one."""
+
+    @abstractmethod
+    def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor | None:
+        """For an image that `resize` has brought to `size`, without its padding."""
+
+    @abstractmethod
+    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
+        """As ImageDataset gives it."""
+
+    @abstractmethod
+    def augmented(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]: ...
+
+    @abstractmethod
+    def drawn(self, image: Tensor, shape: Any) -> Tensor: ...
+
+    @abstractmethod
+    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
+        """The files that label the `copy` of an image below `root`, by their relative paths."""
+
+    def as_read_by(self, task: FullTask) -> Self:
+        """For scoring a model of `task`, which was trained on other data."""
+        return self

@@ -1,0 +1,117 @@
+"""A class for each pixel. Masks stream and are cached like images; the targets hold digests."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from pba.augment.backends import apply_plan
+from pba.augment.backends.interface import Inputs
+from pba.augment.module import Augment
+from pba.data.index.sources import Files, Source
+from pba.data.kinds.kind import LabelKind, Labelled, Store
+from pba.data.pixels.cache import Cache
+from pba.data.pixels.masks import MaskCode, load_mask
+from pba.data.pixels.resize import Resize
+from pba.data.pixels.store import Pixels
+from pba.errors import PBAError
+from pba.storage.outputs import mirrored
+from pba.tasks.full import FullTask
+from pba.tasks.segmentation import UNLABELLED, spelled
+
+
+@dataclass(frozen=True)
+class _Planes:
+    """Masks are stored as images of one channel, and handed out without that axis."""
+
+    pixels: Pixels
+
+    @property
+    def nbytes(self) -> int:
+        return self.pixels.nbytes
+
+    def as_one_array(self) -> np.ndarray | None:
+        everything = self.pixels.as_one_array()
+        return None if everything is None else everything[:, 0]
+
+    def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
+        return (batch[:, 0] for batch in self.pixels.batches(groups, multiple))
+
+
+@dataclass(frozen=True)
+class Masks(LabelKind):
+    source: Source
+    code: MaskCode
+
+    IS_DENSE = True
+    FILE_COLUMNS = ("mask",)
+    COPIES = "images and masks"
+
+    def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
+        return _Planes(Pixels(self.source, *images, resize, cache, threads, self.code))
+
+    def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
+        return np.zeros((count, *size), np.uint8)
+
+    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        # As a signed byte, -1 is the 255 of unlabelled pixels.
+        signed = labels[:, None].view(torch.int8)
+        images, masks = apply_plan(inputs._replace(masks=signed, mask_fill=-1))
+        assert masks is not None
+        return images, masks[:, 0].view(torch.uint8)
+
+    def file(self, row: int) -> str | None:
+        return self.source.name(row) if isinstance(self.source, Files) else None
+
+    def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor:
+        mask = self._loaded(row, resize)
+        if resize.canvas:
+            return mask[: size[0], : size[1]]
+        if mask.shape != size:
+            raise PBAError(f"{self.source.name(row)} is not of its image's size, and is left out.")
+        return mask
+
+    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
+        from torchvision.tv_tensors import Mask  # slow to import
+
+        return Mask(self._loaded(row, resize))
+
+    def augmented(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        return augment(images, masks=shapes)
+
+    def drawn(self, image: Tensor, shape: Any) -> Tensor:
+        """Each class tints its pixels, but for the first, which is mostly the background."""
+        from matplotlib import colormaps  # slow to import
+
+        tints = colormaps["tab20"]((np.arange(256) * 7 + 11) % 20, bytes=True)[:, :3]
+        tint = torch.tensor(tints)[shape.long()].permute(2, 0, 1)
+        tinted = (0.55 * image + 0.45 * tint).to(torch.uint8)
+        return torch.where((shape == 0) | (shape == UNLABELLED), image, tinted)
+
+    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
+        """Under a name that pairs it with the copy, as the originals' names did."""
+        original = mirrored(self.source.name(row), root)
+        ending = "_mask" if original.parent == copy.parent else ""
+        code = self.code
+        pixels = spelled(shape.cpu().numpy(), code.classes, code.is_colour, code.ignored)
+        return {original.with_name(f"{copy.stem}{ending}.png"): Image.fromarray(pixels)}
+
+    def as_read_by(self, task: FullTask) -> Self:
+        """Its masks' values mean what they meant in that training, if the model's file says."""
+        details = task.details()
+        if not details:
+            return self
+        code = MaskCode(
+            details["values"], details["is_colour"], details["ignored"], self.code.is_soft
+        )
+        return replace(self, code=code)
+
+    def _loaded(self, row: int, resize: Resize) -> Tensor:
+        return torch.from_numpy(load_mask(self.code, self.source, row, resize)[0])

@@ -1,0 +1,77 @@
+"""Scores a network on a job's images."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pba.augment.colours import Colours
+from pba.augment.stream import Draws
+from pba.data.loader import Loader
+from pba.models.registry import model_stride
+from pba.tasks.scores import Evaluation
+from pba.training.feeds import Feed, SampleFeed
+from pba.training.inference import Inference
+from pba.training.job import Job
+
+
+def feed_for(job: Job) -> Feed | SampleFeed:
+    catalog = job.catalog
+    device = torch.device(job.device)
+    if catalog.has_own_targets:
+        return SampleFeed(catalog, job.resize, device)
+    stride = model_stride(job.recipe.model)
+    loader = Loader(catalog, job.pixels(), device, stride, job.device_bytes, job.labels())
+    return Feed(loader, catalog.kind)
+
+
+class Evaluator:
+    """`network` is on the job's device. With float32 it computes as a saved model will."""
+
+    def __init__(
+        self,
+        job: Job,
+        network: nn.Module,
+        feed: Feed | SampleFeed,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.job = job
+        self.colours = Colours.checked(job.fill, job.mean, job.std, dtype)
+        self._feed = feed
+        self._inference = Inference(job.task, network, self.colours, job.footprint.layout)
+
+    def evaluate(self, split: str) -> Evaluation:
+        return self.score(np.array(self.job.catalog.spans[split]))
+
+    @torch.no_grad()
+    def score(
+        self,
+        chosen: np.ndarray,
+        draws: Draws | None = None,
+        swap: Callable[[Tensor], Tensor] | None = None,
+    ) -> Evaluation:
+        """The images at the `chosen` indices, with the rows in the catalog's order.
+
+        `draws` augments them, with their targets. `swap` gives a batch's targets other images.
+        """
+        self._inference.network.eval()
+        batch_size = self.job.recipe.eval_batch_size
+        indices = []
+        parts = []
+        for rows, images, targets in self._feed.evaluation(chosen, batch_size, self.colours, draws):
+            if swap:
+                images = swap(images)
+            parts.append(self._inference.score(images, targets))
+            indices.append(rows)
+        order = np.concatenate(indices).argsort()
+        evaluation = {}
+        for key in parts[0]:
+            evaluation[key] = torch.cat([part[key] for part in parts]).cpu().numpy()[order]
+        return evaluation
+
+    @torch.no_grad()
+    def output_for(self, pixels: np.ndarray) -> Tensor:
+        """For a batch of one image, as it is stored."""
+        self._inference.network.eval()
+        return self._inference.outputs(torch.tensor(pixels, device=self.job.device))[0].cpu()

@@ -30,7 +30,8 @@ class Clock:
 
     def is_forgotten(self) -> bool:
         """True once, when it has been asked many times and never set."""
-        if (left := self._values[2]) > 0:
+        left = self._values[2]
+        if left > 0:
             self._values[2] = left - 1
         return bool(left == 1)
 

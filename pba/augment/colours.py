@@ -50,7 +50,9 @@ def constants(colours: Colours, channels: int) -> np.ndarray:
             return np.array([np.dot(values, LUMA) / 65536])
         return np.broadcast_to(values, channels)
 
-    fill, mean, std = fitted(colours.fill), fitted(colours.mean), fitted(colours.std)
+    fill = fitted(colours.fill)
+    mean = fitted(colours.mean)
+    std = fitted(colours.std)
     return np.array([fill.round(), 1 / (255 * std), -mean / std], np.float32)
 
 

@@ -45,7 +45,8 @@ def _through_list(
     unpacked = [_unpack(image) for image in images]
     if any(len(batch) != 1 for batch, _ in unpacked):
         raise PBAError("A list must hold single images, not batches.")
-    singles, results = [batch[0] for batch, _ in unpacked], list(images)
+    singles = [batch[0] for batch, _ in unpacked]
+    results = list(images)
     owned = defaultdict(list)
     for target in targets:
         if target.owner is None:
@@ -76,10 +77,14 @@ def _runs(images: list[Tensor]) -> Iterator[list[int]]:
             canvas = (len(run) + 1) * max(tallest, height) * max(widest, width)
             if run and canvas > min(_MOST_PIXELS, 2 * (pixels + height * width)):
                 yield run
-                run, pixels, tallest, widest = [], 0, 0, 0
+                run = []
+                pixels = 0
+                tallest = 0
+                widest = 0
             run.append(number)
             pixels += height * width
-            tallest, widest = max(tallest, height), max(widest, width)
+            tallest = max(tallest, height)
+            widest = max(widest, width)
         yield run
 
 

@@ -28,7 +28,8 @@ def maps_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
 
 
 def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
-    plan, extent = _beside(sizes, rows), sizes.flip(1)
+    plan = _beside(sizes, rows)
+    extent = sizes.flip(1)
     reach = _share_of(plan[:, Column.SHIFT, None], extent)
     shift = (plan[:, Column.SHIFT_XY : Column.SHIFT_XY + 2] * (2 * reach + 1)).floor() - reach
     flips = plan[:, Column.MIRROR : Column.FLIP + 1]
@@ -81,7 +82,9 @@ def move_points(points: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
 def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
     """Each of (k, 4) XYXY boxes by its own `forwards` maps. One with nothing left becomes zeros."""
     low, high = boxes.split(2, 1)
-    first, extent, least = _corners(low, high), sizes.flip(1), high - low
+    first = _corners(low, high)
+    extent = sizes.flip(1)
+    least = high - low
     for stage in maps.unbind(1):
         # The first corners keep a box from swelling with every turn; the last box knows the crops.
         both = torch.cat([first, _corners(low, high)], 2)
@@ -94,7 +97,8 @@ def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
 
 def _corners(low: Tensor, high: Tensor) -> Tensor:
     """(k, 2, 4)"""
-    (left, top), (right, bottom) = low.unbind(1), high.unbind(1)
+    (left, top) = low.unbind(1)
+    (right, bottom) = high.unbind(1)
     return torch.stack([left, right, right, left, top, top, bottom, bottom], 1).view(-1, 2, 4)
 
 

@@ -120,7 +120,8 @@ class Augment(nn.Module):
             return torch.compiler.disable(self.forward)(images, other, *more, sizes=sizes, **named)
         named = {kind: value for kind, value in named.items() if value is not None}
         if other is not None and sizes is None and looks_like_sizes(other):
-            sizes, other = other, None
+            sizes = other
+            other = None
         parts = (images, other, *more) if other is not None or more else (images,)
         if len(parts) == 1 and not named:
             if not self.training and self._colours.dtype == torch.uint8:
@@ -166,7 +167,8 @@ class Augment(nn.Module):
         return min(epoch, epochs - 1), epochs
 
     def _current_stream(self) -> PlanStream:
-        clock, worker = self._clock.read(), get_worker_info()
+        clock = self._clock.read()
+        worker = get_worker_info()
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
         # A worker's seed is new whenever workers restart, so draws move on without set_epoch too.
@@ -174,7 +176,8 @@ class Augment(nn.Module):
         if key != self._stream.key or clock != self._stream_clock:
             mixture = mixture_at(self.schedule, *self._place_in_schedule(), self._flatten)
             position = self._stream.position if key == self._stream.key else 0
-            self._stream, self._stream_clock = PlanStream(mixture, key, position), clock
+            self._stream = PlanStream(mixture, key, position)
+            self._stream_clock = clock
         return self._stream
 
     def get_extra_state(self) -> Tensor:

@@ -20,9 +20,12 @@ ZOOM_ASPECT = 4 / 3
 # Added before a share of a side is rounded down, so that 0.35 of 20 pixels is 7.
 ROUNDING_SLACK = 1e-6
 # Colour and detail are whole numbers, so that every device gives the same pixels.
-COLOUR_BITS, BLUR_BITS, NOISE_BITS = 14, 8, 16
+COLOUR_BITS = 14
+BLUR_BITS = 8
+NOISE_BITS = 16
 # Noise is the sum of the four bytes of a hash, which is close to Gaussian.
-NOISE_MEAN, NOISE_DEVIATION = 510, ((256**2 - 1) / 3) ** 0.5
+NOISE_MEAN = 510
+NOISE_DEVIATION = ((256**2 - 1) / 3) ** 0.5
 HASH_FACTORS = (0x2C1B3C6D, 0x297A2D39)  # odd, and small enough for a product to fit an int64
 
 Mixture = Sequence[tuple[Policy, float]]
@@ -78,7 +81,8 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
     crop = _crop_sides(policy.zoom, count, rng)
     coins = rng.integers(2, size=(count, 3), dtype=np.uint8)
     plan[:, Column.MIRROR : Column.CUTOUT] = coins * (policy.mirror, policy.turn, policy.turn)
-    plan[:, Column.SHIFT], plan[:, Column.CUTOUT] = policy.shift, policy.cutout
+    plan[:, Column.SHIFT] = policy.shift
+    plan[:, Column.CUTOUT] = policy.cutout
     plan[:, Column.REFLECT] = policy.reflect
 
     geometry, colour, detail = (
@@ -133,7 +137,8 @@ def _draws(
     policy: Policy, group: str, count: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """A group's knobs pick the same images, so that the others stay sharp or clean."""
-    draws, picked = {}, None
+    draws = {}
+    picked = None
     for name, value in policy.knobs().items():
         knob = KNOBS[name]
         if knob.group == group and knob.draw:

@@ -34,7 +34,8 @@ class Sample:
 
     def __init__(self, parts: tuple[Any, ...], lenient: bool) -> None:
         self.targets: list[Target] = []
-        self._in_batch, self._lenient = isinstance(parts[0], Batch), lenient
+        self._in_batch = isinstance(parts[0], Batch)
+        self._lenient = lenient
         self._keywords_at = len(parts) - 1
         self._images_at, self.images = _find_images(parts)
         listed = isinstance(self.images, list | tuple)
@@ -82,7 +83,8 @@ class Sample:
 
     def _guess(self, leaf: Any, path: Path, owner: int | None) -> str | None:
         """Only pad_collate's dense labels are known to be masks. Other lookalikes are refused."""
-        shape, key = _shape_of(leaf), _key(path)
+        shape = _shape_of(leaf)
+        key = _key(path)
         axes = len(shape) - (owner is None)
         is_dense = axes >= 2 and self._size(owner) in (shape[-2:], shape[-3:-1])
         if self._in_batch and path[0] == 0:
@@ -204,7 +206,8 @@ def _find_images(parts: tuple[Any, ...]) -> tuple[Path, Any]:
     found = list(_candidates(parts, ()))
     if found:
         return next((each for each in found if _is_marked(*each)), found[0])
-    if kind := _named_by_type(parts[0]):
+    kind = _named_by_type(parts[0])
+    if kind:
         raise PBAError(f"Augment needs an image first. Pass this beside it, as {kind}=.")
     what = f"a dict of {list(parts[0])}" if isinstance(parts[0], Mapping) else brief(parts[0])
     raise PBAError(

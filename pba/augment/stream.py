@@ -44,7 +44,9 @@ class PlanStream:
     """Row n depends on `key` and n alone, so neither batch sizes nor a resume change a draw."""
 
     def __init__(self, mixture: Mixture, key: tuple[int, ...], position: int = 0) -> None:
-        self.mixture, self.key, self.position = mixture, key, position
+        self.mixture = mixture
+        self.key = key
+        self.position = position
         self._plan = Plan(np.empty((0, 0)))
         self._blocks = range(0)
 

@@ -46,9 +46,12 @@ class Unpacked:
 
 def unpack(target: Target, count: int, size: tuple[int, ...], is_padded: bool) -> Unpacked:
     """`size` is that of the target's image, or of the batch of `count`."""
-    kind, given = target.kind, target.value
+    kind = target.kind
+    given = target.value
     tensor = _as_tensor(kind, given)
-    dtype, device, batch_axes = tensor.dtype, tensor.device, int(target.owner is None)
+    dtype = tensor.dtype
+    device = tensor.device
+    batch_axes = int(target.owner is None)
     shape = tuple(tensor.shape)
     # As with images, the channels of an array come last.
     channels_last = kind == "masks" and not isinstance(given, Tensor) and shape[-3:-1] == size
@@ -98,7 +101,8 @@ def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Ten
     """One mask for the whole batch goes through the back end. For any other assortment the pixels'
     indices do, and the masks are read at those.
     """
-    (count, _, *size), device = inputs.images.shape, inputs.images.device
+    (count, _, *size) = inputs.images.shape
+    device = inputs.images.device
     fills = [_bits_of(fill, mask.tensor.dtype) for mask in masks]
     planes = [
         mask.tensor.to(device).contiguous().view(_AS_WIDE[mask.tensor.element_size()])
@@ -128,14 +132,16 @@ def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Ten
 
 def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
     """All boxes or all points of a batch at once, on the device where they lie."""
-    count, device = len(inputs.images), targets[0].tensor.device
+    count = len(inputs.images)
+    device = targets[0].tensor.device
     columns = 4 if targets[0].kind == "boxes" else 2
     parts = [t.tensor.reshape(-1, t.tensor.shape[-1]).to(_exact(device)) for t in targets]
     owners = [
         np.arange(count).repeat(len(part) // count) if t.owner is None else [t.owner] * len(part)
         for t, part in zip(targets, parts, strict=True)
     ]
-    index, sizes = upload(np.concatenate(owners), device), inputs.own_sizes()
+    index = upload(np.concatenate(owners), device)
+    sizes = inputs.own_sizes()
     sizes = upload(np.array(sizes.numpy()), device) if sizes.is_cpu else sizes.to(device)
     maps = geometry.forwards(inputs.window.rows(count), sizes)[index]
     move = geometry.move_boxes if columns == 4 else geometry.move_points

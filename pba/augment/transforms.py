@@ -29,7 +29,8 @@ class Transforms(NamedTuple):
 @cache
 def all_transforms() -> Transforms:
     transforms = [Transform(Primitive.NONE)]
-    at_level, trivial = {}, {}
+    at_level = {}
+    trivial = {}
     for name, operation in OPERATIONS.items():
         for level in range(LEVELS):
             at_level[name, level] = len(transforms)

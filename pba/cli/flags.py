@@ -52,8 +52,10 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[DataConfig]) -> Non
 
 
 def add_setting(add: Callable[..., Any], entry: Field[Any]) -> None:
-    parse, about = entry.metadata["parse"], entry.metadata["about"]
-    if (default := entry.metadata["default"]) not in (None, False, ()) or entry.name == "seed":
+    parse = entry.metadata["parse"]
+    about = entry.metadata["about"]
+    default = entry.metadata["default"]
+    if default not in (None, False, ()) or entry.name == "seed":
         about += f" (default: {default})"
     if entry.name == "data":
         add("data", nargs="?", metavar="DATA", help=about)
@@ -71,6 +73,7 @@ def config_from(arguments: argparse.Namespace, kind: type[Config]) -> Config:
 
     settings = read_config(Path(arguments.config).expanduser(), kind) if arguments.config else {}
     for entry in fields(kind):
-        if (value := getattr(arguments, entry.name)) is not None:
+        value = getattr(arguments, entry.name)
+        if value is not None:
             settings[entry.name] = value
     return kind(**settings)

@@ -120,16 +120,19 @@ def build_parser() -> Parser:
 
 def dispatch(given: Namespace) -> None:
     """Settings are checked before the command's slow import, so that a typo fails at once."""
-    started, options = time.monotonic(), vars(given).copy()
+    started = time.monotonic()
+    options = vars(given).copy()
     name = function = options.pop("command")
     if name in _CONFIGS:
         options = {"config": config_from(given, _CONFIGS[name])}
     if name == "check":
         options["as_json"] = given.json
     if name == "evaluate":
-        function, options["as_json"] = "print_evaluation", options.pop("json")
+        function = "print_evaluation"
+        options["as_json"] = options.pop("json")
     if name == "search":
-        function, options["started"] = "search_since", started
+        function = "search_since"
+        options["started"] = started
     if name:
         getattr(import_module(f"pba.commands.{name}"), function)(**options)
     else:

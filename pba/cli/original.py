@@ -97,7 +97,8 @@ def _translate_data(given: Namespace) -> None:
             "and give an image folder as --data_path."
         )
     if given.dataset:
-        given.data, given.data_root = given.dataset, given.data_root or given.data_path
+        given.data = given.dataset
+        given.data_root = given.data_root or given.data_path
     else:
         given.data = given.data or given.data_path
 
@@ -112,7 +113,8 @@ def _translate_resources(given: Namespace) -> None:
     elif given.gpu:
         import torch
 
-        if not (gpus := torch.cuda.device_count()):
+        gpus = torch.cuda.device_count()
+        if not gpus:
             say("Note: --gpu was given, but there is no GPU here.")
         elif given.command == "search":
             given.concurrency = given.concurrency or gpus * max(1, int(1 / given.gpu))

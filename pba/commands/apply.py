@@ -50,7 +50,8 @@ def apply(
     """Without `epoch`, each copy takes the policy of a random epoch."""
     forbidden = forbidden_names(values.names(list(forbid)))
     whole = schedule_without(Schedule.load(schedule, schedule_epochs), forbidden)
-    out, device = Path(out).expanduser(), resolve_device(device).alone.name
+    out = Path(out).expanduser()
+    device = resolve_device(device).alone.name
     refuse_inside(out, Path(images).expanduser())
     originals = Originals(images, path_column, unlabelled)
     policy = whole if epoch is None else whole.at(epoch)
@@ -67,7 +68,8 @@ def apply(
                 cells = [*(name.as_posix() for name in files), *originals.cells(copy.row)]
                 table.writerow(map(as_csv_text, cells))
             fresh = sum(read_ahead(_write_new, pictures, None))
-            written, kept = written + fresh, kept + len(pictures) - fresh
+            written = written + fresh
+            kept = kept + len(pictures) - fresh
             update(batch[-1].row + 1)
     say(f"Wrote {written:,} {originals.kind.COPIES} to {out}.")
     if kept:
@@ -79,7 +81,8 @@ def apply(
 def _mean_colour(originals: Originals) -> list[float]:
     files = originals.files
     rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
-    tiny, failures = Resize("stretch", (8, 8)), list[PBAError]()
+    tiny = Resize("stretch", (8, 8))
+    failures = list[PBAError]()
     small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
     if not small:
         raise failures[0]
@@ -89,13 +92,16 @@ def _mean_colour(originals: Originals) -> list[float]:
 def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
     """A bounded number of pixels at a time."""
     batch: list[_Copy] = []
-    pixels, rows = 0, range(len(originals.files))
+    pixels = 0
+    rows = range(len(originals.files))
     for row, (image, shape) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
         for number in range(1, copies + 1):
             batch.append(_Copy(row, number, image, shape))
-            if (pixels := pixels + image[0].numel()) > _BATCH_PIXELS:
+            pixels = pixels + image[0].numel()
+            if pixels > _BATCH_PIXELS:
                 yield batch
-                batch, pixels = [], 0
+                batch = []
+                pixels = 0
     if batch:
         yield batch
 
@@ -130,7 +136,8 @@ def _write_new(item: tuple[Path, Image.Image]) -> bool:
 
 def _write_table(path: Path, text: str) -> None:
     """Beside any other table that is there, which may be the user's."""
-    stem, number = path.stem, 1
+    stem = path.stem
+    number = 1
     while os.path.lexists(path) and path.read_bytes() != text.encode(errors="backslashreplace"):
         path = path.with_stem(f"{stem}-{(number := number + 1)}")
     write_atomically(path, text)

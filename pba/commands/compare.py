@@ -28,7 +28,9 @@ def compare(config: CompareConfig) -> CompareResult:
             warn("With --seeds 1 the intervals leave out the noise between seeds.")
         if not run.folder.is_finished:
             _compare(run)
-        found, out, arms = CompareSummary.read(run.folder.summary), run.folder.shown, {}
+        found = CompareSummary.read(run.folder.summary)
+        out = run.folder.shown
+        arms = {}
         say(f"\n{'':18} test error   95% interval   validation error")
         for name, arm in found.arms.items():
             test, val, *ends = map(
@@ -44,7 +46,9 @@ def compare(config: CompareConfig) -> CompareResult:
 
 def _compare(run: Run[CompareConfig]) -> None:
     assert run.schedule
-    config, folder, catalog = run.config, run.folder, run.catalog
+    config = run.config
+    folder = run.folder
+    catalog = run.catalog
     # The search's own seed would hand the schedule the weights and order that it was picked on.
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
     with placed(run) as placement:

@@ -21,7 +21,8 @@ def draw_glyphs(folder: Path, counts: dict[str, int], seed: int = 0) -> None:
         for letter in LETTERS:
             (folder / split / letter).mkdir(parents=True, exist_ok=True)
             for number in range(count):
-                image, path = _glyph(letter, rng), folder / split / letter / f"{number:03}.png"
+                image = _glyph(letter, rng)
+                path = folder / split / letter / f"{number:03}.png"
                 if not path.exists():
                     partial = path.with_name(".partial")
                     image.save(partial, "PNG")
@@ -45,7 +46,8 @@ def _glyph(letter: str, rng: Random) -> Image.Image:
 
 def demo(out: str | Path) -> None:
     out = Path(out).expanduser()
-    data, found = out / "glyphs", out / "search"
+    data = out / "glyphs"
+    found = out / "search"
     say(f"Drawing synthetic images of the letters {', '.join(LETTERS)} in {data}.")
     draw_glyphs(data, {"train": 48, "val": 60, "test": 150})
     say("\n1. Search for a schedule")

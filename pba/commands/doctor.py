@@ -37,7 +37,9 @@ _PACKAGES = ("torch", "torchvision", "triton", "numba", "ray", "timm", "pillow",
 
 def doctor() -> None:
     node = this_node()
-    device, lines, failed = choose_device("auto", [node]), _facts(node), 0
+    device = choose_device("auto", [node])
+    lines = _facts(node)
+    failed = 0
     lines += [f"device: {device.name}. {device.warning}".strip()]
     with tempfile.TemporaryDirectory() as temp:
         draw_glyphs(data := Path(temp, "glyphs"), {"train": 16, "val": 4})
@@ -51,14 +53,16 @@ def doctor() -> None:
         }
         for name, check in checks.items():
             say(f"Checking {name}.")
-            started, outcome = time.monotonic(), "not run, for lack of a CUDA device"
+            started = time.monotonic()
+            outcome = "not run, for lack of a CUDA device"
             try:
                 if check:
                     with redirect_stderr(io.StringIO()):
                         check()
                     outcome = f"ok ({time.monotonic() - started:.0f} s)"
             except Exception as error:
-                outcome, failed = f"FAILED: {type(error).__name__}: {str(error)[:400]}", failed + 1
+                outcome = f"FAILED: {type(error).__name__}: {str(error)[:400]}"
+                failed = failed + 1
             lines.append(f"{name}: {outcome}")
     say("\nFor a bug report, paste this:")
     print(printable("\n".join(["```", *lines, "```"])))
@@ -93,7 +97,8 @@ def _kernel(backend: str, device: str) -> None:
 
 
 def _graphed_step(data: Path, device: Device) -> None:
-    config, losses = TrainConfig(data=data, cache_gb=0), []
+    config = TrainConfig(data=data, cache_gb=0)
+    losses = []
     job = plan_job(config, build_catalog(config), device.name, 1, device.card)
     with torch_settings(job):
         for kind in (GraphedStep, Step):

@@ -48,7 +48,8 @@ def evaluate(
     if split is not None and split not in _WHICH:
         raise PBAError(f"There is no split {split!r}. {suggest(split, _WHICH)}")
     given = {name: value for name, value in reading.items() if value is not None}
-    config, folder = RunConfig(data=data, device=device, **given), model_file(run).parent
+    config = RunConfig(data=data, device=device, **given)
+    folder = model_file(run).parent
     name = f"evaluate-{folder.resolve().name}-{short_name(config.data)}"
     report = Path(out or Path("results", name)).expanduser() / "report.html"
     with with_advice("evaluate"):
@@ -87,7 +88,8 @@ def print_evaluation(as_json: bool, **options: Any) -> None:
 
 
 def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
-    device, resize = resolve_device(config.device).alone, model.resize
+    device = resolve_device(config.device).alone
+    resize = model.resize
     catalog = replace(catalog, white=resize.white)
     config = replace(
         config, model=model.card.model, image_size=resize.size, resize=model.card.resize

@@ -47,7 +47,8 @@ def export(
     It takes uint8 NCHW of any batch size. OUT.json tells its classes and how to resize for it.
     """
     path = Path(out).expanduser()
-    if not (write := {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())):
+    write = {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())
+    if not write:
         raise PBAError(f"--out {out} must end in .onnx or .pt2.")
     if write is _as_onnx and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise PBAError("ONNX needs the extra `onnx`: pip install 'pba-augment[onnx]'. Or use .pt2.")
@@ -97,7 +98,8 @@ def _refuse_strangers(path: Path, notes: Path) -> None:
 
 def _examples(model: Predictor) -> list[Tensor]:
     """Blotches of colour, in batches of several sizes. The first is the one that is traced."""
-    stride, generator = model_stride(model.card.model), torch.Generator().manual_seed(0)
+    stride = model_stride(model.card.model)
+    generator = torch.Generator().manual_seed(0)
     batches = []
     for count, height, width in ((2, 4, 5), (1, 3, 7), (5, 6, 2)):
         size = model.image_size or (stride * height, stride * width)
@@ -143,7 +145,8 @@ def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
 
 
 def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
-    card, resize = model.card, model.resize
+    card = model.card
+    resize = model.resize
     return {
         "format": _FORMAT,
         "version": 1,

@@ -34,8 +34,10 @@ def predict(
         )
     sources = [list_images(given, path_column) for given in inputs]
     files = ((source.name(row), source.root) for source in sources for row in range(len(source)))
-    failures, masks = list[PBAError](), set[Path]()
-    writer, has_header = csv.writer(sys.stdout, lineterminator="\n"), False
+    failures = list[PBAError]()
+    masks = set[Path]()
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    has_header = False
     images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
     while batch := list(islice(images, _BATCH)):
         outputs = model.each_output([pixels for _, (pixels, _) in batch])
@@ -57,7 +59,8 @@ def predict(
 
 def _unused(image: Path, taken: set[Path]) -> Path:
     """a.jpg and a.tif, or the a.jpg of two folders, must not share a.png."""
-    path, number = image.with_suffix(".png"), 1
+    path = image.with_suffix(".png")
+    number = 1
     while path in taken:
         path = image.with_name(f"{image.stem}-{(number := number + 1)}.png")
     taken.add(path)

@@ -37,7 +37,8 @@ def screen(config: ScreenConfig) -> ScreenResult:
 
 def _screen(run: Run[ScreenConfig]) -> None:
     started = time.monotonic()
-    config, folder = run.config, run.folder
+    config = run.config
+    folder = run.folder
     job = job_for_this_process(run)
     run.begin(job, threads=job.threads)
     with torch_settings(job), progress("Screening", 1) as update:

@@ -29,7 +29,8 @@ def train(config: TrainConfig) -> TrainResult:
                 "there to train it again."
             )
         shown = partial(run.catalog.task.shown, decimals=2)
-        summary, counts = TrainSummary.read(run.folder.summary), run.catalog.counts
+        summary = TrainSummary.read(run.folder.summary)
+        counts = run.catalog.counts
         if summary.val_error is not None:
             say(f"Validation error: {shown(summary.val_error)} of {counts['val']:,} images")
         if summary.test_error is not None:
@@ -37,14 +38,17 @@ def train(config: TrainConfig) -> TrainResult:
         if not run.catalog.task.HAS_ACCURACY:
             say(f"The error is {run.catalog.task.ERROR}.")
         say(f"Model: {run.folder.shown / MODEL_FILE}")
-        if (report := run.folder.shown / "report.html").exists():
+        report = run.folder.shown / "report.html"
+        if report.exists():
             say(f"Report: {report}")
         return TrainResult(run.folder.shown, summary.val_error, summary.test_error)
 
 
 def _train(run: Run[TrainConfig]) -> None:
     assert run.schedule
-    config, folder, catalog = run.planned(), run.folder, run.catalog
+    config = run.planned()
+    folder = run.folder
+    catalog = run.catalog
     job = job_for_this_process(run)
     run.begin(job, threads=job.threads)
     run.offer_fine_tuning(job)
@@ -63,7 +67,8 @@ def _train(run: Run[TrainConfig]) -> None:
         if catalog.spans["val"]:
             scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")
         split = "test" if catalog.spans["test"] else "val"
-        if found := examine(trainer.exact, split) if catalog.spans[split] else None:
+        found = examine(trainer.exact, split) if catalog.spans[split] else None
+        if found:
             scores |= found.scores.named(split)
     save_model(folder.path, job, trainer.state())
     record_seen(folder.path, job)

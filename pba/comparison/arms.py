@@ -34,8 +34,11 @@ class ArmResult(NamedTuple):
 class ArmTraining:
     def __init__(self, arm: str, course: Course, work: Path, tensorboard: Path) -> None:
         name = f"{arm}-seed-{course.seed}"
-        self.arm, self.course, self._events = arm, course, tensorboard / name
-        self._work, self._result_file = work / name, work / f"{name}.safetensors"
+        self.arm = arm
+        self.course = course
+        self._events = tensorboard / name
+        self._work = work / name
+        self._result_file = work / f"{name}.safetensors"
 
     def is_done(self) -> bool:
         return self._result_file.exists()

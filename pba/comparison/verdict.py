@@ -53,7 +53,8 @@ def estimate(
     Satterthwaite, so that few seeds widen the interval as they should.
     """
     per_image = ours.mean(0) - (0 if theirs is None else theirs.mean(0))
-    value, count = float(per_image.mean()), len(per_image)
+    value = float(per_image.mean())
+    count = len(per_image)
     deviations = np.bincount(np.arange(count) if units is None else units, per_image - value)
     freedom = max(1, len(deviations) - 1)
     # One imagined miss keeps the interval open when every image came out the same.

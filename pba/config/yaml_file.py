@@ -12,7 +12,8 @@ from pba.errors import PBAError
 from pba.errors.wording import brief, suggest
 from pba.storage.files import MEGABYTE, check_version, read_text, write_atomically
 
-FORMAT, VERSION = "pba-config", 1
+FORMAT = "pba-config"
+VERSION = 1
 _MAX_EVENTS = 10_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SETTINGS = all_settings()
@@ -54,7 +55,8 @@ def _flat_mapping(text: str, path: Path) -> dict[str, Any]:
         _check_shape(text, path)
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", error)
         where = f", line {mark.line + 1}" if mark else ""
         raise PBAError(f"{path}{where} is not valid YAML: {problem}.") from None
     if root is None:

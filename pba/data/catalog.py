@@ -113,7 +113,8 @@ def build_catalog(
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
         raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
     found = read_targets(config, index, facts["size"])
-    (task, targets, known), warnings = found.reading, index.warnings + found.warnings
+    (task, targets, known) = found.reading
+    warnings = index.warnings + found.warnings
 
     rows = np.flatnonzero(readable & known)
     if not len(rows):
@@ -155,7 +156,8 @@ def build_catalog(
     warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
     warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
     warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
-    if obstacle := catalog.task.obstacle():
+    obstacle = catalog.task.obstacle()
+    if obstacle:
         warnings += [obstacle]
     else:
         warnings += task.warnings({split: catalog.targets_of(split) for split in SPLITS})

@@ -88,7 +88,8 @@ def _collated(
     first = targets[0]
     if TARGET_KEYS.get(key) in ("boxes", "keypoints") and isinstance(first, list | tuple):
         return list(targets)
-    if (inner := children(first)) is not None:
+    inner = children(first)
+    if inner is not None:
         if any(dict(children(each) or ()).keys() != dict(inner).keys() for each in targets):
             return list(targets)
         parts = [

@@ -30,7 +30,8 @@ class Originals:
     """Nothing here needs to know the task, so labels of any kind, or none, are carried over."""
 
     def __init__(self, given: str, path_column: str | None, unlabelled: str | None) -> None:
-        path, config = Path(given).expanduser(), DataConfig(path_column=path_column)
+        path = Path(given).expanduser()
+        config = DataConfig(path_column=path_column)
         self.files: Source
         self.columns: list[str] = []
         self._cells: dict[str, dict[str, str]] = {}

@@ -58,7 +58,8 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         if split is not None and wanted is None:
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config)
-        self._source, white = index.source, 0.0
+        self._source = index.source
+        white = 0.0
         self._kind: LabelKind = Cells()
         if wanted is None:
             index.splits[:] = TRAIN  # so that a class which only val or test has stays in
@@ -76,8 +77,11 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             indices = np.arange(len(catalog.rows))
             indices = indices if wanted is None else indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
-            self._task, self._kind, white = catalog.task, catalog.kind, catalog.white
-            self._rows, self.targets = catalog.rows[indices], catalog.targets[indices]
+            self._task = catalog.task
+            self._kind = catalog.kind
+            white = catalog.white
+            self._rows = catalog.rows[indices]
+            self.targets = catalog.targets[indices]
         else:
             self._task, targets, kept = reader.read(index.labels, index.splits == TRAIN)
             self._rows = np.flatnonzero(kept if wanted is None else kept & (index.splits == wanted))

@@ -18,7 +18,8 @@ def duplicates(
     order = np.argsort(digests, kind="stable")
     repeats = np.flatnonzero(np.diff(digests[order]) == 0)
     first, second = order[repeats], order[repeats + 1]
-    apart, relabelled = splits[first] != splits[second], (targets[first] != targets[second]).any(1)
+    apart = splits[first] != splits[second]
+    relabelled = (targets[first] != targets[second]).any(1)
     for found, what in (
         (apart, "lie in different splits, which flatters the scores"),
         (relabelled, "carry two different labels"),
@@ -42,7 +43,8 @@ def mixed_depths(whites: np.ndarray, shared: float, name: Callable[[int], str]) 
 
 
 def extra_bands(counts: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
-    if len(found := np.flatnonzero(counts)):
+    found = np.flatnonzero(counts)
+    if len(found):
         yield (
             f"Found {counted(len(found), 'image')} with bands beyond grey or red, green and blue, "
             f"such as {name(found[0])}. Only the first are used, so store those that matter first."

@@ -53,7 +53,8 @@ class Loader:
         count = len(self.spans["train"])
         rng = np.random.default_rng([seed, epoch])
         order = epoch_order(count, batch_size, rng)
-        if canvas := self.pixels.resize.canvas:
+        canvas = self.pixels.resize.canvas
+        if canvas:
             most = _CHUNK_PIXELS.get(self.device.type, 0) if self.pixels.cached >= count else 0
             batches = max(1, most // (batch_size * canvas[0] * canvas[1]))
             return self._chunks(_cut(order, batches * batch_size))

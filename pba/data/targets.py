@@ -66,7 +66,8 @@ def read_targets(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets
 
 
 def _read_cells(reader: type[FullTask], index: Index, sizes: np.ndarray) -> Targets:
-    labels, readable = index.labels, sizes[:, 0] > 0
+    labels = index.labels
+    readable = sizes[:, 0] > 0
     found = Targets(reader.read(labels, readable & (index.splits == TRAIN)))
     if labels.columns not in ([], ["label"]):
         found.notes.append(f"Columns of labels: {listing(list(map(repr, labels.columns)), 20)}.")
@@ -76,7 +77,8 @@ def _read_cells(reader: type[FullTask], index: Index, sizes: np.ndarray) -> Targ
     for row in np.flatnonzero(left_out & ~strange).tolist():
         found.skipped.append(Skipped(index.source.name(row), "it has no label"))
     for split, name in enumerate(SPLITS):
-        if names := [repr(value) for value in labels.used(strange & (index.splits == split))]:
+        names = [repr(value) for value in labels.used(strange & (index.splits == split))]
+        if names:
             found.warnings.append(
                 f"{name} has classes that train lacks; they are left out: {listing(names)}."
             )
@@ -86,7 +88,8 @@ def _read_cells(reader: type[FullTask], index: Index, sizes: np.ndarray) -> Targ
 def _read_masks(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets:
     assert index.masks is not None
     scan = scan_masks(index.masks, index.splits == TRAIN, config.workers, Cache(config.cache_gb))
-    skipped, known = list(scan.skipped), (scan.sizes == sizes).all(1)
+    skipped = list(scan.skipped)
+    known = (scan.sizes == sizes).all(1)
     for row in np.flatnonzero(~known & (scan.sizes[:, 0] > 0) & (sizes[:, 0] > 0)).tolist():
         own, wanted = ("{1} x {0} pixels".format(*size) for size in (scan.sizes[row], sizes[row]))
         reason = f"it has {own}, and its image {index.source.name(row)} has {wanted}"

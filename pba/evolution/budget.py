@@ -16,7 +16,8 @@ _STARTING_SECONDS = 12  # to start Ray and its workers
 _FINISHING_SECONDS = 7  # to stop Ray and write the report
 _TUNE_SECONDS = 0.04  # for one member's round
 _MEASURED_STEPS = 6
-_FEWEST_EPOCHS, _FEWEST_MEMBERS = 4, 4
+_FEWEST_EPOCHS = 4
+_FEWEST_MEMBERS = 4
 
 
 @dataclass
@@ -39,7 +40,8 @@ class Budget:
 
     def cut_in_advance(self, job: Job, interval: Callable[[int], int], per_image: float) -> None:
         """Epochs go first; members only when few epochs are left."""
-        counts, seconds = job.catalog.counts, self.seconds_left()
+        counts = job.catalog.counts
+        seconds = self.seconds_left()
         training = per_image * counts["train"]
         each_round = per_image * counts["val"] / 3 + _TUNE_SECONDS
 
@@ -47,11 +49,13 @@ class Budget:
             one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
             return _STARTING_SECONDS + 1.1 * (self.screen_cost + self._waves(members)) * one
 
-        members, fewest_epochs = self.population, min(_FEWEST_EPOCHS, self.epochs)
+        members = self.population
+        fewest_epochs = min(_FEWEST_EPOCHS, self.epochs)
         while members > _FEWEST_MEMBERS and cost(fewest_epochs, members) > seconds:
             members -= 1
         lengths = range(min(self.epochs, int(seconds / training)), 0, -1)
-        if not (epochs := next((n for n in lengths if cost(n, members) <= seconds), 0)):
+        epochs = next((n for n in lengths if cost(n, members) <= seconds), 0)
+        if not epochs:
             raise PBAError(
                 f"--time-limit is too short: one epoch of {members} members needs about "
                 f"{math.ceil(cost(1, members) - seconds)} s more. Raise it, or lower --train-size "
@@ -59,7 +63,9 @@ class Budget:
             )
         self.note_cut("epochs", self.epochs, epochs)
         self.note_cut("population", self.population, members)
-        self.epochs, self.population, self.interval = epochs, members, interval(epochs)
+        self.epochs = epochs
+        self.population = members
+        self.interval = interval(epochs)
         self.workers = replace(self.workers, count=min(self.workers.count, members))
 
     def keep_pace(self, done: int, seconds_per_epoch: float) -> None:
@@ -81,7 +87,8 @@ def seconds_per_image(job: Job) -> float:
     """Time a few steps of the real training."""
     count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
     few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})
-    course, times = Course(Schedule.load("trivial"), epochs=3, seed=0), []
+    course = Course(Schedule.load("trivial"), epochs=3, seed=0)
+    times = []
     with torch_settings(job):
         trainer = Trainer(replace(job, catalog=few))
         trainer.reset(0)

@@ -20,7 +20,8 @@ class _Entry(Record):
 
 class Journal:
     def __init__(self, work: Path) -> None:
-        self.work, self.tune_folder = work, work / "tune"
+        self.work = work
+        self.tune_folder = work / "tune"
         self.rounds: list[Round] = []
         while (path := self._file(len(self.rounds))).exists():
             self.rounds.append(_Entry.read(path).round)

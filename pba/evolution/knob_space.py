@@ -14,7 +14,8 @@ from pba.policy.starters import Starters
 from pba.policy.strength import clean, scaled, scaled_value
 from pba.screening.findings import Screening
 
-STRONGER, GENTLER = 1.4, 0.7
+STRONGER = 1.4
+GENTLER = 0.7
 _MOST_TIMES_USUAL = 3
 
 

@@ -55,7 +55,8 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
         raise RuntimeError(f"{order.origin} holds other weights than those of the member's parent")
 
     # By the last round the learning rate has died down, and the weights as saved are scored.
-    is_last, epochs = order.stop == order.epochs, range(order.start, order.stop)
+    is_last = order.stop == order.epochs
+    epochs = range(order.start, order.stop)
 
     val: Evaluation = {}
 

@@ -49,11 +49,13 @@ class Population:
         """Each member's parent and order."""
         rounds = self.journal.rounds
         self._assignments = self.pbt.after(rounds) if rounds else self.pbt.start()
-        self._results, self._began = {}, self._began or time.monotonic()
+        self._results = {}
+        self._began = self._began or time.monotonic()
         return [(each.parent, self._order(n, *each)) for n, each in enumerate(self._assignments)]
 
     def _order(self, member: int, parent: int, policy: Policy) -> Order:
-        rounds, keeps_dying = self.journal.rounds, self._crashes[member] >= _CRASHES_OF_A_MEMBER
+        rounds = self.journal.rounds
+        keeps_dying = self._crashes[member] >= _CRASHES_OF_A_MEMBER
         return Order(
             member=member,
             policy=policy,
@@ -104,7 +106,8 @@ class Population:
     def note_crash(self, member: int, cause: str) -> None:
         """The round will be run again, to the same result."""
         self._crashes[member] += 1
-        self._began, self._is_cold = 0, True
+        self._began = 0
+        self._is_cold = True
         if self._crashes.total() >= _CRASHES_IN_A_ROUND:
             raise RunError(
                 f"Workers keep dying: {cause} If memory is short, lower --concurrency. "

@@ -39,11 +39,14 @@ def to_tensor(
     if isinstance(image, Image.Image):
         if image.mode in ("P", "PA"):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-        image, layout = np.asarray(image), "HWC"
+        image = np.asarray(image)
+        layout = "HWC"
     if isinstance(image, np.ndarray):
-        tensor, usual = tensor_of_array(image), "HWC"
+        tensor = tensor_of_array(image)
+        usual = "HWC"
     elif isinstance(image, torch.Tensor):
-        tensor, usual = image, "CHW"
+        tensor = image
+        usual = "CHW"
     else:
         raise PBAError(f"Expected a PIL image, an array or a tensor, not {type(image).__name__}.")
     if tensor.ndim == 2:

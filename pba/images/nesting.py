@@ -29,7 +29,8 @@ def rebuilt(node: Any, values: list[Any]) -> Any:
 
 
 def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
-    if (inner := children(node)) is None:
+    inner = children(node)
+    if inner is None:
         return function(node)
     return rebuilt(node, [map_leaves(function, child) for _, child in inner])
 

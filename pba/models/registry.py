@@ -129,7 +129,8 @@ def load_pretrained(
 
 def _family(name: str) -> tuple[Family, list[int]]:
     for family in FAMILIES:
-        if match := re.fullmatch(family.pattern, name.lower().replace("_", "-")):
+        match = re.fullmatch(family.pattern, name.lower().replace("_", "-"))
+        if match:
             return family, [int(number) for number in match.groups()]
     raise PBAError(
         f"--model {name} is unknown. {suggest(name, (family.example for family in FAMILIES))} "

@@ -70,7 +70,8 @@ def shake_shake(classes: int, width: int) -> nn.Module:
 class ShakeDropBlock(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, survival: float) -> None:
         super().__init__()
-        self.survival, self.stride = survival, stride
+        self.survival = survival
+        self.stride = stride
         self.residual = nn.Sequential(
             nn.BatchNorm2d(inputs),
             *_conv_norm(inputs, width, 1),

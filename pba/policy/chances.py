@@ -18,7 +18,8 @@ def pair_chances(slots: tuple[Slot, ...]) -> np.ndarray:
     """
     p = np.array([slot.probability for slot in slots])
     nodes, weights = np.polynomial.legendre.leggauss(len(p) // 2 + 1)
-    time, weights = (nodes + 1) / 2, weights / 2
+    time = (nodes + 1) / 2
+    weights = weights / 2
     silent = 1 - p[:, None] * time
     fires = p[:, None] / silent
     two = np.einsum("it,jt,t->ij", fires, fires, weights * time * silent.prod(0))
@@ -35,7 +36,8 @@ def pair_chances(slots: tuple[Slot, ...]) -> np.ndarray:
 
 def operation_shares(policy: Policy) -> dict[str, float]:
     """The share of images that get each operation, from a slot or from TrivialAugment."""
-    chances, names = pair_chances(policy.slots), np.array(["", *(s[0] for s in policy.slots)])
+    chances = pair_chances(policy.slots)
+    names = np.array(["", *(s[0] for s in policy.slots)])
     offered = {n for n, op in OPERATIONS.items() if op.trivial} - set(policy.trivial_excludes)
     each = policy.trivial / (len(offered) + 1)  # one of its choices does nothing
     return {

@@ -22,7 +22,8 @@ def _matrices(*rows: tuple[np.ndarray | float, ...]) -> np.ndarray:
 
 def rotation(degrees: np.ndarray) -> np.ndarray:
     """Anticlockwise."""
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     return _matrices((cos, sin), (-sin, cos))
 
 
@@ -38,7 +39,8 @@ def shearing(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _colour(mixing: np.ndarray, offset: float = 0, of_mean: np.ndarray | float = 0) -> np.ndarray:
     matrix = np.zeros((*mixing.shape[:-2], 5, 5))
     matrix[..., :3, :3] = mixing
-    matrix[..., :3, 3], matrix[..., :3, 4] = offset, of_mean
+    matrix[..., :3, 3] = offset
+    matrix[..., :3, 4] = of_mean
     matrix[..., 3, 3] = matrix[..., 4, 4] = 1
     return matrix
 
@@ -57,9 +59,13 @@ def saturation(factor: np.ndarray) -> np.ndarray:
 
 def hue(turns: np.ndarray) -> np.ndarray:
     """A rotation about the grey axis. A third of a turn takes red to green."""
-    cos, sin = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
-    shared, twist = (1 - cos) / 3, sin / np.sqrt(3)
-    own, ahead, behind = shared + cos, shared + twist, shared - twist
+    cos = np.cos(2 * np.pi * turns)
+    sin = np.sin(2 * np.pi * turns)
+    shared = (1 - cos) / 3
+    twist = sin / np.sqrt(3)
+    own = shared + cos
+    ahead = shared + twist
+    behind = shared - twist
     return _colour(_matrices((own, behind, ahead), (ahead, own, behind), (behind, ahead, own)))
 
 

@@ -18,7 +18,8 @@ from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
 from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
 
-FORMAT, VERSION = "pba-schedule", 2
+FORMAT = "pba-schedule"
+VERSION = 2
 MAX_BYTES = 16 * MEGABYTE
 MAX_EPOCHS = 10**9
 ORIGINAL_LOG_EPOCHS = 200

@@ -35,13 +35,17 @@ def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
 
 class TrainingBoard:
     def __init__(self, folder: Path, job: Job, course: Course) -> None:
-        self._events, self._course, self._written = _events(folder, job), course, 0
+        self._events = _events(folder, job)
+        self._course = course
+        self._written = 0
         self._previews = Previews.of_job(job)
         spans = course.schedule.spans()
         self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
 
     def update(self, curve: list[Epoch]) -> None:
-        schedule, epochs, flatten = self._course.schedule, self._course.epochs, self._course.flatten
+        schedule = self._course.schedule
+        epochs = self._course.epochs
+        flatten = self._course.flatten
         for epoch, point in enumerate(curve[self._written :], self._written):
             policy = schedule.at(epoch, epochs)
             self._events.progress(
@@ -56,7 +60,8 @@ class SearchBoard:
     """One TensorBoard run for each member, and one for the winner's lineage."""
 
     def __init__(self, folder: Path, job: Job, population: int) -> None:
-        self._folder, self._written = folder, 0
+        self._folder = folder
+        self._written = 0
         self._previews = Previews.of_job(job)
         self._members = [
             _events(folder / f"member-{member:02}", job) for member in range(population)
@@ -81,7 +86,8 @@ class SearchBoard:
             events.scalars(finished.stop, {"lineage/member": member})
 
     def _add(self, events: EventFile, finished: Round, member: int) -> None:
-        outcome, step = finished.members[member], finished.stop
+        outcome = finished.members[member]
+        step = finished.stop
         events.progress(step, outcome.train_loss, outcome.scores, outcome.policy)
         events.scalars(step, {"lineage/parent": outcome.parent})
         if outcome.parent != member:

@@ -24,7 +24,9 @@ from pba.system.console import printable
 from pba.tasks.scores import Scores
 
 # TensorBoard opens on the first groups in the alphabet.
-_ERROR, _LOSS, _TRAINING = "1_scores/error", "1_scores/loss", "1_scores/training_loss"
+_ERROR = "1_scores/error"
+_LOSS = "1_scores/loss"
+_TRAINING = "1_scores/training_loss"
 _METRICS = {_ERROR: "validation error", _LOSS: "validation loss", _TRAINING: "training loss"}
 # The HParams tab opens on five columns, and takes those first that are said to differ.
 _FIRST_COLUMNS = ("mirror", "turn", "trivial", "rotate", "cutout")

@@ -16,7 +16,8 @@ from pba.tasks.scoring import Part
 from pba.training.evaluator import Evaluator
 
 IMAGES_OF = {"train": "training images", "val": "validation images", "test": "test images"}
-_WORST, _MOST_CONFUSED = 24, 40
+_WORST = 24
+_MOST_CONFUSED = 40
 _PICTURE = (256, 256)
 
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:  # `pba show` needs no torch
     from pba.training.loop import Epoch
 
 Samples = Callable[[Policy, int], Sequence[Image.Image]]
-_EXAMPLE_STAGES, _PARTS, _SCATTERED = 4, 100, 4
+_EXAMPLE_STAGES = 4
+_PARTS = 100
+_SCATTERED = 4
 
 
 class Page(NamedTuple):

@@ -43,9 +43,11 @@ def _curves(rounds: list[Round], winner: int) -> tuple[plots.Curves, plots.Curve
     """Of the validation error, and of the training loss."""
     lines = [("members", [member] * len(rounds)) for member in range(len(rounds[0].members))]
     lines.append((_WINNER, ancestry(rounds, winner)))
-    all_errors, all_losses = [], []
+    all_errors = []
+    all_losses = []
     for name, line in lines:
-        errors, losses = [], []
+        errors = []
+        losses = []
         for finished, member in zip(rounds, line, strict=True):
             outcome = finished.members[member]
             if outcome.scores:

@@ -49,7 +49,8 @@ class Beginning(Record):
         if not os.path.isfile(path := folder / "run.json"):
             return None
         record = cls.read(path)
-        if unknown := record.planned.keys() - {entry.name for entry in fields(SearchConfig)}:
+        unknown = record.planned.keys() - {entry.name for entry in fields(SearchConfig)}
+        if unknown:
             raise PBAError(f"{path} is damaged (unknown setting {min(unknown)!r}). Restore it.")
         if record.command == "search" and "preset" not in record.planned:
             # Release 1 wrote its default as if it had been asked for.
@@ -70,8 +71,11 @@ class RunFolder:
     """`work` holds what only a resume needs. summary.json is written last and marks the end."""
 
     def __init__(self, shown: Path, command: str, config: RunConfig) -> None:
-        self.shown, self.path, self.command = shown, shown.resolve(), command
-        self.work, self.tensorboard = self.path / "work", self.path / "tensorboard"
+        self.shown = shown
+        self.path = shown.resolve()
+        self.command = command
+        self.work = self.path / "work"
+        self.tensorboard = self.path / "tensorboard"
         self.summary = self.path / "summary.json"
         asked = {
             e.name: getattr(config, e.name) for e in fields(config) if e.metadata["shapes_result"]
@@ -79,7 +83,8 @@ class RunFolder:
         asked["task"] = config.task and task_name(config.task)
         self._asked = _as_json(asked)
         self._record: Beginning | None = None
-        if record := Beginning.of(self.path):
+        record = Beginning.of(self.path)
+        if record:
             # A run that failed before it trained anything has nothing to protect.
             has_results = any((self.path / name).exists() for name in _RESULTS)
             if has_results or any(any(self.work.glob(kept)) for kept in _PROGRESS):
@@ -151,7 +156,8 @@ class RunFolder:
 def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunFolder]:
     if isinstance(config.data, str):
         refuse_inside(shown, Path(config.data).expanduser())
-    lock, existed = FileLock(shown / LOCK_FILE, timeout=0), os.path.exists(shown)
+    lock = FileLock(shown / LOCK_FILE, timeout=0)
+    existed = os.path.exists(shown)
     try:
         shown.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -95,8 +95,10 @@ def _translated(catalog: Catalog, task: FullTask) -> Catalog:
 
 
 def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
-    among, count = "left_out" if is_own_test else "digests", len(catalog.rows)
-    if (is_seen := which_seen(catalog, folder, exactly=True, among=among)) is None:
+    among = "left_out" if is_own_test else "digests"
+    count = len(catalog.rows)
+    is_seen = which_seen(catalog, folder, exactly=True, among=among)
+    if is_seen is None:
         unknown = "The run has no record of its images. If it trained on any of these, the error"
         catalog.warnings += [f"{unknown} flatters it."] * (not is_own_test)
         return catalog

@@ -32,10 +32,12 @@ def source_folder(schedule: Any) -> Path | None:
 
 
 def inherited(config: Config, out: Path) -> Inheritance:
-    folder, own = source_folder(config.schedule), Beginning.of(out)
+    folder = source_folder(config.schedule)
+    own = Beginning.of(out)
     if not folder or not (source := Beginning.of(folder)):
         return Inheritance(config)
-    noun, is_finished = NOUNS[source.command], (folder / "summary.json").exists()
+    noun = NOUNS[source.command]
+    is_finished = (folder / "summary.json").exists()
     if not is_finished:
         what = (
             "this is only its schedule so far" if noun != "comparison" else "there is no advice yet"
@@ -43,7 +45,8 @@ def inherited(config: Config, out: Path) -> Inheritance:
         warn(f"The {noun} in {folder} has not finished, so {what}.")
     if own and own.is_of_release_1:
         return Inheritance(config)
-    taken, catalog = _settings_of(source, config), None
+    taken = _settings_of(source, config)
+    catalog = None
     if str(taken.get("task")).startswith("__main__:") or "<locals>" in str(taken.get("task")):
         raise PBAError(
             f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
@@ -57,7 +60,8 @@ def inherited(config: Config, out: Path) -> Inheritance:
             taken = {name: value for name, value in taken.items() if name not in of_data}
     if taken:
         say(f"From the {noun}: {' '.join(_as_flag(*pair) for pair in taken.items())}")
-    use, is_whole_folder = SEARCHED, folder == Path(str(config.schedule)).expanduser()
+    use = SEARCHED
+    is_whole_folder = folder == Path(str(config.schedule)).expanduser()
     is_advised = source.command == "compare" and isinstance(config, TrainConfig)
     if is_advised and is_finished and is_whole_folder:
         use = CompareSummary.read(folder / "summary.json").use

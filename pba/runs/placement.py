@@ -59,7 +59,8 @@ class Placement:
             most = min(most, sum(node.cores // self.threads for node in self.nodes))
             if not most:
                 raise PBAError(f"No Ray node has {self.threads} CPUs. Lower --threads.")
-        needed, wanted = job.training_bytes(), self.config.concurrency
+        needed = job.training_bytes()
+        wanted = self.config.concurrency
         workers = plan_workers(self.nodes, self.device, needed, self.threads, wanted, most)
         if workers.warning:
             warn(workers.warning)
@@ -79,7 +80,9 @@ class Placement:
 
 @contextmanager
 def placed(run: Run[Any]) -> Iterator[Placement]:
-    config, folder, catalog = run.config, run.folder, run.catalog
+    config = run.config
+    folder = run.folder
+    catalog = run.catalog
     is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     if not (is_connected or config.ray_address):
         nodes = [this_node(config.device)]

@@ -45,7 +45,8 @@ class Run(Generic[Config]):
         """A resumed run keeps what its first attempt planned. Without --epochs a schedule trains
         for its own length, unless it is a named policy, or from scratch and now to fine-tune.
         """
-        config, schedule = self.config, self.schedule
+        config = self.config
+        schedule = self.schedule
         if schedule and schedule.epochs > 1 and not config.epochs:
             changes_regime = config.pretrained and not schedule.source.get("pretrained")
             config = config if changes_regime else replace(config, epochs=schedule.epochs)
@@ -70,7 +71,8 @@ class Run(Generic[Config]):
         }
 
     def offer_fine_tuning(self, job: Job) -> None:
-        config, size = self.config, job.recipe.image_size
+        config = self.config
+        size = job.recipe.image_size
         side = int(np.median(self.catalog.sizes[self.catalog.spans["train"]].min(1)))
         is_planned = not (config.model or config.pretrained or config.size)
         if (
@@ -91,7 +93,8 @@ class Run(Generic[Config]):
             )
 
     def frame(self, job: Job) -> Frame:
-        catalog, command = self.catalog, self.folder.command
+        catalog = self.catalog
+        command = self.folder.command
         given = written_settings(self.config, job.recipe).items()
         settings = {"images": _counts(catalog), "task": catalog.task, "error": catalog.task.ERROR}
         settings |= {n: value for n, value in given if value not in (None, []) and n != "task"}
@@ -111,7 +114,8 @@ def open_run(
     """`needs` are the splits that must have images. A search never looks at the test images."""
     if not isinstance(config, kind):
         raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
-    name, schedule = f"{command}-{short_name(config.data)}", None
+    name = f"{command}-{short_name(config.data)}"
+    schedule = None
     if isinstance(config, ScheduledConfig):
         name += f"-{short_name(config.schedule, 'schedule')}"
     out = Path(config.out or Path("results", name)).expanduser()
@@ -146,7 +150,8 @@ def open_run(
 def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
     """Run the checks of `pba check` and print a summary."""
     catalog.check_failures(config.strict)
-    if obstacle := catalog.task.obstacle():
+    obstacle = catalog.task.obstacle()
+    if obstacle:
         raise PBAError(obstacle)
     if config.metric == "balanced-accuracy" and not catalog.task.HAS_ACCURACY:
         raise PBAError(

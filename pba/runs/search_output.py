@@ -29,8 +29,12 @@ class SearchOutput:
     def __init__(
         self, run: Run[SearchConfig], job: Job, pbt: PBT, budget: Budget, journal: Journal
     ) -> None:
-        self._run, self._job, self._budget, self._journal = run, job, budget, journal
-        self._pbt, self._rounds = pbt, journal.rounds
+        self._run = run
+        self._job = job
+        self._budget = budget
+        self._journal = journal
+        self._pbt = pbt
+        self._rounds = journal.rounds
         self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
         self.update()
 
@@ -59,7 +63,10 @@ class SearchOutput:
         return schedule
 
     def finish(self, seconds: float) -> None:
-        run, folder, budget, rounds = self._run, self._run.folder, self._budget, self._rounds
+        run = self._run
+        folder = self._run.folder
+        budget = self._budget
+        rounds = self._rounds
         winner, scores = self.best()
         schedule = self._export()
         budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)

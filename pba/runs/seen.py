@@ -27,12 +27,14 @@ SEEN_FILE = "seen.npz"
 _SIDE = 8
 # The root mean square difference between thumbnails, in grey levels, up to which they are one
 # picture: under the same name, and under another.
-_NAMESAKE, _STRANGER = 6.0, 2.0
+_NAMESAKE = 6.0
+_STRANGER = 2.0
 _CELLS_AT_ONCE = 1 << 24
 
 
 def record_seen(folder: Path, job: Job) -> None:
-    catalog, resize = job.catalog, job.resize
+    catalog = job.catalog
+    resize = job.resize
     seen = range(catalog.spans["val"].stop)
     np.savez(
         file := io.BytesIO(),
@@ -69,11 +71,13 @@ def which_seen(
 
 def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> Catalog:
     """`folder` is that of the search which found the schedule, if it is known."""
-    searched_on, test = schedule.source.get("data"), catalog.spans["test"]
+    searched_on = schedule.source.get("data")
+    test = catalog.spans["test"]
     if not searched_on or not test:
         return catalog
     is_same = searched_on == catalog.fingerprint("train", "val")
-    if (is_seen := which_seen(catalog, folder, exactly=is_same)) is None:
+    is_seen = which_seen(catalog, folder, exactly=is_same)
+    if is_seen is None:
         note = (
             "The schedule was searched on other images or splits, of which there is no record. If "
             "any of these test images were among them, the test error flatters it."
@@ -95,13 +99,15 @@ def _warned(catalog: Catalog, message: str) -> Catalog:
 
 def _look_alike(catalog: Catalog, seen: dict[str, np.ndarray]) -> np.ndarray:
     resize = Resize(str(seen["mode"]), tuple(seen["size"].tolist()) or None, catalog.white)
-    test, source = catalog.spans["test"], catalog.source
+    test = catalog.spans["test"]
+    source = catalog.source
     rows = catalog.rows[test].tolist()
     images = read_ahead(lambda row: load(source, row, resize), rows, threads_for(source, None))
     ours, theirs = (
         torch.tensor(t).float() - 128 for t in (_thumbnails(images), seen["thumbnails"])
     )
-    names, found = _names(catalog, test), []
+    names = _names(catalog, test)
+    found = []
     at_once = max(1, _CELLS_AT_ONCE // len(theirs))
     for start in range(0, len(ours), at_once):
         gaps = torch.cdist(ours[start : start + at_once], theirs) / _SIDE

@@ -33,6 +33,7 @@ def command_line(
         was_given = getattr(config, entry.name, default) != default
         if was_given and entry.name in settings and entry.name != "schedule":
             words.append(flag(entry.name))
-            if (value := settings[entry.name]) is not True:
+            value = settings[entry.name]
+            if value is not True:
                 words += value if isinstance(value, list) else [value]
     return shlex.join(map(str, words))

@@ -8,9 +8,11 @@ import numpy as np
 from pba.screening.findings import ClassFit
 
 # Of the images of a class that the scout gets right, the share that it still does when flipped.
-_FITS, _MISFITS = 0.8, 0.5
+_FITS = 0.8
+_MISFITS = 0.5
 # In standard errors. The second must hold up among many classes, since one class vetoes the flip.
-_LIKELY, _CERTAIN = 2.0, 3.5
+_LIKELY = 2.0
+_CERTAIN = 3.5
 _PRIOR_IMAGES = 4  # a class with few validation images is taken to be about as hard as the rest
 _FEWEST_IMAGES = 5
 

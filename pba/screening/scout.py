@@ -32,14 +32,18 @@ from pba.training.trainer import Course, Trainer
 
 SCOUT = 10**6  # its number among the members, which gives it augmentation draws of its own
 # Shares of one training.
-_SCOUTING, _LOOKING = 0.15, 0.06
+_SCOUTING = 0.15
+_LOOKING = 0.06
 COST = _SCOUTING + _LOOKING
 _COST_OF_A_LOOK = 9  # at one image under every knob, in training images
-_FEWEST_IMAGES, _MOST_IMAGES = 96, 2000
+_FEWEST_IMAGES = 96
+_MOST_IMAGES = 2000
 # A scout can judge if its skill is this share of the error of guessing, and this sure.
-_LEAST_SKILL, _LEAST_STANDARD_ERRORS = 0.1, 4
+_LEAST_SKILL = 0.1
+_LEAST_STANDARD_ERRORS = 4
 # Shares of its skill that it may lose. A scout that never saw a change minds even a harmless one.
-_KEEPS, _CHANGES = 0.15, 0.4
+_KEEPS = 0.15
+_CHANGES = 0.4
 
 
 @dataclass(frozen=True)

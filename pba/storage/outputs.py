@@ -18,7 +18,8 @@ def save_png(picture: Image.Image, path: Path, command: str) -> None:
     """It replaces only a picture that the same command wrote."""
     if os.path.lexists(path) and _software(path) != command:
         raise PBAError(f"{path} exists, and `{command}` did not write it. Give another --out.")
-    info, png = PngInfo(), io.BytesIO()
+    info = PngInfo()
+    png = io.BytesIO()
     info.add_text("Software", command)
     picture.save(png, "PNG", pnginfo=info)
     write_atomically(path, png.getvalue())
@@ -32,7 +33,8 @@ def _software(path: Path) -> str | None:
 
 def mirrored(path: str, root: str) -> Path:
     """A file's place below --out. A manifest may point anywhere, but this stays relative."""
-    whole, root = Path(os.path.abspath(path)), os.path.abspath(root)
+    whole = Path(os.path.abspath(path))
+    root = os.path.abspath(root)
     return whole.relative_to(root if whole.is_relative_to(root) else whole.anchor)
 
 

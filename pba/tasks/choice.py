@@ -46,7 +46,8 @@ def task_meant(labels: Labels) -> type[FullTask]:
         return Classification
     if len(labels.columns) > 1:
         return _of_several_columns(labels)
-    word, numbers = column_word(labels.columns[0]), labels.table()[:, 0]
+    word = column_word(labels.columns[0])
+    numbers = labels.table()[:, 0]
     if word in TEXT_COLUMNS:
         return Text
     if word in ("tags", "tag"):
@@ -74,7 +75,8 @@ def task_meant(labels: Labels) -> type[FullTask]:
 
 
 def _of_several_columns(labels: Labels) -> type[FullTask]:
-    if (flags := labels.flags()) is not None:
+    flags = labels.flags()
+    if flags is not None:
         return Classification if (flags.sum(1)[~np.isnan(flags).any(1)] == 1).all() else Multilabel
     columns = [column[~np.isnan(column)] for column in labels.table().T]
     if all(

@@ -119,7 +119,8 @@ class Classification(FullTask):
 
     def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
         order = outputs.argsort(dim=1, descending=True, stable=True)[:, : self.top]
-        chances, columns = outputs.softmax(1).gather(1, order), {}
+        chances = outputs.softmax(1).gather(1, order)
+        columns = {}
         for rank in range(order.shape[1]):
             ending = f"_{rank + 1}" * bool(rank)
             columns[f"label{ending}"] = [self.names[n] for n in order[:, rank].tolist()]
@@ -188,9 +189,11 @@ def spelling_warnings(names: list[str]) -> Iterator[str]:
     for name in names:
         number = as_number(name)
         alike[number if np.isfinite(number) else "".join(name.casefold().split())].append(name)
-    if pairs := [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]:
+    pairs = [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]
+    if pairs:
         yield f"These labels look alike, but count as different ones: {listing(pairs)}."
-    if gaps := [repr(name) for name in names if is_missing(name) and name.lower() != "none"]:
+    gaps = [repr(name) for name in names if is_missing(name) and name.lower() != "none"]
+    if gaps:
         yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."
 
 

@@ -126,14 +126,16 @@ def tag_separator(values: list[str]) -> str:
 
 
 def tags(value: str, separator: str) -> list[str]:
-    if listed := re.fullmatch(r"\[(.*)\]", value):  # as pandas writes a list
+    listed = re.fullmatch(r"\[(.*)\]", value)
+    if listed:  # as pandas writes a list
         return [tag for part in listed[1].split(",") if (tag := part.strip(" '\""))]
     return [tag for part in value.split(separator) if (tag := part.strip())]
 
 
 def average_precision(truth: np.ndarray, logits: np.ndarray) -> float:
     """The mean, over the true images, of the precision among all that score as high."""
-    everyone, true = np.sort(logits), np.sort(logits[truth > 0])
+    everyone = np.sort(logits)
+    true = np.sort(logits[truth > 0])
     as_high = len(everyone) - np.searchsorted(everyone, true)
     return float(np.mean((len(true) - np.searchsorted(true, true)) / as_high))
 

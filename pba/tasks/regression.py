@@ -35,7 +35,9 @@ class Regression(FullTask):
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
-        table, names, cells = labels.table(), labels.columns or ["number"], labels.cells()
+        table = labels.table()
+        names = labels.columns or ["number"]
+        cells = labels.cells()
         for row, column in np.argwhere(np.isinf(table))[:1]:
             raise PBAError(
                 f"{brief(cells[row][column])} in the column {names[column]!r} is not a number. "
@@ -54,7 +56,8 @@ class Regression(FullTask):
     def fitted(self, train: np.ndarray) -> Self:
         if not len(train):
             return self
-        centres, scales = train.mean(0, float), train.std(0, float)
+        centres = train.mean(0, float)
+        scales = train.std(0, float)
         return replace(self, centres=tuple(centres.tolist()), scales=tuple(scales.tolist()))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:

@@ -34,7 +34,8 @@ def jackknife(
 
     Each image gets the value of its block, found by how the error moves when that is left out.
     """
-    whole, sizes = error(evaluation), np.bincount(blocks)
+    whole = error(evaluation)
+    sizes = np.bincount(blocks)
     pulls = np.zeros(len(sizes))
     for block in np.flatnonzero((sizes > 0) & (sizes < len(blocks))):
         rest = error({key: rows[blocks != block] for key, rows in evaluation.items()})

@@ -43,8 +43,10 @@ class Segmentation(FullTask):
         return losses.sum() / (targets != UNLABELLED).sum().clamp(min=1)
 
     def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        logits, counts = self.outputs(model, images), (targets != UNLABELLED).flatten(1)
-        truth, found = targets.flatten(1).long() * counts, logits.argmax(1).flatten(1)
+        logits = self.outputs(model, images)
+        counts = (targets != UNLABELLED).flatten(1)
+        truth = targets.flatten(1).long() * counts
+        found = logits.argmax(1).flatten(1)
 
         def by_class(classes: Tensor, counted: Tensor) -> Tensor:
             table = torch.zeros(
@@ -52,7 +54,8 @@ class Segmentation(FullTask):
             )
             return table.scatter_add_(1, classes, counted.int())
 
-        both, true = by_class(truth, counts & (truth == found)), by_class(truth, counts)
+        both = by_class(truth, counts & (truth == found))
+        true = by_class(truth, counts)
         return {
             "intersections": both,
             "present": true > 0,

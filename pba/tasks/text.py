@@ -96,7 +96,8 @@ class Text(FullTask):
     def _losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         steps = torch.full((len(outputs),), outputs.shape[1])
         log_chances = outputs.float().log_softmax(2).transpose(0, 1)
-        known, lengths = targets.clamp(max=len(self.names)).long(), (targets > 0).sum(1).cpu()
+        known = targets.clamp(max=len(self.names)).long()
+        lengths = (targets > 0).sum(1).cpu()
         # A text too long for its steps has no alignment, and is left out.
         return F.ctc_loss(log_chances, known, steps, lengths, reduction="none", zero_infinity=True)
 
@@ -155,7 +156,8 @@ class Text(FullTask):
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         for split, rows in targets.items():
-            if count := int((rows > len(self.names)).sum()):
+            count = int((rows > len(self.names)).sum())
+            if count:
                 yield f"{split} has {count:,} characters that train lacks. They count as errors."
 
 

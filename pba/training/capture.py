@@ -11,9 +11,11 @@ _WARM_UPS = 3
 
 def captured(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """Returns what replays `work`, which also runs a few times. Raises if it cannot be replayed."""
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    main = torch.cuda.current_stream()
+    side = torch.cuda.Stream()
     generator = torch.cuda.default_generators[device.index or torch.cuda.current_device()]
-    sound, debug_mode = generator.clone_state(), torch.cuda.get_sync_debug_mode()
+    sound = generator.clone_state()
+    debug_mode = torch.cuda.get_sync_debug_mode()
     side.wait_stream(main)
     try:
         torch.cuda.set_stream(side)

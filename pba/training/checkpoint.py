@@ -26,7 +26,8 @@ def tensor_file(tensors: Mapping[str, Tensor], note: Record) -> bytes:
 def load_tensors(path: Path, kind: type[Note]) -> tuple[dict[str, Tensor], Note]:
     try:
         with safe_open(path, "pt") as file:
-            note, names = kind.parse((file.metadata() or {}).get("pba", "{}"), path), file.keys()
+            note = kind.parse((file.metadata() or {}).get("pba", "{}"), path)
+            names = file.keys()
             # Copies, because Windows cannot replace a file that is still mapped.
             return {name: file.get_tensor(name).clone() for name in names}, note
     except (OSError, SafetensorError) as error:

@@ -62,7 +62,9 @@ class SampleFeed:
 
     def __init__(self, catalog: Catalog, resize: Resize, device: torch.device) -> None:
         assert isinstance(catalog.source, Samples)
-        self._catalog, self._source, self._resize = catalog, catalog.source, resize
+        self._catalog = catalog
+        self._source = catalog.source
+        self._resize = resize
         self._device = device
 
     def training(

@@ -92,7 +92,9 @@ def measure_by_loss(
 def _measure(
     task: FullTask, run: Callable[[nn.Module], Tensor], scale: float, layout: torch.memory_format
 ) -> Footprint:
-    multiplications, saved, linear = [], {}, {}
+    multiplications = []
+    saved = {}
+    linear = {}
 
     def count(module: Any, _inputs: Any, output: Tensor) -> None:
         multiplications.append(output.numel() * module.weight[0].numel())

@@ -77,7 +77,8 @@ class Job:
         return bool(np.median(sizes.min(1)) > _LARGE_SIDE)
 
     def __str__(self) -> str:
-        recipe, size = self.recipe, self.recipe.settings()["image_size"]
+        recipe = self.recipe
+        size = self.recipe.settings()["image_size"]
         return (
             f"{'pretrained ' * recipe.pretrained}{recipe.model} "
             f"{'from a linear probe, ' * (recipe.head == 'probe')}"
@@ -107,7 +108,8 @@ def plan_job(
         if recipe.optimizer == "adamw" and not config.lr:
             job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
     elif not catalog.task.DEFAULTS.is_normalised:
-        own_mean, own_std = (0.0,) * 3, (1.0,) * 3
+        own_mean = (0.0,) * 3
+        own_std = (1.0,) * 3
     job.labels()  # so that workers find them in the cache
     mean, std = job.pixels().statistics(catalog.counts["train"])
     fill = tuple(round(255 * channel) for channel in mean)
@@ -116,14 +118,14 @@ def plan_job(
 
 
 def _check_sizes(job: Job, last_split: str, memory: float) -> None:
-    catalog, sizes = job.catalog, job.resize.sizes(job.catalog.sizes)
+    catalog = job.catalog
+    sizes = job.resize.sizes(job.catalog.sizes)
     if job.resize.canvas is None:
-        areas, train = (
-            sizes.prod(1, dtype=float)[: catalog.spans[last_split].stop],
-            sizes[catalog.spans["train"]],
-        )
+        areas = sizes.prod(1, dtype=float)[: catalog.spans[last_split].stop]
+        train = sizes[catalog.spans["train"]]
         alone = job.footprint.activation_bytes * areas.max() / train.max(0).prod(dtype=float)
-        if (needed := max(job.training_bytes(), alone)) > memory:
+        needed = max(job.training_bytes(), alone)
+        if needed > memory:
             largest = int(areas.argmax())
             raise PBAError(
                 f"{catalog.name(largest)} has {sizes[largest, 1]} x {sizes[largest, 0]} pixels. "

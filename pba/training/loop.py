@@ -37,7 +37,8 @@ def run_epochs(
     trainer: Trainer, course: Course, epochs: range, validate: Callable[[int], Scores | None]
 ) -> Iterator[Epoch]:
     for epoch in epochs:
-        loss, scores = trainer.train_epoch(course, epoch), validate(epoch)
+        loss = trainer.train_epoch(course, epoch)
+        scores = validate(epoch)
         if not math.isfinite(loss + (scores.loss if scores else 0)):
             lr = trainer.recipe.lr
             raise Diverged(f"Training diverged in epoch {epoch + 1}. Lower --lr from {lr:g}.")
@@ -52,7 +53,8 @@ def train_to_end(
     validates: bool = True,
 ) -> Progress:
     """`on_progress` gets the curve so far: at the start, and after each epoch."""
-    checkpoint, progress = work / CHECKPOINT_FILE, Progress(curve=[])
+    checkpoint = work / CHECKPOINT_FILE
+    progress = Progress(curve=[])
     if checkpoint.exists():
         state, progress = load_tensors(checkpoint, Progress)
         trainer.load(state)
@@ -66,11 +68,13 @@ def train_to_end(
         return trainer.task.scores(trainer.evaluate("val"))
 
     on_progress(progress.curve)
-    left, next_save = range(len(progress.curve), course.epochs), time.monotonic()
+    left = range(len(progress.curve), course.epochs)
+    next_save = time.monotonic()
     try:
         for finished in run_epochs(trainer, course, left, validate):
             progress.curve.append(finished)
-            if (now := time.monotonic()) >= next_save:
+            now = time.monotonic()
+            if now >= next_save:
                 write_atomically(checkpoint, tensor_file(trainer.state(), progress))
                 cost = time.monotonic() - now
                 next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)

@@ -47,7 +47,8 @@ def total_memory() -> float:
 
 def _probed_gpus() -> tuple[GPU, ...]:
     """In another process: a look leaves a context on the GPU, which can lock the workers out."""
-    if not (count := torch.cuda.device_count()):  # which asks the driver, and leaves none
+    count = torch.cuda.device_count()
+    if not count:  # which asks the driver, and leaves none
         return ()
     if torch.cuda.is_initialized():
         return tuple(map(probe, range(count)))

@@ -54,7 +54,10 @@ class Predictor(nn.Module):
 
     def __init__(self, card: ModelCard, own: Task | None = None) -> None:
         super().__init__()
-        self.card, self.classes, self.mean, self.std = card, card.classes, card.mean, card.std
+        self.card = card
+        self.classes = card.classes
+        self.mean = card.mean
+        self.std = card.std
         built_in = built_in_task(card.task)
         mode = built_in.resize_to_predict(card.resize) if built_in else card.resize
         self._resize = Resize(mode, card.image_size, card.white)
@@ -106,7 +109,8 @@ class Predictor(nn.Module):
     def each_output(self, images: list[Tensor]) -> list[Tensor]:
         """For `preprocess`ed images of any sizes. No image's result depends on the others."""
         self.task.check_can_predict()
-        device, results = next(self.parameters()).device, list(images)
+        device = next(self.parameters()).device
+        results = list(images)
         for shape in {image.shape for image in images}:
             alike = [i for i, image in enumerate(images) if image.shape == shape]
             outputs = self._outputs(torch.stack([images[i] for i in alike]).to(device)).cpu()
@@ -138,7 +142,8 @@ class Predictor(nn.Module):
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
     """`state` is a trainer's; the optimiser's part of it is left out."""
     weights = {k.removeprefix("model."): t for k, t in state.items() if k.startswith("model.")}
-    recipe, catalog = job.recipe, job.catalog
+    recipe = job.recipe
+    catalog = job.catalog
     card = ModelCard(
         model=recipe.model, classes=catalog.task.names, image_size=recipe.image_size,
         resize=recipe.resize, white=catalog.white, mean=job.mean, std=job.std,

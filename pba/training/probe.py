@@ -24,7 +24,8 @@ def features_of(
 ) -> tuple[Tensor, Tensor]:
     """What reaches `head` for each image, and the targets."""
     seen: list[Tensor] = []
-    features, targets = [], []
+    features = []
+    targets = []
     with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         for images, batch_targets in batches:
             model(images)

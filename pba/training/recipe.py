@@ -58,8 +58,10 @@ _CPU = _Defaults(32, 96, 64, 1.7e12)
 _GPU = _Defaults(64, 512, 128, 1.0e14)
 _OLDER_GPU = _GPU._replace(budget=3e13)  # without bfloat16, such as a T4
 _MAC = _GPU._replace(budget=1e13)
-_EPOCH_RANGE, _FINE_TUNING_EPOCH_RANGE = (10, 200), (6, 30)
-_STEP_BYTES, _CARD_SHARE = 6e9, 0.7
+_EPOCH_RANGE = (10, 200)
+_FINE_TUNING_EPOCH_RANGE = (6, 30)
+_STEP_BYTES = 6e9
+_CARD_SHARE = 0.7
 _ELONGATED = 1.8
 _SMALL_DATA = 20_000
 # Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
@@ -95,14 +97,18 @@ def plan_recipe(
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
     optimizer = config.optimizer or ("adamw" if config.pretrained or of_task.adamw_rate else "sgd")
     if optimizer == "adamw" and of_task.adamw_rate and not config.pretrained:
-        lr, weight_decay = of_task.adamw_rate, 0.05
+        lr = of_task.adamw_rate
+        weight_decay = 0.05
     elif optimizer == "adamw":
         # Networks without batch normalisation, such as transformers, take smaller steps.
-        lr, weight_decay = 5e-4 if footprint.has_batch_norm else 1e-4, 0.05
+        lr = 5e-4 if footprint.has_batch_norm else 1e-4
+        weight_decay = 0.05
     elif config.pretrained:
-        lr, weight_decay = 0.01, 1e-4
+        lr = 0.01
+        weight_decay = 1e-4
     else:
-        lr, weight_decay = 0.05, 5e-3 if count < _SMALL_DATA else 5e-4
+        lr = 0.05
+        weight_decay = 5e-3 if count < _SMALL_DATA else 5e-4
     can_probe = footprint.head is not None
     if config.head == "probe" and not can_probe:
         raise PBAError(
@@ -132,7 +138,8 @@ def fine_tuning_rate(recipe: Recipe, weights: dict[str, Tensor]) -> float:
     tenfold in size, even for one architecture, so no one rate suits them all.
     """
     sizes = [t.float().square().mean().sqrt().item() for t in weights.values() if t.ndim > 1]
-    if not (typical := np.median(sizes or [0])) > 0:
+    typical = np.median(sizes or [0])
+    if not typical > 0:
         return recipe.lr
     has_batch_norm = any(name.endswith("running_mean") for name in weights)
     rate = float(f"{typical * _RELATIVE_RATES[not has_batch_norm]:.0e}")

@@ -54,7 +54,8 @@ def choose_device(wanted: str, nodes: list[Node]) -> Device:
     gpus = [
         g for node in nodes for g in node.gpus if wanted in ("auto", "cuda", f"cuda:{g.number}")
     ]
-    usable, has_mps = tuple(gpu for gpu in gpus if not gpu.fault), all(n.has_mps for n in nodes)
+    usable = tuple(gpu for gpu in gpus if not gpu.fault)
+    has_mps = all(n.has_mps for n in nodes)
     faults = listing([f"GPU {gpu.number}: {gpu.fault}" for gpu in gpus if gpu.fault])
     if usable:
         warning = faults and f"Not using {faults}."
@@ -95,7 +96,8 @@ def plan_workers(
         return Workers(max(1, min(wanted or (room if device.name == "cpu" else 1), most)))
     # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
     idle = [gpu for gpu in device.gpus if gpu.free >= 0.8 * gpu.total]
-    if not (gpus := [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed] or idle):
+    gpus = [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed] or idle
+    if not gpus:
         raise RunError(
             f"Other programs fill the GPU: this needs about {needed / 1e9:.1f} GB, and "
             f"{max(gpu.free for gpu in device.gpus) / 1e9:.1f} are free. Wait, or try --device cpu."

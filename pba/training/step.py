@@ -20,7 +20,8 @@ from pba.training.resources import mixed_precision
 
 MOMENTUM = 0.9
 GRADIENT_CLIP = 5.0
-_FIRST_SCALE, _DOUBLING_STEPS = 1024, 500
+_FIRST_SCALE = 1024
+_DOUBLING_STEPS = 500
 _WARM_UP = {"sgd": 0, "adamw": 0.05}
 
 
@@ -31,7 +32,9 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 
 class Step:
     def __init__(self, model: nn.Module, job: Job) -> None:
-        self.model, self.recipe, self.task = model, job.recipe, job.task
+        self.model = model
+        self.recipe = job.recipe
+        self.task = job.task
         self.device = device = torch.device(job.device)
         self.mixed = mixed_precision(device) if self.task.DEFAULTS.mixed_precision else None
         # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
@@ -101,7 +104,8 @@ class GraphedStep(Step):
         super().__init__(model, job)
         size = job.resize.canvas
         assert size
-        count, dtype = job.recipe.batch_size, self.mixed or torch.float32
+        count = job.recipe.batch_size
+        dtype = self.mixed or torch.float32
         pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
         self._images = pixels.permute(0, 3, 1, 2).contiguous(memory_format=self._layout)
         targets = job.catalog.kind.blank(job.catalog.targets, count, size)

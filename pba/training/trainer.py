@@ -44,7 +44,9 @@ class Trainer:
     """Holds one network and its data. Call `reset` or `load` before training it."""
 
     def __init__(self, job: Job, step: Callable[[nn.Module, Job], Step] = make_step) -> None:
-        self.job, self.recipe, self.device = job, job.recipe, torch.device(job.device)
+        self.job = job
+        self.recipe = job.recipe
+        self.device = torch.device(job.device)
         self.task = job.task
         self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
         self.seconds: dict[str, float] = defaultdict(float)
@@ -82,9 +84,11 @@ class Trainer:
 
     def train_epoch(self, course: Course, epoch: int) -> float:
         """Return the mean loss."""
-        key, size = (course.seed, course.member, epoch), self.recipe.batch_size
+        key = (course.seed, course.member, epoch)
+        size = self.recipe.batch_size
         draws = PlanStream(mixture_at(course.schedule, epoch, course.epochs, course.flatten), key)
-        step, steps = epoch * self.steps_per_epoch, course.epochs * self.steps_per_epoch
+        step = epoch * self.steps_per_epoch
+        steps = course.epochs * self.steps_per_epoch
         self.model.train()
         self._step.loss_sum.zero_()
         with self._seeded(*key), self.timed("training"), torch.enable_grad():
@@ -123,7 +127,8 @@ class Trainer:
         weights do. It is only for scoring: training goes on from the last weights.
         """
         steps = round(share * len(epochs) * self.steps_per_epoch)
-        last, stride = epochs.stop * self.steps_per_epoch - 1, max(1, steps // _AVERAGED_SAMPLES)
+        last = epochs.stop * self.steps_per_epoch - 1
+        stride = max(1, steps // _AVERAGED_SAMPLES)
         self._averaged_steps = range(last, last - steps, -stride)[::-1]
         # By hand, because torch's AveragedModel needs a model that can be deep-copied.
         self._average = [torch.zeros_like(tensor) for tensor in self._weights if steps]
@@ -139,8 +144,11 @@ class Trainer:
 
     def _probe(self, seed: int) -> dict[str, Tensor]:
         """In training mode, since fine-tuning will normalise by these images' own statistics."""
-        name, size, mixed = str(self.job.footprint.head), self.recipe.batch_size, self._step.mixed
-        head, plain = self.model.get_submodule(name), Schedule.constant(Policy())
+        name = str(self.job.footprint.head)
+        size = self.recipe.batch_size
+        mixed = self._step.mixed
+        head = self.model.get_submodule(name)
+        plain = Schedule.constant(Policy())
         draws = PlanStream(mixture_at(plain, 0, 1, False), (seed,))
         batches = self._feed.training(size, seed, 0, draws, self.fast.colours, nullcontext)
         batches = (
@@ -175,7 +183,8 @@ class Trainer:
 @contextmanager
 def torch_settings(job: Job) -> Iterator[None]:
     """Process-wide settings for training, undone on the way out."""
-    threads, benchmark = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    threads = torch.get_num_threads()
+    benchmark = torch.backends.cudnn.benchmark
     torch.set_num_threads(job.threads)
     torch.backends.cudnn.benchmark = job.resize.canvas is not None
     try:

@@ -35,7 +35,8 @@ def evolve(population: Population, pool: Pool) -> None:
             cause: BaseException = error
             while isinstance(cause, tune.TuneError) and cause.__context__:
                 cause = cause.__context__  # Tune wraps whatever the scheduler raises
-            if advice := explain(cause):
+            advice = explain(cause)
+            if advice:
                 raise advice from None
             if population.is_over():  # Tune cannot list the results of trials that never began
                 return

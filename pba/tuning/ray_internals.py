@@ -110,7 +110,8 @@ class SteerablePBT(PopulationBasedTraining):
     def copy(self, trial: Trial, donor: Trial, config: dict[str, Any]) -> None:
         """Tune's exploit step: `trial` goes on from `donor`'s checkpoint, under `config`."""
         for each in (trial, donor):
-            saved, state = each.latest_checkpoint_result, self._trial_state[each]
+            saved = each.latest_checkpoint_result
+            state = self._trial_state[each]
             self._save_trial_state(state, saved.metrics["training_iteration"], saved.metrics, each)
             state.last_checkpoint = saved.checkpoint
         self._next_config = config

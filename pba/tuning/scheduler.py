@@ -33,7 +33,8 @@ class BarrierPBT(SteerablePBT):
             custom_explore_fn=dict,  # Tune insists on one; `copy` is handed the mutated config
             log_config=False,
         )
-        self.population, self.pool = population, pool
+        self.population = population
+        self.pool = pool
         self._trials: dict[int, Trial] = {}
         self._waiting: list[Trial] | None = None
 

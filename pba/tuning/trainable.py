@@ -69,7 +69,8 @@ class Member(tune.Trainable):
                     found, self._checkpoint = train_round(warm_trainer(self.config["job"]), order)
                     result = TrialResult(**vars(found))
             except Exception as error:
-                if (advice := explain(error)) and not isinstance(error, UserCodeError):
+                advice = explain(error)
+                if advice and not isinstance(error, UserCodeError):
                     result.advice = str(advice), advice.exit_status
                 elif isinstance(error, torch.AcceleratorError):
                     raise  # this process can no longer use its GPU

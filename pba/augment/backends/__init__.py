@@ -35,7 +35,8 @@ def load(name: str) -> Apply:
 
 def apply_plan(inputs: Inputs) -> Outputs:
     device = inputs.images.device
-    if forced := _forced(device):
+    forced = _forced(device)
+    if forced:
         return load(forced)(inputs)
     name = _chosen.get(device) or _default(device)
     if name != REFERENCE:

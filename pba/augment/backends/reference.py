@@ -51,8 +51,11 @@ class Group(NamedTuple):
 
 
 def apply(inputs: Inputs) -> Outputs:
-    images, masks, sizes = inputs.images, inputs.masks, inputs.own_sizes()
-    device, rows = images.device, inputs.window.rows(len(images))
+    images = inputs.images
+    masks = inputs.masks
+    sizes = inputs.own_sizes()
+    device = images.device
+    rows = inputs.window.rows(len(images))
     transforms = plan.transforms_of(rows)
     primitives = all_transforms().rows[transforms, 0]
 
@@ -62,10 +65,13 @@ def apply(inputs: Inputs) -> Outputs:
         return upload(np.ascontiguousarray(values), device)
 
     maps = here(geometry.for_pixels(geometry.maps_of(rows, sizes))).flatten(2)
-    cutouts, whole = here(geometry.cutouts_of(rows, sizes)), here(rows.astype(np.int64))
-    extents, reflects = here(sizes), (whole[:, Column.REFLECT] > 0) & inputs.may_reflect
+    cutouts = here(geometry.cutouts_of(rows, sizes))
+    whole = here(rows.astype(np.int64))
+    extents = here(sizes)
+    reflects = (whole[:, Column.REFLECT] > 0) & inputs.may_reflect
     y, x = (torch.arange(side, device=device) for side in images.shape[2:])
-    pixels, moved = images.clone(), None if masks is None else masks.clone()
+    pixels = images.clone()
+    moved = None if masks is None else masks.clone()
     fill = constants_on(inputs.colours, images.shape[1], device)[0].byte().view(-1, 1, 1)
 
     def update(
@@ -137,7 +143,10 @@ def _bilinear(group: Group, maps: Tensor) -> Tensor:
     """With weights out of 256."""
     y, x, covered = _sources(group, maps)
     y, x = y - geometry.ONE // 2, x - geometry.ONE // 2
-    top, left, down, across = y >> 16, x >> 16, (y >> 8 & 255).int(), (x >> 8 & 255).int()
+    top = y >> 16
+    left = x >> 16
+    down = (y >> 8 & 255).int()
+    across = (x >> 8 & 255).int()
     upper, lower = (
         group.at(row, left) * (256 - across) + group.at(row, left + 1) * across
         for row in (top, top + 1)
@@ -159,7 +168,8 @@ def _grey(group: Group) -> Tensor:
 
 
 def _mean_grey(group: Group) -> Tensor:
-    total, area = (_grey(group) * group.inside()).sum((2, 3), True), group.height * group.width
+    total = (_grey(group) * group.inside()).sum((2, 3), True)
+    area = group.height * group.width
     return (2 * total + area) // (2 * area)
 
 
@@ -222,7 +232,8 @@ def _table(group: Group, tables: Tensor) -> Tensor:
 
 def _histogram(group: Group) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each channel's counts, the grey levels, and the lowest and highest that occur."""
-    index, greys = group.pixels.flatten(2).long(), torch.arange(256, device=group.x.device)
+    index = group.pixels.flatten(2).long()
+    greys = torch.arange(256, device=group.x.device)
     counted = group.inside().flatten(2).int().expand_as(index)
     counts = counted.new_zeros(*index.shape[:2], 256).scatter_add_(2, index, counted).long()
     low = torch.where(counts > 0, greys, 255).amin(2, True)

@@ -35,7 +35,8 @@ def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def check(apply: Apply, like: Inputs) -> None:
     """The batch is of the kind of `like`, so the code that is checked is the code that will run."""
-    rng, count = np.random.default_rng(0), len(Primitive)
+    rng = np.random.default_rng(0)
+    count = len(Primitive)
     shape = (count, like.images.shape[1], _SIDE, _SIDE)
     images = torch.from_numpy(rng.integers(20, 220, shape, np.uint8))
     if dense(like.images)[1]:

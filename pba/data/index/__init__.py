@@ -22,7 +22,8 @@ from pba.system.importing import imported
 
 def open_index(config: DataConfig) -> Index:
     """From whatever was given as DATA."""
-    data, data_root = config.data, config.data_root
+    data = config.data
+    data_root = config.data_root
     if data is None:
         raise PBAError("No data was given. Name a folder of class folders or a CSV manifest.")
     if not isinstance(data, str | os.PathLike):
@@ -62,6 +63,7 @@ def list_folder(path: Path) -> tuple[Files, dict[str, str]]:
     tree = Tree(path)
     masks = set((mask_of := MaskPairs(tree).by_image()).values())
     images = (each for each in tree.images() if os.path.join(tree.root, each) not in masks)
-    if not len(files := Files(str(path), images)):
+    files = Files(str(path), images)
+    if not len(files):
         raise PBAError(f"No images found in {path}. Check the path.")
     return files, mask_of

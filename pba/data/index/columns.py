@@ -28,7 +28,8 @@ class Columns(NamedTuple):
 
 
 def find_columns(table: Table, config: DataConfig) -> Columns:
-    header, words = table.header, [column_word(name) for name in table.header]
+    header = table.header
+    words = [column_word(name) for name in table.header]
     free = list(range(len(header)))
     found = listing([repr(name) for name in header], 30)
 
@@ -43,7 +44,8 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
             return None
         exact = [n for n, cell in enumerate(header) if cell == name]
         alike = [n for n, cell in enumerate(header) if words_of(cell) == words_of(name)]
-        if (column := take([*exact, *alike])) is None:
+        column = take([*exact, *alike])
+        if column is None:
             raise PBAError(f"{flag} is {name!r}, but {table.path} has the columns {found}.")
         return column
 
@@ -73,7 +75,8 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         raise PBAError(
             f"Which column of {table.path} names the images? It has {found}. Give --path-column."
         )
-    split, group = either(split, named("split", "subset")), either(group, named("group"))
+    split = either(split, named("split", "subset"))
+    group = either(group, named("group"))
     masks += [n for n in named("mask") if n in holding(lambda cell: math.isinf(as_number(cell)))]
 
     wanted = wanted_by(config.task)

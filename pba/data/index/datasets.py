@@ -64,7 +64,8 @@ def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
         if split_named(name) is None:
             raise PBAError(f"The data has a part {name!r}. Keep only train, val and test.")
     datasets = [_indexable(part, cache_gb * 1e9 / 2 / len(parts)) for part in parts.values()]
-    if not len(source := Samples(datasets)):
+    source = Samples(datasets)
+    if not len(source):
         spent = " If it is a generator that was used before, make a new one."
         raise PBAError(f"The Dataset is empty.{spent * isinstance(given, Iterator)}")
     splits = np.repeat(np.array(list(map(split_named, parts)), np.int8), list(map(len, datasets)))
@@ -118,7 +119,8 @@ def _index_labels(source: Samples, known: list[Any]) -> Index:
 def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
     builder = IndexBuilder()
     if any(isinstance(cell, str) for vector in vectors for cell in vector):
-        builder.columns, separator = ["tags"], ";"
+        builder.columns = ["tags"]
+        separator = ";"
     elif len(lengths := set(map(len, vectors))) == 1:
         builder.columns = [f"value {n}" for n in range(lengths.pop())]
         separator = SEPARATOR
@@ -130,7 +132,9 @@ def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
 
 
 def _index_own_targets(source: Samples) -> Index:
-    builder, digests, shapes = IndexBuilder(), [], set()
+    builder = IndexBuilder()
+    digests = []
+    shapes = set()
     for row in range(len(source)):
         target = source.sample(row)[1]
         is_plain = isinstance(target, Number | Image.Image) or hasattr(target, "shape")

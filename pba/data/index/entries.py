@@ -50,7 +50,9 @@ class IndexBuilder:
         self.skipped: list[Skipped] = []
         self._class_numbers: dict[str, int] = {}
         self._group_numbers: dict[str, int] = {}
-        self._labels, self._splits, self._groups = array("i"), array("b"), array("i")
+        self._labels = array("i")
+        self._splits = array("b")
+        self._groups = array("i")
 
     def add(self, label: str | None, split: int = TRAIN, group: str = "") -> None:
         self._labels.append(NO_LABEL if label is None else _number(self._class_numbers, label))

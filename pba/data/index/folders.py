@@ -18,8 +18,10 @@ from pba.tasks.choice import wanted_by
 
 
 def index_folder(root: Path, config: DataConfig) -> Index:
-    tree, builder = Tree(root), IndexBuilder()
-    files, pairs = Files(tree.root), MaskPairs(tree)
+    tree = Tree(root)
+    builder = IndexBuilder()
+    files = Files(tree.root)
+    pairs = MaskPairs(tree)
     top = _unwrap(tree, "")
     if pairs.are_meant(config.task, builder):
         pairs.add_to(builder, files)
@@ -51,9 +53,8 @@ def index_folder(root: Path, config: DataConfig) -> Index:
     builder.skipped += (Skipped(*item) for item in tree.unreadable.items())
     if not len(files):
         causes = builder.warnings[-1:] + [f"{s.path}: {s.reason}." for s in builder.skipped[:1]]
-        if archives := [
-            f.name for f in root.glob("*") if f.suffix in (".zip", ".tar", ".gz", ".7z")
-        ]:
+        archives = [f.name for f in root.glob("*") if f.suffix in (".zip", ".tar", ".gz", ".7z")]
+        if archives:
             causes.append(f"Unpack {listing(sorted(archives))} first.")
         raise PBAError(
             " ".join(
@@ -85,7 +86,8 @@ def _add_classes(
             files.append(path)
             builder.add(label, split, source_of_copy(path))
 
-    labelled, inside = any(tree.filled_folders(part) for part in parts), {}
+    labelled = any(tree.filled_folders(part) for part in parts)
+    inside = {}
     for _ in range(1, level or 1):
         parts = {
             inner: split for part, split in parts.items() for inner in tree.filled_folders(part)
@@ -95,7 +97,8 @@ def _add_classes(
     for part, split in parts.items():
         loose, classes = tree.contents(part)
         for name in classes:
-            before, folder = len(files), os.path.join(part, name)
+            before = len(files)
+            folder = os.path.join(part, name)
             inner = inside[folder] = [Path(each).name for each in tree.filled_folders(folder)]
             splits = {each: split_named(each) for each in inner}
             # CLASS/train and CLASS/test, where the splits are not above the classes.

@@ -31,7 +31,8 @@ def find_label_files(tree: Tree, folders: list[str], config: DataConfig) -> list
         if path.suffix.lower() in TABLE_SUFFIXES and not is_answer_sheet:
             names = (path.stem, *reversed(path.parent.relative_to(tree.root).parts))
             split = next((named[0] for name in names if (named := split_in_name(name))), None)
-            if label_file := _label_file(path, split, config):
+            label_file = _label_file(path, split, config)
+            if label_file:
                 found.append(label_file)
     return found
 

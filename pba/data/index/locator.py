@@ -19,7 +19,9 @@ class Locator:
     """
 
     def __init__(self, table: Path, examples: list[str], prefers: str = "") -> None:
-        self._table, self._folder, self._prefers = table, str(table.absolute().parent), prefers
+        self._table = table
+        self._folder = str(table.absolute().parent)
+        self._prefers = prefers
         direct = sum(self._as_written(cell) is not None for cell in examples)
         self._searches = 2 * direct < len(examples)
 
@@ -27,7 +29,8 @@ class Locator:
         """From the table's folder. What cannot be found stays as written."""
         if not self._searches and cell.isascii() and "\\" not in cell:
             return cell
-        if (path := self._as_written(cell)) is not None or not self._searches:
+        path = self._as_written(cell)
+        if path is not None or not self._searches:
             return path or cell.replace("\\", "/")
         tail = _plain("/" + cell.replace("\\", "/").removeprefix("./"))
         found = [

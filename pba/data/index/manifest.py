@@ -17,7 +17,8 @@ from pba.tasks.labels import SEPARATOR
 
 
 def index_manifest(path: Path, config: DataConfig) -> Index:
-    builder, files = IndexBuilder(), Files(str(path.absolute().parent))
+    builder = IndexBuilder()
+    files = Files(str(path.absolute().parent))
     add_manifest(Table(path, config.path_column), builder, files, config)
     if not len(files):
         raise PBAError(f"{path} lists no image below its header.")
@@ -26,7 +27,8 @@ def index_manifest(path: Path, config: DataConfig) -> Index:
 
 def list_manifest(path: Path, path_column: str | None) -> Files:
     """The image of every row, whatever its other cells hold."""
-    table, files = Table(path, path_column), Files(str(path.absolute().parent))
+    table = Table(path, path_column)
+    files = Files(str(path.absolute().parent))
     for image, *_ in listed_files(table, find_columns(table, DataConfig(path_column=path_column))):
         files.append(image.removeprefix(os.path.join(files.root, "")))
     if not len(files):
@@ -46,7 +48,8 @@ def listed_files(
 
 
 def _locator(table: Table, columns: Columns) -> Callable[[list[str], int | None], tuple[str, str]]:
-    folder, in_name = table.path.absolute().parent, split_in_name(table.path.stem)
+    folder = table.path.absolute().parent
+    in_name = split_in_name(table.path.stem)
 
     def finder(column: int | None, prefers: str) -> Callable[[list[str], int | None], str]:
         if column is None:
@@ -56,7 +59,8 @@ def _locator(table: Table, columns: Columns) -> Callable[[list[str], int | None]
             row[column] and os.path.join(folder, locator.find(row[column], split))
         )
 
-    image, mask = finder(columns.path, "images"), finder(columns.mask, "masks")
+    image = finder(columns.path, "images")
+    mask = finder(columns.mask, "masks")
 
     def locate(row: list[str], split: int | None) -> tuple[str, str]:
         split = in_name[0] if in_name and columns.split is None else split
@@ -69,7 +73,8 @@ def add_manifest(
     table: Table, builder: IndexBuilder, files: Files, config: DataConfig, usual: int = TRAIN
 ) -> None:
     """`usual` is the split of rows that name none."""
-    path, columns = table.path, find_columns(table, config)
+    path = table.path
+    columns = find_columns(table, config)
     labels = _in_the_order_so_far(table, columns.labels, builder)
     if columns.unused:
         builder.warnings.append(
@@ -78,7 +83,8 @@ def add_manifest(
             "the split, or keeps a patient's or a scene's images together, name it with "
             "--split-column or --group-column."
         )
-    locate, inside = _locator(table, columns), os.path.join(files.root, "")
+    locate = _locator(table, columns)
+    inside = os.path.join(files.root, "")
     if columns.mask is not None and builder.masks is None:
         builder.masks = Files(files.root)
     for line, row in table.rows():

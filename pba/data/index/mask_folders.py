@@ -36,11 +36,16 @@ class _Place(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _place(folder: str) -> _Place:
-    split, folders, outer, holds_masks = None, [], None, False
+    split = None
+    folders = []
+    outer = None
+    holds_masks = False
     for name in filter(None, folder.split(os.sep)):
-        found, rest = split_in_name(name), " ".join(other_words(name))
+        found = split_in_name(name)
+        rest = " ".join(other_words(name))
         split = found[0] if found else split
-        if is_masks := bool(_MASK_FOLDER.fullmatch(rest)):
+        is_masks = bool(_MASK_FOLDER.fullmatch(rest))
+        if is_masks:
             holds_masks = True
         elif rest and words_of(name) != ["jpegimages"]:
             folders.append(rest if found else canonical(name))
@@ -53,7 +58,8 @@ def _place(folder: str) -> _Place:
 def _key(path: str) -> tuple[tuple[Any, ...], bool]:
     """And whether the path is named like a mask's."""
     folder, name = os.path.split(path)
-    place, stem = _place(folder), canonical(os.path.splitext(name)[0])
+    place = _place(folder)
+    stem = canonical(os.path.splitext(name)[0])
     stem, endings = _MASK_ENDING.subn("", stem)
     key = (place.split, place.folders, _IMAGE_ENDING.sub("", stem).casefold())
     return key, place.holds_masks or bool(endings)
@@ -61,7 +67,8 @@ def _key(path: str) -> tuple[tuple[Any, ...], bool]:
 
 class MaskPairs:
     def __init__(self, tree: Tree) -> None:
-        self._tree, self._masks = tree, defaultdict(list)
+        self._tree = tree
+        self._masks = defaultdict(list)
         for path in filter(_MAYBE_MASK.search, tree.images()):
             key, is_mask = _key(path)
             if is_mask:
@@ -135,7 +142,8 @@ class MaskPairs:
         namesakes = Counter(key for _, key in self._paired)
         unlabelled: Counter[str] = Counter()
         for path, key in self._images:
-            found, whole = self._masks.get(key, []), os.path.join(files.root, path)
+            found = self._masks.get(key, [])
+            whole = os.path.join(files.root, path)
             if key[0] not in has_masks:
                 unlabelled[os.path.dirname(whole)] += 1
             elif not found:
@@ -151,7 +159,6 @@ class MaskPairs:
             builder.warnings.append(
                 f"Ignored {counted(count, 'image')} in {folder}, which has no masks."
             )
-        if strays := [
-            p for paths in self._masks.values() for p in paths if p not in self._left_out
-        ]:
+        strays = [p for paths in self._masks.values() for p in paths if p not in self._left_out]
+        if strays:
             builder.warnings.append(f"Masks without an image are ignored: {listing(strays)}.")

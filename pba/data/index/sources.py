@@ -41,7 +41,8 @@ class Samples:
     root = ""
 
     def __init__(self, datasets: Sequence[Any], part: str = "") -> None:
-        self._datasets, self._part = datasets, part
+        self._datasets = datasets
+        self._part = part
         self.stacks = False  # every target is a number, or a tensor of one shape
 
     def __len__(self) -> int:

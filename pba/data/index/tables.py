@@ -33,11 +33,14 @@ class Table:
     """`sample` is the first few rows, by which the meaning of a column can be told."""
 
     def __init__(self, path: Path, path_column: str | None = None) -> None:
-        self.path, self.delimiter, self._path_column = path, ",", path_column
+        self.path = path
+        self.delimiter = ","
+        self._path_column = path_column
         for suffixes, what in _NO_TABLES.items():
             if path.suffix.lower() in suffixes.split():
                 raise PBAError(f"{path} is {what}.")
-        self._text, self._header_line = read_text(path, "manifest", _MAX_BYTES), 0
+        self._text = read_text(path, "manifest", _MAX_BYTES)
+        self._header_line = 0
         self._is_json = path.suffix.lower() in (".jsonl", ".ndjson")
         if self._is_json:
             self.header = list(dict.fromkeys(key for _, row in self._objects() for key in row))
@@ -54,7 +57,8 @@ class Table:
         reader = _reader(islice(self._lines(), self._header_line, None), self.delimiter)
         try:
             for raw in reader:
-                line, cells = self._header_line + reader.line_num, list(map(_plain, raw))
+                line = self._header_line + reader.line_num
+                cells = list(map(_plain, raw))
                 is_comment = cells and cells[0][:1] == "#" and not names_image(cells[0])
                 if not any(cells) or cells == self.header or (is_comment and not any(cells[1:])):
                     continue

@@ -70,7 +70,8 @@ class Tree:
 
     def images(self, folder: str = "") -> Iterator[str]:
         """Paths relative to the root, at any depth. A folder linked twice is visited once."""
-        waiting, seen = [folder], set()
+        waiting = [folder]
+        seen = set()
         while waiting:
             current = waiting.pop()
             real = os.path.realpath(os.path.join(self.root, current))

@@ -71,7 +71,8 @@ def _decode(
     file: IO[bytes], least_scale: Callable[[int, int], float] | None, white: float
 ) -> Decoded:
     with _explained(file):
-        if tiff := scientific_tiff(file, MAX_PIXELS):
+        tiff = scientific_tiff(file, MAX_PIXELS)
+        if tiff:
             rgb, own_white = flatten_to_rgb(tiff.pixels, white, tiff.is_inverted)
             if tiff.alpha is not None:
                 rgb.putalpha(Image.fromarray(tiff.alpha))
@@ -192,7 +193,8 @@ def flatten_to_rgb(
         return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), 0
     values = np.nan_to_num(raw, posinf=0, neginf=0)
     values = (values.clip(-1e38, 1e38) if raw.dtype.kind == "f" else values).astype(np.float32)
-    if (least := values.min()) <= -_LEAST_SENTINEL:
+    least = values.min()
+    if least <= -_LEAST_SENTINEL:
         rest = values[values > least]
         if not rest.size or rest.min() - least > 2 * np.ptp(rest):
             values[values == least] = rest.min(initial=0)
@@ -234,7 +236,8 @@ def _by_profile(image: Image.Image) -> Image.Image:
     from PIL import ImageCms
 
     try:
-        profile, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
+        profile = io.BytesIO(image.info["icc_profile"])
+        screen = ImageCms.createProfile("sRGB")
         converted = ImageCms.profileToProfile(image, profile, screen, outputMode="RGB")
     except ImageCms.PyCMSError:
         converted = None

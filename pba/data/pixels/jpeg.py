@@ -5,8 +5,10 @@ import re
 from typing import IO
 
 _LARGEST = 32 << 20
-_START, _END = b"\xff\xd8", b"\xff\xd9"
-_SEQUENTIAL_FRAMES, _SCAN = (0xC0, 0xC1), 0xDA
+_START = b"\xff\xd8"
+_END = b"\xff\xd9"
+_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
+_SCAN = 0xDA
 # In the compressed data, 0xFF is followed by 0x00 or a restart number unless it begins a marker.
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
 
@@ -20,7 +22,9 @@ def abridged(file: IO[bytes]) -> IO[bytes]:
     data = file.read(2)
     if data == _START and file.seek(0, io.SEEK_END) <= _LARGEST:
         file.seek(0)
-        data, offset, is_sequential = file.read(), 2, False
+        data = file.read()
+        offset = 2
+        is_sequential = False
         while offset + 4 <= len(data) and data[offset] == 0xFF:
             kind = data[offset + 1]
             offset += 2 + int.from_bytes(data[offset + 2 : offset + 4])

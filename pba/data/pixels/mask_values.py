@@ -38,11 +38,13 @@ class MaskScan(NamedTuple):
 
 
 def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: Cache) -> MaskScan:
-    rows, entry = range(len(source)), None
+    rows = range(len(source))
+    entry = None
     if isinstance(source, Files):
         stamps = np.fromiter(map(stamp, map(source.name, rows)), np.uint64)
         entry = "masks-" + hashlib.sha256(stamps.tobytes() + trained.tobytes()).hexdigest()[:24]
-        if (stored := cache.read(entry)) is not None and len(stored):
+        stored = cache.read(entry)
+        if stored is not None and len(stored):
             found = np.load(io.BytesIO(stored.data))
             return MaskScan(
                 found["digests"], found["sizes"], found["tally"], bool(found["lossy"]), []
@@ -64,8 +66,12 @@ def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: 
         tally = np.stack(columns, 1)[np.argsort(-pixels, kind="stable")[:_MOST_VALUES]]
         return mask.digest, mask.values.shape, mask.is_lossy, tally
 
-    digests, sizes = np.zeros(len(rows), np.uint64), np.zeros((len(rows), 2), np.int32)
-    pixels, inner, skipped, is_lossy = Counter[tuple](), Counter[tuple](), [], False
+    digests = np.zeros(len(rows), np.uint64)
+    sizes = np.zeros((len(rows), 2), np.int32)
+    pixels = Counter[tuple]()
+    inner = Counter[tuple]()
+    skipped = []
+    is_lossy = False
     with progress("Checking masks", len(rows)) as update:
         for row, result in enumerate(read_ahead(attempt, rows, threads_for(source, threads))):
             update(row)
@@ -103,7 +109,8 @@ def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, 
     if is_soft:
         values = _peaks(values, inner, is_colour)
         if is_colour and np.ptp(channels(values), axis=1).max(initial=0) < _EDGE_BLUR / 2:
-            values, is_colour = values >> 8 & 255, False
+            values = values >> 8 & 255
+            is_colour = False
     found = values.tolist()
     if unlabelled is not None:
         ignored = [] if unlabelled == "none" else [_value(unlabelled, is_colour)]
@@ -128,7 +135,8 @@ def _note(code: MaskCode, found: list[int], unlabelled: str | None) -> str:
     note = f"The masks hold the classes {listing(code.names(), 12)}."
     if code.is_soft:
         note += " Their edges are soft, so each pixel takes the nearest of them."
-    if ignored := [code.spell(value) for value in code.ignored if value in found]:
+    ignored = [code.spell(value) for value in code.ignored if value in found]
+    if ignored:
         note += f" {listing(ignored)} is taken for unlabelled"
         return note + ("." if unlabelled else "; if it is a class, give --unlabelled none.")
     if UNLABELLED in code.classes and not code.is_colour and not unlabelled:

@@ -90,7 +90,8 @@ def load_mask(
 
 
 def _stored(image: Any, digest: int) -> StoredMask:
-    palette, is_lossy = None, getattr(image, "format", None) in ("JPEG", "MPO", "AVIF")
+    palette = None
+    is_lossy = getattr(image, "format", None) in ("JPEG", "MPO", "AVIF")
     if isinstance(image, Image.Image) and image.mode == "P":
         entries = np.array([*(image.getpalette() or ()), *[0] * 768][:768]).reshape(256, 3)
         palette = _packed(entries)

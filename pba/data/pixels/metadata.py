@@ -6,7 +6,10 @@ from typing import IO
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_EXIF, _ADOBE, _COMMENT, _START_OF_SCAN = 0xE1, 0xEE, 0xFE, 0xDA
+_EXIF = 0xE1
+_ADOBE = 0xEE
+_COMMENT = 0xFE
+_START_OF_SCAN = 0xDA
 
 
 def without_metadata(file: IO[bytes]) -> Iterator[IO[bytes]]:
@@ -17,17 +20,16 @@ def without_metadata(file: IO[bytes]) -> Iterator[IO[bytes]]:
     content = tried = file.read() if strip else b""
     for keeps_exif in (True, False) if strip else ():
         assert strip
-        if (bare := b"".join(strip(content, keeps_exif))) != tried:
+        bare = b"".join(strip(content, keeps_exif))
+        if bare != tried:
             yield io.BytesIO(tried := bare)
 
 
 def _bare_png(content: bytes, keeps_exif: bool) -> Iterator[bytes]:
     yield content[: (start := len(_PNG))]
     while start < len(content):
-        end, kind = (
-            start + 12 + int.from_bytes(content[start : start + 4]),
-            content[start + 4 : start + 8],
-        )
+        end = start + 12 + int.from_bytes(content[start : start + 4])
+        kind = content[start + 4 : start + 8]
         if kind in _PNG_PIXEL_CHUNKS or (keeps_exif and kind == b"eXIf"):
             yield content[start:end]
         start = end
@@ -38,7 +40,8 @@ def _bare_jpeg(content: bytes, keeps_exif: bool) -> Iterator[bytes]:
     while (
         start + 4 < len(content) and content[start] == 0xFF and content[start + 1] != _START_OF_SCAN
     ):
-        end, marker = start + 2 + int.from_bytes(content[start + 2 : start + 4]), content[start + 1]
+        end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        marker = content[start + 1]
         is_metadata = (0xE0 <= marker <= 0xEF and marker != _ADOBE) or marker == _COMMENT
         if not is_metadata or (keeps_exif and marker == _EXIF):
             yield content[start:end]

@@ -41,7 +41,8 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
         except UnreadableImage as error:
             return Skipped(source.name(row), str(error))
 
-    unknown, skipped = np.flatnonzero(facts["size"][:, 0] == 0), []
+    unknown = np.flatnonzero(facts["size"][:, 0] == 0)
+    skipped = []
     results = read_ahead(attempt, map(int, unknown), threads_for(source, threads))
     with progress("Checking images", len(unknown)) as update:
         for done, (row, result) in enumerate(zip(unknown, results, strict=True)):

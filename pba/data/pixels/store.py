@@ -31,8 +31,11 @@ class Pixels:
         self, source: Source, rows: np.ndarray, digests: np.ndarray, sizes: np.ndarray,
         resize: Resize, cache: Cache, threads: int | None, code: MaskCode | None = None,
     ) -> None:  # fmt: skip
-        self._source, self._rows, self._digests = source, rows, digests
-        self.resize, self.sizes = resize, resize.sizes(sizes)
+        self._source = source
+        self._rows = rows
+        self._digests = digests
+        self.resize = resize
+        self.sizes = resize.sizes(sizes)
         self._code = code
         self._channels, self._pad = (1, UNLABELLED) if code else (3, PAD_GREY)
         self._threads = threads_for(source, threads)
@@ -84,7 +87,8 @@ class Pixels:
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int = 1) -> Iterator[np.ndarray]:
         """One NCHW array for each group of indices."""
-        if (everything := self.as_one_array()) is not None:
+        everything = self.as_one_array()
+        if everything is not None:
             yield from (everything[indices] for indices in groups)
             return
         groups, ahead = tee(groups)
@@ -100,7 +104,8 @@ class Pixels:
         counts = np.zeros((3, 256))
         for image, (height, width) in zip(self.images(indices), self.sizes[indices], strict=True):
             counts += [np.bincount(c[:height, :width].ravel(), minlength=256) for c in image]
-        shares, greys = counts / counts.sum(1, keepdims=True), np.arange(256) / 255
+        shares = counts / counts.sum(1, keepdims=True)
+        greys = np.arange(256) / 255
         mean = shares @ greys
         deviation = np.sqrt((shares * (greys - mean[:, None]) ** 2).sum(1)).clip(min=1 / 255)
         return tuple(mean.round(4).tolist()), tuple(deviation.round(4).tolist())

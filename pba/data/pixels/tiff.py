@@ -46,7 +46,8 @@ def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
         raise CannotDecode
     bands = _bands(page, file)
     used = 3 if bands.shape[2] >= 3 else 1
-    pixels, alpha = bands[..., :used], _alpha(page, bands, used)
+    pixels = bands[..., :used]
+    alpha = _alpha(page, bands, used)
     with suppress(TypeError, ValueError):
         holes = pixels == pixels.dtype.type(float(page.tags.valueof(_NO_DATA)))
         pixels = np.where(holes, pixels[~holes].min(initial=0), pixels)

@@ -20,15 +20,23 @@ _UNPADDED = np.zeros((0, 2), np.int64)
 
 def apply(inputs: Inputs) -> Outputs:
     """On one small image each call into torch counts, so there are few."""
-    (images, channels_last), dtype = dense(inputs.images), inputs.colours.dtype
+    (images, channels_last) = dense(inputs.images)
+    dtype = inputs.colours.dtype
     count, channels, height, width = shape = images.shape
-    canvas, item = (channels, height, width, channels_last), _ITEMS.get(dtype, np.float32)
+    canvas = (channels, height, width, channels_last)
+    item = _ITEMS.get(dtype, np.float32)
     # NumPy asks for huge pages. Without them, page faults take longer than the kernel.
     pixels = np.empty((count, height, width, channels) if channels_last else shape, item)
     out = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
-    source, target, each = images.data_ptr(), out.data_ptr(), channels * height * width
-    rows, transforms = inputs.window.rows(count), all_transforms()
-    colours, sizes, masks, moved = constants(inputs.colours, channels), _UNPADDED, None, None
+    source = images.data_ptr()
+    target = out.data_ptr()
+    each = channels * height * width
+    rows = inputs.window.rows(count)
+    transforms = all_transforms()
+    colours = constants(inputs.colours, channels)
+    sizes = _UNPADDED
+    masks = None
+    moved = None
     if inputs.sizes is not None:
         # The kernel trusts them with raw memory.
         sizes = np.array(inputs.sizes.cpu().numpy().clip(1, (height, width)), np.int64, order="C")
@@ -37,7 +45,8 @@ def apply(inputs: Inputs) -> Outputs:
         moved = np.empty_like(masks) if inputs.sizes is None else masks.copy()
 
     def run(part: slice) -> None:
-        scratch, first = np.empty(scratch_words(height, width), np.int32), part.start * each
+        scratch = np.empty(scratch_words(height, width), np.int32)
+        first = part.start * each
         plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
         ends = source + first, target + first * pixels.itemsize
         augment_images(*ends, canvas, pixels.itemsize, transforms.tables, colours, *plan)

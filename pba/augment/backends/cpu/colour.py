@@ -14,7 +14,8 @@ TABLE_WORDS = 3 * 256
 @stage
 def _mean_grey(image: int, frame: Frame) -> int:
     height, width, stride = frame
-    everything, area = 0, height * width
+    everything = 0
+    area = height * width
     for y in range(height):
         for x in range(0, width, LANES):
             everything += simd.total(
@@ -82,8 +83,10 @@ def blur(source: int, target: int, frame: Frame, weight: int) -> None:
     for y in range(frame[0]):
         for x in range(0, frame[1], LANES):
             at = 4 * (y * frame[2] + x)
-            (red, green, blue), sums = split(load(source + at)), _sums(source, frame, y, x, 2)
-            red, green = _blurred(red, sums[0], weight), _blurred(green, sums[1], weight)
+            (red, green, blue) = split(load(source + at))
+            sums = _sums(source, frame, y, x, 2)
+            red = _blurred(red, sums[0], weight)
+            green = _blurred(green, sums[1], weight)
             store(target + at, join(red, green, _blurred(blue, sums[2], weight)))
 
 
@@ -102,9 +105,11 @@ def noise(image: int, frame: Frame, factor: int, seed: int, channels: int) -> No
     apart = channels // 3
     for y in range(frame[0]):
         for x in range(0, frame[1], LANES):
-            at, bits = image + 4 * (y * frame[2] + x), (lanes() + y * frame[1] + x) * 3 + seed
+            at = image + 4 * (y * frame[2] + x)
+            bits = (lanes() + y * frame[1] + x) * 3 + seed
             red, green, blue = split(load(at))
-            red, green = _noisy(red, bits, factor), _noisy(green, bits + apart, factor)
+            red = _noisy(red, bits, factor)
+            green = _noisy(green, bits + apart, factor)
             store(at, join(red, green, _noisy(blue, bits + 2 * apart, factor)))
 
 
@@ -119,7 +124,8 @@ def blend(image: int, frame: Frame, primitive: int, factor: float) -> None:
     for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
         red, green, blue = split(load(at))
         base = words.luma(load(at)) if primitive == Primitive.BLEND_GREY else lanes() * 0 + mean
-        red, green = _blended(base, red, factor), _blended(base, green, factor)
+        red = _blended(base, red, factor)
+        green = _blended(base, green, factor)
         store(at, join(red, green, _blended(base, blue, factor)))
 
 
@@ -135,8 +141,10 @@ def sharpen(source: int, target: int, frame: Frame, factor: float) -> None:
     for y in range(frame[0]):
         for x in range(0, frame[1], LANES):
             at = 4 * (y * frame[2] + x)
-            (red, green, blue), sums = split(load(source + at)), _sums(source, frame, y, x, 1)
-            red, green = _sharpened(red, sums[0], factor), _sharpened(green, sums[1], factor)
+            (red, green, blue) = split(load(source + at))
+            sums = _sums(source, frame, y, x, 1)
+            red = _sharpened(red, sums[0], factor)
+            green = _sharpened(green, sums[1], factor)
             pixel = join(red, green, _sharpened(blue, sums[2], factor))
             is_inner = words.contains(inner, lanes() * 0 + y - 1, lanes() + x - 1)
             store(target + at, where(is_inner, pixel, load(source + at)))
@@ -160,14 +168,16 @@ def tables_from_histogram(scratch: np.ndarray, first: int, frame: Frame, primiti
             low += 1
         while not scratch[table + high]:
             high -= 1
-        step, scale = (height * width - scratch[table + high]) // 255, 255 / max(high - low, 1)
+        step = (height * width - scratch[table + high]) // 255
+        scale = 255 / max(high - low, 1)
         below = step // 2
         for grey in range(256):
             value = grey
             if primitive == Primitive.STRETCH and high > low:
                 value = int(grey * scale - low * scale)
             elif primitive == Primitive.EQUALIZE and step:
-                value, below = int(below / step), below + scratch[table + grey]
+                value = int(below / step)
+                below = below + scratch[table + grey]
             scratch[table + grey] = min(max(value, 0), 255)
 
 
@@ -175,5 +185,6 @@ def tables_from_histogram(scratch: np.ndarray, first: int, frame: Frame, primiti
 def look_up(image: int, frame: Frame, tables: int, apart: int) -> None:
     for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
         red, green, blue = split(load(at))
-        red, green = gather(tables, red), gather(tables + apart, green)
+        red = gather(tables, red)
+        green = gather(tables + apart, green)
         store(at, join(red, green, gather(tables + 2 * apart, blue)))

@@ -13,7 +13,9 @@ Map = tuple[int, int, int, int, int, int]  # as augment.geometry.for_pixels give
 
 ONE = 1 << 16
 IDENTITY = (ONE, 0, ONE // 2, 0, ONE, ONE // 2)
-_store_64, _gather_8, _gather_16 = simd.storer(32, 2), simd.gatherer(8), simd.gatherer(16)
+_store_64 = simd.storer(32, 2)
+_gather_8 = simd.gatherer(8)
+_gather_16 = simd.gatherer(16)
 
 
 @inline
@@ -29,10 +31,14 @@ def share_of(share: float, length: int) -> int:
 @stage
 def map_of(affine: np.ndarray, frame: Frame) -> Map:
     height, width, _ = frame
-    xx, xy, yx, yy = affine[0], affine[1], affine[2], affine[3]
+    xx = affine[0]
+    xy = affine[1]
+    yx = affine[2]
+    yy = affine[3]
     x0 = affine[4] * width + affine[5] * height + (affine[8] + int(affine[10] * width))
     y0 = affine[6] * width + affine[7] * height + (affine[9] + int(affine[11] * height))
-    x0, y0 = x0 + (xx + xy) / 2, y0 + (yx + yy) / 2
+    x0 = x0 + (xx + xy) / 2
+    y0 = y0 + (yx + yy) / 2
     return _fixed(xx), _fixed(xy), _fixed(x0), _fixed(yx), _fixed(yy), _fixed(y0)
 
 
@@ -48,7 +54,8 @@ def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
 
 @stage
 def finish_map(row: np.ndarray, frame: Frame) -> Map:
-    (x_step, x0), (y_step, y0) = _finish_axis(row, 0, frame[1]), _finish_axis(row, 1, frame[0])
+    (x_step, x0) = _finish_axis(row, 0, frame[1])
+    (y_step, y0) = _finish_axis(row, 1, frame[0])
     if row[Column.TRANSPOSE.value] and frame[0] == frame[1]:
         return 0, x_step, x0, y_step, 0, y0
     return x_step, 0, x0, 0, y_step, y0
@@ -90,9 +97,11 @@ def _slide(source: int, target: int, frame: Frame, map: Map, fill: int) -> None:
 def _sources(frame: Frame, map: Map, y: int, x: int, reflects: bool) -> tuple[Lanes, Lanes, Lanes]:
     """The nearest source pixels of a vector, as y and x, and whether they exist."""
     xx, xy, x0, yx, yy, y0 = map
-    from_y, from_x = _along(yx * x + yy * y + y0, yx)[0], _along(xx * x + xy * y + x0, xx)[0]
+    from_y = _along(yx * x + yy * y + y0, yx)[0]
+    from_x = _along(xx * x + xy * y + x0, xx)[0]
     if reflects:
-        from_y, from_x = _folded(from_y, frame[0]), _folded(from_x, frame[1])
+        from_y = _folded(from_y, frame[0])
+        from_x = _folded(from_x, frame[1])
     return from_y, from_x, contains(frame, from_y, from_x)
 
 
@@ -149,17 +158,23 @@ def bilinear(source: int, target: int, frame: Frame, map: Map, fill: int, reflec
     xx, xy, x0, yx, yy, y0 = map
     for y in range(height):
         for x in range(0, width, LANES):
-            from_x, from_y = xx * x + xy * y + x0 - ONE // 2, yx * x + yy * y + y0 - ONE // 2
-            (left, across), (top, down) = _along(from_x, xx), _along(from_y, yx)
-            covered, bottom, across = lanes() >= 0, top + 1, across >> 8
+            from_x = xx * x + xy * y + x0 - ONE // 2
+            from_y = yx * x + yy * y + y0 - ONE // 2
+            (left, across) = _along(from_x, xx)
+            (top, down) = _along(from_y, yx)
+            covered = lanes() >= 0
+            bottom = top + 1
+            across = across >> 8
             if not (_is_inner(from_x, xx, width) and _is_inner(from_y, yx, height)):
                 if reflects:
                     left, right = _folded(left, width), _folded(left + 1, width)
-                    top, bottom = _folded(top, height), _folded(bottom, height)
+                    top = _folded(top, height)
+                    bottom = _folded(bottom, height)
                 else:
                     covered = contains(frame, top + (down >> 15), left + (across >> 7))
                     left, right = clamp(left, width - 1), clamp(left + 1, width - 1)
-                    top, bottom = clamp(top, height - 1), clamp(bottom, height - 1)
+                    top = clamp(top, height - 1)
+                    bottom = clamp(bottom, height - 1)
                 # In a reflection the two change places, and at an edge they are one.
                 across = where(left < right, across, 256 - across & (right < left))
                 left = minimum(left, right)
@@ -181,7 +196,8 @@ def fill_box(
     left, top = int(centre_x * width) - side // 2, int(centre_y * height) - side // 2
     for y in range(max(top, 0), min(top + side, height)):
         for x in range(max(left, 0) // LANES * LANES, min(left + side, width), LANES):
-            at, column = image + 4 * (y * stride + x), lanes() + x
+            at = image + 4 * (y * stride + x)
+            column = lanes() + x
             store(at, where((column >= left) & (column < left + side), fill, load(at)))
 
 
@@ -191,7 +207,8 @@ def read_at(
 ) -> None:
     for y in range(frame[0]):
         for x in range(0, frame[1], LANES):
-            to, count = out + (y * columns + x) * item_size, frame[1] - x
+            to = out + (y * columns + x) * item_size
+            count = frame[1] - x
             found = load(indices + 4 * (y * frame[2] + x))
             covered = (found >= 0) & (lanes() < count)
             index = found & covered

@@ -70,15 +70,18 @@ def augment_images(
     may_reflect: bool, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """One image for each of `rows`. `sizes` is empty if none is padded."""
-    channels, whole = canvas[0], _frame(canvas[1], canvas[2])
+    channels = canvas[0]
+    whole = _frame(canvas[1], canvas[2])
     tables, image, spare = _copies(scratch, whole)
     fill = 0
     for channel in range(3):
         fill |= int(constants[0, channel % channels]) << 8 * channel
     for number in range(len(rows)):
-        row, start = rows[number], number * channels * canvas[1] * canvas[2]
+        row = rows[number]
+        start = number * channels * canvas[1] * canvas[2]
         frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
-        reflects, shorter = may_reflect and row[Column.REFLECT.value] > 0, min(frame[0], frame[1])
+        reflects = may_reflect and row[Column.REFLECT.value] > 0
+        shorter = min(frame[0], frame[1])
         if frame[0] < whole[0] or frame[1] < whole[1]:
             pack(images + start, canvas, image, whole)
             unpack(image, whole, out + start * item_size, canvas, item_size, constants)
@@ -104,7 +107,8 @@ def augment_images(
             )
         for nth in range(2):
             transform = int(row[Column.TRANSFORM + nth])
-            primitive, value = int(transforms[transform, 0]), transforms[transform, 1]
+            primitive = int(transforms[transform, 0])
+            value = transforms[transform, 1]
             if primitive == Primitive.AFFINE:
                 nearest(
                     image, spare, frame, map_of(transforms[transform, 1:], frame), fill, np.bool_(0)

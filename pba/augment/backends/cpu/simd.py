@@ -27,8 +27,10 @@ class Vector(types.Type):
         super().__init__(f"Vector({element})")
 
 
-INTS, FLOATS = Vector(types.int32), Vector(types.float32)
-_INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
+INTS = Vector(types.int32)
+FLOATS = Vector(types.float32)
+_INTS = ir.VectorType(_I32, LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 @register_model(Vector)
@@ -175,7 +177,8 @@ def store(_: Any, address: Any, vector: Any) -> Any:
 
 
 def _gathered(builder: Any, address: Any, index: Any, item: Any, kind: Any) -> Any:
-    items, result = _pointer(builder, address, item), ir.VectorType(kind, LANES)(None)
+    items = _pointer(builder, address, item)
+    result = ir.VectorType(kind, LANES)(None)
     for lane in map(_I32, range(LANES)):
         at = builder.zext(builder.extract_element(index, lane), ir.IntType(64))
         pointer = builder.bitcast(builder.gep(items, [at]), kind.as_pointer())
@@ -212,7 +215,8 @@ def gather_pairs(_: Any, address: Any, index: Any) -> Any:
 
 def _whole_or_part(builder: Any, memory: Any, count: Any, access: Any, stores: bool) -> None:
     """Call `access` with `memory`, or at the end of a row with a spare that stands in for it."""
-    kind, byte = memory.type.pointee, ir.IntType(8).as_pointer()
+    kind = memory.type.pointee
+    byte = ir.IntType(8).as_pointer()
     with builder.goto_entry_block():
         spare = builder.alloca(kind)
     is_whole = builder.icmp_signed(">=", count, count.type(LANES))

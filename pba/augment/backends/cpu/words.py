@@ -19,13 +19,12 @@ Canvas = tuple[int, int, int, bool]  # channels, height, width, and whether chan
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 stage = njit(no_cpython_wrapper=True, **OPTIONS)
 inline = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
-_load_plane, _load_pixels = simd.byte_loader(1), simd.byte_loader(3)
+_load_plane = simd.byte_loader(1)
+_load_pixels = simd.byte_loader(3)
 store_8, store_16, store_32 = map(simd.storer, (8, 16, 32))
-_store_pixels, _weave_16, _weave_32 = (
-    simd.storer(8, items=3),
-    simd.storer(16, 3),
-    simd.storer(32, 3),
-)
+_store_pixels = simd.storer(8, items=3)
+_weave_16 = simd.storer(16, 3)
+_weave_32 = simd.storer(32, 3)
 
 
 @inline
@@ -55,7 +54,8 @@ def pack(image: int, canvas: Canvas, target: int, frame: Frame) -> None:
     height, width, stride = frame
     for y in range(height):
         for x in range(0, width, LANES):
-            at, count = y * columns + x, width - x
+            at = y * columns + x
+            count = width - x
             if channels_last:
                 pixel = _load_pixels(image + 3 * at, count)
             elif channels == 1:
@@ -83,7 +83,8 @@ def unpack(
     channels, rows, columns, channels_last = canvas
     height, width, stride = frame
     for channel in range(0 if channels_last else channels):
-        scale, offset = constants[1, channel], constants[2, channel]
+        scale = constants[1, channel]
+        offset = constants[2, channel]
         for y in range(height):
             for x in range(0, width, LANES):
                 value = load(source + 4 * (y * stride + x)) >> 8 * channel & 255

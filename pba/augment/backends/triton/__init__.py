@@ -22,7 +22,9 @@ def _transforms_on(device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def apply(inputs: Inputs) -> Outputs:
-    device, sizes, masks = inputs.images.device, inputs.sizes, inputs.masks
+    device = inputs.images.device
+    sizes = inputs.sizes
+    masks = inputs.masks
     if device.type == "cuda" and device.index != torch.cuda.current_device():
         with torch.cuda.device(device):  # Triton launches on the current device
             return apply(inputs)
@@ -30,7 +32,8 @@ def apply(inputs: Inputs) -> Outputs:
     count, channels, height, width = images.shape
     if sizes is not None:
         sizes = upload(sizes.numpy(), device) if sizes.is_cpu else sizes.to(device)
-    out, moved = torch.empty_like(images, dtype=inputs.colours.dtype), None
+    out = torch.empty_like(images, dtype=inputs.colours.dtype)
+    moved = None
     if masks is not None:
         masks = masks.contiguous()
         moved = torch.empty_like(masks)

@@ -112,7 +112,8 @@ def _clamp(value):
 @triton.jit
 def _map_axis(affine, axis: tl.constexpr, frame):
     """One row of geometry.for_pixels, from an Affine."""
-    per_x, per_y = tl.load(affine + 2 * axis), tl.load(affine + 2 * axis + 1)
+    per_x = tl.load(affine + 2 * axis)
+    per_y = tl.load(affine + 2 * axis + 1)
     origin = tl.load(affine + 4 + 2 * axis) * frame[1] + tl.load(affine + 5 + 2 * axis) * frame[0]
     whole_pixels = (tl.load(affine + 10 + axis) * frame[1 - axis]).to(tl.int32)
     origin += tl.load(affine + 8 + axis) + whole_pixels
@@ -151,7 +152,8 @@ def _resample(
     source, target, frame, affine, fill, reflects,
     BILINEAR: tl.constexpr, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    x_axis, y_axis = _map_axis(affine, 0, frame), _map_axis(affine, 1, frame)
+    x_axis = _map_axis(affine, 0, frame)
+    y_axis = _map_axis(affine, 1, frame)
     start = 0
     while start < frame[0] * frame[1]:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
@@ -220,7 +222,9 @@ def _noise(counter):
 @triton.jit
 def _detail(source, target, frame, row, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
     """Blur, then noise."""
-    weight, factor, seed = _whole(row + BLUR), _whole(row + NOISE), _whole(row + NOISE_SEED)
+    weight = _whole(row + BLUR)
+    factor = _whole(row + NOISE)
+    seed = _whole(row + NOISE_SEED)
     start = 0
     while start < frame[0] * frame[1]:
         y, x, live = _block(start, frame[0], frame[1], BLOCK)
@@ -324,12 +328,15 @@ def _before_finish(frame, row, reflects, y, x):
     """Where pixels lay before the shift and the flips, and whether anything was there."""
     height, width = frame[0], frame[1]
     transpose = (tl.load(row + TRANSPOSE) > 0) & (height == width)
-    from_y, from_x = tl.where(transpose, x, y), tl.where(transpose, y, x)
+    from_y = tl.where(transpose, x, y)
+    from_x = tl.where(transpose, y, x)
     from_y = tl.where(tl.load(row + FLIP) > 0, height - 1 - from_y, from_y)
     from_x = tl.where(tl.load(row + MIRROR) > 0, width - 1 - from_x, from_x)
-    from_y, from_x = from_y + _shift_of(row, 1, height), from_x + _shift_of(row, 0, width)
+    from_y = from_y + _shift_of(row, 1, height)
+    from_x = from_x + _shift_of(row, 0, width)
     if reflects:
-        from_y, from_x = _folded(from_y, height), _folded(from_x, width)
+        from_y = _folded(from_y, height)
+        from_x = _folded(from_x, width)
     return from_y, from_x, _contains(frame, from_y, from_x)
 
 
@@ -371,18 +378,19 @@ def _move_masks(
         for nth in range(2):
             transform = transforms + _whole(row + TRANSFORM + 1 - nth) * TRANSFORM_STRIDE
             if _whole(transform) == AFFINE:
-                x_axis, y_axis = (
-                    _map_axis(transform + 1, 0, frame),
-                    _map_axis(transform + 1, 1, frame),
-                )
+                x_axis = _map_axis(transform + 1, 0, frame)
+                y_axis = _map_axis(transform + 1, 1, frame)
                 from_y, from_x = _nearest(y_axis, x_axis, from_y, from_x)
                 covered &= _contains(frame, from_y, from_x)
         if tl.load(row + WARPED) > 0:
-            across, down = _map_axis(row + WARP, 0, frame), _map_axis(row + WARP, 1, frame)
+            across = _map_axis(row + WARP, 0, frame)
+            down = _map_axis(row + WARP, 1, frame)
             from_y, from_x = _nearest(down, across, from_y, from_x)
             covered &= _contains(frame, from_y, from_x) | reflects
-            from_y, from_x = _folded(from_y, frame[0]), _folded(from_x, frame[1])
-        own, to = _contains(frame, y, x), y * canvas_width + x
+            from_y = _folded(from_y, frame[0])
+            from_x = _folded(from_x, frame[1])
+        own = _contains(frame, y, x)
+        to = y * canvas_width + x
         index = tl.where(own & covered, from_y * canvas_width + from_x, to)
         kept = tl.where(own & (covered == 0), 0, -1).to(moved.dtype.element_ty)
         filled = fill.to(moved.dtype.element_ty) & ~kept

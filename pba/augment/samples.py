@@ -1,29 +1,44 @@
-"""Finds the images and their targets among the arguments of a call, and puts the results back."""
+"""Finds the images and their targets among the arguments of a call, and puts the results back.
 
-import re
+The rule, in order:
+
+1. The images are those of a `Batch`, or else the first argument. If that is a nested sample, they
+   are the first value marked as an image by its key or type, or else the first that could be one.
+2. A list with one entry for each image gives each entry to its image.
+3. A value is a target if its tv_tensor type says so, or else its keyword or a key above it.
+4. Labels of a `Batch` that have the images' size are masks.
+5. Any other value that looks like a target is refused (lookalikes.py), also in a list of images.
+6. All else passes through.
+"""
+
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from numbers import Number
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
+from pba.augment.lookalikes import refuse_lookalike, refuse_target_among_images
 from pba.augment.targets import Target
+from pba.augment.values import (
+    could_be_images,
+    is_image_by_type,
+    is_list_of_numbers,
+    kind_by_type,
+    shape_of,
+    size_of,
+)
 from pba.errors import PBAError
 from pba.errors.wording import brief
-from pba.images.conversion import tensor_of_array
 from pba.images.nesting import IMAGE_KEYS, TARGET_KEYS, children, rebuilt, tv_kind
 from pba.images.padding import Batch
 
-Path = tuple[Any, ...]
+Path = tuple[Any, ...]  # the indices and keys that lead from a call's arguments to a value
+Builder = Callable[[], Any]  # gives a value back, with its images and targets as they now are
 
-_GEOMETRIC_KEYS = {"boxes": "box", "keypoints": "point|kpt|landmark|polygon", "masks": "mask"}
-_BY_COLUMNS = {4: "boxes", 2: "keypoints"}
-_BESIDE = "the value beside the image"
-_MOST_MASK_VALUES = 32
+_FIRST_ARGUMENT = (0,)
+_SECOND_ARGUMENT = (1,)
+_BATCH_IMAGES = (0, 0)
+_BATCH_SIZES_AND_MASK = ((0, 2), (0, 3))
 
 
 class Sample:
@@ -34,209 +49,166 @@ class Sample:
 
     def __init__(self, parts: tuple[Any, ...], lenient: bool) -> None:
         self.targets: list[Target] = []
-        self._in_batch = isinstance(parts[0], Batch)
+        self._has_batch = isinstance(parts[0], Batch)
         self._lenient = lenient
         self._keywords_at = len(parts) - 1
         self._images_at, self.images = _find_images(parts)
-        listed = isinstance(self.images, list | tuple)
-        if listed:
-            _refuse_image_and_target(self.images)
-        self._is_plural = listed or getattr(self.images, "ndim", 0) >= 4
-        self._count = len(self.images) if self._is_plural else 1
-        self._build = self._walk(parts, (), None, None if self._is_plural else 0)
+        is_list = isinstance(self.images, list | tuple)
+        if is_list:
+            refuse_target_among_images(self.images)
+        if is_list or getattr(self.images, "ndim", 0) >= 4:
+            self._count = len(self.images)
+            owner = None
+        else:
+            self._count = 1
+            owner = 0
+        self._build = self._visit(parts, (), None, owner)
 
     def with_images(self, images: Any) -> tuple[Any, ...]:
         """The parts again, holding `images` and whatever has become of the targets."""
         self.images = images
         return self._build()
 
-    def _walk(
-        self, node: Any, path: Path, kind: str | None, owner: int | None
-    ) -> Callable[[], Any]:
+    def _visit(self, node: Any, path: Path, kind: str | None, owner: int | None) -> Builder:
+        """`kind` comes from the keys above. `owner` is the number of the node's image, if one."""
         if path == self._images_at:
             return lambda: self.images
-        if node is None or (self._in_batch and path in ((0, 2), (0, 3))):  # sizes and mask
+        if node is None or (self._has_batch and path in _BATCH_SIZES_AND_MASK):
             return lambda: node
-        kind = TARGET_KEYS.get(_key(path), kind)
-        inner = children(node)
-        each_its_own = owner is None and len(path) > 0 and self._is_one_for_each_image(node)
-        is_values = _is_numbers(node) or (inner == [] and kind in ("boxes", "keypoints"))
-        if inner is None or (is_values and not (kind and each_its_own)):
-            kind = _named_by_type(node) or kind or self._guess(node, path, owner)
-            # Under a key such as "mask" there may as well be a file's name.
-            if not kind or not (is_values or _shape_of(node) or path[0] == self._keywords_at):
-                return lambda: node
-            self.targets.append(target := Target(kind, node, owner))
-            return lambda: target.value
-        if kind and owner is None and isinstance(node, list | tuple) and not each_its_own:
+        kind = TARGET_KEYS.get(_nearest_key(path), kind)
+        entries = children(node)
+        if entries is None:
+            return self._visit_value(node, path, kind, owner, is_numbers=False)
+
+        # Rule 2.
+        is_per_image = owner is None and len(path) > 0 and self._is_one_for_each_image(node)
+        is_numbers = is_list_of_numbers(node) or (not entries and kind in ("boxes", "keypoints"))
+        if is_numbers and not (kind and is_per_image):
+            return self._visit_value(node, path, kind, owner, is_numbers=True)
+        if kind and owner is None and isinstance(node, list | tuple) and not is_per_image:
             raise PBAError(f"{kind}= has {len(node)} entries for {self._count} images.")
-        builders = [
-            self._walk(child, (*path, key), kind, key if each_its_own else owner)
-            for key, child in inner
-        ]
+        builders = []
+        for key, child in entries:
+            child_owner = key if is_per_image else owner
+            builders.append(self._visit(child, (*path, key), kind, child_owner))
         return lambda: rebuilt(node, [build() for build in builders])
 
     def _is_one_for_each_image(self, node: Any) -> bool:
         if type(node) not in (list, tuple) or len(node) != self._count:
             return False
-        return len({tv_kind(child) for child in node}) <= 1 and not _holds_images(node[:1])
+        is_of_one_kind = len({tv_kind(child) for child in node}) <= 1
+        return is_of_one_kind and not _surely_holds_images(node[:1])
 
-    def _guess(self, leaf: Any, path: Path, owner: int | None) -> str | None:
-        """Only pad_collate's dense labels are known to be masks. Other lookalikes are refused."""
-        shape = _shape_of(leaf)
-        key = _key(path)
-        axes = len(shape) - (owner is None)
-        is_dense = axes >= 2 and self._size(owner) in (shape[-2:], shape[-3:-1])
-        if self._in_batch and path[0] == 0:
-            if is_dense and shape[-2:] == self._size(owner):
+    def _visit_value(
+        self, value: Any, path: Path, kind: str | None, owner: int | None, is_numbers: bool
+    ) -> Builder:
+        """Rules 3 to 6, for a leaf or a list of numbers."""
+        kind = kind_by_type(value) or kind
+        if kind is None:
+            kind = self._kind_of_unnamed(value, path, owner)
+        if kind is None:
+            return lambda: value
+        is_keyword = path[0] == self._keywords_at
+        if not (is_numbers or shape_of(value) or is_keyword):
+            return lambda: value  # under a key such as "mask" there may as well be a file's name
+        target = Target(kind, value, owner)
+        self.targets.append(target)
+        return lambda: target.value
+
+    def _kind_of_unnamed(self, value: Any, path: Path, owner: int | None) -> str | None:
+        """Rules 4 and 5."""
+        shape = shape_of(value)
+        batch_axes = 1 if owner is None else 0
+        is_plane = len(shape) - batch_axes >= 2
+        has_image_size = is_plane and self._image_size(owner) in (shape[-2:], shape[-3:-1])
+        is_batch_label = self._has_batch and path[0] == 0
+        if is_batch_label:
+            if has_image_size and shape[-2:] == self._image_size(owner):
                 return "masks"
-            if self._lenient or axes < 2:
+            if self._lenient or not is_plane:
                 return None
-        if is_dense or isinstance(leaf, Image.Image) or tv_kind(leaf) == "Image":
-            meant = "masks"
-        elif key:
-            named = (kind for kind, words in _GEOMETRIC_KEYS.items() if re.search(words, key))
-            meant = next(named, "") if len(shape) >= 2 or shape == (4,) else ""
-        elif len(shape) >= 2:
-            otherwise = "masks" if path == (1,) and axes >= 2 else ""
-            meant = _BY_COLUMNS.get(shape[-1], otherwise)
-        else:
-            meant = ""
-        if meant:
-            raise _ambiguous(f"{key!r}" if key else _BESIDE, shape, meant)
+        is_second_plane = is_plane and path == _SECOND_ARGUMENT
+        refuse_lookalike(value, _nearest_key(path), has_image_size, is_second_plane)
         return None
 
-    def _size(self, owner: int | None) -> tuple[int, ...]:
-        if isinstance(self.images, list | tuple):
-            return _size_of(self.images[owner or 0]) if self.images else ()
-        return _size_of(self.images)
+    def _image_size(self, owner: int | None) -> tuple[int, ...]:
+        if not isinstance(self.images, list | tuple):
+            return size_of(self.images)
+        if not self.images:
+            return ()
+        return size_of(self.images[0 if owner is None else owner])
 
 
 def is_list_of_samples(node: Any) -> bool:
     if type(node) not in (list, tuple) or not node:
         return False
-    return all(children(each) and not _is_images(each) and _holds_images(each) for each in node)
+    return all(map(_is_sample, node))
 
 
 def looks_like_sizes(value: Any) -> bool:
     """Whole (height, width) pairs, as they may stand second in a call."""
-    shape = _shape_of(value)
+    shape = shape_of(value)
     if len(shape) != 2 or shape[1] != 2 or tv_kind(value) or isinstance(value, Image.Image):
         return False
     return not torch.as_tensor(value).is_floating_point()
 
 
-def _ambiguous(what: str, shape: tuple[int, ...], kind: str) -> PBAError:
-    return PBAError(
-        f"Augment cannot tell whether {what}, of shape {shape}, must move with the image. "
-        f"If so, pass it as {kind}=, under the key {kind!r} or as a tv_tensor; if not, keep it out."
-    )
-
-
-def _key(path: Path) -> str:
-    """The nearest name on the way here."""
-    return next((step.lower() for step in reversed(path) if isinstance(step, str)), "")
-
-
-def _named_by_type(leaf: Any) -> str | None:
-    return {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}.get(tv_kind(leaf))
-
-
-def _is_image(node: Any) -> bool:
-    if isinstance(node, Tensor | np.ndarray):
-        return node.ndim >= 2 and not _named_by_type(node)
-    return isinstance(node, Image.Image)
-
-
-def _is_images(node: Any) -> bool:
-    return all(map(_is_image, node)) if isinstance(node, list | tuple) else _is_image(node)
-
-
-def _is_numbers(node: Any) -> bool:
-    while isinstance(node, list | tuple) and node:
-        if isinstance(node[0], Number):
-            return all(isinstance(each, Number) for each in node)
-        if not all(isinstance(each, list | tuple) for each in node):
-            return False
-        node = node[0]
-    return False
-
-
-def _shape_of(leaf: Any) -> tuple[int, ...]:
-    if isinstance(leaf, Image.Image):
-        return leaf.height, leaf.width
-    if isinstance(leaf, Tensor | np.ndarray) or _is_numbers(leaf):
-        with suppress(ValueError):  # ragged
-            return tuple(np.shape(leaf))
-    return ()
-
-
-def _size_of(image: Any) -> tuple[int, ...]:
-    shape = _shape_of(image)
-    return shape[-3:-1] if isinstance(image, np.ndarray) and image.ndim > 2 else shape[-2:]
-
-
-def _candidates(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if _key(path) in TARGET_KEYS:
-        return
-    if path and _is_images(node) and (path == (0,) or children(node) != []):
-        yield path, node
-    else:
-        for key, child in children(node) or ():
-            yield from _candidates(child, (*path, key))
-
-
-def _is_marked(path: Path, node: Any) -> bool:
-    return _key(path) in IMAGE_KEYS or tv_kind(node) == "Image" or isinstance(node, Image.Image)
-
-
-def _holds_images(node: Any) -> bool:
-    """Beyond doubt: a plain tensor that is not first could as well be a mask."""
-    return any(
-        _is_marked(path, found) or (path == (0, 0) and isinstance(node, tuple | list))
-        for path, found in _candidates(node, (0,))
-    )
-
-
 def _find_images(parts: tuple[Any, ...]) -> tuple[Path, Any]:
-    if isinstance(parts[0], Batch):
-        return (0, 0), parts[0].images
-    if _is_images(parts[0]):
-        return (0,), parts[0]
-    found = list(_candidates(parts, ()))
-    if found:
-        return next((each for each in found if _is_marked(*each)), found[0])
-    kind = _named_by_type(parts[0])
+    """Rule 1."""
+    first = parts[0]
+    if isinstance(first, Batch):
+        return _BATCH_IMAGES, first.images
+    if could_be_images(first):
+        return _FIRST_ARGUMENT, first
+    candidates = list(_image_candidates(parts, ()))
+    for path, value in candidates:
+        if _is_marked_as_image(path, value):
+            return path, value
+    if candidates:
+        return candidates[0]
+
+    kind = kind_by_type(first)
     if kind:
         raise PBAError(f"Augment needs an image first. Pass this beside it, as {kind}=.")
-    what = f"a dict of {list(parts[0])}" if isinstance(parts[0], Mapping) else brief(parts[0])
+    what = f"a dict of {list(first)}" if isinstance(first, Mapping) else brief(first)
     raise PBAError(
         f"Augment takes tensors, PIL images, NumPy arrays or a list of them, not {what}."
     )
 
 
-def _refuse_image_and_target(images: list[Any] | tuple[Any, ...]) -> None:
-    """Plain values in a list are separate images, unless they are evidently (image, target)."""
-
-    def form(image: Any) -> tuple[Any, ...]:
-        return _shape_of(image), image.mode if isinstance(image, Image.Image) else image.dtype
-
-    for other in images[1:] if len(images) <= 3 else ():
-        shape = _shape_of(other)
-        if form(other) == form(images[0]):
-            continue
-        if _size_of(other) == _size_of(images[0]) and _looks_like_a_mask(other):
-            raise _ambiguous(_BESIDE, shape, "masks")
-        is_alike = isinstance(other, Image.Image) or other.dtype in (torch.uint8, np.uint8)
-        is_alike |= len(_shape_of(images[0])) == 2 and type(other) is type(images[0])
-        if len(shape) == 2 and shape[1] in _BY_COLUMNS and not is_alike:
-            raise _ambiguous(_BESIDE, shape, _BY_COLUMNS[shape[1]])
+def _image_candidates(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """An empty list counts only as the first argument."""
+    if _nearest_key(path) in TARGET_KEYS:
+        return
+    if path and could_be_images(node) and (path == _FIRST_ARGUMENT or children(node) != []):
+        yield path, node
+    else:
+        for key, child in children(node) or ():
+            yield from _image_candidates(child, (*path, key))
 
 
-def _looks_like_a_mask(value: Any) -> bool:
-    """Of a wide integer type, which no image has, or of few values in anything but RGB."""
-    plain = value if isinstance(value, Tensor) else tensor_of_array(np.asarray(value))
-    if plain.dtype in (torch.int32, torch.int64):
-        return True
-    area = int(np.prod(_size_of(value)))
-    return plain.numel() != 3 * area and len(plain.unique()) <= min(_MOST_MASK_VALUES, area // 8)
+def _is_marked_as_image(path: Path, value: Any) -> bool:
+    return _nearest_key(path) in IMAGE_KEYS or is_image_by_type(value)
+
+
+def _is_sample(node: Any) -> bool:
+    if not children(node) or could_be_images(node):
+        return False
+    return _surely_holds_images(node)
+
+
+def _surely_holds_images(node: Any) -> bool:
+    """A plain tensor that is not first could as well be a mask."""
+    for path, value in _image_candidates(node, _FIRST_ARGUMENT):
+        is_first_entry = path == (*_FIRST_ARGUMENT, 0) and isinstance(node, tuple | list)
+        if is_first_entry or _is_marked_as_image(path, value):
+            return True
+    return False
+
+
+def _nearest_key(path: Path) -> str:
+    """The last name on the way to a value, or "" if there is none."""
+    for step in reversed(path):
+        if isinstance(step, str):
+            return step.lower()
+    return ""

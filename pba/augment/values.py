@@ -1,0 +1,65 @@
+"""What one value of a sample is, judged by its type and shape alone."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from pba.images.nesting import tv_kind
+
+_KIND_OF_TV_TENSOR = {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}
+
+
+def kind_by_type(value: Any) -> str | None:
+    """The kind of target that a tv_tensor is."""
+    return _KIND_OF_TV_TENSOR.get(tv_kind(value))
+
+
+def is_image_by_type(value: Any) -> bool:
+    return isinstance(value, Image.Image) or tv_kind(value) == "Image"
+
+
+def could_be_images(value: Any) -> bool:
+    """An image, a batch, or a list of nothing else."""
+    if isinstance(value, list | tuple):
+        return all(map(_could_be_image, value))
+    return _could_be_image(value)
+
+
+def _could_be_image(value: Any) -> bool:
+    if isinstance(value, Tensor | np.ndarray):
+        return value.ndim >= 2 and not kind_by_type(value)
+    return isinstance(value, Image.Image)
+
+
+def is_list_of_numbers(value: Any) -> bool:
+    """At any depth, as `tolist` gives them."""
+    while isinstance(value, list | tuple) and value:
+        if isinstance(value[0], Number):
+            return all(isinstance(each, Number) for each in value)
+        if not all(isinstance(each, list | tuple) for each in value):
+            return False
+        value = value[0]
+    return False
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    """Empty for whatever has no shape."""
+    if isinstance(value, Image.Image):
+        return value.height, value.width
+    if isinstance(value, Tensor | np.ndarray) or is_list_of_numbers(value):
+        try:
+            return tuple(np.shape(value))
+        except ValueError:  # ragged
+            return ()
+    return ()
+
+
+def size_of(image: Any) -> tuple[int, ...]:
+    """Height and width. The channels of an array come last."""
+    shape = shape_of(image)
+    if isinstance(image, np.ndarray) and image.ndim > 2:
+        return shape[-3:-1]
+    return shape[-2:]

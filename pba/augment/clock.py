@@ -5,7 +5,7 @@ from multiprocessing.context import get_spawning_popen
 from multiprocessing.sharedctypes import RawArray
 from typing import Any
 
-_PATIENCE = 100  # calls
+_PATIENCE = 100  # calls before a clock that was never set counts as forgotten
 
 
 class Clock:
@@ -15,7 +15,9 @@ class Clock:
     """
 
     def __init__(self, epoch: int = 0, epochs: int = 0, patience: int | None = None) -> None:
-        values = [epoch, epochs, _PATIENCE * (not epoch) if patience is None else patience]
+        if patience is None:
+            patience = _PATIENCE if epoch == 0 else 0
+        values = [epoch, epochs, patience]
         self._values: Any
         try:
             self._values = RawArray(ctypes.c_int64, values)

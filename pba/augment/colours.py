@@ -31,7 +31,8 @@ class Colours:
     ) -> "Colours":
         if (mean is None) != (std is None):
             raise PBAError("Give mean and std together, or neither.")
-        dtype = dtype or (torch.uint8 if mean is None else torch.float32)
+        if not dtype:
+            dtype = torch.uint8 if mean is None else torch.float32
         if not dtype.is_floating_point and (dtype != torch.uint8 or mean is not None):
             raise PBAError(f"dtype must be a floating type such as torch.float32, not {dtype}.")
         deviation = _per_channel("std", 1 if std is None else std, 1)
@@ -72,7 +73,8 @@ def normalise(images: torch.Tensor, colours: Colours) -> torch.Tensor:
     """Turn NCHW pixels of 0 to 255 into `colours.dtype`."""
     if colours.dtype == torch.uint8:
         return images
-    _, scale, offset = constants_on(colours, int(images.shape[1]), images.device)[:, :, None, None]
+    per_channel = constants_on(colours, int(images.shape[1]), images.device)
+    _, scale, offset = per_channel[:, :, None, None]
     return images.to(torch.float32, copy=True).mul_(scale).add_(offset).to(colours.dtype)
 
 

@@ -32,9 +32,11 @@ def through_batch(
             raise PBAError("sizes belongs to a padded batch; the images of a list have their own.")
         return rebuilt(images, _through_list(function, images, targets))
     batch, restore = _unpack(images)
-    sizes = None if sizes is None else _checked_sizes(sizes, batch)
+    if sizes is not None:
+        sizes = _checked_sizes(sizes, batch)
     unpacked = [
-        unpack(t, batch.shape[0], tuple(batch.shape[2:]), sizes is not None) for t in targets
+        unpack(target, batch.shape[0], tuple(batch.shape[2:]), is_padded=sizes is not None)
+        for target in targets
     ]
     return restore(function(batch, sizes, unpacked))
 
@@ -46,75 +48,92 @@ def _through_list(
     if any(len(batch) != 1 for batch, _ in unpacked):
         raise PBAError("A list must hold single images, not batches.")
     singles = [batch[0] for batch, _ in unpacked]
+    targets_of = _targets_by_image(targets, singles)
     results = list(images)
-    owned = defaultdict(list)
-    for target in targets:
-        if target.owner is None:
-            raise PBAError(f"Beside a list of images, {target.kind}= must be a list as long.")
-        owned[target.owner].append(unpack(target, 1, tuple(singles[target.owner].shape[1:]), False))
-    for run in _runs(singles):
-        own = [replace(t, owner=nth) for nth, number in enumerate(run) for t in owned[number]]
-        if len(run) == 1:  # it may be huge, and needs no copy
-            results[run[0]] = unpacked[run[0]][1](function(unpacked[run[0]][0], None, own))
+    for group in _batch_groups(singles):
+        group_targets = []
+        for place, number in enumerate(group):
+            for target in targets_of[number]:
+                group_targets.append(replace(target, owner=place))
+        if len(group) == 1:  # it may be huge, and needs no copy
+            batch, restore = unpacked[group[0]]
+            results[group[0]] = restore(function(batch, None, group_targets))
             continue
-        sizes = torch.tensor([singles[number].shape[1:] for number in run])
-        batch = padded([singles[number] for number in run], sizes.amax(0).tolist())
-        for number, out in zip(run, function(batch, sizes, own), strict=True):
+        sizes = torch.tensor([singles[number].shape[1:] for number in group])
+        batch = padded([singles[number] for number in group], sizes.amax(0).tolist())
+        for number, out in zip(group, function(batch, sizes, group_targets), strict=True):
             _, height, width = singles[number].shape
-            results[number] = unpacked[number][1](out[None, :, :height, :width].clone())
+            _, restore = unpacked[number]
+            results[number] = restore(out[None, :, :height, :width].clone())
     return results
 
 
-def _runs(images: list[Tensor]) -> Iterator[list[int]]:
+def _targets_by_image(targets: Sequence[Target], images: list[Tensor]) -> dict[int, list[Unpacked]]:
+    by_image = defaultdict(list)
+    for target in targets:
+        if target.owner is None:
+            raise PBAError(f"Beside a list of images, {target.kind}= must be a list as long.")
+        size = tuple(images[target.owner].shape[1:])
+        by_image[target.owner].append(unpack(target, 1, size, is_padded=False))
+    return by_image
+
+
+def _batch_groups(images: list[Tensor]) -> Iterator[list[int]]:
     """The numbers of the images, batch by batch, in the order in which they draw."""
-    for kind in dict.fromkeys((len(image), image.device) for image in images):
-        run: list[int] = []
+    kinds = dict.fromkeys((len(image), image.device) for image in images)
+    for kind in kinds:
+        group: list[int] = []
         pixels = tallest = widest = 0
         for number, image in enumerate(images):
             channels, height, width = image.shape
             if (channels, image.device) != kind:
                 continue
-            canvas = (len(run) + 1) * max(tallest, height) * max(widest, width)
-            if run and canvas > min(_MOST_PIXELS, 2 * (pixels + height * width)):
-                yield run
-                run = []
-                pixels = 0
-                tallest = 0
-                widest = 0
-            run.append(number)
+            padded_pixels = (len(group) + 1) * max(tallest, height) * max(widest, width)
+            if group and padded_pixels > min(_MOST_PIXELS, 2 * (pixels + height * width)):
+                yield group
+                group = []
+                pixels = tallest = widest = 0
+            group.append(number)
             pixels += height * width
             tallest = max(tallest, height)
             widest = max(widest, width)
-        yield run
+        yield group
 
 
 def _unpack(image: Any) -> tuple[Tensor, Restore]:
     if isinstance(image, Image.Image):
         return _unpack_pil(image)
-    return _unpack_array(image) if isinstance(image, np.ndarray) else _unpack_tensor(image)
+    if isinstance(image, np.ndarray):
+        return _unpack_array(image)
+    return _unpack_tensor(image)
 
 
 def _unpack_pil(image: Image.Image) -> tuple[Tensor, Restore]:
     if image.mode.startswith(("I", "F")):
         raise PBAError(f"The range of a mode {image.mode} image is ambiguous. Convert it to L.")
-    image = opaque(image) if image.has_transparency_data else image
+    if image.has_transparency_data:
+        image = opaque(image)
     if image.mode not in ("L", "RGB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    batch, restore = _unpack_array(np.asarray(image))
-    # Normalised pixels have no PIL form.
-    return (
-        batch,
-        lambda out: (
-            out[0].contiguous() if out.is_floating_point() else Image.fromarray(restore(out))
-        ),
-    )
+    batch, restore_array = _unpack_array(np.asarray(image))
+
+    def restore(out: Tensor) -> Tensor | Image.Image:
+        if out.is_floating_point():  # normalised pixels have no PIL form
+            return out[0].contiguous()
+        return Image.fromarray(restore_array(out))
+
+    return batch, restore
 
 
 def _unpack_array(given: np.ndarray) -> tuple[Tensor, Restore]:
     """Axes move in NumPy, which takes a fifth of torch's time over it."""
-    array = given[..., None] if given.ndim == 2 else given
-    array = array[None] if array.ndim == 3 else array
-    _check_shape(array.shape[:1] + array.shape[:0:-1], given.shape, "HWC or NHWC arrays")
+    array = given
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim == 3:
+        array = array[None]
+    ncwh = array.shape[:1] + array.shape[:0:-1]  # the check does not mind which side comes first
+    _check_shape(ncwh, given.shape, "HWC or NHWC arrays")
     if array.dtype == np.uint8 and array.flags.c_contiguous and array.flags.writeable:
         batch = torch.from_numpy(array.transpose(0, 3, 1, 2))
     else:
@@ -130,8 +149,13 @@ def _unpack_array(given: np.ndarray) -> tuple[Tensor, Restore]:
 def _unpack_tensor(given: Tensor) -> tuple[Tensor, Restore]:
     batch = given if type(given) is Tensor else given.as_subclass(Tensor)
     shape = batch.shape
-    _check_shape(full := (1,) * (4 - len(shape)) + shape, shape, "CHW or NCHW tensors")
-    return as_uint8(batch.view(full)), lambda out: like(_in_range_of(batch, out).view(shape), given)
+    nchw = (1,) * (4 - len(shape)) + shape
+    _check_shape(nchw, shape, "CHW or NCHW tensors")
+
+    def restore(out: Tensor) -> Tensor:
+        return like(_in_range_of(batch, out).view(shape), given)
+
+    return as_uint8(batch.view(nchw)), restore
 
 
 def _check_shape(nchw: tuple[int, ...], given: tuple[int, ...], wanted: str) -> None:
@@ -142,8 +166,9 @@ def _check_shape(nchw: tuple[int, ...], given: tuple[int, ...], wanted: str) -> 
 
 
 def _in_range_of(given: Tensor, out: Tensor) -> Tensor:
-    is_rescaled = given.dtype.is_floating_point and out.dtype == torch.uint8
-    return (out / 255).to(given.dtype) if is_rescaled else out
+    if given.dtype.is_floating_point and out.dtype == torch.uint8:
+        return (out / 255).to(given.dtype)
+    return out
 
 
 def _checked_sizes(sizes: Any, batch: Tensor) -> Tensor:

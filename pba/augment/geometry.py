@@ -17,18 +17,19 @@ ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
 
 
 def maps_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
-    """(n, 4, 2, 3), beside `sizes`, which holds each image's height and width."""
+    """(n, 4, 2, 3), on the device of `sizes`, which holds each image's height and width."""
     transforms = all_transforms().affines[transforms_of(rows)]
     warp = rows[:, None, Column.WARP : Column.WARP + len(Affine._fields)]
-    affines = _beside(sizes, np.hstack([warp, transforms])).unflatten(2, (-1, 2))
+    affines = _upload_like(sizes, np.hstack([warp, transforms])).unflatten(2, (-1, 2))
     matrix, of_sides, pixels, shares = affines.split([2, 2, 1, 1], 2)
     extent = sizes.flip(1)[:, None, None]
-    offset = (of_sides * extent).sum(3, True) + (pixels + (shares * extent).trunc()).mT
-    return torch.cat([torch.cat([matrix, offset], 3), _finish(rows, sizes)[:, None]], 1)
+    offset = (of_sides * extent).sum(3, keepdim=True) + (pixels + (shares * extent).trunc()).mT
+    first_three = torch.cat([matrix, offset], 3)
+    return torch.cat([first_three, _finish(rows, sizes)[:, None]], 1)
 
 
 def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
-    plan = _beside(sizes, rows)
+    plan = _upload_like(sizes, rows)
     extent = sizes.flip(1)
     reach = _share_of(plan[:, Column.SHIFT, None], extent)
     shift = (plan[:, Column.SHIFT_XY : Column.SHIFT_XY + 2] * (2 * reach + 1)).floor() - reach
@@ -42,18 +43,19 @@ def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
 def for_pixels(maps: Tensor) -> Tensor:
     """Maps from a pixel's indices to where its centre comes from, in fixed point."""
     matrix, offset = maps.split([2, 1], -1)
-    centred = torch.cat([matrix, offset + matrix.sum(-1, True) / 2], -1)
+    centred = torch.cat([matrix, offset + matrix.sum(-1, keepdim=True) / 2], -1)
     return (centred * ONE + 0.5).floor().long()
 
 
 def cutouts_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
     """(n, 3, 4): the XYXY boxes of the two transforms, should they be boxes, and of the cutout."""
     halves = all_transforms().rows[transforms_of(rows), 1]
-    shares = _beside(sizes, np.c_[halves, rows[:, Column.CUTOUT]])
-    sides = _share_of(shares, sizes.amin(1, True))[..., None]
+    shares = _upload_like(sizes, np.c_[halves, rows[:, Column.CUTOUT]])
+    sides = _share_of(shares, sizes.amin(1, keepdim=True))[..., None]
     sides[:, :2] *= 2
     columns = np.add.outer([Column.BOX_XY, Column.BOX_XY + 2, Column.CUTOUT_XY], [0, 1])
-    corners = (_beside(sizes, rows[:, columns]) * sizes.flip(1)[:, None]).floor() - sides // 2
+    centres = (_upload_like(sizes, rows[:, columns]) * sizes.flip(1)[:, None]).floor()
+    corners = centres - sides // 2
     return torch.cat([corners, corners + sides], 2).long()
 
 
@@ -76,7 +78,8 @@ def move_points(points: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
         way.append(torch.baddbmm(stage[..., 2:], stage[..., :2], way[-1]))
     passed = torch.cat(way[1:], 2)
     inside = ((passed >= 0) & (passed <= sizes.flip(1)[..., None])).all(1)
-    return torch.where(inside[:, -1:] & ~inside.all(1, True), -1, passed[..., -1] - 0.5)
+    came_back = inside[:, -1:] & ~inside.all(1, keepdim=True)
+    return torch.where(came_back, -1, passed[..., -1] - 0.5)
 
 
 def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
@@ -90,15 +93,16 @@ def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
         both = torch.cat([first, _corners(low, high)], 2)
         both = torch.baddbmm(stage[..., 2:], stage[..., :2], both).unflatten(2, (2, 4))
         first = both[:, :, 0]
-        low, high = both.amin(3).amax(2).clamp(min=0), both.amax(3).amin(2).minimum(extent)
+        low = both.amin(3).amax(2).clamp(min=0)
+        high = both.amax(3).amin(2).minimum(extent)
         least = least.minimum(high - low)
-    return torch.where((least > 0).all(1, True), torch.cat([low, high], 1), 0)
+    return torch.where((least > 0).all(1, keepdim=True), torch.cat([low, high], 1), 0)
 
 
 def _corners(low: Tensor, high: Tensor) -> Tensor:
     """(k, 2, 4)"""
-    (left, top) = low.unbind(1)
-    (right, bottom) = high.unbind(1)
+    left, top = low.unbind(1)
+    right, bottom = high.unbind(1)
     return torch.stack([left, right, right, left, top, top, bottom, bottom], 1).view(-1, 2, 4)
 
 
@@ -106,5 +110,5 @@ def _share_of(share: Tensor, length: Tensor) -> Tensor:
     return (share * length + ROUNDING_SLACK).floor()
 
 
-def _beside(sizes: Tensor, values: np.ndarray) -> Tensor:
+def _upload_like(sizes: Tensor, values: np.ndarray) -> Tensor:
     return upload(values.astype(np.float32 if sizes.is_mps else np.float64), sizes.device)

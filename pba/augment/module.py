@@ -122,7 +122,9 @@ class Augment(nn.Module):
         if other is not None and sizes is None and looks_like_sizes(other):
             sizes = other
             other = None
-        parts = (images, other, *more) if other is not None or more else (images,)
+        parts: tuple[Any, ...] = (images,)
+        if other is not None or more:
+            parts = (images, other, *more)
         if len(parts) == 1 and not named:
             if not self.training and self._colours.dtype == torch.uint8:
                 return images
@@ -130,16 +132,22 @@ class Augment(nn.Module):
                 return through_batch(self._transform, images, sizes)
             if is_list_of_samples(images):
                 return type(images)(self.forward(sample, sizes=sizes) for sample in images)
+        return self._forward_sample(parts, named, sizes)
 
+    def _forward_sample(self, parts: tuple[Any, ...], named: dict[str, Any], sizes: Any) -> Any:
+        images = parts[0]
         is_batch = isinstance(images, Batch)
         lenient = is_batch and not any(policy.moves_pixels for _, policy in self.schedule.stages)
         sample = Sample((*parts, named), lenient)
         result = sample.images
         if self.training or self._colours.dtype != torch.uint8:
-            sizes = images.sizes if is_batch else sizes
+            if is_batch:
+                sizes = images.sizes
             result = through_batch(self._transform, result, sizes, sample.targets)
         *results, moved = sample.with_images(result)
-        return (*results, *moved.values()) if len(parts) > 1 or named else results[0]
+        if len(parts) == 1 and not named:
+            return results[0]
+        return (*results, *moved.values())
 
     def _transform(
         self, images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]
@@ -171,8 +179,10 @@ class Augment(nn.Module):
         worker = get_worker_info()
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
-        # A worker's seed is new whenever workers restart, so draws move on without set_epoch too.
-        key = (self._seed, clock[0], self._rank, *((worker.id, worker.seed) if worker else ()))
+        key: tuple[int, ...] = (self._seed, clock[0], self._rank)
+        if worker:
+            # Its seed is new whenever workers restart, so draws move on without set_epoch too.
+            key += (worker.id, worker.seed)
         if key != self._stream.key or clock != self._stream_clock:
             mixture = mixture_at(self.schedule, *self._place_in_schedule(), self._flatten)
             position = self._stream.position if key == self._stream.key else 0

@@ -85,11 +85,12 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
     plan[:, Column.CUTOUT] = policy.cutout
     plan[:, Column.REFLECT] = policy.reflect
 
-    geometry, colour, detail = (
-        _draws(policy, group, count, rng) for group in ("geometry", "colour", "detail")
-    )
+    geometry = _draws(policy, "geometry", count, rng)
+    colour = _draws(policy, "colour", count, rng)
+    detail = _draws(policy, "detail", count, rng)
     if geometry or policy.zoom < 1:
-        set_warp(plan, _chained(geometry, 2), crop, points[:, 8:] * (1 - crop))
+        corner = points[:, 8:] * (1 - crop)
+        set_warp(plan, _chained(geometry, 2), crop, corner)
     if colour:
         set_colour(plan, _chained(colour, 5))
     if detail:
@@ -103,7 +104,10 @@ def sample_mixed_plan(mixture: Mixture, count: int, rng: np.random.Generator) ->
         return sample_plan(mixture[0][0], count, rng)
     weights = np.array([weight for _, weight in mixture], float)
     counts = rng.multinomial(count, weights / weights.sum())
-    plans = [sample_plan(p, n, rng) for (p, _), n in zip(mixture, counts, strict=True) if n]
+    plans = []
+    for (policy, _), own_count in zip(mixture, counts, strict=True):
+        if own_count:
+            plans.append(sample_plan(policy, own_count, rng))
     return rng.permutation(np.concatenate(plans))
 
 
@@ -141,15 +145,19 @@ def _draws(
     picked = None
     for name, value in policy.knobs().items():
         knob = KNOBS[name]
-        if knob.group == group and knob.draw:
-            picked = rng.random(count) < policy.share if picked is None else picked
-            strengths = rng.random(count) < value if knob.is_share else value * picked
-            draws[name] = knob.draw(strengths, rng)
+        if knob.group != group or knob.draw is None:
+            continue
+        if picked is None:
+            picked = rng.random(count) < policy.share
+        strengths = (rng.random(count) < value) if knob.is_share else value * picked
+        draws[name] = knob.draw(strengths, rng)
     return draws
 
 
 def _chained(draws: dict[str, np.ndarray], side: int) -> np.ndarray:
-    return reduce(np.matmul, reversed(draws.values())) if draws else np.eye(side)[None]
+    if not draws:
+        return np.eye(side)[None]
+    return reduce(np.matmul, reversed(draws.values()))
 
 
 def _crop_sides(zoom: float, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -164,16 +172,17 @@ def _crop_sides(zoom: float, count: int, rng: np.random.Generator) -> np.ndarray
 def _slot_transforms(slots: tuple[Slot, ...], count: int, rng: np.random.Generator) -> np.ndarray:
     pairs, cumulative = _transform_pairs(slots)
     transforms = pairs[np.searchsorted(cumulative, rng.random(count), side="right")]
-    return transforms + rng.integers(2, size=transforms.shape) * (transforms != NO_TRANSFORM)
+    sign_offsets = rng.integers(2, size=transforms.shape)
+    return np.where(transforms == NO_TRANSFORM, NO_TRANSFORM, transforms + sign_offsets)
 
 
 @lru_cache(maxsize=256)
 def _transform_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Every (first, second) outcome with its running chance: an image costs one draw, not 60."""
     chances = pair_chances(slots)
-    transforms = np.array(
-        [NO_TRANSFORM] + [all_transforms().at_level[s.operation, s.level] for s in slots]
-    )
+    at_level = all_transforms().at_level
+    of_slots = [at_level[slot.operation, slot.level] for slot in slots]
+    transforms = np.array([NO_TRANSFORM, *of_slots])
     cumulative = chances[chances > 0].cumsum()
     return transforms[np.argwhere(chances > 0)], cumulative / cumulative[-1]
 
@@ -181,11 +190,10 @@ def _transform_pairs(slots: tuple[Slot, ...]) -> tuple[np.ndarray, np.ndarray]:
 def _trivial_transforms(
     excluded: tuple[str, ...], count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    # Identity is one of TrivialAugment's operations.
-    firsts = [NO_TRANSFORM] + [
-        n for name, n in all_transforms().trivial.items() if name not in excluded
-    ]
+    firsts = [NO_TRANSFORM]  # identity is one of TrivialAugment's operations
+    for name, first in all_transforms().trivial.items():
+        if name not in excluded:
+            firsts.append(first)
     transforms = rng.choice(firsts, count)
-    return transforms + rng.integers(2 * TRIVIAL_MAGNITUDES, size=count) * (
-        transforms != NO_TRANSFORM
-    )
+    offsets = rng.integers(2 * TRIVIAL_MAGNITUDES, size=count)  # a magnitude and a sign
+    return np.where(transforms == NO_TRANSFORM, NO_TRANSFORM, transforms + offsets)

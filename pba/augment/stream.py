@@ -51,7 +51,8 @@ class PlanStream:
         self._blocks = range(0)
 
     def take(self, count: int) -> Window:
-        first, last = self.position // BLOCK_ROWS, (self.position + count - 1) // BLOCK_ROWS
+        first = self.position // BLOCK_ROWS
+        last = (self.position + count - 1) // BLOCK_ROWS
         if first not in self._blocks or last not in self._blocks:
             blocks = range(first, last + 1)
             rows = [self._block(number) for number in blocks]

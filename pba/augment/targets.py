@@ -51,38 +51,56 @@ def unpack(target: Target, count: int, size: tuple[int, ...], is_padded: bool) -
     tensor = _as_tensor(kind, given)
     dtype = tensor.dtype
     device = tensor.device
-    batch_axes = int(target.owner is None)
+    is_batched = target.owner is None
+    batch_axes = 1 if is_batched else 0
     shape = tuple(tensor.shape)
-    # As with images, the channels of an array come last.
-    channels_last = kind == "masks" and not isinstance(given, Tensor) and shape[-3:-1] == size
-    channels_last &= tensor.ndim == batch_axes + 3
+    channels_last = False
     if kind == "masks":
-        tensor = tensor.movedim(-1, -3) if channels_last else tensor
+        # As with images, the channels of an array come last.
+        has_channels = tensor.ndim == batch_axes + 3
+        channels_last = has_channels and not isinstance(given, Tensor) and shape[-3:-1] == size
+        if channels_last:
+            tensor = tensor.movedim(-1, -3)
         fits = tensor.shape[-2:] == size and tensor.ndim >= batch_axes + 2
-        wanted = f"the images' size, {size}"
     else:
         fits = not tensor.numel() or (len(shape) > batch_axes and shape[-1] in _COLUMNS[kind])
-        wanted = "x1, y1, x2, y2" if kind == "boxes" else "x, y and maybe a visibility"
-        wanted += " in the last axis"
         if not is_padded and tuple(getattr(given, "canvas_size", size)) != size:
             raise PBAError(f"The {kind} are for a canvas of {given.canvas_size}, not {size}.")
-    box_format = getattr(given, "format", None) if kind == "boxes" else None
-    if box_format and box_format.name not in ("XYXY", "XYWH", "CXCYWH"):
-        raise PBAError("Rotated boxes do not stay rectangles. Give their corners as keypoints=.")
-    if not fits or (batch_axes and shape[:1] != (count,)):
-        each = f", for each of the {count} images" if batch_axes else ""
-        raise PBAError(f"{kind}= must have {wanted}{each}, but the shape is {shape}.")
+    box_format = _box_format(given) if kind == "boxes" else None
+    if not fits or (is_batched and shape[:1] != (count,)):
+        each = f", for each of the {count} images" if is_batched else ""
+        raise PBAError(f"{kind}= must have {_wanted(kind, size)}{each}, but the shape is {shape}.")
 
     def finish(moved: Tensor) -> None:
         if kind != "masks" and not dtype.is_floating_point:
             moved = _whole_boxes(moved) if kind == "boxes" else moved.round()
-        moved = _reformatted(moved, "XYXY", box_format.name) if box_format else moved
-        moved = moved.movedim(-3, -1).contiguous() if channels_last else moved
+        if box_format:
+            moved = _reformatted(moved, "XYXY", box_format)
+        if channels_last:
+            moved = moved.movedim(-3, -1).contiguous()
         target.value = _as_given(moved.to(device, dtype), given)
 
     if box_format:
-        tensor = _reformatted(tensor.to(_exact(device)), box_format.name, "XYXY")
+        tensor = _reformatted(tensor.to(_widest_float(device)), box_format, "XYXY")
     return Unpacked(kind, tensor, target.owner, finish)
+
+
+def _box_format(boxes: Any) -> str | None:
+    """The name of a tv_tensor's format."""
+    box_format = getattr(boxes, "format", None)
+    if not box_format:
+        return None
+    if box_format.name not in ("XYXY", "XYWH", "CXCYWH"):
+        raise PBAError("Rotated boxes do not stay rectangles. Give their corners as keypoints=.")
+    return box_format.name
+
+
+def _wanted(kind: str, size: tuple[int, ...]) -> str:
+    if kind == "masks":
+        return f"the images' size, {size}"
+    if kind == "boxes":
+        return "x1, y1, x2, y2 in the last axis"
+    return "x, y and maybe a visibility in the last axis"
 
 
 def apply_with_targets(inputs: Inputs, targets: Sequence[Unpacked], mask_fill: float) -> Tensor:
@@ -90,7 +108,7 @@ def apply_with_targets(inputs: Inputs, targets: Sequence[Unpacked], mask_fill: f
     masks = [target for target in targets if target.kind == "masks"]
     inputs = inputs._replace(may_reflect=len(masks) == len(targets))
     images = _apply_with_masks(inputs, masks, mask_fill) if masks else apply_plan(inputs).images
-    for kind in _COLUMNS:
+    for kind in ("boxes", "keypoints"):
         found = [target for target in targets if target.kind == kind and target.tensor.numel()]
         for device in {target.tensor.device for target in found}:
             _move_coordinates(inputs, [each for each in found if each.tensor.device == device])
@@ -101,13 +119,10 @@ def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Ten
     """One mask for the whole batch goes through the back end. For any other assortment the pixels'
     indices do, and the masks are read at those.
     """
-    (count, _, *size) = inputs.images.shape
+    count, _, *size = inputs.images.shape
     device = inputs.images.device
     fills = [_bits_of(fill, mask.tensor.dtype) for mask in masks]
-    planes = [
-        mask.tensor.to(device).contiguous().view(_AS_WIDE[mask.tensor.element_size()])
-        for mask in masks
-    ]
+    planes = [_as_integers(mask.tensor.to(device)) for mask in masks]
     if len(masks) == 1 and planes[0].numel() and (masks[0].owner is None or count == 1):
         whole = planes[0].view(count, -1, *size)
         images, moved = apply_plan(inputs._replace(masks=whole, mask_fill=fills[0]))
@@ -120,53 +135,79 @@ def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Ten
     assert moved is not None
     for mask, values, bits in zip(masks, planes, fills, strict=True):
         if values.numel():
-            height, width = values.shape[-2:]
-            index = moved if mask.owner is None else moved[mask.owner, None]
-            index = index[..., :height, :width].flatten(2)
-            flat = values.view(len(index), -1, height, width)
-            flat = (flat if [height, width] == size else padded(list(flat), size)).flatten(2)
-            found = flat.gather(2, index.clamp(min=0).long().expand(*flat.shape[:2], -1))
-            mask.finish(found.masked_fill_(index < 0, bits).view(mask.tensor.dtype).view_as(values))
+            sources = moved if mask.owner is None else moved[mask.owner, None]
+            found = _read_at(values, sources, size, bits)
+            mask.finish(found.view(mask.tensor.dtype).view_as(values))
     return images
+
+
+def _as_integers(mask: Tensor) -> Tensor:
+    """The same bits, in the signed type that back ends move."""
+    return mask.contiguous().view(_AS_WIDE[mask.element_size()])
+
+
+def _read_at(mask: Tensor, sources: Tensor, size: list[int], fill: int) -> Tensor:
+    """`sources` holds each pixel's flat index into a canvas of `size`, or -1 for `fill`."""
+    height, width = mask.shape[-2:]
+    index = sources[..., :height, :width].flatten(2)
+    planes = mask.view(len(index), -1, height, width)
+    if [height, width] != size:
+        planes = padded(list(planes), size)
+    flat = planes.flatten(2)
+    found = flat.gather(2, index.clamp(min=0).long().expand(*flat.shape[:2], -1))
+    return found.masked_fill_(index < 0, fill)
 
 
 def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
     """All boxes or all points of a batch at once, on the device where they lie."""
     count = len(inputs.images)
     device = targets[0].tensor.device
-    columns = 4 if targets[0].kind == "boxes" else 2
-    parts = [t.tensor.reshape(-1, t.tensor.shape[-1]).to(_exact(device)) for t in targets]
-    owners = [
-        np.arange(count).repeat(len(part) // count) if t.owner is None else [t.owner] * len(part)
-        for t, part in zip(targets, parts, strict=True)
-    ]
+    is_boxes = targets[0].kind == "boxes"
+    columns = 4 if is_boxes else 2
+    move = geometry.move_boxes if is_boxes else geometry.move_points
+
+    parts = []
+    owners: list[Any] = []  # the number of each row's image
+    for target in targets:
+        part = target.tensor.reshape(-1, target.tensor.shape[-1]).to(_widest_float(device))
+        parts.append(part)
+        if target.owner is None:
+            owners.append(np.arange(count).repeat(len(part) // count))
+        else:
+            owners.append([target.owner] * len(part))
     index = upload(np.concatenate(owners), device)
     sizes = inputs.own_sizes()
     sizes = upload(np.array(sizes.numpy()), device) if sizes.is_cpu else sizes.to(device)
+
     maps = geometry.forwards(inputs.window.rows(count), sizes)[index]
-    move = geometry.move_boxes if columns == 4 else geometry.move_points
-    moved = move(torch.cat([part[:, :columns] for part in parts]), maps, sizes[index])
-    seen = ((moved[:, :2] >= -0.5) & (moved[:, :2] <= sizes[index].flip(1) - 0.5)).all(1, True)
+    coordinates = torch.cat([part[:, :columns] for part in parts])
+    moved = move(coordinates, maps, sizes[index])
+    xy = moved[:, :2]
+    in_frame = ((xy >= -0.5) & (xy <= sizes[index].flip(1) - 0.5)).all(1, keepdim=True)
+
     lengths = [len(part) for part in parts]
     for target, part, new, visible in zip(
-        targets, parts, moved.split(lengths), seen.split(lengths), strict=True
+        targets, parts, moved.split(lengths), in_frame.split(lengths), strict=True
     ):
-        target.finish(torch.cat([new, part[:, columns:] * visible], 1).view(target.tensor.shape))
+        visibility = part[:, columns:] * visible  # no columns, unless keypoints came with one
+        target.finish(torch.cat([new, visibility], 1).view(target.tensor.shape))
 
 
 @lru_cache(maxsize=64)
 def _bits_of(fill: float, dtype: torch.dtype) -> int:
     if not holds(dtype, fill):
         raise PBAError(f"A {dtype} mask cannot hold mask_fill={fill}. Change one or the other.")
-    return int(torch.tensor([fill], dtype=torch.float64).to(dtype).view(_AS_WIDE[dtype.itemsize]))
+    return int(_as_integers(torch.tensor([fill], dtype=torch.float64).to(dtype)))
 
 
-def _exact(device: torch.device) -> torch.dtype:
+def _widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
 def _whole_boxes(boxes: Tensor) -> Tensor:
-    return torch.cat([(boxes[..., :2] + _SLACK).floor(), (boxes[..., 2:] - _SLACK).ceil()], -1)
+    low = (boxes[..., :2] + _SLACK).floor()
+    high = (boxes[..., 2:] - _SLACK).ceil()
+    return torch.cat([low, high], -1)
 
 
 def _reformatted(boxes: Tensor, old: str, new: str) -> Tensor:
@@ -190,9 +231,14 @@ def _as_given(moved: Tensor, given: Any) -> Any:
     if isinstance(given, Tensor):
         return like(moved, given)
     if isinstance(given, Image.Image):
-        image, pixels = given.copy(), moved.numpy()  # the copy keeps a palette
-        is_bits = given.mode == "1"
-        raw = np.packbits(pixels, 1) if is_bits else pixels.astype(np.asarray(given).dtype)
+        pixels = moved.numpy()
+        if given.mode == "1":
+            raw = np.packbits(pixels, 1)
+        else:
+            raw = pixels.astype(np.asarray(given).dtype)
+        image = given.copy()  # the copy keeps a palette
         image.frombytes(raw.tobytes())
         return image
-    return moved.numpy() if isinstance(given, np.ndarray) else type(given)(moved.tolist())
+    if isinstance(given, np.ndarray):
+        return moved.numpy()
+    return type(given)(moved.tolist())

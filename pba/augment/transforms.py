@@ -37,8 +37,8 @@ def all_transforms() -> Transforms:
             transforms += [operation.at_level(level, sign) for sign in (1, -1)]
         if operation.trivial:
             trivial[name] = len(transforms)
-            magnitudes = np.linspace(0, 1, TRIVIAL_MAGNITUDES)
-            transforms += [operation.trivial(sign * m) for m in magnitudes for sign in (1, -1)]
+            for magnitude in np.linspace(0, 1, TRIVIAL_MAGNITUDES):
+                transforms += [operation.trivial(sign * magnitude) for sign in (1, -1)]
     rows = np.zeros((len(transforms), TRANSFORM_WIDTH))
     tables = np.zeros((len(transforms), 256), np.uint8)
     for number, transform in enumerate(transforms):

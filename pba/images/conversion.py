@@ -17,7 +17,7 @@ _MODE_OF_DTYPE = {torch.bool: "1", torch.uint16: "I;16"}
 def opaque(image: Image.Image) -> Image.Image:
     """RGB on white, or on black if what shows is all but white and would vanish."""
     image = image.convert("RGBA")
-    visible = image.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
+    visible = image.getchannel("A").point(lambda alpha: 255 if alpha > 127 else 0)
     greys = image.convert("L").histogram(visible)
     is_white_shape = sum(greys[224:]) > 0.95 * sum(greys)
     background = Image.new("RGB", image.size, "black" if is_white_shape else "white")
@@ -72,13 +72,15 @@ def to_pil(
     if mode == "P":
         return to_pil(tensor, layout="CHW").convert("P", palette=Image.Palette.ADAPTIVE)
     channels, height, width = tensor.shape
-    mode = mode or _MODE_OF_DTYPE.get(tensor.dtype) or _MODE_OF_CHANNELS[channels]
+    if not mode:
+        mode = _MODE_OF_DTYPE.get(tensor.dtype) or _MODE_OF_CHANNELS[channels]
     if _CHANNELS.get(mode) != channels:
         raise PBAError(f"A {tensor.dtype} image of {channels} channels cannot have mode {mode!r}.")
     if mode == "1":
         return Image.fromarray(tensor[0].numpy() != 0)
     if mode in ("I", "F"):
-        return Image.fromarray(tensor[0].to(torch.int32 if mode == "I" else torch.float32).numpy())
+        dtype = torch.int32 if mode == "I" else torch.float32
+        return Image.fromarray(tensor[0].to(dtype).numpy())
     if mode == "I;16":
         if tensor.dtype != torch.uint16:
             raise PBAError(f"Mode I;16 needs a uint16 image, not {tensor.dtype}.")
@@ -122,9 +124,9 @@ def _layout_of(shape: tuple[int, ...], usual: str, given: str | None) -> str:
     if len(shape) != 3:
         raise PBAError(f"Expected one image of 2 or 3 dimensions, but its shape is {shape}.")
     ends = {"CHW": shape[0], "HWC": shape[2]}
-    possible = {
-        name: size for name, size in ends.items() if 1 <= size <= 4 and given in (None, name)
-    }
+    if given is not None:
+        ends = {given: ends[given]}
+    possible = {name: size for name, size in ends.items() if 1 <= size <= 4}
     if not possible:
         raise PBAError(f"An image has 1 to 4 channels, but its shape is {shape}.")
     if len(possible) == 1:

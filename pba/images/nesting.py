@@ -16,7 +16,9 @@ def children(node: Any) -> list[tuple[Any, Any]] | None:
     """A container's (key, value) pairs, or None for anything else."""
     if isinstance(node, Mapping):
         return list(node.items())
-    return list(enumerate(node)) if isinstance(node, list | tuple) else None
+    if isinstance(node, list | tuple):
+        return list(enumerate(node))
+    return None
 
 
 def rebuilt(node: Any, values: list[Any]) -> Any:
@@ -25,10 +27,13 @@ def rebuilt(node: Any, values: list[Any]) -> Any:
         result = copy.copy(node) if isinstance(node, MutableMapping) else {}
         result.update(zip(node, values, strict=True))
         return result
-    return type(node)(*values) if hasattr(node, "_fields") else type(node)(values)
+    if hasattr(node, "_fields"):  # a namedtuple
+        return type(node)(*values)
+    return type(node)(values)
 
 
 def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
+    """Unlike torch's pytree, this enters any Mapping and any subclass of list or tuple."""
     inner = children(node)
     if inner is None:
         return function(node)
@@ -37,7 +42,12 @@ def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
 
 def leaves(node: Any) -> list[Any]:
     inner = children(node)
-    return [node] if inner is None else [leaf for _, child in inner for leaf in leaves(child)]
+    if inner is None:
+        return [node]
+    found = []
+    for _, child in inner:
+        found += leaves(child)
+    return found
 
 
 def tv_kind(value: Any) -> str:
@@ -45,7 +55,10 @@ def tv_kind(value: Any) -> str:
     module = sys.modules.get("torchvision.tv_tensors")
     if module is None or not isinstance(value, module.TVTensor):
         return ""
-    return next((kind for kind in _TV_KINDS if isinstance(value, getattr(module, kind))), "")
+    for kind in _TV_KINDS:
+        if isinstance(value, getattr(module, kind)):
+            return kind
+    return ""
 
 
 def like(tensor: torch.Tensor, model: torch.Tensor, **changes: Any) -> torch.Tensor:

@@ -25,8 +25,9 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
         def moved(leaf: Any) -> Any:
-            is_tensor = isinstance(leaf, torch.Tensor)
-            return leaf.to(device, non_blocking=non_blocking) if is_tensor else leaf
+            if isinstance(leaf, torch.Tensor):
+                return leaf.to(device, non_blocking=non_blocking)
+            return leaf
 
         return map_leaves(moved, self)
 
@@ -45,13 +46,21 @@ def padded(
     values = np.ravel(fill).tolist()
     if len(values) not in (1, *leading[:1]) or not holds(batch.dtype, values):
         raise PBAError(f"fill must be one {batch.dtype} value or one per channel, not {fill!r}.")
-    for channel, value in enumerate(values):
-        (batch[:, channel] if len(values) > 1 else batch).fill_(value)
+    if len(values) == 1:
+        batch.fill_(values[0])
+    else:
+        for channel, value in enumerate(values):
+            batch[:, channel].fill_(value)
     for canvas, part in zip(batch, parts, strict=True):
-        canvas[(..., *map(slice, part.shape[-len(size) :]))] = part
+        top_left = map(slice, part.shape[-len(size) :])
+        canvas[(..., *top_left)] = part
     return batch
 
 
 def holds(dtype: torch.dtype, values: float | Sequence[float]) -> bool:
+    """Whether `dtype` can store these values."""
     wanted = torch.as_tensor(values, dtype=torch.float64)
-    return dtype.is_floating_point or bool((wanted.long().to(dtype).double() == wanted).all())
+    if dtype.is_floating_point:
+        return True
+    stored = wanted.long().to(dtype)
+    return bool((stored.double() == wanted).all())

@@ -58,7 +58,10 @@ def apply_plan(inputs: Inputs) -> Outputs:
 
 
 def _default(device: torch.device) -> str:
-    return next((name for name, row in BACKENDS.items() if device.type in row.devices), REFERENCE)
+    for name, backend in BACKENDS.items():
+        if device.type in backend.devices:
+            return name
+    return REFERENCE
 
 
 def _forced(device: torch.device) -> str | None:
@@ -69,4 +72,6 @@ def _forced(device: torch.device) -> str | None:
     if name not in BACKENDS:
         raise PBAError(f"PBA_BACKEND must be {', '.join(BACKENDS)} or unset, not {name!r}.")
     is_interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
-    return name if name in (REFERENCE, _default(device)) or is_interpreted else None
+    if is_interpreted or name in (REFERENCE, _default(device)):
+        return name
+    return None

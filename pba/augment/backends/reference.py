@@ -5,6 +5,7 @@ from the device.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,8 @@ def apply(inputs: Inputs) -> Outputs:
     whole = here(rows.astype(np.int64))
     extents = here(sizes)
     reflects = (whole[:, Column.REFLECT] > 0) & inputs.may_reflect
-    y, x = (torch.arange(side, device=device) for side in images.shape[2:])
+    y = torch.arange(images.shape[2], device=device)
+    x = torch.arange(images.shape[3], device=device)
     pixels = images.clone()
     moved = None if masks is None else masks.clone()
     fill = constants_on(inputs.colours, images.shape[1], device)[0].byte().view(-1, 1, 1)
@@ -78,10 +80,12 @@ def apply(inputs: Inputs) -> Outputs:
         wanted: np.ndarray, function: Callable[..., Tensor], *values: Tensor, on_masks: bool = False
     ) -> None:
         """Replace the own pixels of the `wanted` images by what `function` makes of them."""
-        target, filler = (moved, inputs.mask_fill) if on_masks else (pixels, fill)
+        target = moved if on_masks else pixels
+        filler = inputs.mask_fill if on_masks else fill
         if target is None or not wanted.any():
             return
-        for index in here(wanted.nonzero()[0]).split(max(1, _PIXELS_AT_ONCE // len(y) // len(x))):
+        images_at_once = max(1, _PIXELS_AT_ONCE // len(y) // len(x))
+        for index in here(wanted.nonzero()[0]).split(images_at_once):
             height, width = _columns(extents[index])
             reflecting = reflects[index].view(-1, 1, 1, 1)
             group = Group(target[index], filler, y[:, None], x, height, width, reflecting)
@@ -97,14 +101,13 @@ def apply(inputs: Inputs) -> Outputs:
         for on_masks in (False, True):
             update(primitive == Primitive.AFFINE, _transform, maps[:, 1 + nth], on_masks=on_masks)
         update(primitive == Primitive.BOX, _box, cutouts[:, nth])
-        update(
-            primitive == Primitive.TABLE, _table, here(all_transforms().tables[transform])[:, None]
-        )
+        tables = here(all_transforms().tables[transform])
+        update(primitive == Primitive.TABLE, _table, tables[:, None])
         update(primitive == Primitive.EQUALIZE, _equalize)
         update(primitive == Primitive.STRETCH, _stretch)
         factors = here(all_transforms().rows[transform, 1:2].astype(np.float32))
         for kind, base in _BASES.items():
-            update(primitive == kind, lambda g, f, base=base: _blend(g, base(g), f), factors)
+            update(primitive == kind, partial(_blend, base), factors)
     finishes = rows[:, Column.SHIFT : Column.TRANSPOSE + 1].sum(1) > 0
     for on_masks in (False, True):
         update(finishes, _nearest, maps[:, 3], on_masks=on_masks)
@@ -117,6 +120,11 @@ def _columns(values: Tensor) -> Tensor:
     return values.T[..., None, None, None]
 
 
+def _rounded_shift(values: Tensor, bits: int) -> Tensor:
+    """Divide by 2 ** bits, to the nearest whole number."""
+    return (values + (1 << (bits - 1))) >> bits
+
+
 def _folded(index: Tensor, side: Tensor) -> Tensor:
     index = index % (2 * side)
     return torch.minimum(index, 2 * side - 1 - index)
@@ -125,8 +133,10 @@ def _folded(index: Tensor, side: Tensor) -> Tensor:
 def _sources(group: Group, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Where each pixel's centre comes from, as y and x in fixed point, and if anything is there."""
     xx, xy, x0, yx, yy, y0 = _columns(maps)
-    y, x = yx * group.x + yy * group.y + y0, xx * group.x + xy * group.y + x0
-    return y, x, group._replace(y=y >> 16, x=x >> 16).inside() | group.reflects
+    y = yx * group.x + yy * group.y + y0
+    x = xx * group.x + xy * group.y + x0
+    covered = group._replace(y=y >> 16, x=x >> 16).inside() | group.reflects
+    return y, x, covered
 
 
 def _nearest(group: Group, maps: Tensor) -> Tensor:
@@ -142,7 +152,8 @@ def _transform(group: Group, maps: Tensor) -> Tensor:
 def _bilinear(group: Group, maps: Tensor) -> Tensor:
     """With weights out of 256."""
     y, x, covered = _sources(group, maps)
-    y, x = y - geometry.ONE // 2, x - geometry.ONE // 2
+    y = y - geometry.ONE // 2
+    x = x - geometry.ONE // 2
     top = y >> 16
     left = x >> 16
     down = (y >> 8 & 255).int()
@@ -151,7 +162,8 @@ def _bilinear(group: Group, maps: Tensor) -> Tensor:
         group.at(row, left) * (256 - across) + group.at(row, left + 1) * across
         for row in (top, top + 1)
     )
-    return torch.where(covered, upper * (256 - down) + lower * down + 32768 >> 16, group.fill)
+    mixed = (upper * (256 - down) + lower * down + 32768) >> 16
+    return torch.where(covered, mixed, group.fill)
 
 
 def _box(group: Group, boxes: Tensor) -> Tensor:
@@ -164,7 +176,7 @@ def _rgb(group: Group) -> tuple[Tensor, ...]:
 
 def _grey(group: Group) -> Tensor:
     red, green, blue = _rgb(group)
-    return red * LUMA[0] + green * LUMA[1] + blue * LUMA[2] + 32768 >> 16
+    return (red * LUMA[0] + green * LUMA[1] + blue * LUMA[2] + 32768) >> 16
 
 
 def _mean_grey(group: Group) -> Tensor:
@@ -180,7 +192,7 @@ def _recolour(group: Group, matrices: Tensor) -> Tensor:
     *weights, total, of_mean = matrices.unbind(2)
     for weight, value in zip([*weights, of_mean], [*_rgb(group), _mean_grey(group)], strict=True):
         total = total + weight * value
-    return (total + (1 << COLOUR_BITS - 1) >> COLOUR_BITS).clamp(0, 255)
+    return _rounded_shift(total, COLOUR_BITS).clamp(0, 255)
 
 
 def _blur(group: Group, weights: Tensor) -> Tensor:
@@ -188,20 +200,21 @@ def _blur(group: Group, weights: Tensor) -> Tensor:
     (weight,) = _columns(weights)
     total = torch.zeros_like(group.pixels, dtype=torch.int32)
     for dy, dx in np.ndindex(3, 3):
-        total += group.at(group.y + dy - 1, group.x + dx - 1).int() << dy % 2 + dx % 2
+        neighbour = group.at(group.y + dy - 1, group.x + dx - 1).int()
+        total += neighbour << (dy % 2 + dx % 2)
     mixed = group.pixels * (16 * ((1 << BLUR_BITS) - weight)) + total * weight
-    return mixed + (8 << BLUR_BITS) >> BLUR_BITS + 4
+    return _rounded_shift(mixed, BLUR_BITS + 4)
 
 
 def _noise(group: Group, values: Tensor) -> Tensor:
     factor, seed = _columns(values)
     channel = torch.arange(group.pixels.shape[1], device=seed.device).view(-1, 1, 1)
-    bits = (group.y * group.width + group.x) * 3 + channel + seed & 0xFFFFFFFF
+    bits = ((group.y * group.width + group.x) * 3 + channel + seed) & 0xFFFFFFFF
     bits = (bits ^ bits >> 15) * plan.HASH_FACTORS[0] & 0xFFFFFFFF
     bits = (bits ^ bits >> 12) * plan.HASH_FACTORS[1] & 0xFFFFFFFF
     bits ^= bits >> 15
     draw = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24) - plan.NOISE_MEAN
-    return (group.pixels + (draw * factor + (1 << NOISE_BITS - 1) >> NOISE_BITS)).clamp(0, 255)
+    return (group.pixels + _rounded_shift(draw * factor, NOISE_BITS)).clamp(0, 255)
 
 
 def _smooth(group: Group) -> Tensor:
@@ -212,9 +225,11 @@ def _smooth(group: Group) -> Tensor:
     return torch.where(group.inside(margin=1), (2 * total + 13) // 26, pixels)
 
 
-def _blend(group: Group, base: Tensor, factors: Tensor) -> Tensor:
+def _blend(base_of: Callable[[Group], Tensor], group: Group, factors: Tensor) -> Tensor:
     """Pillow's Image.blend: base + factor * (pixel - base) in float32, then truncated."""
-    return ((group.pixels - base.float()) * _columns(factors)[0] + base.float()).clamp(0, 255)
+    base = base_of(group).float()
+    (factor,) = _columns(factors)
+    return ((group.pixels - base) * factor + base).clamp(0, 255)
 
 
 _BASES: dict[Primitive, Callable[[Group], Tensor]] = {
@@ -237,7 +252,8 @@ def _histogram(group: Group) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     counted = group.inside().flatten(2).int().expand_as(index)
     counts = counted.new_zeros(*index.shape[:2], 256).scatter_add_(2, index, counted).long()
     low = torch.where(counts > 0, greys, 255).amin(2, True)
-    return counts, greys, low, torch.where(counts > 0, greys, 0).amax(2, True)
+    high = torch.where(counts > 0, greys, 0).amax(2, True)
+    return counts, greys, low, high
 
 
 def _equalize(group: Group) -> Tensor:

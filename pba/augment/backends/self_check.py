@@ -17,13 +17,13 @@ _SIDE = 35  # more pixels than a kernel takes at once, and an odd number
 
 def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
     """A plan in which every knob is on, and the primitives take turns."""
-    policy = Policy.from_dict(
-        {
-            name: True if isinstance(knob.off, bool) else (2 * knob.off + knob.most) / 3
-            for name, knob in KNOBS.items()
-        }
-    )
-    rows = sample_plan(policy, count, rng)
+    knobs: dict[str, float] = {}
+    for name, knob in KNOBS.items():
+        if isinstance(knob.off, bool):
+            knobs[name] = True
+        else:
+            knobs[name] = (2 * knob.off + knob.most) / 3
+    rows = sample_plan(Policy.from_dict(knobs), count, rng)
     primitives = all_transforms().rows[:, 0]
     for number, row in enumerate(rows):
         for nth in range(2):
@@ -39,7 +39,8 @@ def check(apply: Apply, like: Inputs) -> None:
     count = len(Primitive)
     shape = (count, like.images.shape[1], _SIDE, _SIDE)
     images = torch.from_numpy(rng.integers(20, 220, shape, np.uint8))
-    if dense(like.images)[1]:
+    _, channels_last = dense(like.images)
+    if channels_last:
         images = images.contiguous(memory_format=torch.channels_last)
     tiny = like._replace(images=images, window=Window(Plan(every_path(count, rng))))
     if like.sizes is not None:

@@ -20,39 +20,43 @@ _UNPADDED = np.zeros((0, 2), np.int64)
 
 def apply(inputs: Inputs) -> Outputs:
     """On one small image each call into torch counts, so there are few."""
-    (images, channels_last) = dense(inputs.images)
+    images, channels_last = dense(inputs.images)
     dtype = inputs.colours.dtype
-    count, channels, height, width = shape = images.shape
+    count, channels, height, width = images.shape
     canvas = (channels, height, width, channels_last)
     item = _ITEMS.get(dtype, np.float32)
     # NumPy asks for huge pages. Without them, page faults take longer than the kernel.
-    pixels = np.empty((count, height, width, channels) if channels_last else shape, item)
-    out = torch.from_numpy(pixels.transpose(0, 3, 1, 2) if channels_last else pixels)
+    if channels_last:
+        pixels = np.empty((count, height, width, channels), item)
+        out = torch.from_numpy(pixels.transpose(0, 3, 1, 2))
+    else:
+        pixels = np.empty((count, channels, height, width), item)
+        out = torch.from_numpy(pixels)
     source = images.data_ptr()
     target = out.data_ptr()
-    each = channels * height * width
+    values_per_image = channels * height * width
     rows = inputs.window.rows(count)
     transforms = all_transforms()
     colours = constants(inputs.colours, channels)
     sizes = _UNPADDED
-    masks = None
-    moved = None
     if inputs.sizes is not None:
         # The kernel trusts them with raw memory.
         sizes = np.array(inputs.sizes.cpu().numpy().clip(1, (height, width)), np.int64, order="C")
+    masks = None
+    moved = None
     if inputs.masks is not None:
         masks = np.ascontiguousarray(inputs.masks.numpy())
         moved = np.empty_like(masks) if inputs.sizes is None else masks.copy()
 
     def run(part: slice) -> None:
         scratch = np.empty(scratch_words(height, width), np.int32)
-        first = part.start * each
+        first = part.start * values_per_image
         plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
-        ends = source + first, target + first * pixels.itemsize
-        augment_images(*ends, canvas, pixels.itemsize, transforms.tables, colours, *plan)
+        addresses = source + first, target + first * pixels.itemsize
+        augment_images(*addresses, canvas, pixels.itemsize, transforms.tables, colours, *plan)
         if masks is not None and moved is not None:
-            ends = masks[part].ctypes.data, moved[part].ctypes.data
-            move_masks(*ends, masks.shape[1:], masks.itemsize, inputs.mask_fill, *plan)
+            addresses = masks[part].ctypes.data, moved[part].ctypes.data
+            move_masks(*addresses, masks.shape[1:], masks.itemsize, inputs.mask_fill, *plan)
 
     parts = min(count, count * height * width // _PIXELS_PER_THREAD)
     if parts > 1 and torch.get_num_threads() > 1:

@@ -23,16 +23,16 @@ def _transforms_on(device: torch.device) -> tuple[Tensor, Tensor]:
 
 def apply(inputs: Inputs) -> Outputs:
     device = inputs.images.device
-    sizes = inputs.sizes
-    masks = inputs.masks
     if device.type == "cuda" and device.index != torch.cuda.current_device():
         with torch.cuda.device(device):  # Triton launches on the current device
             return apply(inputs)
     images, channels_last = dense(inputs.images)
     count, channels, height, width = images.shape
+    sizes = inputs.sizes
     if sizes is not None:
         sizes = upload(sizes.numpy(), device) if sizes.is_cpu else sizes.to(device)
     out = torch.empty_like(images, dtype=inputs.colours.dtype)
+    masks = inputs.masks
     moved = None
     if masks is not None:
         masks = masks.contiguous()

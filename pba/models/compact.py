@@ -6,12 +6,10 @@ from torch import nn
 def conv(
     inputs: int, outputs: int, *, stride: int | tuple[int, int] = 1, pool: bool = False
 ) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),
-        *([nn.MaxPool2d(2, ceil_mode=True)] if pool else []),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    ]
+    layers: list[nn.Module] = [nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)]
+    if pool:
+        layers.append(nn.MaxPool2d(2, ceil_mode=True))
+    return [*layers, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
 def pooled_head(width: int, classes: int) -> list[nn.Module]:

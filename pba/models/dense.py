@@ -23,8 +23,10 @@ class Pyramid(nn.ModuleList):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         features = []
+        x = images
         for stage in self:
-            features.append(images := stage(images))
+            x = stage(x)
+            features.append(x)
         return features
 
 
@@ -46,7 +48,8 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(inner[0], classes, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        *skips, x = (skip(f) for skip, f in zip(self.skips, self.encoder(images), strict=True))
+        features = self.encoder(images)
+        *skips, x = (skip(feature) for skip, feature in zip(self.skips, features, strict=True))
         for level in reversed(range(len(skips))):
             x = F.interpolate(self.narrowings[level](x), skips[level].shape[2:])
             x = self.blocks[level](x + skips[level])
@@ -66,7 +69,9 @@ class Recogniser(nn.Module):
         )
         self.context = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(hidden, hidden, (1, 3), 1, (0, reach), (1, reach), bias=False),
+                nn.Conv2d(
+                    hidden, hidden, (1, 3), padding=(0, reach), dilation=(1, reach), bias=False
+                ),
                 nn.BatchNorm2d(hidden),
                 nn.ReLU(),
             )
@@ -76,9 +81,11 @@ class Recogniser(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.encoder(images)
-        x = x if isinstance(x, torch.Tensor) else x[-1]
-        if x.shape[2:] != (shape := (self.ROWS, -(-images.shape[3] // TEXT_STRIDE))):
-            x = F.adaptive_avg_pool2d(x, shape)
+        if not isinstance(x, torch.Tensor):  # timm's encoders give a list of stages
+            x = x[-1]
+        steps = -(-images.shape[3] // TEXT_STRIDE)  # rounded up
+        if x.shape[2:] != (self.ROWS, steps):
+            x = F.adaptive_avg_pool2d(x, (self.ROWS, steps))
         x = self.columns(x)
         for block in self.context:
             x = x + block(x)

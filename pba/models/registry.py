@@ -66,7 +66,10 @@ class Pretrained(NamedTuple):
 
 
 def model_stride(name: str) -> int:
-    return _FOREIGN_STRIDE if ":" in name else _family(name)[0].stride
+    if ":" in name:
+        return _FOREIGN_STRIDE
+    family, _ = _family(name)
+    return family.stride
 
 
 def is_custom(name: str) -> bool:
@@ -149,8 +152,9 @@ def _foreign_model(
     if head.outputs == Outputs.EACH_PIXEL:
         return dense.UNet(encoder, encoder.feature_info.channels(), classes)
     # Deeper stages are too coarse to tell letters apart.
-    fine = [n for n, stride in enumerate(encoder.feature_info.reduction()) if stride <= 8] or [0]
-    encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=fine[-1:])
+    strides = encoder.feature_info.reduction()
+    stage = max((number for number, stride in enumerate(strides) if stride <= 8), default=0)
+    encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=[stage])
     return dense.Recogniser(encoder, encoder.feature_info.channels()[-1], 256, classes)
 
 
@@ -189,8 +193,8 @@ def _custom_model(
     name: str, classes: int, size: tuple[int, int] | None, pretrained: bool
 ) -> nn.Module:
     """Call `factory(num_classes)`, adding `pretrained=True` if that was asked for."""
-    remedy = f"It must take num_classes{' and pretrained' if pretrained else ''}."
-    with user_code(f"--model {name}", remedy):
+    arguments = "num_classes and pretrained" if pretrained else "num_classes"
+    with user_code(f"--model {name}", f"It must take {arguments}."):
         factory = imported(name, "--model")
         parameters = inspect.signature(factory).parameters.values()
         by_name = any(p.name == "num_classes" or p.kind == p.VAR_KEYWORD for p in parameters)

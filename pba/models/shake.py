@@ -52,7 +52,10 @@ class ShakeShakeBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         a, b = (branch(x) for branch in self.branches)
-        mixed = b + _shake(a - b, _per_image(a), _per_image(a)) if self.training else (a + b) / 2
+        if self.training:
+            mixed = b + _shake(a - b, forward=_per_image(a), backward=_per_image(a))
+        else:
+            mixed = (a + b) / 2
         return self.shortcut(x) + mixed
 
 
@@ -61,9 +64,11 @@ def shake_shake(classes: int, width: int) -> nn.Module:
     layers = _conv_norm(3, 16, 3)
     inputs = 16
     for stage in range(3):
+        outputs = width << stage
         for block in range(4):
-            layers.append(ShakeShakeBlock(inputs, width << stage, 2 if stage and not block else 1))
-            inputs = width << stage
+            stride = 2 if stage > 0 and block == 0 else 1
+            layers.append(ShakeShakeBlock(inputs, outputs, stride))
+            inputs = outputs
     return nn.Sequential(*layers, nn.ReLU(), *pooled_head(inputs, classes))
 
 
@@ -86,7 +91,8 @@ class ShakeDropBlock(nn.Module):
         if self.training:
             # The gate stays on the device, so that the step fits in a CUDA graph.
             kept = torch.rand((), device=y.device) < self.survival
-            y = torch.where(kept, y, _shake(y, 2 * _per_image(y) - 1, _per_image(y)))
+            shaken = _shake(y, forward=2 * _per_image(y) - 1, backward=_per_image(y))
+            y = torch.where(kept, y, shaken)
         else:
             y = y * self.survival
         if self.stride > 1:
@@ -105,5 +111,5 @@ def pyramidnet(classes: int, depth: int = 272, alpha: int = 200) -> nn.Module:
         stride = 2 if block in (per_stage, 2 * per_stage) else 1
         layers.append(ShakeDropBlock(inputs, width, stride, survival=1 - share / 2))
         inputs = 4 * width
-    layers += nn.BatchNorm2d(inputs), nn.ReLU(inplace=True)
+    layers += [nn.BatchNorm2d(inputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers, *pooled_head(inputs, classes))

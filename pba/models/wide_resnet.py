@@ -20,7 +20,9 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.activate(x)
-        return self.residual(activated) + (x if self.project is None else self.project(activated))
+        residual = self.residual(activated)
+        shortcut = x if self.project is None else self.project(activated)
+        return residual + shortcut
 
 
 def wide_resnet(classes: int, depth: int, widen: int) -> nn.Module:
@@ -28,7 +30,7 @@ def wide_resnet(classes: int, depth: int, widen: int) -> nn.Module:
     width = 16
     for outputs, stride in ((16 * widen, 1), (32 * widen, 2), (64 * widen, 2)):
         for block in range((depth - 4) // 6):
-            layers.append(_Block(width, outputs, 1 if block else stride))
+            layers.append(_Block(width, outputs, stride if block == 0 else 1))
             width = outputs
-    layers += nn.BatchNorm2d(width), nn.ReLU(inplace=True)
+    layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers, *pooled_head(width, classes))

@@ -37,11 +37,15 @@ def pair_chances(slots: tuple[Slot, ...]) -> np.ndarray:
 def operation_shares(policy: Policy) -> dict[str, float]:
     """The share of images that get each operation, from a slot or from TrivialAugment."""
     chances = pair_chances(policy.slots)
-    names = np.array(["", *(s[0] for s in policy.slots)])
-    offered = {n for n, op in OPERATIONS.items() if op.trivial} - set(policy.trivial_excludes)
-    each = policy.trivial / (len(offered) + 1)  # one of its choices does nothing
-    return {
-        name: (1 - policy.trivial) * chances[(names == name) | (names == name)[:, None]].sum()
-        + each * (name in offered)
-        for name in OPERATIONS
-    }
+    names = np.array(["", *(slot.operation for slot in policy.slots)])
+    in_trivial = {name for name, operation in OPERATIONS.items() if operation.trivial}
+    offered = in_trivial - set(policy.trivial_excludes)
+    trivial_share = policy.trivial / (len(offered) + 1)  # one of its choices does nothing
+    shares = {}
+    for name in OPERATIONS:
+        is_own_slot = names == name
+        first_or_second = is_own_slot | is_own_slot[:, None]
+        shares[name] = (1 - policy.trivial) * chances[first_or_second].sum()
+        if name in offered:
+            shares[name] += trivial_share
+    return shares

@@ -25,7 +25,10 @@ def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
         if not matches and plain != "none":
             raise PBAError(f"--forbid does not know {word!r}. {suggest(word, known)}")
         for name in matches:
-            names.update((name in KNOBS and KNOBS[name].operations) or [name])
+            if name in KNOBS and KNOBS[name].operations:
+                names.update(KNOBS[name].operations)
+            else:
+                names.add(name)
     return tuple(sorted(names))
 
 
@@ -39,15 +42,13 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
         return policy
     operations = [name for name in forbidden if name in OPERATIONS]
     off: dict[str, Any] = {name: KNOBS[name].off for name in forbidden_knobs(forbidden)}
-    return replace(
-        policy,
-        slots=tuple(
-            slot._replace(probability=0, level=0) if slot.operation in operations else slot
-            for slot in policy.slots
-        ),
-        trivial_excludes=(*policy.trivial_excludes, *operations),
-        **off,
-    )
+    slots = []
+    for slot in policy.slots:
+        if slot.operation in operations:
+            slot = slot._replace(probability=0, level=0)
+        slots.append(slot)
+    excludes = (*policy.trivial_excludes, *operations)
+    return replace(policy, slots=tuple(slots), trivial_excludes=excludes, **off)
 
 
 def schedule_without(schedule: Schedule, forbidden: tuple[str, ...]) -> Schedule:

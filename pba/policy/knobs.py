@@ -66,7 +66,8 @@ def _shrink(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _shear(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return m.shearing(*strength * rng.uniform(-1, 1, (2, len(strength))))
+    x, y = strength * rng.uniform(-1, 1, (2, len(strength)))
+    return m.shearing(x, y)
 
 
 def _channel_order(acts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -74,7 +75,8 @@ def _channel_order(acts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _tint(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return m.white_balance(*1 + strength * rng.uniform(-1, 1, (2, len(strength))))
+    red, blue = 1 + strength * rng.uniform(-1, 1, (2, len(strength)))
+    return m.white_balance(red, blue)
 
 
 def _up_to(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -59,7 +59,9 @@ def affine(**fields: float) -> Transform:
 
 
 def rotate(degrees: float) -> Transform:
-    cos, sin = (round(f(math.radians(degrees)), 15) for f in (math.cos, math.sin))
+    radians = math.radians(degrees)
+    cos = round(math.cos(radians), 15)
+    sin = round(math.sin(radians), 15)
     about_the_centre = (1 - cos) / 2, sin / 2, -sin / 2, (1 - cos) / 2
     return Transform(Primitive.AFFINE, Affine(cos, -sin, sin, cos, *about_the_centre))
 

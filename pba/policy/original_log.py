@@ -51,8 +51,9 @@ def _parse_row(line: str) -> _Row:
     row = _parse_literal(line) if len(line) <= _MAX_LINE_LENGTH else None
     if not isinstance(row, list | tuple) or len(row) != 6:
         raise PBAError(f"expected a row of a policy log: {_ROW_SHAPE}.")
-    epoch = whole_number("The donor's epoch", row[3], 0, 10**9)
-    return _Row(str(row[0]), str(row[1]), epoch, _parse_policy(row[4]), _parse_policy(row[5]))
+    trial, donor, _, donor_epoch, old, new = row
+    donor_epoch = whole_number("The donor's epoch", donor_epoch, 0, 10**9)
+    return _Row(str(trial), str(donor), donor_epoch, _parse_policy(old), _parse_policy(new))
 
 
 def _parse_literal(line: str) -> Any:

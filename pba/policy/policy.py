@@ -62,24 +62,25 @@ class Policy(Knobs):
     @classmethod
     def from_vector(cls, vector: Iterable[int]) -> Policy:
         """Read the paper's form: (probability in tenths, level) for each operation, twice over."""
-        values = _items("A policy vector", vector.tolist() if hasattr(vector, "tolist") else vector)
+        if hasattr(vector, "tolist"):
+            vector = vector.tolist()
+        values = _items("A policy vector", vector)
         if len(values) != VECTOR_LENGTH:
             raise PBAError(f"A policy vector has {VECTOR_LENGTH} integers, not {len(values)}.")
-        return cls(
-            slots=tuple(
-                Slot(name, whole_number(f"{name}'s probability", tenths, 0, 10) / 10, level)
-                for name, tenths, level in zip(
-                    PAPER_OPERATIONS * 2, values[::2], values[1::2], strict=True
-                )
-            )
-        )
+        names = PAPER_OPERATIONS * 2
+        slots = []
+        for name, tenths, level in zip(names, values[::2], values[1::2], strict=True):
+            probability = whole_number(f"{name}'s probability", tenths, 0, 10) / 10
+            slots.append(Slot(name, probability, level))
+        return cls(slots=tuple(slots))
 
     def to_vector(self) -> list[int]:
         """The slots in the paper's form. The other fields have no place in it."""
         vector = [0] * VECTOR_LENGTH
         for (name, copy), slot in self.numbered_slots().items():
             tenths = round(slot.probability * 10)
-            if name not in PAPER_OPERATIONS or copy > 1 or abs(tenths / 10 - slot[1]) > 1e-9:
+            is_in_tenths = abs(tenths / 10 - slot.probability) <= 1e-9
+            if name not in PAPER_OPERATIONS or copy > 1 or not is_in_tenths:
                 raise PBAError(
                     f"{slot} does not fit the paper's vector, which holds each of its 15 "
                     "operations twice, with probabilities in tenths."
@@ -99,8 +100,10 @@ class Policy(Knobs):
 
     def levels(self, operation: str) -> list[int]:
         """Those at which its slots may fire; none for an operation that ignores its level."""
-        live = self.trivial < 1 and OPERATIONS[operation].has_level
-        return sorted({level for name, p, level in self.slots if name == operation and p and live})
+        if self.trivial == 1 or not OPERATIONS[operation].has_level:
+            return []
+        own = [slot for slot in self.slots if slot.operation == operation]
+        return sorted({slot.level for slot in own if slot.probability > 0})
 
     def with_slots_of(self, other: Policy) -> Policy:
         return replace(self, slots=other.slots)
@@ -114,10 +117,12 @@ class Policy(Knobs):
     def moves_pixels(self) -> bool:
         movers = {name for name, knob in KNOBS.items() if knob.group == "geometry"}
         movers |= {"zoom", "trivial", "shift", "mirror", "turn"}
-        transforms = (OPERATIONS[name].at_level(level, 1) for name, p, level in self.slots if p)
-        return bool(movers & self.knobs().keys()) or any(
-            transform.primitive == Primitive.AFFINE for transform in transforms
-        )
+        if movers & self.knobs().keys():
+            return True
+        for name, probability, level in self.slots:
+            if probability and OPERATIONS[name].at_level(level, 1).primitive == Primitive.AFFINE:
+                return True
+        return False
 
     def _written(self) -> dict[str, Any]:
         """The fields of version 1, and then any other that is in use.
@@ -133,7 +138,8 @@ class Policy(Knobs):
         return 1 if len(self._written()) == len(_VERSION_1_FIELDS) else 2
 
     def __repr__(self) -> str:
-        return f"Policy({', '.join(f'{k}={v!r}' for k, v in self._written().items())})"
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._written().items())
+        return f"Policy({arguments})"
 
     def to_dict(self) -> dict[str, Any]:
         record = self._written()
@@ -198,8 +204,10 @@ def _operation(name: Any) -> str:
 
 def _slot(slot: Any) -> Slot:
     if not isinstance(slot, list | tuple) or len(slot) != 3:
-        raise PBAError(f'A slot is [operation, probability, level], such as ["Rotate", 0.5, 3]; '
-                       f"found {brief(slot)}.")  # fmt: skip
+        raise PBAError(
+            'A slot is [operation, probability, level], such as ["Rotate", 0.5, 3]; '
+            f"found {brief(slot)}."
+        )
     name = _operation(slot[0])
     return Slot(
         name,

@@ -61,7 +61,8 @@ class Schedule:
         epoch = whole_number(f"The epoch of a run of {epochs}", epoch, 0, epochs - 1)
         # Whole numbers throughout, so that no rounding error adds up.
         own_epoch = epoch * self.epochs // epochs
-        return self.stages[bisect_right(self.stages, own_epoch, key=lambda s: s.start) - 1].policy
+        started = bisect_right(self.stages, own_epoch, key=lambda stage: stage.start)
+        return self.stages[started - 1].policy
 
     def spans(self) -> list[tuple[int, int, Policy]]:
         """Each stage as (first epoch, one past its last, policy)."""
@@ -142,10 +143,15 @@ class Schedule:
         head = {"format": FORMAT, "version": version, "epochs": self.epochs}
         text = json.dumps({**head, "source": dict(self.source), "stages": stages}, indent=2)
         # One slot a line is what makes the file easy to edit.
-        return _FLAT_LIST.sub(lambda m: "[" + re.sub(r"\n\s*", " ", m[1]) + "]", text) + "\n"
+        return _FLAT_LIST.sub(_on_one_line, text) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(Path(path), self.to_json())
+
+
+def _on_one_line(flat_list: re.Match[str]) -> str:
+    entries = re.sub(r"\n\s*", " ", flat_list[1])
+    return f"[{entries}]"
 
 
 def as_schedule(

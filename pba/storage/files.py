@@ -14,24 +14,51 @@ MEGABYTE = 1 << 20
 MAX_NESTING = 32
 
 
-def read_text(path: Path, kind: str, limit: int) -> str:
-    """Read a text file as any editor may have saved it. `kind` names it in errors."""
-    from charset_normalizer import from_bytes
-
+def read_bytes(path: Path, kind: str, limit: int) -> bytes:
+    """Refuses a file of more than `limit` bytes. `kind` names it in errors."""
     try:
         with path.open("rb") as file:
-            raw = file.read(limit + 1) if path.stat().st_size <= limit else None
+            if path.stat().st_size <= limit:
+                raw = file.read(limit + 1)
+                if len(raw) <= limit:  # a pipe has no size until it is read
+                    return raw
     except OSError as error:
         raise PBAError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    if raw is None or len(raw) > limit:
-        raise PBAError(f"{path} is too large for a {kind}: the limit is {limit // MEGABYTE:,} MB.")
-    # Only cp1252 has to look like text: `best()` takes some short UTF-8 files for it.
-    found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
-    readings = sorted(found, key=lambda each: each.encoding == "cp1252")
-    decoded = next((r for r in readings if r.encoding != "cp1252" or r.chaos < 0.2), None)
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise PBAError(f"{path} is not a text file that can be read. Save the {kind} as UTF-8.")
+    raise PBAError(f"{path} is too large for a {kind}: the limit is {limit // MEGABYTE:,} MB.")
+
+
+def read_utf8(path: Path, kind: str, limit: int) -> str:
+    """Read a file that we wrote. An editor may have added a byte order mark since."""
+    try:
+        return read_bytes(path, kind, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _not_text(path, kind) from None
+
+
+def read_text(path: Path, kind: str, limit: int) -> str:
+    """Read a text file as any editor may have saved it. `kind` names it in errors."""
+    text = _decoded(read_bytes(path, kind, limit))
+    if text is None or "\0" in text:
+        raise _not_text(path, kind)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(raw: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    # Only cp1252 has to look like text: `best()` takes some short UTF-8 files for it.
+    readings = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    for reading in readings:
+        if reading.encoding != "cp1252":
+            return str(reading)
+    for reading in readings:
+        if reading.chaos < 0.2:
+            return str(reading)
+    return None
+
+
+def _not_text(path: Path, kind: str) -> PBAError:
+    return PBAError(f"{path} is not a text file that can be read. Save the {kind} as UTF-8.")
 
 
 def parse_json(text: str, path: Path) -> Any:
@@ -43,27 +70,28 @@ def parse_json(text: str, path: Path) -> Any:
             record[key] = value
         return record
 
+    too_deep = f"{path} is nested more than {MAX_NESTING} levels deep. Check the path."
     try:
         document = json.loads(text, object_pairs_hook=without_repeats)
     except ValueError as error:
         raise PBAError(f"{path} is not valid JSON: {error}. Mend or restore the file.") from None
     except RecursionError:
-        document = None
-    else:
-        if not _nested_too_deeply(document):
-            return document
-    raise PBAError(f"{path} is nested more than {MAX_NESTING} levels deep. Check the path.")
+        raise PBAError(too_deep) from None
+    if _nested_too_deeply(document):
+        raise PBAError(too_deep)
+    return document
 
 
 def _nested_too_deeply(document: Any) -> bool:
     level = [document]
     for _ in range(MAX_NESTING):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
+        children: list[Any] = []
+        for node in level:
+            if isinstance(node, dict):
+                children.extend(node.values())
+            elif isinstance(node, list):
+                children.extend(node)
+        level = children
     return bool(level)
 
 

@@ -19,8 +19,8 @@ def save_png(picture: Image.Image, path: Path, command: str) -> None:
     if os.path.lexists(path) and _software(path) != command:
         raise PBAError(f"{path} exists, and `{command}` did not write it. Give another --out.")
     info = PngInfo()
-    png = io.BytesIO()
     info.add_text("Software", command)
+    png = io.BytesIO()
     picture.save(png, "PNG", pnginfo=info)
     write_atomically(path, png.getvalue())
 
@@ -41,5 +41,6 @@ def mirrored(path: str, root: str) -> Path:
 def as_csv_text(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     is_number = re.fullmatch(r"[+-][\d.]*(e[+-]?\d+)?", cell)
-    cell = "'" + cell if cell.startswith(("=", "+", "-", "@")) and not is_number else cell
+    if cell.startswith(("=", "+", "-", "@")) and not is_number:
+        cell = "'" + cell
     return re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: printable(found[0]), cell)

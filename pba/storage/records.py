@@ -7,9 +7,10 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ValidationError
 
 from pba.errors import PBAError
-from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
+from pba.storage.files import MEGABYTE, check_version, parse_json, read_utf8, write_atomically
 
 VERSION = 1
+_MAX_BYTES = 256 * MEGABYTE
 
 
 class Record(BaseModel):
@@ -28,7 +29,8 @@ class Record(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls.parse(read_text(path, f"{cls.FORMAT} file", 256 * MEGABYTE), path)
+        text = read_utf8(path, f"{cls.FORMAT} file", _MAX_BYTES)
+        return cls.parse(text, path)
 
     def text(self, indent: int | None = None) -> str:
         document = {"format": self.FORMAT, "version": VERSION, **self.model_dump()}

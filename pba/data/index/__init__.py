@@ -61,7 +61,8 @@ def list_images(given: str, path_column: str | None = None) -> Source:
 def list_folder(path: Path) -> tuple[Files, dict[str, str]]:
     """Its images, and the masks of those that have one."""
     tree = Tree(path)
-    masks = set((mask_of := MaskPairs(tree).by_image()).values())
+    mask_of = MaskPairs(tree).by_image()
+    masks = set(mask_of.values())
     images = (each for each in tree.images() if os.path.join(tree.root, each) not in masks)
     files = Files(str(path), images)
     if not len(files):

@@ -12,6 +12,7 @@ from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word, wanted_by
 from pba.tasks.labels import as_number
+from pba.tasks.reading import Wanted
 
 _LABEL_COLUMNS = ("labels", "target", "tags", "tag", "classes", "labelname", "classid", "labelid")
 _MASK_COLUMN = re.compile(r"(mask|segmentation|annotation|label|gt)s?(path|file|filename|name)?")
@@ -28,86 +29,157 @@ class Columns(NamedTuple):
 
 
 def find_columns(table: Table, config: DataConfig) -> Columns:
-    header = table.header
-    words = [column_word(name) for name in table.header]
-    free = list(range(len(header)))
-    found = listing([repr(name) for name in header], 30)
-
-    def take(candidates: Iterable[int]) -> int | None:
-        column = next((each for each in candidates if each in free), None)
+    """Each column gets one role, so the order of these steps is their precedence."""
+    columns = _FreeColumns(table)
+    path = columns.take_flagged("--path-column", config.path_column)
+    split = columns.take_flagged("--split-column", config.split_column)
+    group = columns.take_flagged("--group-column", config.group_column)
+    labels = []
+    for name in config.label_column:
+        column = columns.take_flagged("--label-column", name)
         if column is not None:
-            free.remove(column)
-        return column
+            labels.append(column)
 
-    def flagged(flag: str, name: str | None) -> int | None:
-        if name is None:
-            return None
-        exact = [n for n, cell in enumerate(header) if cell == name]
-        alike = [n for n, cell in enumerate(header) if words_of(cell) == words_of(name)]
-        column = take([*exact, *alike])
-        if column is None:
-            raise PBAError(f"{flag} is {name!r}, but {table.path} has the columns {found}.")
-        return column
-
-    def named(*aliases: str) -> list[int]:
-        return [n for alias in aliases for n, word in enumerate(words) if word == alias]
-
-    def holding(test: Callable[[str], object]) -> list[int]:
-        cells = {n: [row[n] for row in table.sample if row[n]] for n in free}
-        return [n for n in free if cells[n] and all(map(test, cells[n]))]
-
-    def either(given: int | None, candidates: list[int]) -> int | None:
-        return take(candidates) if given is None else given
-
-    path = flagged("--path-column", config.path_column)
-    split = flagged("--split-column", config.split_column)
-    group = flagged("--group-column", config.group_column)
-    labels = [
-        n for name in config.label_column if (n := flagged("--label-column", name)) is not None
-    ]
-
-    files = holding(names_image)
-    masks = [n for n in files if _MASK_COLUMN.fullmatch(words[n])]
-    ids = [n for n in free if words[n] and ID_COLUMN.fullmatch(words[n])]
-    ids.sort(key=lambda n: words[n] in ("id", "name"))
-    path = either(path, [*named(*PATH_COLUMNS), *(n for n in files if n not in masks), *ids])
+    files = columns.holding(names_image)
+    masks = [n for n in files if _MASK_COLUMN.fullmatch(columns.words[n])]
     if path is None:
-        raise PBAError(
-            f"Which column of {table.path} names the images? It has {found}. Give --path-column."
-        )
-    split = either(split, named("split", "subset"))
-    group = either(group, named("group"))
-    masks += [n for n in named("mask") if n in holding(lambda cell: math.isinf(as_number(cell)))]
+        path = _take_path(columns, files, masks)
+    if split is None:
+        split = columns.take(columns.named("split", "subset"))
+    if group is None:
+        group = columns.take(columns.named("group"))
+    without_numbers = columns.holding(lambda cell: not _is_number(cell))
+    masks += [n for n in columns.named("mask") if n in without_numbers]
 
     wanted = wanted_by(config.task)
     mask = None
-    if len(labels) == 1 and (wanted.masks or labels[0] in masks):
+    if not labels:
+        labels, mask = _take_labels_or_mask(columns, wanted, files, masks)
+    elif len(labels) == 1 and (wanted.masks or labels[0] in masks):
         mask = labels.pop()
-    elif labels and all(names_image(row[labels[0]]) for row in table.sample):
+    elif all(names_image(row[labels[0]]) for row in table.sample):
         mask = labels.pop(0)
-    elif not labels:
-        # label_1 and label_2 are several labels, not one.
-        classes = [
-            n for n in named(*CLASS_COLUMNS) if n not in masks and words.count(words[n]) == 1
-        ]
-        numeric = holding(lambda cell: not math.isinf(as_number(cell)))
-        texts = [n for n in named(*TEXT_COLUMNS) if n not in numeric or len(free) == 1]
-        if wanted.masks or (not classes and not wanted.classes):
-            mask = take([*masks, *(files if wanted.masks else ())])
-        candidates = [
-            *named(*wanted.columns),
-            *classes,
-            *named(*_LABEL_COLUMNS),
-            *texts,
-        ]
-        labels = [n] if mask is None and (n := take(candidates)) is not None else []
-    if labels or mask is not None or len(free) > 1:
-        split = either(split, holding(lambda cell: split_named(cell) is not None))
-    if not labels and mask is None:
-        sides = named("width", "height") if {"width", "height"} <= set(words) else []
-        aside = [n for n in free if not header[n] or _BOOKKEEPING & set(words_of(header[n]))]
-        aside += [n for n in free if words_of(header[n])[:1] == ["is"] and split_in_name(header[n])]
-        labels = [n for n in free if n not in (*aside, *files)]
-        labels = [n for n in labels if n not in sides] or labels
-    unused = [n for n in free if n not in labels and header[n]]
+
+    is_labelled = bool(labels) or mask is not None
+    # A last column is the label, even if it holds words such as "train".
+    if split is None and (is_labelled or len(columns.free) > 1):
+        split = columns.take(columns.holding(lambda cell: split_named(cell) is not None))
+    if not is_labelled:
+        labels = _remaining_labels(columns, files)
+    unused = [n for n in columns.free if n not in labels and table.header[n]]
     return Columns(path, labels, mask, split, group, unused)
+
+
+class _FreeColumns:
+    """A table's columns by number, and which of them have no role yet."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.words = [column_word(name) for name in table.header]
+        self.free = list(range(len(table.header)))
+
+    def take(self, candidates: Iterable[int]) -> int | None:
+        """The first candidate that is still free."""
+        for column in candidates:
+            if column in self.free:
+                self.free.remove(column)
+                return column
+        return None
+
+    def take_flagged(self, flag: str, name: str | None) -> int | None:
+        if name is None:
+            return None
+        header = self.table.header
+        exact = [n for n, cell in enumerate(header) if cell == name]
+        alike = [n for n, cell in enumerate(header) if words_of(cell) == words_of(name)]
+        column = self.take([*exact, *alike])
+        if column is None:
+            raise PBAError(
+                f"{flag} is {name!r}, but {self.table.path} has the columns {self.listed()}."
+            )
+        return column
+
+    def named(self, *aliases: str) -> list[int]:
+        """Free or not, in the order of the aliases."""
+        columns = []
+        for alias in aliases:
+            columns += [n for n, word in enumerate(self.words) if word == alias]
+        return columns
+
+    def holding(self, test: Callable[[str], object]) -> list[int]:
+        """The free columns whose filled cells all pass the test."""
+        columns = []
+        for column in self.free:
+            cells = [row[column] for row in self.table.sample if row[column]]
+            if cells and all(map(test, cells)):
+                columns.append(column)
+        return columns
+
+    def listed(self) -> str:
+        return listing([repr(name) for name in self.table.header], 30)
+
+
+def _take_path(columns: _FreeColumns, files: list[int], masks: list[int]) -> int:
+    words = columns.words
+    images = [n for n in files if n not in masks]
+    ids = [n for n in columns.free if words[n] and ID_COLUMN.fullmatch(words[n])]
+    ids.sort(key=lambda n: words[n] in ("id", "name"))  # the vaguest last
+    path = columns.take([*columns.named(*PATH_COLUMNS), *images, *ids])
+    if path is None:
+        raise PBAError(
+            f"Which column of {columns.table.path} names the images? It has {columns.listed()}. "
+            "Give --path-column."
+        )
+    return path
+
+
+def _take_labels_or_mask(
+    columns: _FreeColumns, wanted: Wanted, files: list[int], masks: list[int]
+) -> tuple[list[int], int | None]:
+    """One column of masks, or else one whose name says that it holds labels, or neither."""
+    words = columns.words
+    # label_1 and label_2 are several labels, not one.
+    classes = [
+        n for n in columns.named(*CLASS_COLUMNS) if n not in masks and words.count(words[n]) == 1
+    ]
+    mask = None
+    if wanted.masks:
+        mask = columns.take([*masks, *files])
+    elif not classes and not wanted.classes:
+        mask = columns.take(masks)
+    if mask is not None:
+        return [], mask
+
+    texts = columns.named(*TEXT_COLUMNS)
+    if len(columns.free) != 1:
+        numeric = columns.holding(_is_number)
+        texts = [n for n in texts if n not in numeric]
+    label = columns.take(
+        [*columns.named(*wanted.columns), *classes, *columns.named(*_LABEL_COLUMNS), *texts]
+    )
+    if label is None:
+        return [], None
+    return [label], None
+
+
+def _remaining_labels(columns: _FreeColumns, files: list[int]) -> list[int]:
+    """Where no name points to the labels, they are all columns that could be."""
+    header = columns.table.header
+    labels = [n for n in columns.free if n not in files and not _is_bookkeeping(header[n])]
+    if "width" in columns.words and "height" in columns.words:
+        sides = columns.named("width", "height")
+        without_sides = [n for n in labels if n not in sides]
+        if without_sides:
+            return without_sides
+    return labels
+
+
+def _is_bookkeeping(name: str) -> bool:
+    words = words_of(name)
+    if not name or _BOOKKEEPING.intersection(words):
+        return True
+    return words[:1] == ["is"] and split_in_name(name) is not None  # such as is_valid
+
+
+def _is_number(cell: str) -> bool:
+    return not math.isinf(as_number(cell))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
+from itertools import chain
 from numbers import Number, Real
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ def index_built_in(name: str, root: Path) -> Index:
     classes = list(getattr(parts[0], "classes", "0123456789"))
     builder = IndexBuilder()
     for split, part in zip((TRAIN, TEST), parts, strict=True):
-        for label in part.labels if name == "svhn" else part.targets:
+        labels = part.labels if name == "svhn" else part.targets
+        for label in labels:
             builder.add(classes[label], split)
     return builder.finish(Samples(parts), classes)
 
@@ -63,15 +65,22 @@ def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
     for name in parts:
         if split_named(name) is None:
             raise PBAError(f"The data has a part {name!r}. Keep only train, val and test.")
-    datasets = [_indexable(part, cache_gb * 1e9 / 2 / len(parts)) for part in parts.values()]
+    room = cache_gb * 1e9 / 2 / len(parts) if parts else 0
+    datasets = [_indexable(part, room) for part in parts.values()]
     source = Samples(datasets)
     if not len(source):
-        spent = " If it is a generator that was used before, make a new one."
-        raise PBAError(f"The Dataset is empty.{spent * isinstance(given, Iterator)}")
-    splits = np.repeat(np.array(list(map(split_named, parts)), np.int8), list(map(len, datasets)))
+        message = "The Dataset is empty."
+        if isinstance(given, Iterator):
+            message += " If it is a generator that was used before, make a new one."
+        raise PBAError(message)
+    split_of_part = np.array([split_named(name) for name in parts], np.int8)
+    splits = np.repeat(split_of_part, [len(dataset) for dataset in datasets])
     if has_own_task:
-        return replace(_index_own_targets(source), splits=splits)
-    return replace(_index_labels(source, _class_names(next(iter(parts.values())))), splits=splits)
+        index = _index_own_targets(source)
+    else:
+        first_part = next(iter(parts.values()))
+        index = _index_labels(source, _class_names(first_part))
+    return replace(index, splits=splits)
 
 
 def _indexable(dataset: Any, room: float) -> Any:
@@ -85,11 +94,19 @@ def _indexable(dataset: Any, room: float) -> Any:
 
 def _class_names(dataset: Any) -> list[Any]:
     """As torchvision keeps them, or Hugging Face."""
+    return list(getattr(dataset, "classes", _names_in_features(dataset)))
+
+
+def _names_in_features(dataset: Any) -> Iterable[Any]:
     features = getattr(dataset, "features", None)
-    features = features if isinstance(features, Mapping) else {}
-    keys = [key for key in LABEL_KEYS if key in features] or list(features)
-    found = (getattr(features[key], "names", ()) for key in keys)
-    return list(getattr(dataset, "classes", next(filter(None, found), ())))
+    if not isinstance(features, Mapping):
+        return ()
+    label_keys = [key for key in LABEL_KEYS if key in features]
+    for key in label_keys or list(features):
+        names = getattr(features[key], "names", ())
+        if names:
+            return names
+    return ()
 
 
 def _index_labels(source: Samples, known: list[Any]) -> Index:
@@ -101,31 +118,32 @@ def _index_labels(source: Samples, known: list[Any]) -> Index:
         return builder.finish(source)
     labels = [_plain_label(source.label(row), row) for row in range(len(source))]
     if any(isinstance(label, float | list) for label in labels):
-        return _index_vectors(
-            source, [each if isinstance(each, list) else [each] for each in labels]
-        )
-    # Among named classes, -1 stands for no label.
-    used = set(labels) - ({-1} if known else set())
-    names = {
-        label: canonical(str(known[label] if label in range(len(known)) else label))
-        for label in sorted(used, key=lambda label: (isinstance(label, str), label))
-    }
+        vectors = [label if isinstance(label, list) else [label] for label in labels]
+        return _index_vectors(source, vectors)
+    used = set(labels)
+    if known:
+        used.discard(-1)  # among named classes, it stands for no label
+    names = {}
+    for label in sorted(used, key=lambda label: (isinstance(label, str), label)):
+        name = known[label] if label in range(len(known)) else label
+        names[label] = canonical(str(name))
     for label in labels:
         builder.add(names.get(label))
-    builder.columns = ["label"] * any(isinstance(label, str) for label in names)
+    if any(isinstance(label, str) for label in names):
+        builder.columns = ["label"]
     return builder.finish(source, list(dict.fromkeys(names.values())))
 
 
 def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
     builder = IndexBuilder()
-    if any(isinstance(cell, str) for vector in vectors for cell in vector):
+    has_text = any(isinstance(cell, str) for cell in chain.from_iterable(vectors))
+    lengths = set(map(len, vectors))
+    if has_text or len(lengths) != 1:  # lists of class names or of class numbers
         builder.columns = ["tags"]
         separator = ";"
-    elif len(lengths := set(map(len, vectors))) == 1:
+    else:
         builder.columns = [f"value {n}" for n in range(lengths.pop())]
         separator = SEPARATOR
-    else:
-        builder.columns, separator = ["tags"], ";"  # lists of class numbers
     for vector in vectors:
         builder.add(separator.join(map(str, vector)) or None)
     return builder.finish(source)
@@ -154,15 +172,17 @@ def _contents(target: Any) -> Iterator[bytes]:
 
 
 def _shape(value: Any) -> tuple[int, ...]:
-    return (
-        value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
-    )
+    if isinstance(value, Image.Image):
+        return value.height, value.width
+    return tuple(getattr(value, "shape", ()))
 
 
 def _plain_label(label: Any, row: int) -> Any:
     value = label.tolist() if hasattr(label, "tolist") else label
-    value = list(value) if isinstance(value, tuple) else value
-    value = value[0] if _shape(label) == (1,) else value
+    if isinstance(value, tuple):
+        value = list(value)
+    if _shape(label) == (1,):
+        value = value[0]
     cells = value if isinstance(value, list) else [value]
     if not all(isinstance(cell, Real | str) for cell in cells):
         raise PBAError(

@@ -63,16 +63,25 @@ class IndexBuilder:
         """`classes` fixes their order, which is otherwise alphabetical."""
         classes = classes or sorted(self._class_numbers)
         numbers = {name: number for number, name in enumerate(classes)}
+        # The last place is for NO_LABEL, which is -1.
         renumber = np.array([*(numbers[name] for name in self._class_numbers), NO_LABEL], np.int32)
-        labels, splits, groups = map(np.asarray, (self._labels, self._splits, self._groups))
-        remarks = self.notes, self.warnings, self.skipped
-        found = Labels(self.columns, classes, renumber[labels])
-        return Index(source, found, splits, groups, self.masks, *remarks)
+        return Index(
+            source=source,
+            labels=Labels(self.columns, classes, renumber[np.asarray(self._labels)]),
+            splits=np.asarray(self._splits),
+            groups=np.asarray(self._groups),
+            masks=self.masks,
+            notes=self.notes,
+            warnings=self.warnings,
+            skipped=self.skipped,
+        )
 
 
 def source_of_copy(path: str) -> str:
     """The group of the augmented copies that Roboflow names SOURCE.rf.HASH; empty for any other."""
-    found = ".rf." in path and re.match(r"(.+)\.rf\.[0-9a-zA-Z]{16,}", os.path.basename(path))
+    if ".rf." not in path:
+        return ""
+    found = re.match(r"(.+)\.rf\.[0-9a-zA-Z]{16,}", os.path.basename(path))
     return f"copies of {found[1]}" if found else ""
 
 

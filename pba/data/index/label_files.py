@@ -23,15 +23,17 @@ class LabelFile(NamedTuple):
 
 def find_label_files(tree: Tree, folders: list[str], config: DataConfig) -> list[LabelFile]:
     """In these folders and those above them. A table counts if it labels images that exist."""
-    places = {Path(tree.root, step) for f in folders for step in (Path(f), *Path(f).parents)}
-    paths = sorted(path for place in places for path in place.glob("[!.]*.[cCtTjJ][sS]*"))
+    places: set[Path] = set()
+    for folder in map(Path, folders):
+        places.update(Path(tree.root, step) for step in (folder, *folder.parents))
+    paths: list[Path] = []
+    for place in places:
+        paths += place.glob("[!.]*.[cCtTjJ][sS]*")  # a quick first sieve for TABLE_SUFFIXES
     found = []
-    for path in paths:
+    for path in sorted(paths):
         is_answer_sheet = "submission" in path.name.lower()
         if path.suffix.lower() in TABLE_SUFFIXES and not is_answer_sheet:
-            names = (path.stem, *reversed(path.parent.relative_to(tree.root).parts))
-            split = next((named[0] for name in names if (named := split_in_name(name))), None)
-            label_file = _label_file(path, split, config)
+            label_file = _label_file(path, _split_of(path, tree.root), config)
             if label_file:
                 found.append(label_file)
     return found
@@ -47,17 +49,28 @@ def one_for_each_split(found: list[LabelFile]) -> list[LabelFile]:
     return found
 
 
-def _label_file(path: Path, split: int | None, config: DataConfig) -> LabelFile | None:
+def _split_of(path: Path, root: str) -> int:
+    """By the table's name, or else by the nearest folder above it that names one."""
+    folders = path.parent.relative_to(root).parts
+    for name in (path.stem, *reversed(folders)):
+        found = split_in_name(name)
+        if found:
+            return found[0]
+    return TRAIN
+
+
+def _label_file(path: Path, split: int, config: DataConfig) -> LabelFile | None:
     try:
         table = Table(path, config.path_column)
         columns = find_columns(table, config)
     except PBAError:
         return None  # some other table, such as a list of the classes
-    locator = Locator(path, cells := [row[columns.path] for row in table.sample])
-    images = [locator.find(cell, TRAIN if split is None else split) for cell in cells]
-    exist = sum(os.path.isfile(os.path.join(path.parent, image)) for image in images)
-    labels = [tuple(row[column] for column in columns.labels) for row in table.sample]
-    is_labelled = columns.mask is not None or any(map(any, labels))
-    if not is_labelled or 2 * exist <= len(images):
+    cells = [row[columns.path] for row in table.sample]
+    locator = Locator(path, cells)
+    images = [locator.find(cell, split) for cell in cells]
+    existing = sum(os.path.isfile(os.path.join(path.parent, image)) for image in images)
+    has_labels = any(row[column] for row in table.sample for column in columns.labels)
+    is_labelled = has_labels or columns.mask is not None
+    if not is_labelled or 2 * existing <= len(images):
         return None
-    return LabelFile(table, TRAIN if split is None else split)
+    return LabelFile(table, split)

@@ -30,20 +30,24 @@ class Locator:
         if not self._searches and cell.isascii() and "\\" not in cell:
             return cell
         path = self._as_written(cell)
-        if path is not None or not self._searches:
-            return path or cell.replace("\\", "/")
+        if path is not None:
+            return path
+        if not self._searches:
+            return cell.replace("\\", "/")
+        return self._search(cell, split)
+
+    def _search(self, cell: str, split: int | None) -> str:
         tail = _plain("/" + cell.replace("\\", "/").removeprefix("./"))
-        found = [
-            path
-            for path in self._by_name.get(tail.rpartition("/")[2], ())
-            if any(_plain("/" + form).endswith(tail) for form in (path, os.path.splitext(path)[0]))
-        ]
+        name = tail.rpartition("/")[2]
+        found = [path for path in self._by_name.get(name, ()) if _ends_with(path, tail)]
         # Kaggle numbers the images of train/ and of test/ alike.
-        for fits in (
-            lambda path: split in (_split_of(path), None),
-            lambda path: ("mask" in path.lower()) == (self._prefers == "masks"),
-        ):
-            found = [path for path in found if fits(path)] or found
+        in_split = [path for path in found if split in (_split_of(path), None)]
+        if in_split:
+            found = in_split
+        wants_mask = self._prefers == "masks"
+        preferred = [path for path in found if ("mask" in path.lower()) == wants_mask]
+        if preferred:
+            found = preferred
         if len(found) > 1:
             raise PBAError(
                 f"In {self._table}, {cell!r} could mean {listing(found)}. Write the folder and the "
@@ -53,8 +57,10 @@ class Locator:
 
     def _as_written(self, cell: str) -> str | None:
         for path in dict.fromkeys((cell, cell.replace("\\", "/"))):
-            forms = (unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
-            for form in (path,) if path.isascii() else (path, *forms):
+            forms = [path]
+            if not path.isascii():
+                forms += [unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)]
+            for form in forms:
                 if os.path.isfile(os.path.join(self._folder, form)):
                     return form
         return None
@@ -73,7 +79,15 @@ def _plain(path: str) -> str:
     return canonical(path).casefold().replace(os.sep, "/")
 
 
+def _ends_with(path: str, tail: str) -> bool:
+    """With its suffix or without."""
+    forms = (path, os.path.splitext(path)[0])
+    return any(_plain("/" + form).endswith(tail) for form in forms)
+
+
 def _split_of(path: str) -> int | None:
-    return next(
-        (found[0] for part in Path(path).parts[:-1] if (found := split_in_name(part))), None
-    )
+    for folder in Path(path).parts[:-1]:
+        found = split_in_name(folder)
+        if found:
+            return found[0]
+    return None

@@ -1,7 +1,7 @@
 """Indexes a table of images and their labels, with optional splits and groups."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from pba.config.settings import DataConfig
@@ -29,7 +29,8 @@ def list_manifest(path: Path, path_column: str | None) -> Files:
     """The image of every row, whatever its other cells hold."""
     table = Table(path, path_column)
     files = Files(str(path.absolute().parent))
-    for image, *_ in listed_files(table, find_columns(table, DataConfig(path_column=path_column))):
+    columns = find_columns(table, DataConfig(path_column=path_column))
+    for image, _, _ in listed_files(table, columns):
         files.append(image.removeprefix(os.path.join(files.root, "")))
     if not len(files):
         raise PBAError(f"{path} lists no image below its header.")
@@ -40,33 +41,43 @@ def listed_files(
     table: Table, columns: Columns, usual: int | None = None
 ) -> Iterator[tuple[str, str, list[str]]]:
     """The whole paths of each row's image and mask, with its cells."""
-    locate = _locator(table, columns)
+    locator = _RowLocator(table, columns)
     for _, row in table.rows():
         if row[columns.path]:
-            split = None if columns.split is None else split_named(row[columns.split])
-            yield *locate(row, usual if split is None else split), row
+            split = split_named(_cell(row, columns.split))
+            image, mask = locator.find(row, usual if split is None else split)
+            yield image, mask, row
 
 
-def _locator(table: Table, columns: Columns) -> Callable[[list[str], int | None], tuple[str, str]]:
-    folder = table.path.absolute().parent
-    in_name = split_in_name(table.path.stem)
+class _RowLocator:
+    """Finds the whole paths of a row's image and mask. An empty cell gives an empty path."""
 
-    def finder(column: int | None, prefers: str) -> Callable[[list[str], int | None], str]:
-        if column is None:
-            return lambda *_: ""
-        locator = Locator(table.path, [row[column] for row in table.sample], prefers)
-        return lambda row, split: (
-            row[column] and os.path.join(folder, locator.find(row[column], split))
-        )
+    def __init__(self, table: Table, columns: Columns) -> None:
+        self._columns = columns
+        self._folder = table.path.absolute().parent
+        self._split_of_table = None
+        in_name = split_in_name(table.path.stem)
+        if in_name and columns.split is None:
+            self._split_of_table = in_name[0]
+        self._images = Locator(table.path, [row[columns.path] for row in table.sample], "images")
+        self._masks = None
+        if columns.mask is not None:
+            self._masks = Locator(table.path, [row[columns.mask] for row in table.sample], "masks")
 
-    image = finder(columns.path, "images")
-    mask = finder(columns.mask, "masks")
+    def find(self, row: list[str], split: int | None) -> tuple[str, str]:
+        if self._split_of_table is not None:
+            split = self._split_of_table
+        image = row[self._columns.path]
+        if image:
+            image = os.path.join(self._folder, self._images.find(image, split))
+        mask = _cell(row, self._columns.mask)
+        if mask and self._masks is not None:
+            mask = os.path.join(self._folder, self._masks.find(mask, split))
+        return image, mask
 
-    def locate(row: list[str], split: int | None) -> tuple[str, str]:
-        split = in_name[0] if in_name and columns.split is None else split
-        return image(row, split), mask(row, split)
 
-    return locate
+def _cell(row: list[str], column: int | None) -> str:
+    return "" if column is None else row[column]
 
 
 def add_manifest(
@@ -83,33 +94,36 @@ def add_manifest(
             "the split, or keeps a patient's or a scene's images together, name it with "
             "--split-column or --group-column."
         )
-    locate = _locator(table, columns)
+    locator = _RowLocator(table, columns)
     inside = os.path.join(files.root, "")
     if columns.mask is not None and builder.masks is None:
         builder.masks = Files(files.root)
     for line, row in table.rows():
-        image, given, group, mask = (
-            "" if column is None else row[column]
-            for column in (columns.path, columns.split, columns.group, columns.mask)
-        )
+        image = row[columns.path]
+        split_name = _cell(row, columns.split)
+        group = _cell(row, columns.group)
+        mask = _cell(row, columns.mask)
         cells = [row[column] for column in labels]
-        if any("\n" in cell for cell in (image, given, group, mask, *cells)):
+        if any("\n" in cell for cell in (image, split_name, group, mask, *cells)):
             raise table.mismatch(line)
         if not image or (columns.mask is not None and not mask):
             missing = "mask" if image else "path"
             builder.skipped.append(Skipped(image or str(path), f"line {line} has no {missing}"))
             continue
-        split = split_named(given) if given else usual
+        split = split_named(split_name) if split_name else usual
         if split is None:
             raise PBAError(
-                f"{path}, line {line}: unknown split {brief(given)}. {suggest(given, SPLITS)}"
+                f"{path}, line {line}: unknown split {brief(split_name)}. "
+                f"{suggest(split_name, SPLITS)}"
             )
-        if group and (before := builder.split_of_group.setdefault(group, split)) != split:
-            raise PBAError(
-                f"{path}, line {line}: group {brief(group)} is in both {SPLITS[split]} and "
-                f"{SPLITS[before]}. Put it in one, or drop the split column."
-            )
-        image_path, mask_path = locate(row, split)
+        if group:
+            before = builder.split_of_group.setdefault(group, split)
+            if before != split:
+                raise PBAError(
+                    f"{path}, line {line}: group {brief(group)} is in both {SPLITS[split]} and "
+                    f"{SPLITS[before]}. Put it in one, or drop the split column."
+                )
+        image_path, mask_path = locator.find(row, split)
         files.append(image_path.removeprefix(inside))
         if isinstance(builder.masks, Files):
             builder.masks.append(mask_path.removeprefix(inside))
@@ -124,7 +138,8 @@ def _in_the_order_so_far(table: Table, labels: list[int], builder: IndexBuilder)
         raise PBAError(
             f"{table.path} has two columns of one name among {listing(names, 30)}. Rename one."
         )
-    builder.columns = builder.columns or names
+    if not builder.columns:
+        builder.columns = names
     if len(names) == len(builder.columns) == 1:
         return labels
     if set(names) != set(builder.columns):

@@ -6,7 +6,9 @@ An image and its mask have one key: their path, without the words that only tell
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
@@ -43,7 +45,8 @@ def _place(folder: str) -> _Place:
     for name in filter(None, folder.split(os.sep)):
         found = split_in_name(name)
         rest = " ".join(other_words(name))
-        split = found[0] if found else split
+        if found:
+            split = found[0]
         is_masks = bool(_MASK_FOLDER.fullmatch(rest))
         if is_masks:
             holds_masks = True
@@ -52,11 +55,13 @@ def _place(folder: str) -> _Place:
             continue
         if outer is None and (is_masks or not found):
             outer = tuple(folders)
-    return _Place(split, tuple(folders), tuple(folders) if outer is None else outer, holds_masks)
+    if outer is None:
+        outer = tuple(folders)
+    return _Place(split, tuple(folders), outer, holds_masks)
 
 
 def _key(path: str) -> tuple[tuple[Any, ...], bool]:
-    """And whether the path is named like a mask's."""
+    """(split, folders, stem), and whether the path is named like a mask's."""
     folder, name = os.path.split(path)
     place = _place(folder)
     stem = canonical(os.path.splitext(name)[0])
@@ -74,17 +79,30 @@ class MaskPairs:
             if is_mask:
                 self._masks[key].append(path)
         self._images: list[tuple[str, tuple[Any, ...]]] = []
-        for path in tree.images() if self._masks else ():
-            key, is_mask = _key(path)
-            if not is_mask:
-                self._images.append((path, key))
-        # One folder of masks may serve all splits, if no two of their images share a name.
+        if self._masks:
+            for path in tree.images():
+                key, is_mask = _key(path)
+                if not is_mask:
+                    self._images.append((path, key))
+        self._share_masks_among_splits()
+        self._paired = [(path, key) for path, key in self._images if key in self._masks]
+        self._left_out: set[str] = set()
+        for _, key in self._paired:
+            self._left_out.update(self._masks[key])
+
+    def _share_masks_among_splits(self) -> None:
+        """One folder of masks may serve all splits, if no two of their images share a name."""
         uses = Counter(key[1:] for _, key in self._images)
         for _, key in self._images:
-            if key not in self._masks and uses[key[1:]] == 1 and (None, *key[1:]) in self._masks:
-                self._masks[key] = self._masks[None, *key[1:]]
-        self._paired = [(path, key) for path, key in self._images if key in self._masks]
-        self._left_out = {mask for _, key in self._paired for mask in self._masks[key]}
+            if key in self._masks:
+                continue
+            name = key[1:]
+            without_split = (None, *name)
+            if uses[name] == 1 and without_split in self._masks:
+                self._masks[key] = self._masks[without_split]
+
+    def _all_masks(self) -> Iterator[str]:
+        return chain.from_iterable(self._masks.values())
 
     def is_mask(self, path: str) -> bool:
         """Beyond doubt: it has an image."""
@@ -123,12 +141,14 @@ class MaskPairs:
         return False
 
     def _refuse_unmatched(self, task: Any) -> None:
-        masks = [path for paths in self._masks.values() for path in paths]
-        in_folders = [path for path in masks if _place(os.path.dirname(path)).holds_masks]
-        # A class may be called mask, but then no other is called images.
-        beside = [
-            path for path, key in self._images if in_folders and key[1] == _key(in_folders[0])[0][1]
+        in_folders = [
+            path for path in self._all_masks() if _place(os.path.dirname(path)).holds_masks
         ]
+        if not in_folders:
+            return
+        # A class may be called mask, but then no other is called images.
+        mask_folders = _place(os.path.dirname(in_folders[0])).folders
+        beside = [path for path, (_, folders, _) in self._images if folders == mask_folders]
         if beside and (task is None or wanted_by(task).masks):
             raise PBAError(
                 f"In {self._tree.root}, no mask has the name of an image: compare {in_folders[0]} "
@@ -137,14 +157,16 @@ class MaskPairs:
             )
 
     def add_to(self, builder: IndexBuilder, files: Files) -> None:
-        masks = builder.masks = Files(files.root)
-        has_masks = {key[0] for _, key in self._paired}
+        masks = Files(files.root)
+        builder.masks = masks
+        splits_with_masks = {key[0] for _, key in self._paired}
         namesakes = Counter(key for _, key in self._paired)
         unlabelled: Counter[str] = Counter()
         for path, key in self._images:
             found = self._masks.get(key, [])
             whole = os.path.join(files.root, path)
-            if key[0] not in has_masks:
+            split = key[0]
+            if split not in splits_with_masks:
                 unlabelled[os.path.dirname(whole)] += 1
             elif not found:
                 builder.skipped.append(Skipped(whole, "it has no mask"))
@@ -154,11 +176,11 @@ class MaskPairs:
             else:
                 files.append(path)
                 masks.append(found[0])
-                builder.add(None, TRAIN if key[0] is None else key[0], source_of_copy(path))
+                builder.add(None, TRAIN if split is None else split, source_of_copy(path))
         for folder, count in unlabelled.items():
             builder.warnings.append(
                 f"Ignored {counted(count, 'image')} in {folder}, which has no masks."
             )
-        strays = [p for paths in self._masks.values() for p in paths if p not in self._left_out]
+        strays = [path for path in self._all_masks() if path not in self._left_out]
         if strays:
             builder.warnings.append(f"Masks without an image are ignored: {listing(strays)}.")

@@ -59,20 +59,27 @@ class Samples:
             row -= len(dataset)
         with user_code(f"dataset[{row}]"):
             sample = dataset[row]
-        if isinstance(sample, Mapping) and (keys := [key for key in IMAGE_KEYS if key in sample]):
-            return sample[keys[0]], {key: value for key, value in sample.items() if key != keys[0]}
+        if isinstance(sample, Mapping):
+            for image_key in IMAGE_KEYS:
+                if image_key in sample:
+                    image = sample[image_key]
+                    return image, {key: value for key, value in sample.items() if key != image_key}
         if not isinstance(sample, tuple | list) or len(sample) < 2:
             raise PBAError(
                 'A dataset must give (image, label), or a dict with the key "image", not '
                 f"{list(sample) if isinstance(sample, Mapping) else type(sample).__name__}."
             )
-        return sample[0], sample[1] if len(sample) == 2 else _Rest(sample[1:])
+        if len(sample) == 2:
+            return sample[0], sample[1]
+        return sample[0], _Rest(sample[1:])
 
     def label(self, row: int) -> Any:
         """The one part of the target that a built-in task learns."""
         target = self.sample(row)[1]
         if isinstance(target, Mapping):
-            keys = [key for key in LABEL_KEYS if key in target] or list(target) * (len(target) == 1)
+            keys = [key for key in LABEL_KEYS if key in target]
+            if not keys and len(target) == 1:
+                keys = list(target)
             if not keys:
                 raise PBAError(
                     f"{self.name(row)} has the keys {list(target)}. Call one of them label, or "
@@ -86,7 +93,7 @@ class Samples:
 
 
 class _Rest(tuple):
-    pass
+    """All that follows the image in a sample, as opposed to a label that is itself a tuple."""
 
 
 Source = Files | Samples

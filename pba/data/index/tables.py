@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pba.data.index.tree import SUFFIXES
 from pba.errors import PBAError
@@ -27,6 +27,16 @@ _NO_TABLES = {
     ".json": "JSON. Give a CSV, or JSON Lines with one image on each line",
     " ".join(SUFFIXES): "one image. Give the folder that holds all of them",
 }
+_DELIMITERS = ",;\t|"
+_NO_HEADER = (0, 0, 0)
+
+
+class _Reading(NamedTuple):
+    """One line, as one delimiter splits it."""
+
+    line: int
+    delimiter: str
+    cells: list[str]
 
 
 class Table:
@@ -59,12 +69,12 @@ class Table:
             for raw in reader:
                 line = self._header_line + reader.line_num
                 cells = list(map(_plain, raw))
-                is_comment = cells and cells[0][:1] == "#" and not names_image(cells[0])
-                if not any(cells) or cells == self.header or (is_comment and not any(cells[1:])):
+                if not any(cells) or cells == self.header or _is_comment(cells):
                     continue
                 if any(cells[len(self.header) :]):
                     raise self.mismatch(line)
-                yield line, (cells + [""] * len(self.header))[: len(self.header)]
+                padded = cells + [""] * len(self.header)
+                yield line, padded[: len(self.header)]
         except csv.Error as error:
             raise PBAError(
                 f"{self.path} is not a valid CSV file: {error}. Check its quotes."
@@ -92,44 +102,54 @@ class Table:
 
     def _find_header(self) -> list[str]:
         """Read past any title rows. The separator is the one that makes a row a header."""
-        lines = [line[:100_000] for line in islice(self._lines(), _HEADER_WITHIN)]
-        readings = [
-            (number, delimiter, list(map(_plain, next(_reader([line], delimiter), []))))
-            for number, line in enumerate(lines, 1)
-            for delimiter in ",;\t|"
-        ]
-        below = {
-            (number, delimiter): next(
-                (c for n, d, c in readings if n > number and d == delimiter and any(c)), []
-            )
-            for number, delimiter, _ in readings
-        }
+        readings = []
+        for number, line in enumerate(islice(self._lines(), _HEADER_WITHIN), 1):
+            for delimiter in _DELIMITERS:
+                raw: list[str] = next(_reader([line[:100_000]], delimiter), [])
+                readings.append(_Reading(number, delimiter, list(map(_plain, raw))))
 
-        def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int, int]:
-            number, delimiter, cells = reading
-            if not any(map(column_word, cells)) or any(map(names_image, cells)):
-                return 0, 0, 0
-            # image1,class2 is a row, however it sounds.
-            words = {column_word(cell) for cell in cells if not re.search(r"\d", cell)} - {""}
-            if words & set(PATH_COLUMNS) and words & set(CLASS_COLUMNS):
-                return 3, -number, 0
-            is_named = any(map(ID_COLUMN.fullmatch, words)) or self._path_column in cells
-            following = below[number, delimiter]
-            if not (is_named or any(map(names_image, following))):
-                return 0, 0, 0
-            is_whole = len(cells) > 1 and len(following) > 1 and sum(map(bool, cells)) > 1
-            return 1 + is_whole, -number if is_whole else number, len(cells)
-
-        best = max(readings, key=merit, default=None)
-        if not best or not merit(best)[0]:
-            first = max((cells for *_, cells in readings[:4]), key=len, default=[])
+        best = max(readings, key=lambda each: self._merit(each, readings), default=None)
+        if best is None or self._merit(best, readings) == _NO_HEADER:
+            first_line = readings[: len(_DELIMITERS)]
+            first = max((reading.cells for reading in first_line), key=len, default=[])
             raise PBAError(
                 f"{self.path} has no header that names a column of images. Its first row has "
                 f"{listing(list(map(brief, first)), 20) or 'nothing'}. Start it with a line "
                 "such as path,label, or name that column with --path-column."
             )
-        self._header_line, self.delimiter, header = best
-        return header
+        self._header_line = best.line
+        self.delimiter = best.delimiter
+        return best.cells
+
+    def _merit(self, reading: _Reading, readings: list[_Reading]) -> tuple[int, int, int]:
+        """How much it looks like the header: a grade, and then two numbers that break ties."""
+        cells = reading.cells
+        if not any(map(column_word, cells)) or any(map(names_image, cells)):
+            return _NO_HEADER
+        # image1,class2 is a row, however it sounds.
+        words = {column_word(cell) for cell in cells if not re.search(r"\d", cell)} - {""}
+        if words & set(PATH_COLUMNS) and words & set(CLASS_COLUMNS):
+            return 3, -reading.line, 0
+        is_named = any(map(ID_COLUMN.fullmatch, words)) or self._path_column in cells
+        below = _cells_below(reading, readings)
+        if not is_named and not any(map(names_image, below)):
+            return _NO_HEADER
+        filled = [cell for cell in cells if cell]
+        if len(filled) > 1 and len(below) > 1:
+            return 2, -reading.line, len(cells)
+        return 1, reading.line, len(cells)  # a single cell may be a title, so the last one wins
+
+
+def _cells_below(reading: _Reading, readings: list[_Reading]) -> list[str]:
+    """Of the next line that holds anything."""
+    for other in readings:
+        if other.line > reading.line and other.delimiter == reading.delimiter and any(other.cells):
+            return other.cells
+    return []
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not names_image(cells[0]) and not any(cells[1:])
 
 
 def is_table(path: Path) -> bool:
@@ -153,10 +173,8 @@ def _reader(lines: Any, delimiter: str) -> Any:
 
 
 def _as_cell(value: Any) -> str:
-    return (
-        ""
-        if value is None
-        else value.strip()
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value.strip()
+    return json.dumps(value, ensure_ascii=False)

@@ -45,8 +45,10 @@ class Tree:
                     if _JUNK.fullmatch(entry.name):
                         continue
                     suffix = os.path.splitext(entry.name)[1].lower()
-                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                        if not (entry.is_symlink() and self._leads_back(entry.path, folder)):
+                    is_link = entry.is_symlink()
+                    is_folder = os.path.isdir(entry) if is_link else entry.is_dir()
+                    if is_folder:
+                        if not (is_link and self._leads_back(entry.path, folder)):
                             yield entry.name, True
                     elif suffix in SUFFIXES:
                         yield entry.name, False
@@ -63,7 +65,10 @@ class Tree:
     def contents(self, folder: str) -> _Contents:
         contents = _Contents([], [])
         for name, is_folder in self._entries(folder):
-            (contents.folders if is_folder else contents.images).append(name)
+            if is_folder:
+                contents.folders.append(name)
+            else:
+                contents.images.append(name)
         contents.images.sort()
         contents.folders.sort()
         return contents
@@ -86,5 +91,6 @@ class Tree:
         return any(not is_folder for _, is_folder in self._entries(folder))
 
     def filled_folders(self, folder: str) -> list[str]:
+        """The subfolders that hold an image, at any depth."""
         inner = (os.path.join(folder, name) for name, is_dir in self._entries(folder) if is_dir)
         return sorted(f for f in inner if self.has_loose_images(f) or any(self.images(f)))

@@ -48,24 +48,30 @@ def pad_collate(
     own_sizes = [image.shape[-axes:] for image in images]
     sizes = torch.tensor(own_sizes)
     canvas = (-(-sizes.amax(0) // multiple) * multiple).tolist()
-    grids = torch.meshgrid(*map(torch.arange, canvas), indexing="ij")
-    ends = sizes.T.view(axes, -1, *[1] * axes)
-    has_targets = any(target is not None for target in targets)
-    batch = Batch(
-        padded(images, canvas, fill),
-        _collated(targets, own_sizes, canvas, target_fill) if has_targets else None,
-        sizes,
-        reduce(torch.logical_and, (grid < end for grid, end in zip(grids, ends, strict=True))),
-    )
+    pixels = padded(images, canvas, fill)
+    labels = None
+    if any(target is not None for target in targets):
+        labels = _collated(targets, own_sizes, canvas, target_fill)
+    batch = Batch(pixels, labels, sizes, _inside_images(sizes, canvas))
     for transform in transforms:
         batch = transform(batch)
     return batch
 
 
+def _inside_images(sizes: Tensor, canvas: list[int]) -> Tensor:
+    """For each image, True where the canvas is not padding."""
+    axes = len(canvas)
+    grids = torch.meshgrid(*map(torch.arange, canvas), indexing="ij")
+    ends = sizes.T.view(axes, -1, *[1] * axes)
+    inside_along_axes = (grid < end for grid, end in zip(grids, ends, strict=True))
+    return reduce(torch.logical_and, inside_along_axes)
+
+
 def _image_and_target(sample: Any) -> tuple[Any, Any]:
     if isinstance(sample, Mapping):
         keys = [key for key in sample if str(key).lower() in IMAGE_KEYS]
-        keys = keys or [key for key, value in sample.items() if tv_kind(value) == "Image"]
+        if not keys:
+            keys = [key for key, value in sample.items() if tv_kind(value) == "Image"]
         if len(keys) != 1:
             raise PBAError(f"pad_collate needs one image, under 'image', among {list(sample)}.")
         return sample[keys[0]], {key: value for key, value in sample.items() if key != keys[0]}
@@ -73,7 +79,9 @@ def _image_and_target(sample: Any) -> tuple[Any, Any]:
         return sample, None
     if len(sample) < 2:
         raise PBAError("pad_collate takes images, pairs of (image, target), or dicts.")
-    return sample[0], sample[1] if len(sample) == 2 else tuple(sample[1:])
+    if len(sample) == 2:
+        return sample[0], sample[1]
+    return sample[0], tuple(sample[1:])
 
 
 def _as_tensor(image: Any) -> Tensor:
@@ -90,13 +98,22 @@ def _collated(
         return list(targets)
     inner = children(first)
     if inner is not None:
-        if any(dict(children(each) or ()).keys() != dict(inner).keys() for each in targets):
+        names = dict(inner).keys()
+        if any(dict(children(target) or ()).keys() != names for target in targets):
             return list(targets)
-        parts = [
-            _collated([t[name] for t in targets], sizes, canvas, fill, name) for name, _ in inner
-        ]
+        parts = []
+        for name in names:
+            column = [target[name] for target in targets]
+            parts.append(_collated(column, sizes, canvas, fill, name))
         # Plain tuples become lists, as they do in torch.
         return parts if type(first) is tuple else rebuilt(first, parts)
+    return _collated_leaves(targets, sizes, canvas, fill)
+
+
+def _collated_leaves(
+    targets: Sequence[Any], sizes: list[torch.Size], canvas: list[int], fill: float
+) -> Any:
+    first = targets[0]
     # A palette mask means its indices, not its colours.
     targets = [
         tensor_of_array(np.asarray(t)) if isinstance(t, Image.Image | np.ndarray) else t
@@ -112,9 +129,12 @@ def _collated(
         targets = [like(target, target, canvas_size=tuple(canvas)) for target in targets]
         alike = all((t.shape, vars(t)) == (first.shape, vars(targets[0])) for t in targets)
         return like(torch.stack(targets), targets[0]) if alike else targets
-    if all(t.shape[-axes:] == size for t, size in zip(targets, sizes, strict=True)):
+    are_dense = all(t.shape[-axes:] == size for t, size in zip(targets, sizes, strict=True))
+    if are_dense:
         dtype = targets[0].dtype if holds(targets[0].dtype, fill) else torch.int64
         if len({target.shape[:-axes] for target in targets}) == 1:
             return like(padded(targets, canvas, fill, dtype), targets[0])
         return [like(padded([target], canvas, fill, dtype)[0], target) for target in targets]
-    return default_collate(targets) if len({t.shape for t in targets}) == 1 else targets
+    if len({target.shape for target in targets}) == 1:
+        return default_collate(targets)
+    return targets

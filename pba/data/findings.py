@@ -17,7 +17,8 @@ def duplicates(
     targets = targets.reshape(len(targets), math.prod(targets.shape[1:]))
     order = np.argsort(digests, kind="stable")
     repeats = np.flatnonzero(np.diff(digests[order]) == 0)
-    first, second = order[repeats], order[repeats + 1]
+    first = order[repeats]
+    second = order[repeats + 1]
     apart = splits[first] != splits[second]
     relabelled = (targets[first] != targets[second]).any(1)
     for found, what in (

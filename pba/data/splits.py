@@ -27,7 +27,8 @@ def assign_splits(
     for split, size in sizes.items():
         is_made = split != TRAIN and not (given == split).any()
         rows = np.flatnonzero(splits == (TRAIN if is_made else split))
-        if size is not None and size > len(rows) - is_made:
+        most = len(rows) - 1 if is_made else len(rows)  # one image must be left to train on
+        if size is not None and size > most:
             raise PBAError(
                 f"{flag(SPLITS[split] + '_size')} is {size:,}, but there are only {len(rows):,} "
                 "images to take them from. Ask for fewer."
@@ -35,12 +36,14 @@ def assign_splits(
         if is_made:
             if size is None:
                 size = min(max(1, round(HELD_OUT_SHARE * len(pool))), _MOST_HELD_OUT[split])
-            splits[rows[_draw(strata[rows], keys[rows], size)]] = split
+            drawn = _draw(strata[rows], keys[rows], size)
+            splits[rows[drawn]] = split
         elif size == 0:
             splits[rows] = UNUSED
         elif size is not None:
             order = np.argsort(np.argsort(digests[rows], kind="stable"))
-            splits[rows[_draw(strata[rows], order, len(rows) - size)]] = UNUSED
+            surplus = _draw(strata[rows], order, len(rows) - size)
+            splits[rows[surplus]] = UNUSED
     return splits
 
 
@@ -55,7 +58,8 @@ def _shared_keys(digests: np.ndarray, groups: np.ndarray) -> np.ndarray:
     distinct, picture = np.unique(digests, return_inverse=True)
     nodes = len(distinct) + groups.max() + 1
     edges = (picture[grouped], len(distinct) + groups[grouped])
-    _, component = connected_components(coo_array((np.ones(len(grouped)), edges), (nodes, nodes)))
+    graph = coo_array((np.ones(len(grouped)), edges), (nodes, nodes))
+    _, component = connected_components(graph)
     # The sum of a unit's digests is as evenly spread as one digest; their minimum is not.
     keys = np.zeros(nodes, np.uint64)
     np.add.at(keys, component[: len(distinct)], distinct)
@@ -71,10 +75,13 @@ def _draw(strata: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
     _, firsts, totals = np.unique(strata[order], return_index=True, return_counts=True)
     ranks = np.empty(len(strata))
     ranks[order] = (np.arange(len(strata)) - firsts.repeat(totals) + 0.5) / totals.repeat(totals)
+    # A unit is all images of one key.
     _, unit, unit_sizes = np.unique(keys, return_inverse=True, return_counts=True)
     unit_ranks = np.bincount(unit, ranks) / unit_sizes
     queue = np.argsort(unit_ranks, kind="stable")
-    queue = queue[~np.isin(queue, unit[order[firsts + totals - 1]])]
+    last_of_each_stratum = order[firsts + totals - 1]
+    queue = queue[~np.isin(queue, unit[last_of_each_stratum])]
+    # A unit is taken if its middle lies within the count, and the first one always.
     wanted = unit_sizes[queue].cumsum() - unit_sizes[queue] / 2 < count
     wanted[:1] = True
     return np.isin(unit, queue[wanted])

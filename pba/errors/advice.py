@@ -24,14 +24,20 @@ def user_code(what: str, remedy: str = "") -> Iterator[None]:
     except Exception as error:
         if explain(error) or type(error).__name__ == "AcceleratorError":
             raise
-        libraries = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
-        ours = os.path.join(Path(__file__).parents[1], "")
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if not f.filename.startswith((*libraries, ours))]
         message = f"{what} failed: {type(error).__name__}: {str(error)[:500].rstrip('.')}."
-        if theirs:
-            remedy = f"\n  {theirs[-1].filename}, line {theirs[-1].lineno}: {theirs[-1].line}"
+        frame = _last_user_frame(error)
+        if frame is not None:
+            remedy = f"\n  {frame.filename}, line {frame.lineno}: {frame.line}"
         raise UserCodeError(f"{message} {remedy}".replace(" \n", "\n").rstrip()) from error
+
+
+def _last_user_frame(error: Exception) -> traceback.FrameSummary | None:
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    ours = os.path.join(Path(__file__).parents[1], "")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith((*libraries, "<frozen", ours)):
+            return frame
+    return None
 
 
 def explain(error: BaseException, command: str = "search") -> PBAError | None:
@@ -41,24 +47,27 @@ def explain(error: BaseException, command: str = "search") -> PBAError | None:
     text = str(error).lower()
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     if full or "no space left on device" in text:
-        where = getattr(error, "filename", None)
+        filename = getattr(error, "filename", None)
+        where = f" (writing {filename})" if filename else ""
         return RunError(
-            f"The disk is full{f' (writing {where})' if where else ''}. "
-            "Free some space, then run the same command again to resume."
+            f"The disk is full{where}. Free some space, then run the same command again to resume."
         )
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate" in text:
-        smaller = "start a new run with a smaller --batch-size, --image-size or --model"
-        fewer = f"Lower --concurrency and run the command again to resume, or {smaller}"
-        alone = f"Free some, or {smaller}"
-        remedies = {"search": fewer, "compare": fewer, "screen": alone, "train": alone}
-        return RunError(
-            f"Out of memory. {remedies.get(command, 'Free some, or give smaller images')}."
-        )
+        return RunError(f"Out of memory. {_memory_remedy(command)}.")
     if "no usable temporary directory" in text:
         return RunError("No temporary folder can be written to. Free some space, or set TMPDIR.")
     if isinstance(error, OSError) and error.errno in _REFUSALS and error.filename:
         return PBAError(f"Cannot use {error.filename}: {error.strerror}. Give another path.")
     return None
+
+
+def _memory_remedy(command: str) -> str:
+    smaller = "start a new run with a smaller --batch-size, --image-size or --model"
+    if command in ("search", "compare"):
+        return f"Lower --concurrency and run the command again to resume, or {smaller}"
+    if command in ("screen", "train"):
+        return f"Free some, or {smaller}"
+    return "Free some, or give smaller images"
 
 
 @contextmanager

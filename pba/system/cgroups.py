@@ -17,10 +17,10 @@ def core_limit(root: Path = _ROOT) -> float:
             quota, period = map(int, (folder / "cpu.max").read_text().split())
             limits.append(quota / period)
         with suppress(OSError, ValueError):
-            quota, period = (
-                int((folder / f"cpu.cfs_{n}_us").read_text()) for n in ("quota", "period")
-            )
-            limits += [quota / period] * (quota > 0)
+            quota = int((folder / "cpu.cfs_quota_us").read_text())
+            period = int((folder / "cpu.cfs_period_us").read_text())
+            if quota > 0:
+                limits.append(quota / period)
     return min(limits)
 
 

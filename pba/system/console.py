@@ -36,13 +36,16 @@ def warn(message: str) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 @contextmanager
@@ -62,9 +65,11 @@ def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[...
     def update(done: float, note: str = "") -> None:
         nonlocal first, last_line
         now = time.monotonic()
-        first = first or (now, done)
-        if done > first[1]:
-            left = (total - done) * (now - first[0]) / (done - first[1])
+        if first is None:
+            first = (now, done)
+        first_time, first_done = first
+        if done > first_done:
+            left = (total - done) * (now - first_time) / (done - first_done)
             note = f"{duration(left)} left  {note}"
         bar.update(task, completed=done, description=note)
         if not live and now - last_line > _LOG_LINE_SECONDS:

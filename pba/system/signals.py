@@ -25,7 +25,8 @@ def raise_on_signals() -> None:
 
     def stop(number: int, frame: FrameType | None) -> None:
         nonlocal first
-        first = first or time.monotonic()
+        if first is None:
+            first = time.monotonic()
         # An exception inside the import of an extension module can abort the process.
         if not _is_importing(frame) or time.monotonic() > first + _IMPORT_PATIENCE_SECONDS:
             raise Interrupted

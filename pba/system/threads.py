@@ -23,7 +23,8 @@ def read_ahead(
     function: Callable[[T], R], items: Iterable[T], threads: int | None, chunk: int = 8
 ) -> Iterator[R]:
     """Like `map`, holding at most two chunks for each thread. With no threads it is `map`."""
-    threads = min(usable_cores(), 16) if threads is None else threads
+    if threads is None:
+        threads = min(usable_cores(), 16)
     if threads == 0:
         yield from map(function, items)
         return

@@ -30,9 +30,9 @@ class Cache:
 
     def read(self, name: str) -> np.ndarray | None:
         """None if the entry is missing, damaged or of another version."""
-        path = self.folder / f"{name}.entry"
         if not self.bound:
             return None
+        path = self.folder / f"{name}.entry"
         try:
             mapped = np.memmap(path, np.uint8, "r").view(np.ndarray)
         except (OSError, ValueError):
@@ -77,7 +77,8 @@ class Cache:
             # Plain writes: a full disk under a writable memory map kills the process.
             with partial.open("wb") as file:
                 file.seek(_HEADER_BYTES)
-                written = checksum = 0
+                written = 0
+                checksum = 0
                 for part in build(room):
                     written += file.write(part.data)
                     checksum = zlib.crc32(part.data, checksum)
@@ -96,8 +97,9 @@ class Cache:
                 partial.unlink(missing_ok=True)  # its builder was killed
         spooled = 0
         for path in self._files("partial"):
-            with suppress(FileNotFoundError):
-                spooled += path.stat().st_size * path.name.startswith("stream-")
+            if path.name.startswith("stream-"):
+                with suppress(FileNotFoundError):
+                    spooled += path.stat().st_size
         needed = min(needed, self.bound - spooled)
         entries = []
         for path in self._files("entry"):

@@ -138,7 +138,9 @@ def _draft(image: Image.Image, least_scale: Callable[[int, int], float] | None) 
     sideways = _orientation(image) in (5, 6, 7, 8)
     size = image.size if sideways else (image.height, image.width)
     if least_scale:
-        width, height = (max(1, math.ceil(side * least_scale(*size))) for side in image.size)
+        scale = least_scale(*size)
+        width = max(1, math.ceil(image.width * scale))
+        height = max(1, math.ceil(image.height * scale))
         image.draft(None, (width, height))
     return size
 
@@ -166,8 +168,7 @@ def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image 
     Decoding once more with the byte order swapped yields the low byte.
     """
     tiles = image.tile
-    raw_modes = [t.args if isinstance(t.args, str) else t.args[0] for t in tiles if t.args]
-    raw_mode = raw_modes[0] if raw_modes else None
+    raw_mode = _raw_mode(image)
     if raw_mode not in ("RGB;16B", "RGB;16L", "RGB;16N") or image.has_transparency_data:
         return _upright(image)
     is_little = raw_mode[-1] == "L" or (raw_mode[-1] == "N" and sys.byteorder == "little")
@@ -182,6 +183,14 @@ def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image 
     return high << 8 | np.asarray(_upright(low))
 
 
+def _raw_mode(image: ImageFile.ImageFile) -> Any:
+    """How the file stores its pixels, in Pillow's words."""
+    for tile in image.tile:
+        if tile.args:
+            return tile.args if isinstance(tile.args, str) else tile.args[0]
+    return None
+
+
 def flatten_to_rgb(
     image: Image.Image | np.ndarray, white: float = 0, is_inverted: bool = False
 ) -> tuple[Image.Image, float]:
@@ -192,28 +201,40 @@ def flatten_to_rgb(
     if raw.dtype == np.uint8:
         return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), 0
     values = np.nan_to_num(raw, posinf=0, neginf=0)
-    values = (values.clip(-1e38, 1e38) if raw.dtype.kind == "f" else values).astype(np.float32)
+    is_float = raw.dtype.kind == "f"
+    if is_float:
+        values = values.clip(-1e38, 1e38)
+    values = values.astype(np.float32)
+    _replace_no_data(values)
+    values -= min(values.min(), 0)
+    own_white = _white_level(float(values.max()), is_float)
+    if is_inverted:
+        values = white_for(own_white, white) - values
+    values *= 255 / white_for(own_white, white)
+    values.round(out=values)
+    values.clip(0, 255, out=values)
+    result = Image.fromarray(values.astype(np.uint8))
+    if isinstance(image, Image.Image) and "transparency" in image.info:
+        result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
+    return _to_rgb(result), own_white
+
+
+def _replace_no_data(values: np.ndarray) -> None:
+    """In place. A very negative value far below all others marks a hole, and is no measurement."""
     least = values.min()
     if least <= -_LEAST_SENTINEL:
         rest = values[values > least]
         if not rest.size or rest.min() - least > 2 * np.ptp(rest):
             values[values == least] = rest.min(initial=0)
-    values -= min(values.min(), 0)
-    own_white = _white_level(float(values.max()), raw.dtype.kind == "f")
-    if is_inverted:
-        values = white_for(own_white, white) - values
-    values *= 255 / white_for(own_white, white)
-    result = Image.fromarray(values.round(out=values).clip(0, 255, out=values).astype(np.uint8))
-    if isinstance(image, Image.Image) and "transparency" in image.info:
-        result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
-    return _to_rgb(result), own_white
 
 
 def white_for(own: float, shared: float) -> float:
     """The shared level, so that a dark image stays darker than a bright one. But floats from 0 to 1
     and 12-bit data are not left near black for lying among 16-bit files.
     """
-    return own if own in (1, 4095) and shared > 15 * own else max(own, shared)
+    if own in (1, 4095) and shared > 15 * own:
+        return own
+    return max(own, shared)
 
 
 def _white_level(peak: float, is_float: bool) -> float:

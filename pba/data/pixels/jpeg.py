@@ -28,7 +28,8 @@ def abridged(file: IO[bytes]) -> IO[bytes]:
         while offset + 4 <= len(data) and data[offset] == 0xFF:
             kind = data[offset + 1]
             offset += 2 + int.from_bytes(data[offset + 2 : offset + 4])
-            is_sequential |= kind in _SEQUENTIAL_FRAMES
+            if kind in _SEQUENTIAL_FRAMES:
+                is_sequential = True
             if kind == _SCAN:
                 marker = _MARKER.search(data, offset)
                 if is_sequential and marker and marker[0] == _END:

@@ -11,9 +11,9 @@ from pba.data.index.entries import Skipped
 from pba.data.index.sources import Files, Source
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
-from pba.data.pixels.masks import GREY, MaskCode, channels, distances, read_mask
+from pba.data.pixels.masks import GREY, MaskCode, StoredMask, channels, distances, read_mask
 from pba.data.pixels.reading import threads_for
-from pba.data.pixels.scan import stamp
+from pba.data.pixels.scan import stamps_of
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.system.console import progress
@@ -41,7 +41,7 @@ def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: 
     rows = range(len(source))
     entry = None
     if isinstance(source, Files):
-        stamps = np.fromiter(map(stamp, map(source.name, rows)), np.uint64)
+        stamps = stamps_of(source)
         entry = "masks-" + hashlib.sha256(stamps.tobytes() + trained.tobytes()).hexdigest()[:24]
         stored = cache.read(entry)
         if stored is not None and len(stored):
@@ -55,16 +55,7 @@ def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: 
             mask = read_mask(source, row)
         except UnreadableImage as error:
             return Skipped(source.name(row), str(error))
-        values, places, pixels = np.unique(mask.values, return_inverse=True, return_counts=True)
-        inner = np.bincount(
-            places.reshape(mask.values.shape)[_is_inner(mask.values)], minlength=len(values)
-        )
-        kind = RGB if mask.is_colour else PLAIN if mask.palette is None else PALETTE
-        columns = np.broadcast_arrays(
-            trained[row], kind, values, mask.colours(values), pixels, inner
-        )
-        tally = np.stack(columns, 1)[np.argsort(-pixels, kind="stable")[:_MOST_VALUES]]
-        return mask.digest, mask.values.shape, mask.is_lossy, tally
+        return mask.digest, mask.values.shape, mask.is_lossy, _tally(mask, trained[row])
 
     digests = np.zeros(len(rows), np.uint64)
     sizes = np.zeros((len(rows), 2), np.int32)
@@ -79,28 +70,48 @@ def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: 
                 skipped.append(result)
                 continue
             digests[row], sizes[row], lossy, counts = result
-            is_lossy |= lossy and bool(trained[row])
+            if lossy and trained[row]:
+                is_lossy = True
             for *key, count, inner_count in counts.tolist():
                 pixels[tuple(key)] += count
                 inner[tuple(key)] += inner_count
     tally = np.array([(*key, pixels[key], inner[key]) for key in sorted(pixels)]).reshape(-1, 6)
     if entry and not skipped:
-        np.savez(file := io.BytesIO(), digests=digests, sizes=sizes, tally=tally, lossy=is_lossy)
+        file = io.BytesIO()
+        np.savez(file, digests=digests, sizes=sizes, tally=tally, lossy=is_lossy)
         content = np.frombuffer(file.getvalue(), np.uint8)
-        cache.read_or_build(entry, len(content), lambda room: [content] * (room >= len(content)))
+        # A part of this entry would be of no use.
+        cache.read_or_build(
+            entry, len(content), lambda room: [content] if room >= len(content) else []
+        )
     return MaskScan(digests, sizes, tally.astype(np.int64), is_lossy, skipped)
+
+
+def _tally(mask: StoredMask, is_trained: bool) -> np.ndarray:
+    """A row for each of the mask's most frequent values."""
+    values, places, pixels = np.unique(mask.values, return_inverse=True, return_counts=True)
+    places = places.reshape(mask.values.shape)
+    inner = np.bincount(places[_is_inner(mask.values)], minlength=len(values))
+    if mask.is_colour:
+        kind = RGB
+    elif mask.palette is not None:
+        kind = PALETTE
+    else:
+        kind = PLAIN
+    columns = np.broadcast_arrays(is_trained, kind, values, mask.colours(values), pixels, inner)
+    most_frequent = np.argsort(-pixels, kind="stable")[:_MOST_VALUES]
+    return np.stack(columns, 1)[most_frequent]
 
 
 def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, list[str]]:
     """The code of the training masks, a sentence on what was assumed, and warnings."""
     train = scan.tally[scan.tally[:, IS_TRAINED] == 1]
     kinds = set(train[:, KIND].tolist())
-    # Some programs give each file a palette of its own, and then only the colours count.
-    agree = len(np.unique(train[:, [VALUE, COLOUR]], axis=0)) == len(np.unique(train[:, VALUE]))
-    is_colour = RGB in kinds or (PALETTE in kinds and not (agree and kinds == {PALETTE}))
+    is_colour = _are_colours(train, kinds)
     column = COLOUR if is_colour else VALUE
     values, places = np.unique(train[:, column], return_inverse=True)
-    pixels, inner = (np.bincount(places, train[:, n], len(values)) for n in (PIXELS, INNER))
+    pixels = np.bincount(places, train[:, PIXELS], len(values))
+    inner = np.bincount(places, train[:, INNER], len(values))
 
     are_numbers = not is_colour and _are_class_numbers(values[values != UNLABELLED], kinds)
     # Soft edges add many values that fill no area.
@@ -108,16 +119,18 @@ def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, 
     is_soft = scan.is_lossy or (not are_numbers and edges.sum() > max(4, len(values) / 2))
     if is_soft:
         values = _peaks(values, inner, is_colour)
-        if is_colour and np.ptp(channels(values), axis=1).max(initial=0) < _EDGE_BLUR / 2:
-            values = values >> 8 & 255
+        if is_colour and _are_greys(values):
+            values = values >> 8 & 255  # the green channel
             is_colour = False
     found = values.tolist()
-    if unlabelled is not None:
-        ignored = [] if unlabelled == "none" else [_value(unlabelled, is_colour)]
+    if unlabelled is None:
+        ignored = [value for value in found if value < 0]
+        if are_numbers and not is_soft and (len(found) > 2 or UNLABELLED not in found):
+            ignored.append(UNLABELLED)
+    elif unlabelled == "none":
+        ignored = []
     else:
-        ignored = [v for v in found if v < 0]
-        has_void = are_numbers and not is_soft and (len(found) > 2 or UNLABELLED not in found)
-        ignored += [UNLABELLED] * has_void
+        ignored = [_value(unlabelled, is_colour)]
     classes = tuple(value for value in found if value not in ignored)
     if len(classes) > UNLABELLED:
         raise PBAError(
@@ -125,10 +138,28 @@ def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, 
             "classes. Each pixel must name its class; save masks as PNG, resized without smoothing."
         )
     code = MaskCode(classes, is_colour, tuple(ignored), is_soft)
-    strange = np.setdiff1d(scan.tally[:, column], [*classes, *ignored]).tolist() * (not is_soft)
-    spelled = listing(list(map(code.spell, strange)))
-    warnings = [f"Masks outside train also hold {spelled}, which counts as unlabelled."]
-    return code, _note(code, found, unlabelled), warnings * bool(strange)
+    warnings = []
+    unknown = np.setdiff1d(scan.tally[:, column], [*classes, *ignored]).tolist()
+    if unknown and not is_soft:
+        spelled = listing([code.spell(value) for value in unknown])
+        warnings.append(f"Masks outside train also hold {spelled}, which counts as unlabelled.")
+    return code, _note(code, found, unlabelled), warnings
+
+
+def _are_colours(tally: np.ndarray, kinds: set[int]) -> bool:
+    """Whether a pixel's colour names its class, and not its stored value."""
+    if RGB in kinds:
+        return True
+    if PALETTE not in kinds:
+        return False
+    # Some programs give each file a palette of its own, and then only the colours count.
+    pairs = np.unique(tally[:, [VALUE, COLOUR]], axis=0)
+    palettes_agree = len(pairs) == len(np.unique(tally[:, VALUE]))
+    return not (palettes_agree and kinds == {PALETTE})
+
+
+def _are_greys(colours: np.ndarray) -> bool:
+    return np.ptp(channels(colours), axis=1).max(initial=0) < _EDGE_BLUR / 2
 
 
 def _note(code: MaskCode, found: list[int], unlabelled: str | None) -> str:
@@ -170,6 +201,8 @@ def _peaks(values: np.ndarray, inner: np.ndarray, is_colour: bool) -> np.ndarray
 
 
 def _value(text: str, is_colour: bool) -> int:
-    if text.startswith("#") and not is_colour:
+    if not text.startswith("#"):
+        return int(text) * GREY if is_colour else int(text)
+    if not is_colour:
         raise PBAError(f"--unlabelled is the colour {text}, but the masks hold numbers. Give one.")
-    return int(text[1:], 16) if text.startswith("#") else int(text) * (GREY if is_colour else 1)
+    return int(text[1:], 16)

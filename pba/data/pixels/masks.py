@@ -26,7 +26,9 @@ class StoredMask(NamedTuple):
     def colours(self, values: np.ndarray) -> np.ndarray:
         if self.is_colour:
             return values
-        return values.clip(0, 255) * GREY if self.palette is None else self.palette[values]
+        if self.palette is None:
+            return values.clip(0, 255) * GREY
+        return self.palette[values]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class MaskCode:
             distinct = channels(mask.colours(distinct)).mean(1)
         known = np.array([*self.classes, *self.ignored])
         gaps = distances(distinct, known, self.is_colour)
-        found = np.where(self.is_soft | (gaps.min(1) == 0), gaps.argmin(1), len(known))
+        found = gaps.argmin(1)
+        if not self.is_soft:
+            found[gaps.min(1) != 0] = UNLABELLED
         found[found >= len(self.classes)] = UNLABELLED
         return found.astype(np.uint8)[places].reshape(values.shape)
 
@@ -74,7 +78,10 @@ def read_mask(source: Source, row: int, digest: int | None = None) -> StoredMask
         mask = _stored(source.label(row), 0)
         return mask._replace(digest=short_digest(mask.values.tobytes()))
     with opened(source.name(row), digest) as file:
-        return _stored(decode_as_stored(file), file_digest(file) if digest is None else digest)
+        image = decode_as_stored(file)
+        if digest is None:
+            digest = file_digest(file)
+        return _stored(image, digest)
 
 
 def load_mask(
@@ -93,8 +100,7 @@ def _stored(image: Any, digest: int) -> StoredMask:
     palette = None
     is_lossy = getattr(image, "format", None) in ("JPEG", "MPO", "AVIF")
     if isinstance(image, Image.Image) and image.mode == "P":
-        entries = np.array([*(image.getpalette() or ()), *[0] * 768][:768]).reshape(256, 3)
-        palette = _packed(entries)
+        palette = _palette(image)
     elif isinstance(image, Image.Image) and image.mode in ("1", "CMYK", "YCbCr", "PA"):
         image = image.convert("L" if image.mode == "1" else "RGB")
     pixels = np.asarray(image)
@@ -106,12 +112,21 @@ def _stored(image: Any, digest: int) -> StoredMask:
         raise UnreadableImage("a mask holds whole numbers, but this one has fractions")
     pixels = np.atleast_3d(pixels).astype(np.int32)
     if pixels.shape[2] in (2, 4):
-        pixels, alpha = pixels[..., :-1], pixels[..., -1:]
+        alpha = pixels[..., -1:]
+        pixels = pixels[..., :-1]
         is_stencil = not pixels.any() and (alpha < 128).any()  # black paint on a clear sheet
-        pixels = (alpha >= 128) * (255 if is_stencil else pixels)
+        paint = 255 if is_stencil else pixels
+        pixels = np.where(alpha >= 128, paint, 0)
     if (pixels == pixels[..., :1]).all():
         return StoredMask(pixels[..., 0], False, palette, is_lossy, digest)
     return StoredMask(_packed(pixels), True, None, is_lossy, digest)
+
+
+def _palette(image: Image.Image) -> np.ndarray:
+    """256 colours, of which those that the file leaves out are black."""
+    levels = image.getpalette() or []
+    padded = levels + [0] * 768
+    return _packed(np.array(padded[:768]).reshape(256, 3))
 
 
 def _packed(pixels: np.ndarray) -> np.ndarray:

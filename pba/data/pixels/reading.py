@@ -35,9 +35,11 @@ def load(source: Source, row: int, resize: Resize, digest: int | None = None) ->
     """CHW pixels. With `digest`, a file whose content has changed is an error."""
     with reading(source, row, digest is not None):
         if isinstance(source, Samples):
-            return resize.apply(*_decode_sample(source, row, resize.white)[:2])
+            decoded = _decode_sample(source, row, resize.white)
+            return resize.apply(decoded.image, decoded.size)
         with opened(source.name(row), digest) as file:
-            return resize.apply(*decode(file, resize.least_scale, resize.white)[:2])
+            decoded = decode(file, resize.least_scale, resize.white)
+            return resize.apply(decoded.image, decoded.size)
 
 
 def decoded_file(path: str, resize: Resize) -> Decoded:
@@ -49,14 +51,16 @@ def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float, int]
     """64 bits of a hash of the content, and then the facts of Decoded. Raises UnreadableImage."""
     if isinstance(source, Samples):
         found = _decode_sample(source, row, 0)
-        return short_digest(repr(found.size).encode() + found.image.tobytes()), *found[1:]
-    with opened(source.name(row)) as file:
-        found = decode(abridged(file), least_scale=lambda *_: 0)
-        return file_digest(file), *found[1:]
+        digest = short_digest(repr(found.size).encode() + found.image.tobytes())
+    else:
+        with opened(source.name(row)) as file:
+            found = decode(abridged(file), least_scale=lambda *_: 0)
+            digest = file_digest(file)
+    return digest, found.size, found.white, found.extra_bands
 
 
 def threads_for(source: Source, wanted: int | None) -> int | None:
-    """A stranger's __getitem__ may share a file handle."""
+    """The __getitem__ of a user's Dataset may share a file handle."""
     return wanted if isinstance(source, Files) else 0
 
 
@@ -70,7 +74,9 @@ def decoded_in_memory(image: Any, white: float = 0) -> Decoded:
             raise PBAError(f"The image's bytes cannot be read: {error}.") from None
     if not isinstance(image, Image.Image):
         tensor = to_tensor(image)
-        image = to_pil(as_uint8(tensor) if tensor.is_floating_point() else tensor, layout="CHW")
+        if tensor.is_floating_point():
+            tensor = as_uint8(tensor)
+        image = to_pil(tensor, layout="CHW")
     rgb, own_white = flatten_to_rgb(image, white)
     return Decoded(rgb, (rgb.height, rgb.width), own_white)
 

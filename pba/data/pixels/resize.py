@@ -34,7 +34,8 @@ class Resize:
         if self.mode in ("crop", "stretch"):
             return np.broadcast_to(np.array(self.size, np.int32), originals.shape)
         scale = (self.size / originals).min(1, keepdims=True)
-        scale = scale.clip(max=1) if self.mode == "none" else scale
+        if self.mode == "none":
+            scale = scale.clip(max=1)
         return (originals * scale).round().clip(min=1).astype(np.int32)
 
     def placement(self, original: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -43,18 +44,21 @@ class Resize:
         scale = self.sizes(before[None])[0] / before
         if self.mode != "crop":
             return np.zeros(2), scale
-        return (before - self.size / scale.max()) / 2, np.full(2, scale.max())
+        corner = (before - self.size / scale.max()) / 2
+        return corner, np.full(2, scale.max())
 
     def nearest(self, mask: np.ndarray) -> np.ndarray:
         """Resize the last two axes as `apply` does an image, but without padding or new values."""
         original = (mask.shape[-2], mask.shape[-1])
-        sides = zip(
-            self.sizes(np.array([original]))[0], *self.placement(original), original, strict=True
-        )
-        rows, columns = (
-            (corner + (np.arange(side) + 0.5) / scale).astype(int).clip(0, limit - 1)
-            for side, corner, scale, limit in sides
-        )
+        size = self.sizes(np.array([original]))[0]
+        corner, scale = self.placement(original)
+
+        def nearest_along(axis: int) -> np.ndarray:
+            centres = corner[axis] + (np.arange(size[axis]) + 0.5) / scale[axis]
+            return centres.astype(int).clip(0, original[axis] - 1)
+
+        rows = nearest_along(0)
+        columns = nearest_along(1)
         return mask[..., rows[:, None], columns]
 
     def apply(self, image: Image.Image, original: tuple[int, int]) -> np.ndarray:
@@ -63,10 +67,8 @@ class Resize:
         box = None
         if self.mode == "crop":
             scale = min(image.width / width, image.height / height)
-            x, y = (
-                max(0, image.width - scale * width) / 2,
-                max(0, image.height - scale * height) / 2,
-            )
+            x = max(0, image.width - scale * width) / 2
+            y = max(0, image.height - scale * height) / 2
             box = (x, y, image.width - x, image.height - y)
         pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box))
         stored = np.full((3, *(self.canvas or (height, width))), PAD_GREY, np.uint8)

@@ -32,7 +32,7 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
     entry = None
     if isinstance(source, Files):
         entry = f"scan-{short_digest(repr(source.root).encode()):016x}"
-        facts["stamp"] = np.fromiter(map(stamp, map(source.name, range(len(source)))), np.uint64)
+        facts["stamp"] = stamps_of(source)
         _recall(facts, cache.read(entry))
 
     def attempt(row: int) -> Any:
@@ -58,6 +58,11 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
             entry, kept.nbytes, lambda room: [kept[: room // FACTS.itemsize]], replace=True
         )
     return facts, skipped
+
+
+def stamps_of(files: Files) -> np.ndarray:
+    paths = map(files.name, range(len(files)))
+    return np.fromiter(map(stamp, paths), np.uint64)
 
 
 def stamp(path: str) -> int:

@@ -37,14 +37,13 @@ class Pixels:
         self.resize = resize
         self.sizes = resize.sizes(sizes)
         self._code = code
-        self._channels, self._pad = (1, UNLABELLED) if code else (3, PAD_GREY)
+        self._channels = 1 if code else 3
+        self._pad = UNLABELLED if code else PAD_GREY
         self._threads = threads_for(source, threads)
-        self._shapes = (
-            np.broadcast_to(resize.canvas, self.sizes.shape) if resize.canvas else self.sizes
-        )
-        self._starts = np.concatenate(
-            [[0], (self._channels * self._shapes.prod(1, dtype=np.int64)).cumsum()]
-        )
+        self._shapes = self.sizes
+        if resize.canvas:
+            self._shapes = np.broadcast_to(resize.canvas, self.sizes.shape)
+        self._starts = _starts(self._shapes, self._channels)
         self.nbytes = int(self._starts[-1])
         # An entry cut short by one bound must not stand in for a larger one.
         key = repr((resize, code, PIL.__version__, min(cache.bound, 2 * self.nbytes))).encode()
@@ -65,8 +64,11 @@ class Pixels:
                 yield image
 
     def _decode(self, index: int) -> np.ndarray:
-        image = self._source, int(self._rows[index]), self.resize, int(self._digests[index])
-        return load_mask(self._code, *image) if self._code else load(*image)
+        row = int(self._rows[index])
+        digest = int(self._digests[index])
+        if self._code:
+            return load_mask(self._code, self._source, row, self.resize, digest)
+        return load(self._source, row, self.resize, digest)
 
     def image(self, index: int) -> np.ndarray:
         """CHW pixels as stored: with their padding, in mode pad."""
@@ -103,12 +105,20 @@ class Pixels:
         indices = np.linspace(0, train - 1, min(train, _STATISTICS_IMAGES)).astype(int)
         counts = np.zeros((3, 256))
         for image, (height, width) in zip(self.images(indices), self.sizes[indices], strict=True):
-            counts += [np.bincount(c[:height, :width].ravel(), minlength=256) for c in image]
+            unpadded = image[:, :height, :width]
+            counts += [np.bincount(channel.ravel(), minlength=256) for channel in unpadded]
         shares = counts / counts.sum(1, keepdims=True)
         greys = np.arange(256) / 255
         mean = shares @ greys
-        deviation = np.sqrt((shares * (greys - mean[:, None]) ** 2).sum(1)).clip(min=1 / 255)
+        variance = (shares * (greys - mean[:, None]) ** 2).sum(1)
+        deviation = np.sqrt(variance).clip(min=1 / 255)
         return tuple(mean.round(4).tolist()), tuple(deviation.round(4).tolist())
+
+
+def _starts(shapes: np.ndarray, channels: int) -> np.ndarray:
+    """The offset of each image in bytes, and then the end of the last."""
+    lengths = channels * shapes.prod(1, dtype=np.int64)
+    return np.concatenate([[0], lengths.cumsum(out=lengths)])
 
 
 def round_up(sizes: np.ndarray, multiple: int) -> np.ndarray:

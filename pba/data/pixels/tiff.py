@@ -9,7 +9,8 @@ from PIL import Image
 
 _MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _INVERTED, _GREY, _RGB = range(3)  # photometric interpretations
-_ORIENTATION, _NO_DATA = 274, 42113  # tags
+_ORIENTATION_TAG = 274
+_NO_DATA_TAG = 42113
 _ALPHAS = (1, 2)  # kinds of extra sample
 
 
@@ -49,23 +50,24 @@ def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
     pixels = bands[..., :used]
     alpha = _alpha(page, bands, used)
     with suppress(TypeError, ValueError):
-        holes = pixels == pixels.dtype.type(float(page.tags.valueof(_NO_DATA)))
+        holes = pixels == pixels.dtype.type(float(page.tags.valueof(_NO_DATA_TAG)))
         pixels = np.where(holes, pixels[~holes].min(initial=0), pixels)
-    extra = bands.shape[2] - used - (alpha is not None)
-    pixels = pixels if used == 3 else pixels[..., 0]
-    orientation = int(page.tags.valueof(_ORIENTATION, 1))
+    extra = bands.shape[2] - used
+    if alpha is not None:
+        extra -= 1
+    if used == 1:
+        pixels = pixels[..., 0]
+    orientation = int(page.tags.valueof(_ORIENTATION_TAG, 1))
     return Tiff(pixels, alpha, page.photometric == _INVERTED, orientation, extra)
 
 
 def _is_ordinary(page: Any) -> bool:
-    if page.photometric not in (_INVERTED, _GREY, _RGB) or page.bitspersample not in (
-        8,
-        16,
-        32,
-        64,
-    ):
+    if page.photometric not in (_INVERTED, _GREY, _RGB):
         return True
-    if _NO_DATA in page.tags or page.samplesperpixel != (3 if page.photometric == _RGB else 1):
+    if page.bitspersample not in (8, 16, 32, 64):
+        return True
+    usual_bands = 3 if page.photometric == _RGB else 1
+    if _NO_DATA_TAG in page.tags or page.samplesperpixel != usual_bands:
         return False
     if page.photometric == _GREY:
         return page.dtype in (np.uint8, np.uint16, np.float32)
@@ -84,10 +86,11 @@ def _bands(page: Any, file: IO[bytes]) -> np.ndarray:
             raise
     # Pillow has LZW and JPEG, and gives the stored values for these.
     is_plain = page.dtype == np.uint8 and page.photometric != _INVERTED
-    if is_plain or (page.samplesperpixel == 1 and page.dtype.str[1:] in ("u2", "i2", "i4", "f4")):
+    is_deep_grey = page.samplesperpixel == 1 and page.dtype.str[1:] in ("u2", "i2", "i4", "f4")
+    if is_plain or is_deep_grey:
         with suppress(OSError):
             file.seek(0)
-            if page.tags.valueof(_ORIENTATION, 1) == 1:
+            if page.tags.valueof(_ORIENTATION_TAG, 1) == 1:
                 return np.atleast_3d(np.asarray(Image.open(file, formats=["TIFF"])))
     raise CannotDecode(f"its compression, {page.compression.name}, needs: pip install imagecodecs")
 
@@ -97,7 +100,8 @@ def _alpha(page: Any, bands: np.ndarray, used: int) -> np.ndarray | None:
     if bands.shape[2] != used + 1 or not set(page.extrasamples) & set(_ALPHAS):
         return None
     band = bands[..., -1]
-    opaque = band == (np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1)
+    full = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
+    opaque = band == full
     if not opaque.any() or np.mean(opaque | (band == 0)) < 0.5:
         return None
     return (band / band.max() * 255).round().clip(0, 255).astype(np.uint8)

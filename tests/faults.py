@@ -24,10 +24,10 @@ def faulty(num_classes):
     return tiny(num_classes)
 
 
-def _with_faults(trainer, course, epoch):
-    if trainer.recipe.model != "faults:faulty" or course.member == SCOUT:
-        return _train_epoch(trainer, course, epoch)
-    folder, member = Path(os.environ["FAULTS"]), course.member
+def _with_faults(trainer, spec, epoch):
+    if trainer.recipe.model != "faults:faulty" or spec.member == SCOUT:
+        return _train_epoch(trainer, spec, epoch)
+    folder, member = Path(os.environ["FAULTS"]), spec.member
     (folder / f"pid-{os.getpid()}").touch()
     if (folder / f"raise-{member}").exists() or (folder / "raise-all").exists():
         raise ValueError("the model is broken")
@@ -40,4 +40,4 @@ def _with_faults(trainer, course, epoch):
         raise torch.OutOfMemoryError("CUDA out of memory.")
     if (folder / f"nan-{member}").exists():
         next(trainer.model.parameters()).data.fill_(math.nan)
-    return _train_epoch(trainer, course, epoch)
+    return _train_epoch(trainer, spec, epoch)

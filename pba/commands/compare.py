@@ -18,7 +18,7 @@ from pba.runs.settings import command_line
 from pba.system.console import progress, say, warn
 from pba.training.job import Job
 from pba.training.resources import Workers
-from pba.training.trainer import Course, Trainer, torch_settings
+from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 
 
 def compare(config: CompareConfig) -> CompareResult:
@@ -60,8 +60,8 @@ def _compare(run: Run[CompareConfig]) -> None:
         for seed in seeds:
             for name, schedule in arms.items():
                 flatten = config.flatten and name == SEARCHED
-                course = Course(schedule, job.recipe.epochs, seed, flatten=flatten)
-                trainings.append(ArmTraining(name, course, folder.work, folder.tensorboard))
+                spec = TrainingSpec(schedule, job.recipe.epochs, seed, flatten=flatten)
+                trainings.append(ArmTraining(name, spec, folder.work, folder.tensorboard))
         workers = placement.workers(job, len(trainings))
         run.begin(job)
         pass_on_seen(source_folder(config.schedule), folder.path)

@@ -30,7 +30,7 @@ from pba.training.job import plan_job
 from pba.training.machine import Node, this_node
 from pba.training.resources import Device, choose_device
 from pba.training.step import GraphedStep, Step
-from pba.training.trainer import Course, Trainer, torch_settings
+from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 
 _PACKAGES = ("torch", "torchvision", "triton", "numba", "ray", "timm", "pillow", "numpy")
 
@@ -104,7 +104,7 @@ def _graphed_step(data: Path, device: Device) -> None:
         for kind in (GraphedStep, Step):
             trainer = Trainer(job, kind)
             trainer.reset(0)
-            losses.append(trainer.train_epoch(Course(Schedule.load("mild"), 2, 0), 0))
+            losses.append(trainer.train_epoch(TrainingSpec(Schedule.load("mild"), 2, 0), 0))
     if not abs(losses[0] - losses[1]) <= 0.05 * losses[1]:
         raise RuntimeError(f"its loss is {losses[0]:.3f}, and the eager step's {losses[1]:.3f}")
 

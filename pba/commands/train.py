@@ -15,7 +15,7 @@ from pba.runs.seen import record_seen
 from pba.system.console import progress, say
 from pba.training.loop import Epoch, train_to_end
 from pba.training.predictor import MODEL_FILE, save_model
-from pba.training.trainer import Course, Trainer, torch_settings
+from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 
 
 def train(config: TrainConfig) -> TrainResult:
@@ -52,8 +52,8 @@ def _train(run: Run[TrainConfig]) -> None:
     job = job_for_this_process(run)
     run.begin(job, threads=job.threads)
     run.offer_fine_tuning(job)
-    course = Course(run.schedule, job.recipe.epochs, config.seed, flatten=config.flatten)
-    board = TrainingBoard(folder.tensorboard / "train", job, course)
+    spec = TrainingSpec(run.schedule, job.recipe.epochs, config.seed, flatten=config.flatten)
+    board = TrainingBoard(folder.tensorboard / "train", job, spec)
 
     def on_progress(curve: list[Epoch]) -> None:
         board.update(curve)
@@ -61,9 +61,9 @@ def _train(run: Run[TrainConfig]) -> None:
             update(len(curve), f"training loss {curve[-1].train_loss:.3f}")
 
     scores: dict[str, Any] = {}
-    with torch_settings(job), progress("Training", course.epochs) as update:
+    with torch_settings(job), progress("Training", spec.epochs) as update:
         trainer = Trainer(job)
-        curve = train_to_end(trainer, course, folder.work, on_progress).curve
+        curve = train_to_end(trainer, spec, folder.work, on_progress).curve
         if catalog.spans["val"]:
             scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")
         split = "test" if catalog.spans["test"] else "val"

@@ -12,7 +12,7 @@ from pba.tasks.scores import Evaluation
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.job import Job
 from pba.training.loop import Epoch, Progress, train_to_end
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 
 SEARCHED = "searched"
 
@@ -32,10 +32,10 @@ class ArmResult(NamedTuple):
 
 
 class ArmTraining:
-    def __init__(self, arm: str, course: Course, work: Path, tensorboard: Path) -> None:
-        name = f"{arm}-seed-{course.seed}"
+    def __init__(self, arm: str, spec: TrainingSpec, work: Path, tensorboard: Path) -> None:
+        name = f"{arm}-seed-{spec.seed}"
         self.arm = arm
-        self.course = course
+        self.spec = spec
         self._events = tensorboard / name
         self._work = work / name
         self._result_file = work / f"{name}.safetensors"
@@ -46,8 +46,8 @@ class ArmTraining:
     def run(self, trainer: Trainer) -> None:
         if self.is_done():  # Ray retries a worker that was lost just after it finished
             return
-        board = TrainingBoard(self._events, trainer.job, self.course)
-        progress = train_to_end(trainer, self.course, self._work, board.update)
+        board = TrainingBoard(self._events, trainer.job, self.spec)
+        progress = train_to_end(trainer, self.spec, self._work, board.update)
         tensors = {
             f"{split}.{name}": torch.tensor(values)
             for split in ("val", "test")

@@ -10,7 +10,7 @@ from pba.policy.schedule import Schedule
 from pba.system.console import say
 from pba.training.job import Job
 from pba.training.resources import Workers
-from pba.training.trainer import Course, Trainer, torch_settings
+from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 
 _STARTING_SECONDS = 12  # to start Ray and its workers
 _FINISHING_SECONDS = 7  # to stop Ray and write the report
@@ -87,14 +87,14 @@ def seconds_per_image(job: Job) -> float:
     """Time a few steps of the real training."""
     count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
     few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})
-    course = Course(Schedule.load("trivial"), epochs=3, seed=0)
+    spec = TrainingSpec(Schedule.load("trivial"), epochs=3, seed=0)
     times = []
     with torch_settings(job):
         trainer = Trainer(replace(job, catalog=few))
         trainer.reset(0)
-        for epoch in range(course.epochs):
+        for epoch in range(spec.epochs):
             start = time.monotonic()
-            trainer.train_epoch(course, epoch)
+            trainer.train_epoch(spec, epoch)
             times.append(time.monotonic() - start)
             if epoch and sum(times[1:]) > 1:  # the first also compiles
                 break

@@ -12,10 +12,10 @@ from pba.tasks.blocks import BLOCKS, block_means
 from pba.tasks.scores import Evaluation, Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.loop import Diverged, run_epochs
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 
 
-class Order(Record):
+class RoundSpec(Record):
     """Train epochs `start` to `stop` of `epochs`."""
 
     member: int
@@ -41,22 +41,24 @@ class Lineage(Record):
     lineage: str = ""
 
 
-def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
+def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, bytes]:
     """The checkpoint is empty if the member diverged."""
     trainer.seconds.clear()
     note = Lineage()
     with trainer.timed("checkpoints"):
-        if order.origin:
-            state, note = load_tensors(Path(order.origin, CHECKPOINT_FILE), Lineage)
+        if round_spec.origin:
+            state, note = load_tensors(Path(round_spec.origin, CHECKPOINT_FILE), Lineage)
             trainer.load(state)
         else:
-            trainer.reset(order.seed)
-    if note.lineage != order.lineage:
-        raise RuntimeError(f"{order.origin} holds other weights than those of the member's parent")
+            trainer.reset(round_spec.seed)
+    if note.lineage != round_spec.lineage:
+        raise RuntimeError(
+            f"{round_spec.origin} holds other weights than those of the member's parent"
+        )
 
     # By the last round the learning rate has died down, and the weights as saved are scored.
-    is_last = order.stop == order.epochs
-    epochs = range(order.start, order.stop)
+    is_last = round_spec.stop == round_spec.epochs
+    epochs = range(round_spec.start, round_spec.stop)
 
     val: Evaluation = {}
 
@@ -66,22 +68,24 @@ def train_round(trainer: Trainer, order: Order) -> tuple[Measurement, bytes]:
         val.update(trainer.evaluate_averaged("val", exact=is_last))
         return trainer.task.scores(val)
 
-    course = Course(Schedule.constant(order.policy), order.epochs, order.seed, order.member)
+    spec = TrainingSpec(
+        Schedule.constant(round_spec.policy), round_spec.epochs, round_spec.seed, round_spec.member
+    )
     try:
-        with trainer.averaging(epochs, 0 if is_last else order.averaged_share):
-            curve = list(run_epochs(trainer, course, epochs, validate))
+        with trainer.averaging(epochs, 0 if is_last else round_spec.averaged_share):
+            curve = list(run_epochs(trainer, spec, epochs, validate))
     except Diverged:
         failure = f"the loss diverged to NaN (lower --lr from {trainer.recipe.lr:g})"
         return Measurement(failure=failure), b""
-    history = repr((note.lineage, order.policy, order.start, order.stop))
+    history = repr((note.lineage, round_spec.policy, round_spec.start, round_spec.stop))
     lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
     with trainer.timed("checkpoints"):
         checkpoint = tensor_file(trainer.state(), Lineage(lineage=lineage))
     loss = fmean(epoch.train_loss for epoch in curve)
     seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
     found = Measurement(train_loss=loss, scores=curve[-1].val, lineage=lineage, seconds=seconds)
-    if order.is_smooth:
-        found.blocks = block_scores(trainer.job.catalog, val, order.metric)
+    if round_spec.is_smooth:
+        found.blocks = block_scores(trainer.job.catalog, val, round_spec.metric)
     return found, checkpoint
 
 

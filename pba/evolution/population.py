@@ -1,4 +1,4 @@
-"""The course of a search: orders for each round, and what becomes of their results."""
+"""A running search: what each member does in a round, and what becomes of their results."""
 
 import time
 from collections import Counter
@@ -10,7 +10,7 @@ from pba.errors import RunError
 from pba.evolution.budget import Budget
 from pba.evolution.history import Measurement, Outcome, Round
 from pba.evolution.journal import Journal
-from pba.evolution.member import Order
+from pba.evolution.member import RoundSpec
 from pba.evolution.pbt import PBT, Assignment
 from pba.policy.policy import Policy
 from pba.system.console import warn
@@ -45,18 +45,20 @@ class Population:
     def is_over(self) -> bool:
         return self.start >= self.budget.epochs or self.budget.seconds_left() < 0
 
-    def begin_round(self) -> list[tuple[int, Order]]:
-        """Each member's parent and order."""
+    def begin_round(self) -> list[tuple[int, RoundSpec]]:
+        """Each member's parent, and its round."""
         rounds = self.journal.rounds
         self._assignments = self.pbt.after(rounds) if rounds else self.pbt.start()
         self._results = {}
         self._began = self._began or time.monotonic()
-        return [(each.parent, self._order(n, *each)) for n, each in enumerate(self._assignments)]
+        return [
+            (each.parent, self._round_spec(n, *each)) for n, each in enumerate(self._assignments)
+        ]
 
-    def _order(self, member: int, parent: int, policy: Policy) -> Order:
+    def _round_spec(self, member: int, parent: int, policy: Policy) -> RoundSpec:
         rounds = self.journal.rounds
         keeps_dying = self._crashes[member] >= _CRASHES_OF_A_MEMBER
-        return Order(
+        return RoundSpec(
             member=member,
             policy=policy,
             start=self.start,

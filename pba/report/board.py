@@ -10,7 +10,7 @@ from pba.report.events import EventFile
 from pba.report.previews import Previews
 from pba.training.job import Job
 from pba.training.loop import Epoch
-from pba.training.trainer import Course
+from pba.training.trainer import TrainingSpec
 
 _CLASSES_LOGGED = 100
 
@@ -34,18 +34,18 @@ def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
 
 
 class TrainingBoard:
-    def __init__(self, folder: Path, job: Job, course: Course) -> None:
+    def __init__(self, folder: Path, job: Job, spec: TrainingSpec) -> None:
         self._events = _events(folder, job)
-        self._course = course
+        self._spec = spec
         self._written = 0
         self._previews = Previews.of_job(job)
-        spans = course.schedule.spans()
+        spans = spec.schedule.spans()
         self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
 
     def update(self, curve: list[Epoch]) -> None:
-        schedule = self._course.schedule
-        epochs = self._course.epochs
-        flatten = self._course.flatten
+        schedule = self._spec.schedule
+        epochs = self._spec.epochs
+        flatten = self._spec.flatten
         for epoch, point in enumerate(curve[self._written :], self._written):
             policy = schedule.at(epoch, epochs)
             self._events.progress(

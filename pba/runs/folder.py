@@ -35,7 +35,7 @@ _WORK = re.compile(
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
 
-class Beginning(Record):
+class RunRecord(Record):
     """What a resume is recognised by: the settings as given and as filled in, and fingerprints."""
 
     FORMAT = "pba-run"
@@ -82,8 +82,8 @@ class RunFolder:
         }
         asked["task"] = config.task and task_name(config.task)
         self._asked = _as_json(asked)
-        self._record: Beginning | None = None
-        record = Beginning.of(self.path)
+        self._record: RunRecord | None = None
+        record = RunRecord.of(self.path)
         if record:
             # A run that failed before it trained anything has nothing to protect.
             has_results = any((self.path / name).exists() for name in _RESULTS)
@@ -108,7 +108,7 @@ class RunFolder:
     def is_of_release_1(self) -> bool:
         return bool(self._record and self._record.is_of_release_1)
 
-    def _check_settings(self, record: Beginning) -> None:
+    def _check_settings(self, record: RunRecord) -> None:
         if record.command != self.command:
             raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
         changes = []
@@ -136,7 +136,7 @@ class RunFolder:
         self, planned: dict[str, Any], inputs: dict[str, str], config: dict[str, Any]
     ) -> None:
         if not self._record:
-            self._record = Beginning(
+            self._record = RunRecord(
                 command=self.command, asked=self._asked, planned=_as_json(planned), inputs=inputs
             )
             self._record.write(self.path / "run.json")

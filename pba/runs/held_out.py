@@ -12,7 +12,7 @@ from pba.data.index import open_index
 from pba.data.index.entries import SPLITS, TRAIN, Index
 from pba.errors import PBAError
 from pba.errors.wording import listing
-from pba.runs.folder import Beginning
+from pba.runs.folder import RunRecord
 from pba.runs.seen import which_seen
 from pba.system.console import counted
 from pba.tasks.full import FullTask
@@ -25,7 +25,7 @@ def held_out(
 
     `given` are the settings of a DataConfig.
     """
-    record = Beginning.of(folder)
+    record = RunRecord.of(folder)
     asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)} if record else {}
     kind = task.as_setting()
     plain = DataConfig(**given, task=kind)
@@ -56,7 +56,7 @@ def held_out(
 
 
 def _own_catalog(
-    config: DataConfig, index: Index, scanned: Scan, record: Beginning | None
+    config: DataConfig, index: Index, scanned: Scan, record: RunRecord | None
 ) -> Catalog | None:
     if not record:
         return None

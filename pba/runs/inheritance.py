@@ -10,7 +10,7 @@ from pba.comparison.verdict import advice
 from pba.config.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
 from pba.data.catalog import Catalog, build_catalog
 from pba.errors import PBAError
-from pba.runs.folder import NOUNS, Beginning
+from pba.runs.folder import NOUNS, RunRecord
 from pba.runs.results import CompareSummary
 from pba.system.console import say, warn
 
@@ -27,14 +27,14 @@ def source_folder(schedule: Any) -> Path | None:
     """The screen, search or comparison whose folder `schedule` names, or whose schedule.json."""
     path = Path(schedule).expanduser() if isinstance(schedule, str) else None
     folder = path and (path.parent if path.name == "schedule.json" else path)
-    found = Beginning.of(folder) if folder else None
+    found = RunRecord.of(folder) if folder else None
     return folder if found and found.command != "train" else None
 
 
 def inherited(config: Config, out: Path) -> Inheritance:
     folder = source_folder(config.schedule)
-    own = Beginning.of(out)
-    if not folder or not (source := Beginning.of(folder)):
+    own = RunRecord.of(out)
+    if not folder or not (source := RunRecord.of(folder)):
         return Inheritance(config)
     noun = NOUNS[source.command]
     is_finished = (folder / "summary.json").exists()
@@ -69,7 +69,7 @@ def inherited(config: Config, out: Path) -> Inheritance:
     return Inheritance(replace(config, **taken), catalog, None if use == SEARCHED else use)
 
 
-def _settings_of(source: Beginning, config: ScheduledConfig) -> dict[str, Any]:
+def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
     # A learning rate is for one model and one optimiser.
     overridden = {
         name

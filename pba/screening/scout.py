@@ -28,7 +28,7 @@ from pba.tasks.blocks import BLOCKS, Gap, as_change, block_means, gap_between, s
 from pba.tasks.scores import Evaluation
 from pba.training.job import Job
 from pba.training.loop import Diverged, train_to_end
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 
 SCOUT = 10**6  # its number among the members, which gives it augmentation draws of its own
 # Shares of one training.
@@ -64,14 +64,14 @@ class Screen:
             without(policy, self.forbidden)
             for policy in (starters.scout, Policy(share=1, reflect=starters.heavy.reflect))
         )
-        course = Course(Schedule.constant(scouting), epochs, self.seed, SCOUT)
+        spec = TrainingSpec(Schedule.constant(scouting), epochs, self.seed, SCOUT)
         screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
 
         def on_epoch(curve: list) -> None:
             on_progress(len(curve) / epochs * _SCOUTING / COST)
 
         try:
-            train_to_end(trainer, course, self.work / "scout", on_epoch, validates=False)
+            train_to_end(trainer, spec, self.work / "scout", on_epoch, validates=False)
         except Diverged:
             return screening
         judge = _Judge(trainer, self.metric)

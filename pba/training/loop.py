@@ -12,7 +12,7 @@ from pba.storage.files import write_atomically
 from pba.storage.records import Record
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 
 _VALIDATIONS = 20
 _LEAST_CHECKPOINT_GAP = 2.0
@@ -34,10 +34,10 @@ class Progress(Record):
 
 
 def run_epochs(
-    trainer: Trainer, course: Course, epochs: range, validate: Callable[[int], Scores | None]
+    trainer: Trainer, spec: TrainingSpec, epochs: range, validate: Callable[[int], Scores | None]
 ) -> Iterator[Epoch]:
     for epoch in epochs:
-        loss = trainer.train_epoch(course, epoch)
+        loss = trainer.train_epoch(spec, epoch)
         scores = validate(epoch)
         if not math.isfinite(loss + (scores.loss if scores else 0)):
             lr = trainer.recipe.lr
@@ -47,7 +47,7 @@ def run_epochs(
 
 def train_to_end(
     trainer: Trainer,
-    course: Course,
+    spec: TrainingSpec,
     work: Path,
     on_progress: Callable[[list[Epoch]], None],
     validates: bool = True,
@@ -59,19 +59,19 @@ def train_to_end(
         state, progress = load_tensors(checkpoint, Progress)
         trainer.load(state)
     else:
-        trainer.reset(course.seed)
+        trainer.reset(spec.seed)
 
     def validate(epoch: int) -> Scores | None:
-        is_due = (course.epochs - 1 - epoch) % math.ceil(course.epochs / _VALIDATIONS) == 0
+        is_due = (spec.epochs - 1 - epoch) % math.ceil(spec.epochs / _VALIDATIONS) == 0
         if not (validates and is_due and trainer.job.catalog.spans["val"]):
             return None
         return trainer.task.scores(trainer.evaluate("val"))
 
     on_progress(progress.curve)
-    left = range(len(progress.curve), course.epochs)
+    left = range(len(progress.curve), spec.epochs)
     next_save = time.monotonic()
     try:
-        for finished in run_epochs(trainer, course, left, validate):
+        for finished in run_epochs(trainer, spec, left, validate):
             progress.curve.append(finished)
             now = time.monotonic()
             if now >= next_save:

@@ -28,7 +28,7 @@ from pba.training.step import Step, learning_rate, make_step
 _AVERAGED_SAMPLES = 20
 
 
-class Course(NamedTuple):
+class TrainingSpec(NamedTuple):
     """What a training follows. Members share the order of the images, which keeps luck out of
     their ranking, but each has its own augmentation draws.
     """
@@ -82,19 +82,19 @@ class Trainer:
             # Only a device with float16 has a scale, and a run may move between devices.
             tensor.copy_(state.get(key, 0 * tensor) if key == "optimizer.scale" else state[key])
 
-    def train_epoch(self, course: Course, epoch: int) -> float:
+    def train_epoch(self, spec: TrainingSpec, epoch: int) -> float:
         """Return the mean loss."""
-        key = (course.seed, course.member, epoch)
+        key = (spec.seed, spec.member, epoch)
         size = self.recipe.batch_size
-        draws = PlanStream(mixture_at(course.schedule, epoch, course.epochs, course.flatten), key)
+        draws = PlanStream(mixture_at(spec.schedule, epoch, spec.epochs, spec.flatten), key)
         step = epoch * self.steps_per_epoch
-        steps = course.epochs * self.steps_per_epoch
+        steps = spec.epochs * self.steps_per_epoch
         self.model.train()
         self._step.loss_sum.zero_()
         with self._seeded(*key), self.timed("training"), torch.enable_grad():
             timed = partial(self.timed, "augmentation")
             for batch in self._feed.training(
-                size, course.seed, epoch, draws, self.fast.colours, timed
+                size, spec.seed, epoch, draws, self.fast.colours, timed
             ):
                 with self.task.running():
                     self._step(*batch, learning_rate(self.recipe, step, steps))

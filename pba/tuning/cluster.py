@@ -45,6 +45,7 @@ def private_ray(workers: Workers, threads: int) -> Iterator[None]:
         # Workers were planned from free memory; Ray's monitor would kill them for others' use.
         "RAY_memory_monitor_refresh_ms": "0",
         "RAY_worker_niceness": "0",  # at Ray's 15, any other load starves the search
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",  # for Tune's actors, as experiment.py sets it
     }
     if workers.gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -4,14 +4,14 @@ import logging
 import secrets
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from pyarrow.fs import LocalFileSystem
 from ray import tune
 
 from pba.errors.advice import explain
 from pba.evolution.population import Population
-from pba.tuning.ray_internals import environment
+from pba.tuning.ray_internals import environment, on_started_workers
 from pba.tuning.scheduler import BarrierPBT, WorkerLost
 from pba.tuning.trainable import Member
 from pba.tuning.worker import Pool
@@ -29,7 +29,8 @@ def evolve(population: Population, pool: Pool) -> None:
     while not population.is_over():
         scheduler = BarrierPBT(population, pool)
         try:
-            with environment(_TUNE_SETTINGS), _quiet_tune():
+            workers = nullcontext() if pool.shared or pool.workers.gpus else on_started_workers()
+            with environment(_TUNE_SETTINGS), _quiet_tune(), workers:
                 _tuner(scheduler, {"CPU": pool.threads, "GPU": pool.workers.gpu_share}).fit()
         except Exception as error:
             cause: BaseException = error

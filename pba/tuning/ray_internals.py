@@ -1,6 +1,7 @@
 """Every use of Ray's private attributes, each with the test that fails without it.
 
-Loopback, quiet and signals: tests/commands/test_search.py. Copies: tests/tuning/known_lineage.py.
+Loopback, quiet, signals and the started workers: tests/commands/test_search.py.
+Copies: tests/tuning/known_lineage.py.
 The uv hook, and warm actors, without which a round of 0.3 s takes 6 to 14:
 tests/tuning/test_ray_internals.py.
 """
@@ -8,6 +9,7 @@ tests/tuning/test_ray_internals.py.
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -15,6 +17,7 @@ import ray._private.node
 import ray._private.ray_constants
 import ray._private.utils
 import ray._private.worker
+from ray.tune.execution.class_cache import _ActorClassCache
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
@@ -55,6 +58,16 @@ def without_signal_handlers() -> Iterator[None]:
         patch.object(ray._private.utils, "set_sigterm_handler"),
         patch.object(ray._private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
     ):
+        yield
+
+
+@contextmanager
+def on_started_workers() -> Iterator[None]:
+    """Tune hands its actors a few variables in a runtime environment, for which Ray starts new
+    processes. A private Ray's workers inherit those variables, and have already loaded torch.
+    """
+    remote = cache(ray.remote)
+    with patch.object(_ActorClassCache, "get", lambda _, trainable: remote(trainable)):
         yield
 
 

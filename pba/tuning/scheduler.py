@@ -79,9 +79,9 @@ class BarrierPBT(SteerablePBT):
             self.population.end_round([trial.checkpoint.path for trial in trials])
         if self.population.is_over():
             return
-        for trial, (parent, order) in zip(trials, self.population.begin_round(), strict=True):
-            config = trial_config(order, self.pool.job_path)
-            if has_checkpoints and parent != order.member:
+        for trial, (parent, round_spec) in zip(trials, self.population.begin_round(), strict=True):
+            config = trial_config(round_spec, self.pool.job_path)
+            if has_checkpoints and parent != round_spec.member:
                 self.copy(trial, trials[parent], config)
             else:
                 trial.set_config(config)

@@ -11,7 +11,7 @@ from ray import tune
 from pba.errors import UserCodeError
 from pba.errors.advice import explain
 from pba.evolution.history import Measurement
-from pba.evolution.member import Order, train_round
+from pba.evolution.member import RoundSpec, train_round
 from pba.policy.knobs import KNOBS
 from pba.training.checkpoint import CHECKPOINT_FILE
 from pba.tuning.worker import warm_trainer
@@ -25,23 +25,27 @@ class TrialResult(Measurement):
     advice: tuple[str, int] | None = None  # ends the search, with this exit status
 
 
-def trial_config(order: Order, job_path: str) -> dict[str, Any]:
+def trial_config(round_spec: RoundSpec, job_path: str) -> dict[str, Any]:
     """Each knob and each slot is a hyperparameter: policy/mirror, policy/slots/Rotate_1/level."""
-    policy = order.policy
+    policy = round_spec.policy
     slots = {
         f"{name}_{copy + 1}": {"probability": slot.probability, "level": slot.level}
         for (name, copy), slot in policy.numbered_slots().items()
     }
     knobs = {name: getattr(policy, name) for name in KNOBS}
-    return {**vars(order), "policy": policy.to_dict() | knobs | {"slots": slots}, "job": job_path}
+    return {
+        **vars(round_spec),
+        "policy": policy.to_dict() | knobs | {"slots": slots},
+        "job": job_path,
+    }
 
 
-def order_of(config: dict[str, Any]) -> Order:
+def round_spec_of(config: dict[str, Any]) -> RoundSpec:
     slots = [
         (name.rpartition("_")[0], slot["probability"], slot["level"])
         for name, slot in config["policy"]["slots"].items()
     ]
-    return Order.model_validate({**config, "policy": {**config["policy"], "slots": slots}})
+    return RoundSpec.model_validate({**config, "policy": {**config["policy"], "slots": slots}})
 
 
 class Member(tune.Trainable):
@@ -60,13 +64,16 @@ class Member(tune.Trainable):
         Path(folder, CHECKPOINT_FILE).write_bytes(self._checkpoint)
 
     def step(self) -> dict[str, Any]:
-        order = order_of(self.config)
-        order.origin = self._loaded_from or order.origin  # a new experiment has restored nothing
-        result = TrialResult(failure=order.give_up)
+        round_spec = round_spec_of(self.config)
+        # A new experiment has restored nothing.
+        round_spec.origin = self._loaded_from or round_spec.origin
+        result = TrialResult(failure=round_spec.give_up)
         with warnings.catch_warnings(record=True) as caught:
             try:
-                if not order.give_up:
-                    found, self._checkpoint = train_round(warm_trainer(self.config["job"]), order)
+                if not round_spec.give_up:
+                    found, self._checkpoint = train_round(
+                        warm_trainer(self.config["job"]), round_spec
+                    )
                     result = TrialResult(**vars(found))
             except Exception as error:
                 advice = explain(error)
@@ -77,5 +84,5 @@ class Member(tune.Trainable):
                 result.failure = str(advice or f"{type(error).__name__}: {error}")
         result.warnings = [str(w.message) for w in caught if w.category is UserWarning]
         if result.scores:
-            result.score = -result.scores.by(order.metric)
+            result.score = -result.scores.by(round_spec.metric)
         return result.model_dump()

@@ -49,10 +49,13 @@ def undisturbed(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed") / "run"
     command = search(data, out, "--concurrency", 2, SOCKET_LOG=out.parent / "sockets")
     addresses, niceness, most_checkpoints = set(), set(), 0
+    workers = {}
     while command.process.poll() is None:
         for process in command.processes():
             with suppress(psutil.Error):
                 niceness.add(process.nice())
+                if "".join(process.cmdline()).startswith(("ray::IDLE", "ray::Resource")):
+                    workers[process.pid] = process.create_time()
                 for connection in process.net_connections("inet"):
                     addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
         with suppress(OSError):
@@ -63,6 +66,7 @@ def undisturbed(data, tmp_path_factory):
         out=out,
         said=command.finish(),
         niceness=niceness,
+        workers=workers,
         addresses=addresses,
         most_checkpoints=most_checkpoints,
     )
@@ -97,6 +101,12 @@ def test_it_stays_on_loopback(undisturbed):
     assert all(address.is_loopback for address in addresses), addresses
 
 
+def test_trials_run_on_the_workers_that_ray_started_first(undisturbed):
+    first = sorted(undisturbed.workers, key=undisturbed.workers.get)[:2]
+    trained = {path.name for path in undisturbed.out.parent.glob("faults/pid-*")}
+    assert trained == {f"pid-{pid}" for pid in first}
+
+
 def test_workers_have_the_priority_of_the_command(undisturbed):
     assert undisturbed.niceness == {psutil.Process().nice()}
 
@@ -109,7 +119,9 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
     schedule = pba.Schedule.load(out)
     for knob in ("mirror", "turn", "trivial", "rotate", "shift"):
         followed = [value for _, value in points["winner", f"policy/{knob}"]]
-        assert followed == pytest.approx([getattr(schedule.at(e - 1), knob) for e in ROUND_ENDS])
+        assert followed == pytest.approx(
+            [float(getattr(schedule.at(e - 1), knob)) for e in ROUND_ENDS]
+        )
     assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
     assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 82
     copies = []

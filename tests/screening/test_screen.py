@@ -96,11 +96,11 @@ def test_an_interrupted_screen_resumes_to_the_same_findings(tinted, screened, tm
     settings = {"model": "networks:tiny", "epochs": 60}
     train_epoch, trained = Trainer.train_epoch, []
 
-    def interrupted_once(trainer, course, epoch):
+    def interrupted_once(trainer, spec, epoch):
         trained.append(epoch)
         if trained == [0, 1]:
             raise KeyboardInterrupt
-        return train_epoch(trainer, course, epoch)
+        return train_epoch(trainer, spec, epoch)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trainer, "train_epoch", interrupted_once)

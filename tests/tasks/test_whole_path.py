@@ -18,7 +18,7 @@ from pba.cli.main import main
 from pba.data.catalog import build_catalog
 from pba.training.job import plan_job
 from pba.training.resources import Workers
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 from pba.tuning.cluster import private_ray
 
 
@@ -132,7 +132,7 @@ def test_masks_move_with_their_images_and_padding_never_counts(tmp_path, resize)
         "Watched", (type(trainer._step),), {"__call__": lambda _, *batch: seen.append(batch)}
     )
     policy = pba.Policy(rotate=30, shift=0.2, mirror=True, turn=True)
-    trainer.train_epoch(Course(pba.Schedule.constant(policy), 1, 0), 0)
+    trainer.train_epoch(TrainingSpec(pba.Schedule.constant(policy), 1, 0), 0)
     mean, std = (torch.tensor(v)[:, None, None] for v in (trainer.job.mean, trainer.job.std))
     for images, masks, _ in seen:
         red, green, _ = (images * std + mean).unbind(1)

@@ -26,7 +26,7 @@ from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job
 from pba.training.loop import Progress
 from pba.training.step import GraphedStep, Step
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 from pba.tuning.worker import in_another_process
 
 
@@ -87,7 +87,7 @@ def test_a_replayed_step_trains_like_the_eager_one(cuda, tmp_path, task):
     for kind in (GraphedStep, Step):
         trainer = Trainer(job, kind)
         trainer.reset(0)
-        loss = trainer.train_epoch(Course(pba.Schedule.load("mild"), 2, 0), 0)
+        loss = trainer.train_epoch(TrainingSpec(pba.Schedule.load("mild"), 2, 0), 0)
         results.append((loss, trainer.state()))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 

@@ -22,9 +22,9 @@ from pba.data.catalog import build_catalog
 from pba.training.job import plan_job
 from pba.training.recipe import plan_recipe
 from pba.training.step import GraphedStep, Step, learning_rate
-from pba.training.trainer import Course, Trainer
+from pba.training.trainer import Trainer, TrainingSpec
 
-TRIVIAL = Course(pba.Schedule.load("trivial"), epochs=2, seed=0)
+TRIVIAL = TrainingSpec(pba.Schedule.load("trivial"), epochs=2, seed=0)
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,8 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             word = unknown[0].partition("=")[0]
             hint = suggest(word, self._option_string_actions) if word.startswith("-") else ""
-            hint = hint if hint.startswith("Did") else f"See `{self.prog} --help`."
+            if not hint.startswith("Did"):
+                hint = f"See `{self.prog} --help`."
             raise PBAError(f"`{self.prog}` does not take {word}. {hint}")
         return parsed, unknown
 

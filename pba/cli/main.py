@@ -122,7 +122,11 @@ def dispatch(given: Namespace) -> None:
     """Settings are checked before the command's slow import, so that a typo fails at once."""
     started = time.monotonic()
     options = vars(given).copy()
-    name = function = options.pop("command")
+    name = options.pop("command")
+    if not name:
+        build_parser().print_help()
+        return
+    function = name
     if name in _CONFIGS:
         options = {"config": config_from(given, _CONFIGS[name])}
     if name == "check":
@@ -133,10 +137,8 @@ def dispatch(given: Namespace) -> None:
     if name == "search":
         function = "search_since"
         options["started"] = started
-    if name:
-        getattr(import_module(f"pba.commands.{name}"), function)(**options)
-    else:
-        build_parser().print_help()
+    module = import_module(f"pba.commands.{name}")
+    getattr(module, function)(**options)
 
 
 def exit_status(action: Callable[[], None]) -> int:

@@ -68,26 +68,41 @@ def translate(command: str, argv: Sequence[str] | None) -> Namespace:
     for name, reason in _NOT_NEEDED.items():
         if getattr(given, name) is not None:
             say(f"Note: --{name} is not needed: {reason}.")
-    given.model = _MODELS.get(given.model, given.model and given.model.strip())
-    if given.model and ":" not in given.model:
-        given.model = given.model.replace("_", "-")
+    _translate_model(given)
     _translate_data(given)
     _translate_resources(given)
     _translate_out(given)
-    off = ["cutout"] * given.no_cutout
-    if given.data == "svhn":  # the original neither mirrors nor shifts house numbers
-        off += ["mirror", "shift"]
-    given.forbid = (given.forbid or []) + off or None
+    _translate_forbid(given)
     if command == "search":
-        given.preset = given.preset or (None if given.config else "paper")
-        for name in ("no_aug", "use_hp_policy", "hp_policy", "schedule_epochs", "flatten"):
-            if getattr(given, name):
-                say(
-                    f"Note: {name} applies to training only; a search starts from its own policies."
-                )
+        _translate_search(given)
     else:
         _translate_policy(given)
     return given
+
+
+def _translate_model(given: Namespace) -> None:
+    if not given.model:
+        return
+    given.model = _MODELS.get(given.model, given.model.strip())
+    if ":" not in given.model:
+        given.model = given.model.replace("_", "-")
+
+
+def _translate_forbid(given: Namespace) -> None:
+    forbidden = list(given.forbid or [])
+    if given.no_cutout:
+        forbidden.append("cutout")
+    if given.data == "svhn":  # the original neither mirrors nor shifts house numbers
+        forbidden += ["mirror", "shift"]
+    given.forbid = forbidden or None
+
+
+def _translate_search(given: Namespace) -> None:
+    if not given.preset:
+        given.preset = None if given.config else "paper"
+    for name in ("no_aug", "use_hp_policy", "hp_policy", "schedule_epochs", "flatten"):
+        if getattr(given, name):
+            say(f"Note: {name} applies to training only; a search starts from its own policies.")
 
 
 def _translate_data(given: Namespace) -> None:

@@ -56,8 +56,10 @@ def apply(
     originals = Originals(images, path_column, unlabelled)
     policy = whole if epoch is None else whole.at(epoch)
     augment = Augment(policy, seed, _mean_colour(originals), flatten=True, mask_fill=UNLABELLED)
-    written = kept = 0
-    table = csv.writer(text := io.StringIO(), lineterminator="\n")
+    written = 0
+    kept = 0
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
     table.writerow(map(as_csv_text, ["path", *originals.kind.FILE_COLUMNS, *originals.columns]))
     with progress("Augmenting", len(originals.files)) as update:
         for batch in _batches(originals, copies):
@@ -68,8 +70,8 @@ def apply(
                 cells = [*(name.as_posix() for name in files), *originals.cells(copy.row)]
                 table.writerow(map(as_csv_text, cells))
             fresh = sum(read_ahead(_write_new, pictures, None))
-            written = written + fresh
-            kept = kept + len(pictures) - fresh
+            written += fresh
+            kept += len(pictures) - fresh
             update(batch[-1].row + 1)
     say(f"Wrote {written:,} {originals.kind.COPIES} to {out}.")
     if kept:
@@ -82,7 +84,7 @@ def _mean_colour(originals: Originals) -> list[float]:
     files = originals.files
     rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
     tiny = Resize("stretch", (8, 8))
-    failures = list[PBAError]()
+    failures: list[PBAError] = []
     small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
     if not small:
         raise failures[0]
@@ -97,7 +99,7 @@ def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
     for row, (image, shape) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
         for number in range(1, copies + 1):
             batch.append(_Copy(row, number, image, shape))
-            pixels = pixels + image[0].numel()
+            pixels += image[0].numel()
             if pixels > _BATCH_PIXELS:
                 yield batch
                 batch = []
@@ -129,7 +131,8 @@ def _write_new(item: tuple[Path, Image.Image]) -> bool:
     path, picture = item
     if os.path.lexists(path):
         return False
-    picture.save(encoded := io.BytesIO(), _FORMATS[path.suffix.lower()], quality=95)
+    encoded = io.BytesIO()
+    picture.save(encoded, _FORMATS[path.suffix.lower()], quality=95)
     write_atomically(path, encoded.getvalue(), is_durable=False)
     return True
 
@@ -139,6 +142,7 @@ def _write_table(path: Path, text: str) -> None:
     stem = path.stem
     number = 1
     while os.path.lexists(path) and path.read_bytes() != text.encode(errors="backslashreplace"):
-        path = path.with_stem(f"{stem}-{(number := number + 1)}")
+        number += 1
+        path = path.with_stem(f"{stem}-{number}")
     write_atomically(path, text)
     say(f"Their labels are in {path}.")

@@ -46,4 +46,6 @@ def _lines(catalog: Catalog) -> list[str]:
     lines += ["".join(f"{count:9,}" for count in catalog.counts.values()) + "  in all", ""]
     lines += [f"Skipped {path}: {reason}." for path, reason in catalog.skipped]
     lines += [f"Warning: {warning}" for warning in catalog.warnings]
-    return lines if catalog.skipped or catalog.warnings else [*lines, "No problems found."]
+    if not catalog.skipped and not catalog.warnings:
+        lines.append("No problems found.")
+    return lines

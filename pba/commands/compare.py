@@ -32,11 +32,12 @@ def compare(config: CompareConfig) -> CompareResult:
         out = run.folder.shown
         arms = {}
         say(f"\n{'':18} test error   95% interval   validation error")
+        shown = run.catalog.task.shown
         for name, arm in found.arms.items():
-            test, val, *ends = map(
-                run.catalog.task.shown, (arm.test_error, arm.val_error, *arm.interval)
-            )
-            say(f"{name:18} {test:>10}  {ends[0]:>6} to {ends[1]:>5} {val:>16}")
+            test = shown(arm.test_error)
+            val = shown(arm.val_error)
+            low, high = map(shown, arm.interval)
+            say(f"{name:18} {test:>10}  {low:>6} to {high:>5} {val:>16}")
             arms[name] = Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error)
         say(f"\n{found.message}\nReport: {out / 'report.html'}")
         for purpose, command in found.next.items():
@@ -68,12 +69,17 @@ def _compare(run: Run[CompareConfig]) -> None:
         say(f"      {len(arms)} policies, {config.seeds} seeds each, {workers.count} at a time.")
         left = [training for training in trainings if not training.is_done()]
         with progress("Comparing", len(trainings)) as update:
-            update(done := len(trainings) - len(left))
-            with closing(_train_all(placement, job, workers, left)) as ended:
-                for _ in ended if left else ():
-                    update(done := done + 1, f"{done} of {len(trainings)} trainings")
+            done = len(trainings) - len(left)
+            update(done)
+            if left:
+                with closing(_train_all(placement, job, workers, left)) as ended:
+                    for _ in ended:
+                        done += 1
+                        update(done, f"{done} of {len(trainings)} trainings")
 
-    results = {name: [each.result() for each in trainings if each.arm == name] for name in arms}
+    results = {}
+    for name in arms:
+        results[name] = [training.result() for training in trainings if training.arm == name]
     verdict = judge(catalog.task, results, config.metric, catalog.units("test"))
     retrain = command_line("train", config, job.recipe, str(folder.shown))
     commands = {"This trains the final model as advised:": retrain}
@@ -89,7 +95,8 @@ def _train_all(
     """Yields as each ends."""
     if workers.count == 1 and not placement.shared:
         device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
-        with torch_settings(job := replace(job, device=device, device_bytes=workers.device_bytes)):
+        job = replace(job, device=device, device_bytes=workers.device_bytes)
+        with torch_settings(job):
             trainer = Trainer(job)
             for training in trainings:
                 training.run(trainer)

@@ -39,10 +39,11 @@ def doctor() -> None:
     node = this_node()
     device = choose_device("auto", [node])
     lines = _facts(node)
+    lines.append(f"device: {device.name}. {device.warning}".strip())
     failed = 0
-    lines += [f"device: {device.name}. {device.warning}".strip()]
     with tempfile.TemporaryDirectory() as temp:
-        draw_glyphs(data := Path(temp, "glyphs"), {"train": 16, "val": 4})
+        data = Path(temp, "glyphs")
+        draw_glyphs(data, {"train": 16, "val": 4})
         on_gpu = bool(device.gpus)
         # The search is first: on an exclusive GPU, this process's context would lock it out.
         checks: dict[str, Callable[[], None] | None] = {
@@ -62,7 +63,7 @@ def doctor() -> None:
                     outcome = f"ok ({time.monotonic() - started:.0f} s)"
             except Exception as error:
                 outcome = f"FAILED: {type(error).__name__}: {str(error)[:400]}"
-                failed = failed + 1
+                failed += 1
             lines.append(f"{name}: {outcome}")
     say("\nFor a bug report, paste this:")
     print(printable("\n".join(["```", *lines, "```"])))
@@ -77,17 +78,20 @@ def _facts(node: Node) -> list[str]:
         except PackageNotFoundError:
             return f"no {package}"
 
-    return [
+    lines = [
         f"pba-augment {pba.__version__}, Python {sys.version.split()[0]}, {platform.platform()}",
         ", ".join([*map(installed, _PACKAGES), f"CUDA {torch.version.cuda}"]),
         f"{node.cores} cores ({torch.backends.cpu.get_cpu_capability()}), "
         f"{node.memory / 1e9:.1f} GB free",
-        *(
-            f"GPU {gpu.number}: {gpu.name}, sm_{gpu.generation}, {gpu.free / 1e9:.1f} of "
-            f"{gpu.total / 1e9:.1f} GB free{', exclusive' * gpu.is_exclusive} {gpu.fault}".strip()
-            for gpu in node.gpus
-        ),
     ]
+    for gpu in node.gpus:
+        exclusive = ", exclusive" if gpu.is_exclusive else ""
+        line = (
+            f"GPU {gpu.number}: {gpu.name}, sm_{gpu.generation}, {gpu.free / 1e9:.1f} of "
+            f"{gpu.total / 1e9:.1f} GB free{exclusive} {gpu.fault}"
+        )
+        lines.append(line.strip())
+    return lines
 
 
 def _kernel(backend: str, device: str) -> None:
@@ -105,8 +109,9 @@ def _graphed_step(data: Path, device: Device) -> None:
             trainer = Trainer(job, kind)
             trainer.reset(0)
             losses.append(trainer.train_epoch(TrainingSpec(Schedule.load("mild"), 2, 0), 0))
-    if not abs(losses[0] - losses[1]) <= 0.05 * losses[1]:
-        raise RuntimeError(f"its loss is {losses[0]:.3f}, and the eager step's {losses[1]:.3f}")
+    graphed, eager = losses
+    if not abs(graphed - eager) <= 0.05 * eager:
+        raise RuntimeError(f"its loss is {graphed:.3f}, and the eager step's {eager:.3f}")
 
 
 def _search(data: Path, out: Path) -> None:

@@ -53,7 +53,7 @@ def export(
     if write is _as_onnx and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise PBAError("ONNX needs the extra `onnx`: pip install 'pba-augment[onnx]'. Or use .pt2.")
     notes = path.with_name(f"{path.name}.json")
-    _refuse_strangers(path, notes)
+    _refuse_to_overwrite(path, notes)
     model = load_model(run, task=task)
     try:
         with _quiet(), with_advice("export"):
@@ -77,14 +77,16 @@ def export(
         write_atomically(notes, json.dumps(_notes(model, content), indent=2) + "\n")
     except OSError as error:
         raise PBAError(f"Cannot write {path}: {error.strerror}. Give another --out.") from None
-    differ = f"differ from the model's by at most {gap:.0e} of their size"
-    outputs = differ if gap else "are the same as the model's"
+    if gap:
+        outputs = f"differ from the model's by at most {gap:.0e} of their size"
+    else:
+        outputs = "are the same as the model's"
     say(f"Wrote {path}. On sample images its outputs {outputs}.")
     say(f"Its classes and preprocessing are in {notes}.")
     return path
 
 
-def _refuse_strangers(path: Path, notes: Path) -> None:
+def _refuse_to_overwrite(path: Path, notes: Path) -> None:
     """Only an earlier export is replaced."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         earlier = json.loads(notes.read_bytes())
@@ -92,8 +94,9 @@ def _refuse_strangers(path: Path, notes: Path) -> None:
             not os.path.lexists(path) or earlier["sha256"] == _digest(path.read_bytes())
         ):
             return
-    for each in filter(os.path.lexists, (path, notes)):
-        raise PBAError(f"{each} exists, and `pba export` did not write it. Give another --out.")
+    for file in (path, notes):
+        if os.path.lexists(file):
+            raise PBAError(f"{file} exists, and `pba export` did not write it. Give another --out.")
 
 
 def _examples(model: Predictor) -> list[Tensor]:
@@ -117,8 +120,10 @@ def _traced(model: Predictor) -> ExportedProgram:
 def _as_pt2(program: ExportedProgram) -> tuple[bytes, Runner]:
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # paths of this machine
-    torch.export.save(program, file := io.BytesIO())
-    return file.getvalue(), torch.export.load(io.BytesIO(file.getvalue())).module()
+    file = io.BytesIO()
+    torch.export.save(program, file)
+    content = file.getvalue()
+    return content, torch.export.load(io.BytesIO(content)).module()
 
 
 def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
@@ -137,11 +142,15 @@ def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
 
 @torch.no_grad()
 def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
-    wanted, found = (
-        torch.cat([torch.as_tensor(leaf).flatten().double() for leaf in leaves(run(images))])
-        for run in (model, exported)
-    )
-    return float(((found - wanted).abs().max() / wanted.abs().max().clamp(min=1e-9)).nan_to_num(1))
+    wanted = _flattened(model(images))
+    found = _flattened(exported(images))
+    largest_difference = (found - wanted).abs().max()
+    largest_output = wanted.abs().max().clamp(min=1e-9)
+    return float((largest_difference / largest_output).nan_to_num(1))
+
+
+def _flattened(outputs: Any) -> Tensor:
+    return torch.cat([torch.as_tensor(leaf).flatten().double() for leaf in leaves(outputs)])
 
 
 def _notes(model: Predictor, content: bytes) -> dict[str, Any]:

@@ -34,8 +34,8 @@ def predict(
         )
     sources = [list_images(given, path_column) for given in inputs]
     files = ((source.name(row), source.root) for source in sources for row in range(len(source)))
-    failures = list[PBAError]()
-    masks = set[Path]()
+    failures: list[PBAError] = []
+    masks: set[Path] = set()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     has_header = False
     images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
@@ -49,8 +49,10 @@ def predict(
             else:
                 cells = task.csv_columns(output[None])
             if not has_header:
-                has_header = bool(writer.writerow(map(as_csv_text, ["path", *cells])))
-            writer.writerow(map(as_csv_text, [file[0], *(cell for (cell,) in cells.values())]))
+                writer.writerow(map(as_csv_text, ["path", *cells]))
+                has_header = True
+            values = [cell for (cell,) in cells.values()]
+            writer.writerow(map(as_csv_text, [file[0], *values]))
     for failure in failures[:-1]:
         warn(str(failure))
     if failures:
@@ -62,6 +64,7 @@ def _unused(image: Path, taken: set[Path]) -> Path:
     path = image.with_suffix(".png")
     number = 1
     while path in taken:
-        path = image.with_name(f"{image.stem}-{(number := number + 1)}.png")
+        number += 1
+        path = image.with_name(f"{image.stem}-{number}.png")
     taken.add(path)
     return path

@@ -45,5 +45,6 @@ def _examples(schedule: Schedule, data: str) -> Image.Image:
     from pba.report.previews import Previews
 
     files = open_index(DataConfig(data=data)).source if data in BUILT_IN else list_images(data)
-    titles, pictures = zip(*example_rows(schedule, Previews.of_files(files).under), strict=True)
+    rows = example_rows(schedule, Previews.of_files(files).under)
+    titles, pictures = zip(*rows, strict=True)
     return sheet(pictures, titles=titles)

@@ -57,11 +57,14 @@ def estimate(
     count = len(per_image)
     deviations = np.bincount(np.arange(count) if units is None else units, per_image - value)
     freedom = max(1, len(deviations) - 1)
+    squares = (deviations**2).sum() * len(deviations) / freedom
     # One imagined miss keeps the interval open when every image came out the same.
-    parts = [(((deviations**2).sum() * len(deviations) / freedom + miss**2) / count**2, freedom)]
+    between_images = (squares + miss**2) / count**2
+    parts = [(between_images, freedom)]
     for table in (ours, theirs):
         if table is not None and len(table) > 1:
-            parts.append((table.mean(1).var(ddof=1) / len(table), len(table) - 1))
+            between_seeds = table.mean(1).var(ddof=1) / len(table)
+            parts.append((between_seeds, len(table) - 1))
     variance = sum(part for part, _ in parts)
     joint_freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
     margin = float(stdtrit(joint_freedom, 0.975) * np.sqrt(variance))
@@ -84,17 +87,15 @@ def judge(
         return fmean(task.scores(each.val).by(by) for each in results[arm])
 
     tables = {arm: table(arm, "error") for arm in results}
-    miss = 1 if task.IS_SHARE else float(np.abs(tables[SEARCHED]).mean()) or 1e-9
+    miss: float = 1
+    if not task.IS_SHARE:
+        miss = float(np.abs(tables[SEARCHED]).mean()) or 1e-9
     arms = {}
     for arm, errors in tables.items():
         error = estimate(errors, None, units, miss)
-        is_bounded = task.IS_SHARE and error.value <= 1
         arms[arm] = ArmScores(
             test_error=error.value,
-            interval=(
-                max(0, error.low) if error.value >= 0 else error.low,
-                min(1, error.high) if is_bounded else error.high,
-            ),
+            interval=_clipped_interval(error, task.IS_SHARE),
             test_errors=errors.mean(1).tolist(),
             val_error=on_validation(arm, "accuracy"),
             val_score=on_validation(arm, metric),
@@ -106,14 +107,17 @@ def judge(
     )
     gap = estimate(table(SEARCHED), table(baseline), units, miss)
     verdict: Literal["wins", "ties", "loses"]
-    verdict = "wins" if gap.high < 0 else "loses" if gap.low > 0 else "ties"
+    if gap.high < 0:
+        verdict = "wins"
+        finding = "The searched schedule clearly beats the best free choice."
+    elif gap.low > 0:
+        verdict = "loses"
+        finding = "The searched schedule is clearly worse."
+    else:
+        verdict = "ties"
+        finding = "The gap is within noise, so either would do; more --seeds would look closer."
     use = SEARCHED if gap.value < 0 else baseline
-    form = ".3f" if metric == "loss" else ".1%" if task.IS_SHARE else ".4g"
-    finding = {
-        "wins": "The searched schedule clearly beats the best free choice.",
-        "loses": "The searched schedule is clearly worse.",
-        "ties": "The gap is within noise, so either would do; more --seeds would look closer.",
-    }[verdict]
+    form = _number_format(metric, task.IS_SHARE)
     return Verdict(
         verdict=verdict,
         rival=baseline,
@@ -128,6 +132,22 @@ def judge(
         difference_interval=(gap.low, gap.high),
         arms=arms,
     )
+
+
+def _clipped_interval(error: Estimate, is_share: bool) -> tuple[float, float]:
+    low = error.low
+    high = error.high
+    if error.value >= 0:
+        low = max(0, low)
+    if is_share and error.value <= 1:
+        high = min(1, high)
+    return low, high
+
+
+def _number_format(metric: str, is_share: bool) -> str:
+    if metric == "loss":
+        return ".3f"
+    return ".1%" if is_share else ".4g"
 
 
 def advice(use: str) -> str:

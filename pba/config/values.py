@@ -35,7 +35,12 @@ def integer(low: int, high: int = 10**9) -> Parser:
 
 
 def count(low: int) -> Parser:
-    return lambda value: None if str(value).strip().lower() == "auto" else integer(low)(value)
+    def parse(value: Any) -> int | None:
+        if str(value).strip().lower() == "auto":
+            return None
+        return integer(low)(value)
+
+    return parse
 
 
 def _finite(value: Any) -> float | None:
@@ -82,7 +87,8 @@ def task(value: Any) -> Any:
 
 
 def mask_value(value: Any) -> str:
-    if not re.fullmatch(r"none|-?\d{1,5}|#[0-9a-f]{6}", word := str(value).strip().lower()):
+    word = str(value).strip().lower()
+    if not re.fullmatch(r"none|-?\d{1,5}|#[0-9a-f]{6}", word):
         raise ValueError("Give a number such as 255, a colour such as #000000, or none.")
     return word
 
@@ -103,7 +109,9 @@ def image_size(value: Any) -> tuple[int, int]:
         value = str(value)
     sides = re.split(r"[xX\u00d7,]", value) if isinstance(value, str) else value
     try:
-        height, width = map(integer(1, 16_000), [*sides, *sides] if len(sides) == 1 else sides)
+        if len(sides) == 1:  # a square
+            sides = [*sides, *sides]
+        height, width = map(integer(1, 16_000), sides)
     except (TypeError, ValueError):
         raise ValueError("Give a side such as 64, or height x width such as 32x128.") from None
     return height, width

@@ -81,8 +81,10 @@ def _check_shape(text: str, path: Path) -> None:
     """Refuse deep nesting and alias blow-ups while reading, before anything is built of them."""
     depth = 0
     for count, event in enumerate(yaml.parse(text, yaml.BaseLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > 2 or count > _MAX_EVENTS or (depth > 1 and isinstance(event, yaml.AliasEvent)):
             raise PBAError(
                 f"{path} is nested, aliased or long beyond what a config needs. "

@@ -46,7 +46,8 @@ class RunRecord(Record):
 
     @classmethod
     def of(cls, folder: Path) -> Self | None:
-        if not os.path.isfile(path := folder / "run.json"):
+        path = folder / "run.json"
+        if not os.path.isfile(path):
             return None
         record = cls.read(path)
         unknown = record.planned.keys() - {entry.name for entry in fields(SearchConfig)}
@@ -54,7 +55,8 @@ class RunRecord(Record):
             raise PBAError(f"{path} is damaged (unknown setting {min(unknown)!r}). Restore it.")
         if record.command == "search" and "preset" not in record.planned:
             # Release 1 wrote its default as if it had been asked for.
-            preset = record.planned["preset"] = record.asked.get("preset")
+            preset = record.asked.get("preset")
+            record.planned["preset"] = preset
             record.asked["preset"] = None if preset == "wide" else preset
         if record.asked.get("population") == 16:  # releases 1 and 2 did the same with this default
             record.asked["population"] = None
@@ -78,22 +80,26 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.summary = self.path / "summary.json"
         asked = {
-            e.name: getattr(config, e.name) for e in fields(config) if e.metadata["shapes_result"]
+            entry.name: getattr(config, entry.name)
+            for entry in fields(config)
+            if entry.metadata["shapes_result"]
         }
-        asked["task"] = config.task and task_name(config.task)
+        if config.task:
+            asked["task"] = task_name(config.task)
         self._asked = _as_json(asked)
         self._record: RunRecord | None = None
         record = RunRecord.of(self.path)
         if record:
             # A run that failed before it trained anything has nothing to protect.
-            has_results = any((self.path / name).exists() for name in _RESULTS)
-            if has_results or any(any(self.work.glob(kept)) for kept in _PROGRESS):
+            if self._has_trained():
                 self._record = record
                 self._check_settings(record)
-        elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
-            raise PBAError(
-                f"{shown} is no run folder, yet it holds {taken[0]}. Give another --out."
-            )
+        else:
+            taken = [name for name in _OUTPUTS if (self.path / name).exists()]
+            if taken:
+                raise PBAError(
+                    f"{shown} is no run folder, yet it holds {taken[0]}. Give another --out."
+                )
 
     @property
     def is_finished(self) -> bool:
@@ -107,6 +113,11 @@ class RunFolder:
     @property
     def is_of_release_1(self) -> bool:
         return bool(self._record and self._record.is_of_release_1)
+
+    def _has_trained(self) -> bool:
+        if any((self.path / name).exists() for name in _RESULTS):
+            return True
+        return any(any(self.work.glob(pattern)) for pattern in _PROGRESS)
 
     def _check_settings(self, record: RunRecord) -> None:
         if record.command != self.command:
@@ -146,8 +157,12 @@ class RunFolder:
     def clear_work(self) -> None:
         """Of what a run puts there, and of nothing else."""
         for path in self.work.glob("*"):
-            if _WORK.fullmatch(path.name):
-                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+            if not _WORK.fullmatch(path.name):
+                continue
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()
         with suppress(OSError):
             self.work.rmdir()
 
@@ -167,8 +182,11 @@ def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunF
         ) from None
     except OSError as error:
         advice = explain(error)
-        refusal = PBAError(f"Cannot write to --out {shown}: {error.strerror}. Give another folder.")
-        raise advice if isinstance(advice, RunError) else refusal from None
+        if isinstance(advice, RunError):
+            raise advice from None
+        raise PBAError(
+            f"Cannot write to --out {shown}: {error.strerror}. Give another folder."
+        ) from None
     try:
         folder = RunFolder(shown, command, config)
         for torn in folder.path.glob(".*.partial"):

@@ -9,7 +9,7 @@ import numpy as np
 from pba.config.settings import DataConfig, Role, settings_for
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
 from pba.data.index import open_index
-from pba.data.index.entries import SPLITS, TRAIN, Index
+from pba.data.index.entries import TRAIN, Index
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.runs.folder import RunRecord
@@ -26,7 +26,9 @@ def held_out(
     `given` are the settings of a DataConfig.
     """
     record = RunRecord.of(folder)
-    asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)} if record else {}
+    asked = {}
+    if record:
+        asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)}
     kind = task.as_setting()
     plain = DataConfig(**given, task=kind)
     config = DataConfig(**{**asked, **given, "task": kind})
@@ -35,24 +37,29 @@ def held_out(
     except PBAError:
         if config == plain:
             raise
-        index = open_index(config := plain)  # other data need not have the run's columns
+        config = plain  # other data need not have the run's columns
+        index = open_index(config)
     scanned = scan_images(config, index)
     own = _own_catalog(config, index, scanned, record)
-    split = split or ("test" if own else "all")
+    if not split:
+        split = "test" if own else "all"
     if split == "all":
         everything = replace(index, splits=np.full_like(index.splits, TRAIN))
         whole = replace(config, train_size=None, val_size=0, test_size=0)
         catalog = _only(build_catalog(whole, everything, scanned), "train")
+    elif own:
+        catalog = _only(own, split)
     else:
-        sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
-        catalog = _only(own or build_catalog(replace(config, **sizes), index, scanned), split)
+        auto_sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
+        catalog = _only(build_catalog(replace(config, **auto_sizes), index, scanned), split)
     if not len(catalog.rows):
         raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
     catalog.check_failures(config.strict)
     catalog = _translated(replace(catalog, warnings=list(index.warnings)), task)
     if split in ("train", "val"):
         return catalog, split
-    return _unseen(catalog, folder, is_own_test=bool(own) and split == "test"), split
+    is_own_test = bool(own) and split == "test"
+    return _unseen(catalog, folder, is_own_test), split
 
 
 def _own_catalog(
@@ -64,8 +71,10 @@ def _own_catalog(
         catalog = build_catalog(config, index, scanned)
     except PBAError:  # such as too few images for the run's splits
         return None
-    is_same = all(record.inputs.get(f"{s} images") == catalog.fingerprint(s) for s in SPLITS[:2])
-    return catalog if is_same else None
+    for split in ("train", "val"):
+        if record.inputs.get(f"{split} images") != catalog.fingerprint(split):
+            return None
+    return catalog
 
 
 def _only(catalog: Catalog, split: str) -> Catalog:
@@ -99,8 +108,11 @@ def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
     count = len(catalog.rows)
     is_seen = which_seen(catalog, folder, exactly=True, among=among)
     if is_seen is None:
-        unknown = "The run has no record of its images. If it trained on any of these, the error"
-        catalog.warnings += [f"{unknown} flatters it."] * (not is_own_test)
+        if not is_own_test:
+            catalog.warnings.append(
+                "The run has no record of its images. If it trained on any of these, the error "
+                "flatters it."
+            )
         return catalog
     if is_seen.all():
         catalog.warnings.append(
@@ -113,7 +125,9 @@ def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
             f"{is_seen.sum():,} of the {count:,} images are left out, because the run or its "
             "search trained or validated on them."
         )
-    alike = None if is_own_test else which_seen(catalog, folder, exactly=False)
+    if is_own_test:
+        return catalog
+    alike = which_seen(catalog, folder, exactly=False)
     if alike is not None and alike.any():
         catalog.warnings.append(
             f"Found {counted(int(alike.sum()), 'image')} much like the run's training or "

@@ -25,32 +25,39 @@ class Inheritance(NamedTuple):
 
 def source_folder(schedule: Any) -> Path | None:
     """The screen, search or comparison whose folder `schedule` names, or whose schedule.json."""
-    path = Path(schedule).expanduser() if isinstance(schedule, str) else None
-    folder = path and (path.parent if path.name == "schedule.json" else path)
-    found = RunRecord.of(folder) if folder else None
-    return folder if found and found.command != "train" else None
+    if not isinstance(schedule, str):
+        return None
+    path = Path(schedule).expanduser()
+    folder = path.parent if path.name == "schedule.json" else path
+    record = RunRecord.of(folder)
+    if not record or record.command == "train":
+        return None
+    return folder
 
 
 def inherited(config: Config, out: Path) -> Inheritance:
     folder = source_folder(config.schedule)
     own = RunRecord.of(out)
-    if not folder or not (source := RunRecord.of(folder)):
+    source = RunRecord.of(folder) if folder else None
+    if not folder or not source:
         return Inheritance(config)
     noun = NOUNS[source.command]
     is_finished = (folder / "summary.json").exists()
     if not is_finished:
-        what = (
-            "this is only its schedule so far" if noun != "comparison" else "there is no advice yet"
-        )
+        if source.command == "compare":
+            what = "there is no advice yet"
+        else:
+            what = "this is only its schedule so far"
         warn(f"The {noun} in {folder} has not finished, so {what}.")
     if own and own.is_of_release_1:
         return Inheritance(config)
     taken = _settings_of(source, config)
-    catalog = None
-    if str(taken.get("task")).startswith("__main__:") or "<locals>" in str(taken.get("task")):
+    task = str(taken.get("task"))
+    if task.startswith("__main__:") or "<locals>" in task:  # it cannot be imported
         raise PBAError(
             f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
         )
+    catalog = None
     of_data = settings_for(Role.DATA)
     if taken.keys() & set(of_data) and isinstance(config.data, str):
         try:  # a schedule may be used on other data than it was found on
@@ -59,14 +66,17 @@ def inherited(config: Config, out: Path) -> Inheritance:
             warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
             taken = {name: value for name, value in taken.items() if name not in of_data}
     if taken:
-        say(f"From the {noun}: {' '.join(_as_flag(*pair) for pair in taken.items())}")
-    use = SEARCHED
+        flags = [_as_flag(name, value) for name, value in taken.items()]
+        say(f"From the {noun}: {' '.join(flags)}")
+    advised = None
     is_whole_folder = folder == Path(str(config.schedule)).expanduser()
     is_advised = source.command == "compare" and isinstance(config, TrainConfig)
     if is_advised and is_finished and is_whole_folder:
         use = CompareSummary.read(folder / "summary.json").use
         say(f"The comparison's advice is followed. {advice(use)}.")
-    return Inheritance(replace(config, **taken), catalog, None if use == SEARCHED else use)
+        if use != SEARCHED:
+            advised = use
+    return Inheritance(replace(config, **taken), catalog, advised)
 
 
 def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
@@ -77,7 +87,7 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
         if getattr(config, name) != source.planned.get(name)
     }
     names = settings_for(Role.DATA)
-    if not overridden - {"optimizer"}:
+    if "model" not in overridden and "pretrained" not in overridden:
         names += settings_for(Role.MODEL)
     if not overridden:
         names += settings_for(Role.OPTIMIZER)
@@ -93,6 +103,11 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
 
 
 def _as_flag(name: str, value: Any) -> str:
-    value = "x".join(map(str, value)) if name == "image_size" else value
-    words = [] if value is True else value if isinstance(value, list) else [value]
-    return shlex.join([flag(name), *map(str, words)])
+    if name == "image_size":
+        value = "x".join(map(str, value))
+    words = [flag(name)]
+    if isinstance(value, list):
+        words.extend(map(str, value))
+    elif value is not True:  # a switch takes no value
+        words.append(str(value))
+    return shlex.join(words)

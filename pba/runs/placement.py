@@ -86,19 +86,20 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
     is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     if not (is_connected or config.ray_address):
         nodes = [this_node(config.device)]
-        yield Placement(
-            config, folder.work, resolve_device(config.device, nodes), nodes, shared=False
-        )
+        device = resolve_device(config.device, nodes)
+        yield Placement(config, folder.work, device, nodes, shared=False)
         return
     from pba.tuning import cluster
 
     with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):
-        images = [catalog.name(n) for n in (0, -1) if isinstance(catalog.source, Files)]
+        paths = []
+        if isinstance(catalog.source, Files):
+            paths += [catalog.name(0), catalog.name(-1)]
         label_file = catalog.kind.file(catalog.rows[0])
         if label_file:
-            images.append(label_file)
-        cluster.check_nodes_see([*images, str(folder.path / LOCK_FILE)])
+            paths.append(label_file)
+        paths.append(str(folder.path / LOCK_FILE))
+        cluster.check_nodes_see(paths)
         nodes = cluster.cluster_nodes(config.device)
-        yield Placement(
-            config, folder.work, resolve_device(config.device, nodes), nodes, shared=True
-        )
+        device = resolve_device(config.device, nodes)
+        yield Placement(config, folder.work, device, nodes, shared=True)

@@ -49,7 +49,8 @@ class Run(Generic[Config]):
         schedule = self.schedule
         if schedule and schedule.epochs > 1 and not config.epochs:
             changes_regime = config.pretrained and not schedule.source.get("pretrained")
-            config = config if changes_regime else replace(config, epochs=schedule.epochs)
+            if not changes_regime:
+                config = replace(config, epochs=schedule.epochs)
         return replace(config, **self.folder.planned)
 
     def begin(self, job: Job, **planned: Any) -> None:
@@ -75,29 +76,32 @@ class Run(Generic[Config]):
         size = job.recipe.image_size
         side = int(np.median(self.catalog.sizes[self.catalog.spans["train"]].min(1)))
         is_planned = not (config.model or config.pretrained or config.size)
-        if (
-            is_planned
-            and size
-            and side > _SHRUNK * min(size)
-            and job.task.DEFAULTS.suggests_fine_tuning
-        ):
-            schedule = config.schedule if isinstance(config, ScheduledConfig) else None
-            schedule = schedule if isinstance(schedule, str) else str(self.folder.shown)
-            untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
-            command = command_line("train", replace(config, **untuned), job.recipe, schedule)
-            out = shlex.quote(f"{self.folder.shown}-pretrained")
-            say(
-                f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
-                "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
-                f"        {command} --pretrained --out {out}"
-            )
+        if not is_planned or not size:
+            return
+        is_shrunk = side > _SHRUNK * min(size)
+        if not is_shrunk or not job.task.DEFAULTS.suggests_fine_tuning:
+            return
+        if isinstance(config, ScheduledConfig) and isinstance(config.schedule, str):
+            schedule = config.schedule
+        else:
+            schedule = str(self.folder.shown)
+        untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
+        command = command_line("train", replace(config, **untuned), job.recipe, schedule)
+        out = shlex.quote(f"{self.folder.shown}-pretrained")
+        say(
+            f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
+            "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
+            f"        {command} --pretrained --out {out}"
+        )
 
     def frame(self, job: Job) -> Frame:
         catalog = self.catalog
         command = self.folder.command
-        given = written_settings(self.config, job.recipe).items()
+        given = written_settings(self.config, job.recipe)
         settings = {"images": _counts(catalog), "task": catalog.task, "error": catalog.task.ERROR}
-        settings |= {n: value for n, value in given if value not in (None, []) and n != "task"}
+        for name, value in given.items():
+            if value not in (None, []) and name != "task":
+                settings[name] = value
         title = f"{NOUNS[command].title()}: {short_name(self.config.data)}"
         path = self.folder.path / "report.html"
         return Frame(path, command, title, settings, catalog.warnings, catalog.task.IS_SHARE)
@@ -114,12 +118,10 @@ def open_run(
     """`needs` are the splits that must have images. A search never looks at the test images."""
     if not isinstance(config, kind):
         raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
-    name = f"{command}-{short_name(config.data)}"
+    out = _out_folder(command, config)
     schedule = None
-    if isinstance(config, ScheduledConfig):
-        name += f"-{short_name(config.schedule, 'schedule')}"
-    out = Path(config.out or Path("results", name)).expanduser()
-    built = advised = None
+    built = None
+    advised = None
     if isinstance(config, ScheduledConfig):
         config, built, advised = inherited(config, out)
     config = replace(config, forbid=forbidden_names(config.forbid))
@@ -136,15 +138,27 @@ def open_run(
         for split in needs:
             if not catalog.spans[split]:
                 raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
-        used = SPLITS if schedule else ("train", "val")
-        fingerprints = {f"{split} images": catalog.fingerprint(split) for split in used}
-        if schedule:
-            digest = short_digest(repr((schedule.epochs, schedule.stages)).encode())
-            fingerprints["schedule"] = f"{digest:016x}"
+        fingerprints = _fingerprints(catalog, schedule)
         folder.check_inputs(fingerprints)
         if folder.is_finished:
             say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
         yield Run(folder, config, catalog, fingerprints, schedule)
+
+
+def _out_folder(command: str, config: RunConfig) -> Path:
+    name = f"{command}-{short_name(config.data)}"
+    if isinstance(config, ScheduledConfig):
+        name += f"-{short_name(config.schedule, 'schedule')}"
+    return Path(config.out or Path("results", name)).expanduser()
+
+
+def _fingerprints(catalog: Catalog, schedule: Schedule | None) -> dict[str, str]:
+    used = SPLITS if schedule else ("train", "val")
+    fingerprints = {f"{split} images": catalog.fingerprint(split) for split in used}
+    if schedule:
+        digest = short_digest(repr((schedule.epochs, schedule.stages)).encode())
+        fingerprints["schedule"] = f"{digest:016x}"
+    return fingerprints
 
 
 def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
@@ -192,4 +206,6 @@ def _counts(catalog: Catalog) -> str:
 
 
 def short_name(value: Any, otherwise: str = "dataset") -> str:
-    return (Path(value).resolve().stem or otherwise) if isinstance(value, str) else otherwise
+    if not isinstance(value, str):
+        return otherwise
+    return Path(value).resolve().stem or otherwise

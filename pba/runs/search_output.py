@@ -64,7 +64,7 @@ class SearchOutput:
 
     def finish(self, seconds: float) -> None:
         run = self._run
-        folder = self._run.folder
+        folder = run.folder
         budget = self._budget
         rounds = self._rounds
         winner, scores = self.best()
@@ -94,11 +94,6 @@ class SearchOutput:
         score = job.task.smooth_score(run.config.metric)
         page = run.page(job, schedule, commands)
         write_search_report(page, rounds, winner, message, effects, score, screening)
-        # Wall time of the rounds, and the members' time in sum. Training includes augmentation.
-        times: Counter[str] = Counter()
-        for finished in rounds:
-            for part in ({"rounds": finished.seconds}, *(o.seconds for o in finished.members)):
-                times.update(part)
         SearchSummary(
             winner=winner,
             **scores.named("val"),
@@ -106,10 +101,19 @@ class SearchOutput:
             population=budget.population,
             concurrency=budget.workers.count,
             cuts=budget.cuts,
-            seconds={name: round(total, 2) for name, total in times.items()},
+            seconds=self._seconds_spent(),
             effects=effects,
             effects_on=score,
             screen=screening,
             message=message,
             next=commands,
         ).write(folder.summary)
+
+    def _seconds_spent(self) -> dict[str, float]:
+        """Wall time of the rounds, and the members' time in sum. Training includes augmentation."""
+        times: Counter[str] = Counter()
+        for finished in self._rounds:
+            times.update({"rounds": finished.seconds})
+            for member in finished.members:
+                times.update(member.seconds)
+        return {name: round(total, 2) for name, total in times.items()}

@@ -26,9 +26,9 @@ from pba.training.job import Job
 SEEN_FILE = "seen.npz"
 _SIDE = 8
 # The root mean square difference between thumbnails, in grey levels, up to which they are one
-# picture: under the same name, and under another.
-_NAMESAKE = 6.0
-_STRANGER = 2.0
+# picture.
+_MAX_GAP_SAME_NAME = 6.0
+_MAX_GAP_OTHER_NAME = 2.0
 _CELLS_AT_ONCE = 1 << 24
 
 
@@ -36,9 +36,11 @@ def record_seen(folder: Path, job: Job) -> None:
     catalog = job.catalog
     resize = job.resize
     seen = range(catalog.spans["val"].stop)
+    left_out = np.array(catalog.left_out, np.uint64)
+    file = io.BytesIO()
     np.savez(
-        file := io.BytesIO(),
-        digests=np.append(catalog.digests[seen], left_out := np.array(catalog.left_out, np.uint64)),
+        file,
+        digests=np.append(catalog.digests[seen], left_out),
         left_out=left_out,
         names=_names(catalog, seen),
         thumbnails=_thumbnails(job.pixels().images(seen)),
@@ -61,8 +63,10 @@ def which_seen(
 
     `among` "left_out" are only those that a training kept out of its own test.
     """
+    if not folder:
+        return None
     try:
-        with np.load(folder / SEEN_FILE if folder else io.BytesIO()) as seen:
+        with np.load(folder / SEEN_FILE) as seen:
             is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen[among])
             return is_seen if exactly else is_seen | _look_alike(catalog, dict(seen))
     except (OSError, EOFError, KeyError, ValueError, BadZipFile):
@@ -78,11 +82,13 @@ def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> C
     is_same = searched_on == catalog.fingerprint("train", "val")
     is_seen = which_seen(catalog, folder, exactly=is_same)
     if is_seen is None:
+        if is_same:
+            return catalog
         note = (
             "The schedule was searched on other images or splits, of which there is no record. If "
             "any of these test images were among them, the test error flatters it."
         )
-        return catalog if is_same else _warned(catalog, note)
+        return _warned(catalog, note)
     if not is_seen.any():
         return catalog
     note = (
@@ -98,31 +104,35 @@ def _warned(catalog: Catalog, message: str) -> Catalog:
 
 
 def _look_alike(catalog: Catalog, seen: dict[str, np.ndarray]) -> np.ndarray:
-    resize = Resize(str(seen["mode"]), tuple(seen["size"].tolist()) or None, catalog.white)
+    mode = str(seen["mode"])
+    size = tuple(seen["size"].tolist()) or None
+    resize = Resize(mode, size, catalog.white)
     test = catalog.spans["test"]
     source = catalog.source
     rows = catalog.rows[test].tolist()
     images = read_ahead(lambda row: load(source, row, resize), rows, threads_for(source, None))
-    ours, theirs = (
-        torch.tensor(t).float() - 128 for t in (_thumbnails(images), seen["thumbnails"])
-    )
+    ours = torch.tensor(_thumbnails(images)).float() - 128
+    theirs = torch.tensor(seen["thumbnails"]).float() - 128
     names = _names(catalog, test)
     found = []
     at_once = max(1, _CELLS_AT_ONCE // len(theirs))
     for start in range(0, len(ours), at_once):
         gaps = torch.cdist(ours[start : start + at_once], theirs) / _SIDE
-        is_namesake = torch.from_numpy(names[start : start + at_once, None] == seen["names"])
+        same_name = torch.from_numpy(names[start : start + at_once, None] == seen["names"])
         # Where many images are that close, as on a production line, none is the same one.
         nearest = gaps.topk(min(4, len(theirs)), largest=False).values
-        stands_out = (nearest[:, 0] <= _STRANGER) & (3 * nearest[:, 0] <= nearest[:, -1])
-        found.append(stands_out | (is_namesake & (gaps <= _NAMESAKE)).any(1))
+        is_close = nearest[:, 0] <= _MAX_GAP_OTHER_NAME
+        stands_out = 3 * nearest[:, 0] <= nearest[:, -1]
+        matches_by_name = (same_name & (gaps <= _MAX_GAP_SAME_NAME)).any(1)
+        found.append((is_close & stands_out) | matches_by_name)
     return torch.cat(found).numpy()
 
 
 def _names(catalog: Catalog, indices: range) -> np.ndarray:
     """Digests of the paths within the data, without their suffixes."""
     paths = (catalog.name(index).removeprefix(catalog.source.root) for index in indices)
-    return np.array([short_digest(os.fsencode(os.path.splitext(p)[0])) for p in paths], np.uint64)
+    stems = (os.path.splitext(path)[0] for path in paths)
+    return np.array([short_digest(os.fsencode(stem)) for stem in stems], np.uint64)
 
 
 def _thumbnails(images: Iterable[np.ndarray]) -> np.ndarray:

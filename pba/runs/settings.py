@@ -16,8 +16,10 @@ def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
         is_plain = isinstance(value, str | int | float | tuple)  # neither unset nor an object
         if is_plain and (entry.metadata["shapes_result"] or Role.INPUT in entry.metadata["role"]):
             settings[entry.name] = list(value) if isinstance(value, tuple) else value
-    planned = recipe.settings()
-    return settings | {n: v for n, v in planned.items() if n != "model" or not config.has_own_task}
+    for name, value in recipe.settings().items():
+        if name != "model" or not config.has_own_task:
+            settings[name] = value
+    return settings
 
 
 def command_line(
@@ -34,6 +36,8 @@ def command_line(
         if was_given and entry.name in settings and entry.name != "schedule":
             words.append(flag(entry.name))
             value = settings[entry.name]
-            if value is not True:
-                words += value if isinstance(value, list) else [value]
+            if isinstance(value, list):
+                words += value
+            elif value is not True:  # a switch takes no value
+                words.append(value)
     return shlex.join(map(str, words))

@@ -144,10 +144,12 @@ def cluster_nodes(device: str) -> list[Node]:
     for node in _working_nodes():
         resources = node["Resources"]
         gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
-        seen = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus if gpus else ()
-        # A task sees one of them, which stands for all.
-        alike = tuple(gpu._replace(number=n) for gpu in seen[:1] for n in range(gpus))
-        nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), alike))
+        alike = []
+        if gpus:
+            seen = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus
+            if seen:  # a task sees one of them, which stands for all
+                alike = [seen[0]._replace(number=number) for number in range(gpus)]
+        nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), tuple(alike)))
     if not nodes:
         raise PBAError("The Ray cluster has no node with CPUs. Start one, then run this again.")
     return nodes
@@ -157,7 +159,9 @@ def check_nodes_see(paths: list[str]) -> None:
     def missing() -> list[str]:
         return [path for path in paths if not os.access(path, os.R_OK)]
 
-    for node, answer in [(node, _on(node, missing).remote()) for node in _working_nodes()]:
+    nodes = _working_nodes()
+    answers = [_on(node, missing).remote() for node in nodes]
+    for node, answer in zip(nodes, answers, strict=True):
         name = (
             f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
         )

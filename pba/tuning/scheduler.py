@@ -47,11 +47,14 @@ class BarrierPBT(SteerablePBT):
         nested = dict(result)
         for key, value in result.items():  # Tune has flattened it, to keys such as scores/loss
             if "/" in key:
-                nested.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value
+                group, _, name = key.partition("/")
+                nested.setdefault(group, {})[name] = value
         found = TrialResult.model_validate(nested)
         if found.advice:
             message, exit_status = found.advice
-            raise (RunError if exit_status == RunError.exit_status else PBAError)(message)
+            if exit_status == RunError.exit_status:
+                raise RunError(message)
+            raise PBAError(message)
         for message in found.warnings:
             self.population.warn_once(message)
         self.population.receive(trial.config["member"], Measurement.model_validate(nested))
@@ -59,7 +62,8 @@ class BarrierPBT(SteerablePBT):
 
     def on_trial_error(self, controller: Any, trial: Trial) -> None:
         # Tune calls this while it handles the error, whose last line says what happened.
-        raise WorkerLost(trial.config["member"], str(sys.exception()).strip().rpartition("\n")[2])
+        reason = str(sys.exception()).strip().rpartition("\n")[2]
+        raise WorkerLost(trial.config["member"], reason)
 
     def choose_trial_to_run(self, controller: Any) -> Trial | None:
         if len(self._trials) < self.population.pbt.population:
@@ -70,7 +74,9 @@ class BarrierPBT(SteerablePBT):
         if self.population.is_over():
             self.controller.request_stop_experiment()
             return None
-        return self._waiting.pop(0) if self._waiting and busy < self.pool.workers.count else None
+        if self._waiting and busy < self.pool.workers.count:
+            return self._waiting.pop(0)
+        return None
 
     def _barrier(self) -> None:
         trials = [self._trials[member] for member in range(len(self._trials))]

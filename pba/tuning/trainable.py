@@ -71,9 +71,8 @@ class Member(tune.Trainable):
         with warnings.catch_warnings(record=True) as caught:
             try:
                 if not round_spec.give_up:
-                    found, self._checkpoint = train_round(
-                        warm_trainer(self.config["job"]), round_spec
-                    )
+                    trainer = warm_trainer(self.config["job"])
+                    found, self._checkpoint = train_round(trainer, round_spec)
                     result = TrialResult(**vars(found))
             except Exception as error:
                 advice = explain(error)

@@ -108,8 +108,9 @@ def _run_all(
         cause = getattr(error, "cause", error)
         raise explain(cause) or RunError(f"A training failed: {cause!r}") from None
     finally:
-        for reference in running if pool.shared else ():  # a private Ray ends with all its tasks
-            ray.cancel(reference)
+        if pool.shared:  # a private Ray ends with all its tasks
+            for reference in running:
+                ray.cancel(reference)
 
 
 def on_workers(
@@ -126,4 +127,5 @@ def on_a_worker(work: Callable[[Trainer], Result], pool: Pool) -> Result:
 
 
 if __name__ == "__main__":
-    print(imported(sys.argv[1], "function")(_published(sys.argv[2])))
+    function = imported(sys.argv[1], "function")
+    print(function(_published(sys.argv[2])))

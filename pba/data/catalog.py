@@ -59,8 +59,8 @@ class Catalog:
         return np.unique(np.where(groups == NO_GROUP, own, groups), return_inverse=True)[1]
 
     def pixels(self, resize: Resize, cache_gb: float, threads: int | None) -> Pixels:
-        images = self.source, self.rows, self.digests, self.sizes
-        return Pixels(*images, resize, Cache(cache_gb), threads)
+        cache = Cache(cache_gb)
+        return Pixels(self.source, self.rows, self.digests, self.sizes, resize, cache, threads)
 
     def labels(self, resize: Resize, cache_gb: float, threads: int | None) -> Store:
         images = Labelled(self.rows, self.targets, self.sizes)
@@ -113,21 +113,18 @@ def build_catalog(
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
         raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
     found = read_targets(config, index, facts["size"])
-    (task, targets, known) = found.reading
+    task, targets, known = found.reading
     warnings = index.warnings + found.warnings
 
     rows = np.flatnonzero(readable & known)
     if not len(rows):
         first = listing([f"{path} ({reason})" for path, reason in found.skipped], 3)
         raise PBAError(f"No image has a label that can be used: {first or listing(found.warnings)}")
-    strata = np.zeros(len(rows), int)
-    for split in np.unique(index.splits[rows]):  # apart, so that test labels sway no other split
-        strata[index.splits[rows] == split] = task.strata(
-            targets[rows[index.splits[rows] == split]]
-        )
+    given_splits = index.splits[rows]
+    strata = _strata(task, targets, rows, given_splits)
     digests = facts["digest"][rows]
-    splits = assign_splits(index.splits[rows], strata, digests, index.groups[rows], config)
-    made = [SPLITS[s] for s in np.setdiff1d(splits, index.splits[rows]) if s != UNUSED]
+    splits = assign_splits(given_splits, strata, digests, index.groups[rows], config)
+    made = [SPLITS[split] for split in np.setdiff1d(splits, index.splits[rows]) if split != UNUSED]
     if len(made) == 1:
         warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
 
@@ -156,11 +153,26 @@ def build_catalog(
     warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
     warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
     warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
+    warnings += _label_warnings(catalog, task)
+    return catalog
+
+
+def _strata(
+    task: FullTask, targets: np.ndarray, rows: np.ndarray, splits: np.ndarray
+) -> np.ndarray:
+    """For each of `rows`. Split by split, so that test labels sway no other split."""
+    strata = np.zeros(len(rows), int)
+    for split in np.unique(splits):
+        in_split = splits == split
+        strata[in_split] = task.strata(targets[rows[in_split]])
+    return strata
+
+
+def _label_warnings(catalog: Catalog, task: FullTask) -> list[str]:
     obstacle = catalog.task.obstacle()
     if obstacle:
-        warnings += [obstacle]
-    else:
-        warnings += task.warnings({split: catalog.targets_of(split) for split in SPLITS})
-        if not found.kind.IS_DENSE:  # a mask is thousands of labels
-            warnings += findings.small_validation(catalog.counts["val"])
-    return catalog
+        return [obstacle]
+    warnings = list(task.warnings({split: catalog.targets_of(split) for split in SPLITS}))
+    if not catalog.kind.IS_DENSE:  # a mask is thousands of labels
+        warnings += findings.small_validation(catalog.counts["val"])
+    return warnings

@@ -70,14 +70,13 @@ class Originals:
             for n, name in enumerate(table.header)
             if name and n not in (columns.path, columns.mask)
         ]
-        usual = (
-            {"split": SPLITS[split]} if split is not None and columns.split is None and kept else {}
-        )
-        self.columns = list(
-            dict.fromkeys([*self.columns, *(table.header[n] for n in kept), *usual])
-        )
+        implied = {}
+        if split is not None and columns.split is None and kept:
+            implied["split"] = SPLITS[split]
+        names = [table.header[n] for n in kept]
+        self.columns = list(dict.fromkeys([*self.columns, *names, *implied]))
         for image, mask, row in listed_files(table, columns, split):
-            self._cells[_key(image)] = usual | {table.header[n]: row[n] for n in kept}
+            self._cells[_key(image)] = implied | {table.header[n]: row[n] for n in kept}
             if mask:
                 self._mask_of[_key(image)] = mask
 

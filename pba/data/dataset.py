@@ -75,7 +75,8 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             for path, reason in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
             indices = np.arange(len(catalog.rows))
-            indices = indices if wanted is None else indices[catalog.spans[SPLITS[wanted]]]
+            if wanted is not None:
+                indices = indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
             self._task = catalog.task
             self._kind = catalog.kind
@@ -84,7 +85,9 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             self.targets = catalog.targets[indices]
         else:
             self._task, targets, kept = reader.read(index.labels, index.splits == TRAIN)
-            self._rows = np.flatnonzero(kept if wanted is None else kept & (index.splits == wanted))
+            if wanted is not None:
+                kept = kept & (index.splits == wanted)
+            self._rows = np.flatnonzero(kept)
             self.targets = targets[self._rows]
         self.classes = self._task.names
         self._resize = Resize(str(config.resize) if config.size else "none", config.size, white)

@@ -69,9 +69,10 @@ class Loader:
             return self._chunks(_cut(indices, batch_size))
         indices = indices[np.lexsort(self._shapes(indices).T)]
         changes = np.flatnonzero(np.diff(self._shapes(indices), axis=0).any(1)) + 1
-        return self._chunks(
-            [b for same in np.split(indices, changes) for b in _cut(same, batch_size)]
-        )
+        batches = []
+        for same_shape in np.split(indices, changes):
+            batches += _cut(same_shape, batch_size)
+        return self._chunks(batches)
 
     def _shapes(self, indices: np.ndarray) -> np.ndarray:
         return round_up(self.pixels.sizes[indices], self.stride)

@@ -73,11 +73,11 @@ def _read_cells(reader: type[FullTask], index: Index, sizes: np.ndarray) -> Targ
         found.notes.append(f"Columns of labels: {listing(list(map(repr, labels.columns)), 20)}.")
     left_out = readable & ~found.reading.known
     is_one_class = reader.WANTED.classes and len(labels.columns) <= 1
-    strange = left_out & (labels.numbers != NO_LABEL) & is_one_class
-    for row in np.flatnonzero(left_out & ~strange).tolist():
+    has_unknown_class = left_out & (labels.numbers != NO_LABEL) & is_one_class
+    for row in np.flatnonzero(left_out & ~has_unknown_class).tolist():
         found.skipped.append(Skipped(index.source.name(row), "it has no label"))
     for split, name in enumerate(SPLITS):
-        names = [repr(value) for value in labels.used(strange & (index.splits == split))]
+        names = [repr(value) for value in labels.used(has_unknown_class & (index.splits == split))]
         if names:
             found.warnings.append(
                 f"{name} has classes that train lacks; they are left out: {listing(names)}."
@@ -90,11 +90,18 @@ def _read_masks(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets:
     scan = scan_masks(index.masks, index.splits == TRAIN, config.workers, Cache(config.cache_gb))
     skipped = list(scan.skipped)
     known = (scan.sizes == sizes).all(1)
-    for row in np.flatnonzero(~known & (scan.sizes[:, 0] > 0) & (sizes[:, 0] > 0)).tolist():
-        own, wanted = ("{1} x {0} pixels".format(*size) for size in (scan.sizes[row], sizes[row]))
+    both_readable = (scan.sizes[:, 0] > 0) & (sizes[:, 0] > 0)
+    for row in np.flatnonzero(~known & both_readable).tolist():
+        own = _size_in_words(scan.sizes[row])
+        wanted = _size_in_words(sizes[row])
         reason = f"it has {own}, and its image {index.source.name(row)} has {wanted}"
         skipped.append(Skipped(index.masks.name(row), reason))
     code, note, warnings = deduce_code(scan, config.unlabelled)
     task = Segmentation(code.names(), code.classes, code.is_colour, code.ignored)
     reading = Reading(task, scan.digests, known)
     return Targets(reading, Masks(index.masks, code), [note], warnings, skipped, len(skipped))
+
+
+def _size_in_words(size: np.ndarray) -> str:
+    height, width = size
+    return f"{width} x {height} pixels"

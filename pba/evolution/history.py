@@ -47,11 +47,12 @@ class Round(Record):
 
     def ranking(self, metric: str) -> list[int]:
         """Best first, with ties settled by loss. Members that failed or diverged are left out."""
-        keys = [
-            (fmean(outcome.blocks or [scores.by(metric)]), scores.loss, member)
-            for member, outcome in enumerate(self.members)
-            if (scores := outcome.scores) and math.isfinite(scores.loss)
-        ]
+        keys = []
+        for member, outcome in enumerate(self.members):
+            scores = outcome.scores
+            if scores and math.isfinite(scores.loss):
+                score = fmean(outcome.blocks or [scores.by(metric)])
+                keys.append((score, scores.loss, member))
         return [member for *_, member in sorted(keys)]
 
 

@@ -44,17 +44,7 @@ class Lineage(Record):
 def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, bytes]:
     """The checkpoint is empty if the member diverged."""
     trainer.seconds.clear()
-    note = Lineage()
-    with trainer.timed("checkpoints"):
-        if round_spec.origin:
-            state, note = load_tensors(Path(round_spec.origin, CHECKPOINT_FILE), Lineage)
-            trainer.load(state)
-        else:
-            trainer.reset(round_spec.seed)
-    if note.lineage != round_spec.lineage:
-        raise RuntimeError(
-            f"{round_spec.origin} holds other weights than those of the member's parent"
-        )
+    inherited = _load_parent(trainer, round_spec)
 
     # By the last round the learning rate has died down, and the weights as saved are scored.
     is_last = round_spec.stop == round_spec.epochs
@@ -77,8 +67,7 @@ def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, b
     except Diverged:
         failure = f"the loss diverged to NaN (lower --lr from {trainer.recipe.lr:g})"
         return Measurement(failure=failure), b""
-    history = repr((note.lineage, round_spec.policy, round_spec.start, round_spec.stop))
-    lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
+    lineage = _extended_lineage(inherited, round_spec)
     with trainer.timed("checkpoints"):
         checkpoint = tensor_file(trainer.state(), Lineage(lineage=lineage))
     loss = fmean(epoch.train_loss for epoch in curve)
@@ -87,6 +76,27 @@ def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, b
     if round_spec.is_smooth:
         found.blocks = block_scores(trainer.job.catalog, val, round_spec.metric)
     return found, checkpoint
+
+
+def _load_parent(trainer: Trainer, round_spec: RoundSpec) -> str:
+    """Or fresh weights, in the first round. Returns the lineage of what was loaded."""
+    note = Lineage()
+    with trainer.timed("checkpoints"):
+        if round_spec.origin:
+            state, note = load_tensors(Path(round_spec.origin, CHECKPOINT_FILE), Lineage)
+            trainer.load(state)
+        else:
+            trainer.reset(round_spec.seed)
+    if note.lineage != round_spec.lineage:
+        raise RuntimeError(
+            f"{round_spec.origin} holds other weights than those of the member's parent"
+        )
+    return note.lineage
+
+
+def _extended_lineage(inherited: str, round_spec: RoundSpec) -> str:
+    history = repr((inherited, round_spec.policy, round_spec.start, round_spec.stop))
+    return hashlib.sha256(history.encode()).hexdigest()[:16]
 
 
 def block_scores(catalog: Catalog, val: Evaluation, metric: str) -> list[float]:

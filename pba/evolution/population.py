@@ -50,7 +50,8 @@ class Population:
         rounds = self.journal.rounds
         self._assignments = self.pbt.after(rounds) if rounds else self.pbt.start()
         self._results = {}
-        self._began = self._began or time.monotonic()
+        if not self._began:
+            self._began = time.monotonic()
         return [
             (each.parent, self._round_spec(n, *each)) for n, each in enumerate(self._assignments)
         ]
@@ -84,7 +85,8 @@ class Population:
             Outcome(**vars(self._results[member]), **assigned._asdict(), checkpoint=folders[member])
             for member, assigned in enumerate(self._assignments)
         ]
-        start, stop = self.start, self.stop
+        start = self.start
+        stop = self.stop
         failures = Counter(outcome.failure for outcome in members if outcome.failure)
         if failures.total() == len(members):
             raise RunError(f"Every member failed by epoch {stop}: {failures.most_common(1)[0][0]}")

@@ -22,7 +22,8 @@ def describe_policy(policy: Policy) -> str:
     for name, share in sorted(operation_shares(policy).items(), key=lambda pair: -pair[1]):
         if name in slotted:
             levels = " or ".join(map(str, policy.levels(name)))
-            parts.append(f"{name} {share:.1%}{levels and f' at level {levels}'}")
+            at_level = f" at level {levels}" if levels else ""
+            parts.append(f"{name} {share:.1%}{at_level}")
     return ", ".join(parts) or "no augmentation"
 
 

@@ -57,15 +57,19 @@ class EventFile:
     def progress(
         self, step: int, train_loss: float | None, scores: Scores | None, policy: Policy | None
     ) -> None:
-        values = {} if train_loss is None else {"train/loss": train_loss, _TRAINING: train_loss}
+        values: dict[str, float] = {}
+        if train_loss is not None:
+            values |= {"train/loss": train_loss, _TRAINING: train_loss}
         if scores:
             values |= {"val/loss": scores.loss, _ERROR: scores.error, _LOSS: scores.loss}
-        if scores and not self._has_accuracy:
-            values["val/error"] = scores.error
-        elif scores:
-            values["val/accuracy"] = 1 - scores.error
-            values["val/balanced_accuracy"] = 1 - scores.balanced_error
-        self.scalars(step, values | (_policy_values(policy) if policy else {}))
+            if self._has_accuracy:
+                values["val/accuracy"] = 1 - scores.error
+                values["val/balanced_accuracy"] = 1 - scores.balanced_error
+            else:
+                values["val/error"] = scores.error
+        if policy:
+            values |= _policy_values(policy)
+        self.scalars(step, values)
 
     def hyperparameters(self, policy: Policy) -> None:
         """One row of the HParams tab. Every run declares the same columns."""

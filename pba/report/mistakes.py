@@ -66,7 +66,9 @@ def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusi
     involved = np.bincount(pairs[:, true != found].ravel(), minlength=len(names))
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
     counts = np.zeros((len(shown), len(shown)), int)
-    np.add.at(counts, tuple(shown.searchsorted(pairs[:, np.isin(pairs, shown).all(0)])), 1)
+    both_shown = np.isin(pairs, shown).all(0)
+    rows, columns = shown.searchsorted(pairs[:, both_shown])
+    np.add.at(counts, (rows, columns), 1)
     return Confusion([names[n] for n in shown], counts, len(shown) == len(names))
 
 

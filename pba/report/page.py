@@ -82,11 +82,14 @@ def write_model_report(
 
 
 def _curves(curves: Sequence[tuple[str, list["Epoch"]]]) -> tuple[plots.Curves, plots.Curves]:
-    errors = [
-        (name, [(epoch, p.val.error) for epoch, p in enumerate(curve, 1) if p.val])
-        for name, curve in curves
-    ]
-    return errors, [(name, [(e, p.train_loss) for e, p in enumerate(c, 1)]) for name, c in curves]
+    """Of the validation error, and of the training loss."""
+    errors = []
+    losses = []
+    for name, curve in curves:
+        points = list(enumerate(curve, 1))
+        errors.append((name, [(epoch, point.val.error) for epoch, point in points if point.val]))
+        losses.append((name, [(epoch, point.train_loss) for epoch, point in points]))
+    return errors, losses
 
 
 def write_schedule_report(page: Page, **parts: Any) -> None:

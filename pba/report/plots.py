@@ -20,7 +20,8 @@ from pba.policy.operations import OPERATIONS
 from pba.policy.schedule import Schedule
 
 _WIDTH = 10
-_ACCENT, _MUTED = "#d1495b", "#8d99ae"
+_ACCENT = "#d1495b"
+_MUTED = "#8d99ae"
 _PALETTE = ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94", "#8c564b", "#e377c2", "#333333"]
 _RATIO_TICKS = (
     [0.9, 0.92, 0.94, 0.96, 0.98, 1, 1.02, 1.04, 1.06, 1.08, 1.1],
@@ -57,18 +58,13 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
     levels = np.array([[np.mean(p.levels(name) or np.nan) for p in policies] for name in levelled])
     knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)] or ["shift"]
     strengths = np.array([[KNOBS[k].strength(getattr(p, k)) for p in policies] for k in knobs])
-    everything = (
-        ("Each knob, from off to its most", strengths, knobs, 1, "Greens"),
-        (
-            "Share of images, by operation",
-            shares,
-            list(OPERATIONS),
-            max(0.1, shares.max()),
-            "Blues",
-        ),
-        ("Mean level of its slots", levels, levelled, 9, "YlOrRd"),
-    )
-    panels = everything[: 3 if np.isfinite(levels).any() else 2 if shares.any() else 1]
+    has_levels = np.isfinite(levels).any()
+    panels = [("Each knob, from off to its most", strengths, knobs, 1.0, "Greens")]
+    if has_levels or shares.any():
+        top = max(0.1, shares.max())
+        panels.append(("Share of images, by operation", shares, list(OPERATIONS), top, "Blues"))
+    if has_levels:
+        panels.append(("Mean level of its slots", levels, levelled, 9, "YlOrRd"))
     heights = [len(panel[2]) for panel in panels]
     figure = _figure(0.7 + 0.35 * len(panels) + 0.17 * sum(heights))
     all_axes = figure.subplots(len(panels), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
@@ -106,7 +102,9 @@ def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image
         ]
     )
     x, y, errors = points.T
-    top = np.quantile(errors, 0.9) + 1e-3 * is_share
+    top = np.quantile(errors, 0.9)
+    if is_share:
+        top += 1e-3
     dots = axes.scatter(x, y, 22, errors, cmap="viridis_r", vmax=top, zorder=3)
     figure.colorbar(dots, label="validation error", format=_errors(is_share), pad=0.01)
     axes.set_ylabel("member")

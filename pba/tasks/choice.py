@@ -53,23 +53,39 @@ def task_meant(labels: Labels) -> type[FullTask]:
     if word in ("tags", "tag"):
         return Multilabel
     given = numbers[~np.isnan(numbers)]
-    is_numeric = len(given) > 0 and np.isfinite(given).mean() >= 0.9
-    if not is_numeric and _holds_tags(labels):
+    if len(given) > 0 and _is_numeric(given):
+        return _of_numbers(labels, word, given)
+    if _holds_tags(labels):
         return Multilabel
+    if _is_sparse(labels):
+        raise _doubt(labels, "text", "multilabel")
+    return Classification
 
+
+def _is_numeric(column: np.ndarray) -> bool:
+    """Of a column of `Labels.table`, without its empty cells."""
+    return bool(np.isfinite(column).mean() >= 0.9)
+
+
+def _is_sparse(labels: Labels) -> bool:
+    """Whether there are too many different values for them to be classes."""
+    labelled = (labels.numbers != NO_LABEL).sum()
+    return len(labels.values) > max(_FEW, labelled / _LEAST_IMAGES_A_CLASS)
+
+
+def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[FullTask]:
+    """One column of numbers, called `word`, holds either amounts or the numbers of classes."""
     count = len(labels.values)
-    is_sparse = count > max(_FEW, (labels.numbers != NO_LABEL).sum() / _LEAST_IMAGES_A_CLASS)
-    if not is_numeric:
-        if is_sparse:
-            raise _doubt(labels, "text", "multilabel")
-        return Classification
     names_classes = word in (*CLASS_COLUMNS, "labels", "classes", "classid", "labelid")
-    has_fractions = bool((given[np.isfinite(given)] % 1).any())
-    if count > _FEW and (has_fractions or not (names_classes or word == "target")):
+    may_name_classes = names_classes or word == "target"
+    has_fractions = bool((numbers[np.isfinite(numbers)] % 1).any())
+    if count > _FEW and (has_fractions or not may_name_classes):
         return Regression
     if has_fractions and not names_classes:
         return Regression
-    if is_sparse or (count > 2 and not names_classes and (word != "target" or count > _FEW)):
+    is_small_target = word == "target" and count <= _FEW
+    looks_like_classes = count <= 2 or names_classes or is_small_target
+    if _is_sparse(labels) or not looks_like_classes:
         raise _doubt(labels, "regression")
     return Classification
 
@@ -77,18 +93,27 @@ def task_meant(labels: Labels) -> type[FullTask]:
 def _of_several_columns(labels: Labels) -> type[FullTask]:
     flags = labels.flags()
     if flags is not None:
-        return Classification if (flags.sum(1)[~np.isnan(flags).any(1)] == 1).all() else Multilabel
-    columns = [column[~np.isnan(column)] for column in labels.table().T]
-    if all(
-        np.isfinite(c).mean() >= 0.9 and not np.isin(c, (-1, 0, 1)).all() for c in columns if len(c)
-    ):
+        is_complete = ~np.isnan(flags).any(1)
+        is_one_hot = (flags.sum(1)[is_complete] == 1).all()
+        return Classification if is_one_hot else Multilabel
+    table = labels.table()
+    columns = [column[~np.isnan(column)] for column in table.T]
+    if all(_holds_amounts(column) for column in columns if len(column)):
         return Regression
-    odd = [brief(labels.cells()[row][n]) for row, n in np.argwhere(np.isinf(labels.table()))[:1]]
+    example = ""
+    not_numbers = np.argwhere(np.isinf(table))
+    if len(not_numbers):
+        row, column = not_numbers[0]
+        example = f" (one holds {brief(labels.cells()[row][column])})"
     raise PBAError(
         f"Which columns hold the labels? There are {listing(list(map(repr, labels.columns)), 20)}, "
-        f"which are neither all 0 and 1 nor all numbers{f' (one holds {odd[0]})' if odd else ''}. "
+        f"which are neither all 0 and 1 nor all numbers{example}. "
         "Name one or more with --label-column."
     )
+
+
+def _holds_amounts(column: np.ndarray) -> bool:
+    return _is_numeric(column) and not np.isin(column, (-1, 0, 1)).all()
 
 
 def _holds_tags(labels: Labels) -> bool:
@@ -100,8 +125,8 @@ def _holds_tags(labels: Labels) -> bool:
     alone = {parts[0] for parts in split if len(parts) == 1}
     combines = any(len(parts) > 1 and alone.issuperset(parts) for parts in split)
     is_listed = all(re.fullmatch(r"\[.*\]", value) for value in labels.values)
-    is_plural = column_word(labels.columns[0]).endswith(("labels", "classes", "s"))
-    is_plural &= column_word(labels.columns[0]) not in ("class", "species", "diagnosis", "status")
+    word = column_word(labels.columns[0])
+    is_plural = word.endswith("s") and word not in ("class", "species", "diagnosis", "status")
     if is_listed or (combines and (separator in ";|" or is_plural)):
         return True
     # "hot dog" beside "dog", or "animal|cat" beside "animal|dog", is still one class.
@@ -111,11 +136,10 @@ def _holds_tags(labels: Labels) -> bool:
 
 
 def _doubt(labels: Labels, *others: str) -> PBAError:
-    examples = listing(
-        [brief(value) for value in labels.values[:: len(labels.values) // 3 or 1][:3]]
-    )
+    stride = max(1, len(labels.values) // 3)
+    examples = listing([brief(value) for value in labels.values[::stride][:3]])
+    alternatives = " or ".join(f"--task {other}" for other in others)
     return PBAError(
         f"The column {labels.columns[0]!r} has {len(labels.values):,} different values, such as "
-        f"{examples}. They may be classes or not. Give --task classification, or "
-        f"{' or '.join(f'--task {other}' for other in others)}."
+        f"{examples}. They may be classes or not. Give --task classification, or {alternatives}."
     )

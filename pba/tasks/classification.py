@@ -71,8 +71,10 @@ class Classification(FullTask):
         return float(scores["wrong"].mean(dtype=float))
 
     def scores(self, evaluation: Evaluation) -> Scores:
-        means = (self.image_errors(evaluation, s).mean(dtype=float) for s in Scores.__match_args__)
-        return Scores(*map(float, means))
+        def mean(score: str) -> float:
+            return float(self.image_errors(evaluation, score).mean(dtype=float))
+
+        return Scores(mean("loss"), mean("error"), mean("balanced_error"))
 
     def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
         if score == "balanced_error":
@@ -99,7 +101,8 @@ class Classification(FullTask):
         return Translation(numbers, numbers >= 0, self.unknown_labels(other))
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
-        counts, wrong = (np.bincount(evaluation["labels"], w) for w in (None, evaluation["wrong"]))
+        counts = np.bincount(evaluation["labels"])
+        wrong = np.bincount(evaluation["labels"], evaluation["wrong"])
         return [Part(self.names[n], counts[n], wrong[n] / counts[n]) for n in counts.nonzero()[0]]
 
     def faults(self, evaluation: Evaluation) -> np.ndarray:
@@ -122,7 +125,7 @@ class Classification(FullTask):
         chances = outputs.softmax(1).gather(1, order)
         columns = {}
         for rank in range(order.shape[1]):
-            ending = f"_{rank + 1}" * bool(rank)
+            ending = f"_{rank + 1}" if rank else ""
             columns[f"label{ending}"] = [self.names[n] for n in order[:, rank].tolist()]
             columns[f"probability{ending}"] = [f"{p:.4f}" for p in chances[:, rank].tolist()]
         return columns
@@ -188,7 +191,8 @@ def spelling_warnings(names: list[str]) -> Iterator[str]:
     alike = defaultdict(list)
     for name in names:
         number = as_number(name)
-        alike[number if np.isfinite(number) else "".join(name.casefold().split())].append(name)
+        key = number if np.isfinite(number) else "".join(name.casefold().split())
+        alike[key].append(name)
     pairs = [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]
     if pairs:
         yield f"These labels look alike, but count as different ones: {listing(pairs)}."

@@ -36,16 +36,14 @@ class Labels(NamedTuple):
 
     def spread(self, rows: np.ndarray, blank: float) -> np.ndarray:
         """From a row for each value to one for each image."""
-        return np.concatenate([rows, np.full((1, *rows.shape[1:]), blank, rows.dtype)])[
-            self.numbers
-        ]
+        blank_row = np.full((1, *rows.shape[1:]), blank, rows.dtype)
+        return np.concatenate([rows, blank_row])[self.numbers]  # NO_LABEL picks the last row
 
     def of(self, images: np.ndarray) -> "Labels":
         """Without the labels of other rows, such as a spreadsheet's totals."""
         kept = np.setdiff1d(self.numbers[images], NO_LABEL)
-        numbers = np.where(
-            images & (self.numbers != NO_LABEL), kept.searchsorted(self.numbers), NO_LABEL
-        )
+        is_kept = images & (self.numbers != NO_LABEL)
+        numbers = np.where(is_kept, kept.searchsorted(self.numbers), NO_LABEL)
         return Labels(self.columns, [self.values[number] for number in kept], numbers)
 
     def used(self, images: np.ndarray) -> list[str]:

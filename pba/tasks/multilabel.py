@@ -36,10 +36,10 @@ class Multilabel(FullTask):
                     f"The columns {listing(labels.columns, 10)} hold more than 0 and 1. Name "
                     "those that are tags with --label-column."
                 )
-            is_whole = labels.spread(~np.isnan(flags).any(1), not (labels.table() == 0).any())
-            return Reading(
-                cls(labels.columns), labels.spread((flags == 1).astype(np.uint8), 0), is_whole
-            )
+            has_zeros = (labels.table() == 0).any()
+            is_whole = labels.spread(~np.isnan(flags).any(1), not has_zeros)
+            targets = labels.spread((flags == 1).astype(np.uint8), 0)
+            return Reading(cls(labels.columns), targets, is_whole)
         separator = tag_separator(labels.values)
         names = sorted({tag for value in labels.used(trained) for tag in tags(value, separator)})
         if len(names) * len(labels.numbers) > _MOST_CELLS:
@@ -52,7 +52,8 @@ class Multilabel(FullTask):
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Each image's rarest tag."""
-        rarity = targets * (1 + np.argsort(np.argsort(-targets.sum(0, int)))).astype(np.int32)
+        ranks = np.argsort(np.argsort(-targets.sum(0, int)))  # 0 for the commonest tag
+        rarity = targets * (1 + ranks).astype(np.int32)
         return rarity.max(1, initial=0)
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
@@ -116,13 +117,19 @@ class Multilabel(FullTask):
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         yield from spelling_warnings(self.names)
         for split, rows in targets.items():
-            if len(rows) and (absent := np.flatnonzero(~rows.any(0))).size:
-                yield f"{split} has no image with {listing([repr(self.names[n]) for n in absent])}."
+            if not len(rows):
+                continue
+            absent = [repr(self.names[number]) for number in np.flatnonzero(~rows.any(0))]
+            if absent:
+                yield f"{split} has no image with {listing(absent)}."
 
 
 def tag_separator(values: list[str]) -> str:
     """Spaces separate tags only where nothing else does."""
-    return next((mark for mark in ";|," if any(mark in value for value in values)), " ")
+    for mark in ";|,":
+        if any(mark in value for value in values):
+            return mark
+    return " "
 
 
 def tags(value: str, separator: str) -> list[str]:

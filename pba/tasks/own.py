@@ -28,15 +28,18 @@ def own_task(given: Any) -> Task:
     """From an object, a class, or its name as package.module:Class."""
     with user_code(f"--task {task_name(given)}"):
         task = imported(given, "--task") if isinstance(given, str) else given
-        task = task() if isinstance(task, type) and issubclass(task, Task) else task
+        if isinstance(task, type) and issubclass(task, Task):
+            task = task()
     if not isinstance(task, Task):
         raise PBAError(f"--task must be a subclass of pba.Task, not {brief(task)}.")
     return task
 
 
 def task_name(given: Any) -> str:
+    if isinstance(given, str):
+        return given
     kind = given if isinstance(given, type) else type(given)
-    return given if isinstance(given, str) else f"{kind.__module__}:{kind.__qualname__}"
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,6 @@ class OwnTask(FullTask):
         """Our compact types become those that torch's losses take."""
         if self.labels is None:
             return targets
-        return (
-            targets.float() if self.labels.NAME in ("multilabel", "regression") else targets.long()
-        )
+        if self.labels.NAME in ("multilabel", "regression"):
+            return targets.float()
+        return targets.long()

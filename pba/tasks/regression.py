@@ -38,7 +38,9 @@ class Regression(FullTask):
         table = labels.table()
         names = labels.columns or ["number"]
         cells = labels.cells()
-        for row, column in np.argwhere(np.isinf(table))[:1]:
+        not_numbers = np.argwhere(np.isinf(table))
+        if len(not_numbers):
+            row, column = not_numbers[0]
             raise PBAError(
                 f"{brief(cells[row][column])} in the column {names[column]!r} is not a number. "
                 "Mend or empty that cell, or name other columns with --label-column."

@@ -65,20 +65,26 @@ class Segmentation(FullTask):
 
     def error(self, scores: Evaluation) -> float:
         """Pixels are summed over all images, for each class that is present or predicted."""
-        both, either = (scores[key].sum(0, np.int64) for key in ("intersections", "unions"))
-        return 1 - float(np.mean(both[either > 0] / either[either > 0])) if either.any() else 0
+        both, either = _pixel_totals(scores)
+        if not either.any():
+            return 0
+        occurs = either > 0
+        return 1 - float(np.mean(both[occurs] / either[occurs]))
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         """The targets are only digests. Masks are translated as they are read."""
         assert isinstance(other, Segmentation)
-        theirs = {v * 0x010101 if self.is_colour > other.is_colour else v for v in other.values}
+        theirs = set(other.values)
+        if self.is_colour and not other.is_colour:
+            theirs = {grey * 0x010101 for grey in other.values}
         names = dict(zip(sorted(theirs), other.names, strict=True))
         unknown_labels = [names[value] for value in sorted(theirs - {*self.values, *self.ignored})]
-        fits = self.is_colour >= other.is_colour and len(unknown_labels) < len(theirs) / 2
+        can_be_read = self.is_colour or not other.is_colour
+        fits = can_be_read and len(unknown_labels) < len(theirs) / 2
         return Translation(targets, np.full(len(targets), fits), unknown_labels)
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
-        both, either = (evaluation[key].sum(0, np.int64) for key in ("intersections", "unions"))
+        both, either = _pixel_totals(evaluation)
         images = evaluation["present"].sum(0)
         return [
             Part(self.names[n], images[n], 1 - both[n] / either[n]) for n in either.nonzero()[0]
@@ -113,8 +119,9 @@ class Segmentation(FullTask):
     def obstacle(self) -> str | None:
         if len(self.names) >= 2:
             return None
+        found = f"only {self.names[0]}" if self.names else "no class"
         return (
-            f"The training masks hold {f'only {self.names[0]}' if self.names else 'no class'}. "
+            f"The training masks hold {found}. "
             "They need at least two. Save masks as PNG, and check --unlabelled."
         )
 
@@ -131,6 +138,11 @@ def spelled(
     if is_colour:
         return (table[:, None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)[classes]
     return table.astype(np.uint8 if table.max() < 256 else np.uint16)[classes]
+
+
+def _pixel_totals(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's intersection and union, over all images."""
+    return evaluation["intersections"].sum(0, np.int64), evaluation["unions"].sum(0, np.int64)
 
 
 def _pixel_losses(logits: Tensor, targets: Tensor) -> Tensor:

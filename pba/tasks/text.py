@@ -125,7 +125,8 @@ class Text(FullTask):
         )
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
-        counts, edits = (np.bincount(evaluation["lengths"], w) for w in (None, evaluation["edits"]))
+        counts = np.bincount(evaluation["lengths"])
+        edits = np.bincount(evaluation["lengths"], evaluation["edits"])
         return [Part(str(n), counts[n], edits[n] / counts[n] / n) for n in counts.nonzero()[0]]
 
     def faults(self, evaluation: Evaluation) -> np.ndarray:

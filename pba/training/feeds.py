@@ -70,9 +70,8 @@ class SampleFeed:
     def training(
         self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
     ) -> Iterator[tuple[Tensor, Any]]:
-        order = epoch_order(
-            self._catalog.counts["train"], size, np.random.default_rng([seed, epoch])
-        )
+        rng = np.random.default_rng([seed, epoch])
+        order = epoch_order(self._catalog.counts["train"], size, rng)
         for indices in order.reshape(-1, size):
             samples = [self._sample(index) for index in indices]
             with timed():
@@ -114,8 +113,9 @@ class SampleFeed:
         pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
         sample = Sample((torch.empty(3, *size, device="meta"), [target, None], {}), lenient=False)
         sample.images = pixels
-        for each in sample.targets if (height, width) != size else ():
-            self._resize_target(each, size, (int(height), int(width)))
+        if (height, width) != size:
+            for each in sample.targets:
+                self._resize_target(each, size, (int(height), int(width)))
         return sample
 
     def _resize_target(
@@ -158,7 +158,8 @@ def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, A
     else:
         feed = Feed(Loader(catalog, catalog.pixels(resize, 0, 0), cpu, 1, 0), catalog.kind)
     indices = np.array(catalog.spans["train"])
-    return next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))[1:]
+    _, images, targets = next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))
+    return images, targets
 
 
 def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:
@@ -167,4 +168,6 @@ def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:
 
     if isinstance(leaf, np.ndarray | Image.Image) and np.asarray(leaf).dtype.kind in "biuf":
         leaf = tensor_of_array(np.asarray(leaf))
-    return Mask(leaf) if type(leaf) is Tensor and leaf.shape[-2:] == size else leaf
+    if type(leaf) is Tensor and leaf.shape[-2:] == size:
+        return Mask(leaf)
+    return leaf

@@ -48,7 +48,9 @@ def laid_out(model: nn.Module, layout: torch.memory_format) -> nn.Module:
 
 def measure(task: FullTask, size: tuple[int, int]) -> Footprint:
     """Of a built-in task's network, on blank images of `size`."""
-    shape = size if task.size else (min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE))
+    shape = size
+    if not task.size:
+        shape = (min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE))
     scale = size[0] * size[1] / (shape[0] * shape[1])
 
     def attempt(layout: torch.memory_format) -> Footprint:
@@ -117,12 +119,13 @@ def _measure(
                 output.sum().backward()
     for parameter in model.parameters():
         saved.pop(parameter.untyped_storage().data_ptr(), None)
+    heads = (name for name, module in model.named_modules() if linear.get(module) is output)
     return Footprint(
-        max(1, sum(multiplications)) * scale / IMAGES,
-        sum(saved.values()) * scale / IMAGES,
-        max(saved.values(), default=0) * scale / IMAGES,
-        sum(parameter.nbytes for parameter in model.parameters()),
-        any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
-        layout == torch.channels_last,
-        next((name for name, each in model.named_modules() if linear.get(each) is output), None),
+        multiplications=max(1, sum(multiplications)) * scale / IMAGES,
+        activation_bytes=sum(saved.values()) * scale / IMAGES,
+        largest_bytes=max(saved.values(), default=0) * scale / IMAGES,
+        parameter_bytes=sum(parameter.nbytes for parameter in model.parameters()),
+        has_batch_norm=any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
+        is_channels_last=layout == torch.channels_last,
+        head=next(heads, None),
     )

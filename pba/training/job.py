@@ -78,11 +78,12 @@ class Job:
 
     def __str__(self) -> str:
         recipe = self.recipe
-        size = self.recipe.settings()["image_size"]
+        size = recipe.settings()["image_size"]
+        model = f"pretrained {recipe.model}" if recipe.pretrained else recipe.model
+        start = "from a linear probe, " if recipe.head == "probe" else ""
+        images = f"at {size} ({recipe.resize})" if size else "on whole images"
         return (
-            f"{'pretrained ' * recipe.pretrained}{recipe.model} "
-            f"{'from a linear probe, ' * (recipe.head == 'probe')}"
-            f"{f'at {size} ({recipe.resize})' if size else 'on whole images'}, "
+            f"{model} {start}{images}, "
             f"{counted(recipe.epochs, 'epoch')}, batch {recipe.batch_size}, "
             f"{recipe.optimizer} from {recipe.lr:g}, on {self.device}"
         )
@@ -94,15 +95,19 @@ def plan_job(
     """Pretrained weights bring their own normalisation; otherwise it is the data's."""
     recipe, footprint = plan_recipe(config, catalog, device, card)
     job = Job(
-        recipe=recipe, footprint=footprint, catalog=catalog, device=device, threads=threads,
-        cache_gb=0 if catalog.has_own_targets else config.cache_gb, decode_threads=config.workers,
-    )  # fmt: skip
-    _check_sizes(
-        job,
-        "test" if isinstance(config, ScheduledConfig) else "val",
-        card.total if card else total_memory(),
+        recipe=recipe,
+        footprint=footprint,
+        catalog=catalog,
+        device=device,
+        threads=threads,
+        cache_gb=0 if catalog.has_own_targets else config.cache_gb,
+        decode_threads=config.workers,
     )
-    weights = own_mean = own_std = None
+    last_split = "test" if isinstance(config, ScheduledConfig) else "val"
+    memory = card.total if card else total_memory()
+    _check_sizes(job, last_split, memory)
+    weights = None
+    own_mean = own_std = None
     if recipe.pretrained:
         weights, own_mean, own_std = job.task.pretrained()
         if recipe.optimizer == "adamw" and not config.lr:
@@ -113,7 +118,8 @@ def plan_job(
     job.labels()  # so that workers find them in the cache
     mean, std = job.pixels().statistics(catalog.counts["train"])
     fill = tuple(round(255 * channel) for channel in mean)
-    mean, std = tuple(own_mean or mean), tuple(own_std or std)
+    mean = tuple(own_mean or mean)
+    std = tuple(own_std or std)
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
 
 

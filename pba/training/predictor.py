@@ -145,16 +145,23 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
     recipe = job.recipe
     catalog = job.catalog
     card = ModelCard(
-        model=recipe.model, classes=catalog.task.names, image_size=recipe.image_size,
-        resize=recipe.resize, white=catalog.white, mean=job.mean, std=job.std,
-        task=catalog.task.NAME, details=catalog.task.details(),
-    )  # fmt: skip
+        model=recipe.model,
+        classes=catalog.task.names,
+        image_size=recipe.image_size,
+        resize=recipe.resize,
+        white=catalog.white,
+        mean=job.mean,
+        std=job.std,
+        task=catalog.task.NAME,
+        details=catalog.task.details(),
+    )
     write_atomically(folder / MODEL_FILE, tensor_file(weights, card))
 
 
 def model_file(run: str | os.PathLike[str]) -> Path:
     path = Path(run).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
+    if path.is_dir():
+        path = path / MODEL_FILE
     if not path.is_file():
         raise PBAError(
             f"There is no model at {path}. Name the folder of a finished train or search."
@@ -169,7 +176,8 @@ def load_model(
 
     `task` is your own, if it had one that cannot be imported by its name.
     """
-    weights, card = load_tensors(path := model_file(run), ModelCard)
+    path = model_file(run)
+    weights, card = load_tensors(path, ModelCard)
     try:
         predictor = Predictor(card, task)
         predictor.network.load_state_dict(weights)

@@ -41,7 +41,7 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """As flags and config files spell them."""
-        size = self.image_size and "x".join(map(str, self.image_size))
+        size = "x".join(map(str, self.image_size)) if self.image_size else None
         return {**asdict(self), "image_size": size}
 
 
@@ -65,7 +65,8 @@ _CARD_SHARE = 0.7
 _ELONGATED = 1.8
 _SMALL_DATA = 20_000
 # Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
-_RELATIVE_RATES = (0.02, 0.001)
+_RELATIVE_RATE_WITH_BATCH_NORM = 0.02
+_RELATIVE_RATE_WITHOUT = 0.001
 _LEAST_RATE_FOR_NEW_LAYERS = 1e-4
 
 
@@ -74,53 +75,33 @@ def plan_recipe(
 ) -> tuple[Recipe, Footprint]:
     defaults = _defaults(device, card)
     count = len(catalog.spans["train"])
-    sizes = catalog.sizes[:count]
     model = catalog.task.chosen_model(config.model, config.pretrained, device == "cpu")
     of_task = catalog.task.DEFAULTS
-    size = config.size
-    resize = config.resize or ("none" if catalog.has_own_targets and not size else None)
-    if size is None and resize != "none":
-        size = _image_size(catalog, defaults, model, config.pretrained)
-    resizing = Resize(resize := resize or _resize_mode(catalog, size), size, catalog.white)
+    size, resize = _size_and_resize(config, catalog, defaults, model)
+    footprint = _footprint(catalog, model, Resize(resize, size, catalog.white), device)
 
-    shapes = round_up(resizing.sizes(sizes), model_stride(model))
-    largest = resizing.canvas or tuple(shapes.max(0).tolist())
-    task = replace(catalog.task, model_name=model, size=resizing.canvas)
-    if not task.KNOWS_OUTPUTS:
-        footprint = measure_by_loss(task, *first_batch(catalog, resizing, IMAGES), largest)
-    else:
-        footprint = measure(task, largest)
-    if device == "mps":  # where batch normalisation's gradient is wrong for channels last
-        footprint = footprint._replace(is_channels_last=False)
     divisor = max(of_task.batch_divisor, 2 if config.pretrained else 1)
     usual_batch = defaults.batch_size // divisor
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
-    optimizer = config.optimizer or ("adamw" if config.pretrained or of_task.adamw_rate else "sgd")
-    if optimizer == "adamw" and of_task.adamw_rate and not config.pretrained:
-        lr = of_task.adamw_rate
-        weight_decay = 0.05
-    elif optimizer == "adamw":
-        # Networks without batch normalisation, such as transformers, take smaller steps.
-        lr = 5e-4 if footprint.has_batch_norm else 1e-4
-        weight_decay = 0.05
-    elif config.pretrained:
-        lr = 0.01
-        weight_decay = 1e-4
-    else:
-        lr = 0.05
-        weight_decay = 5e-3 if count < _SMALL_DATA else 5e-4
+    usual_optimizer = "adamw" if config.pretrained or of_task.adamw_rate else "sgd"
+    optimizer = config.optimizer or usual_optimizer
+    lr, weight_decay = _rate_and_decay(catalog, footprint, optimizer, config.pretrained)
+
     can_probe = footprint.head is not None
     if config.head == "probe" and not can_probe:
         raise PBAError(
             f"--head probe needs one linear layer that gives each image's outputs, and {model} "
-            f"has none for {task.NAME}. Leave --head out."
+            f"has none for {catalog.task.NAME}. Leave --head out."
         )
+    usual_head = "probe" if config.pretrained and can_probe else "random"
+
     affordable = defaults.budget / (count * footprint.multiplications)
-    epochs = np.clip(affordable, *(_FINE_TUNING_EPOCH_RANGE if config.pretrained else _EPOCH_RANGE))
+    fewest, most = _FINE_TUNING_EPOCH_RANGE if config.pretrained else _EPOCH_RANGE
+    epochs = np.clip(affordable, fewest, most)
     recipe = Recipe(
         model=model,
         pretrained=config.pretrained,
-        head=config.head or ("probe" if config.pretrained and can_probe else "random"),
+        head=config.head or usual_head,
         image_size=size,
         resize=resize,
         epochs=config.epochs or int(epochs),
@@ -133,6 +114,55 @@ def plan_recipe(
     return recipe, footprint
 
 
+def _size_and_resize(
+    config: RunConfig, catalog: Catalog, defaults: _Defaults, model: str
+) -> tuple[tuple[int, int] | None, str]:
+    size = config.size
+    resize = config.resize
+    if not resize and catalog.has_own_targets and not size:
+        resize = "none"
+    if size is None and resize != "none":
+        size = _image_size(catalog, defaults, model, config.pretrained)
+    return size, resize or _resize_mode(catalog, size)
+
+
+def _footprint(catalog: Catalog, model: str, resize: Resize, device: str) -> Footprint:
+    """On the largest shape that a training batch can have."""
+    sizes = catalog.sizes[: len(catalog.spans["train"])]
+    shapes = round_up(resize.sizes(sizes), model_stride(model))
+    largest = resize.canvas or tuple(shapes.max(0).tolist())
+    task = replace(catalog.task, model_name=model, size=resize.canvas)
+    if task.KNOWS_OUTPUTS:
+        footprint = measure(task, largest)
+    else:
+        images, targets = first_batch(catalog, resize, IMAGES)
+        footprint = measure_by_loss(task, images, targets, largest)
+    if device == "mps":  # where batch normalisation's gradient is wrong for channels last
+        footprint = footprint._replace(is_channels_last=False)
+    return footprint
+
+
+def _rate_and_decay(
+    catalog: Catalog, footprint: Footprint, optimizer: str, pretrained: bool
+) -> tuple[float, float]:
+    """The default learning rate and weight decay."""
+    task_rate = catalog.task.DEFAULTS.adamw_rate
+    if optimizer == "adamw" and task_rate and not pretrained:
+        lr = task_rate
+        weight_decay = 0.05
+    elif optimizer == "adamw":
+        # Networks without batch normalisation, such as transformers, take smaller steps.
+        lr = 5e-4 if footprint.has_batch_norm else 1e-4
+        weight_decay = 0.05
+    elif pretrained:
+        lr = 0.01
+        weight_decay = 1e-4
+    else:
+        lr = 0.05
+        weight_decay = 5e-3 if len(catalog.spans["train"]) < _SMALL_DATA else 5e-4
+    return lr, weight_decay
+
+
 def fine_tuning_rate(recipe: Recipe, weights: dict[str, Tensor]) -> float:
     """AdamW moves every weight by about the rate, however large it is. Published weights differ
     tenfold in size, even for one architecture, so no one rate suits them all.
@@ -142,7 +172,8 @@ def fine_tuning_rate(recipe: Recipe, weights: dict[str, Tensor]) -> float:
     if not typical > 0:
         return recipe.lr
     has_batch_norm = any(name.endswith("running_mean") for name in weights)
-    rate = float(f"{typical * _RELATIVE_RATES[not has_batch_norm]:.0e}")
+    relative_rate = _RELATIVE_RATE_WITH_BATCH_NORM if has_batch_norm else _RELATIVE_RATE_WITHOUT
+    rate = float(f"{typical * relative_rate:.0e}")
     return rate if recipe.head == "probe" else max(rate, _LEAST_RATE_FOR_NEW_LAYERS)
 
 
@@ -151,8 +182,13 @@ def usual_work(device: str, card: GPU | None) -> float:
 
 
 def _defaults(device: str, card: GPU | None) -> _Defaults:
-    is_older = card and card.generation < BFLOAT16_GENERATION
-    return {"cpu": _CPU, "mps": _MAC}.get(device, _OLDER_GPU if is_older else _GPU)
+    if device == "cpu":
+        return _CPU
+    if device == "mps":
+        return _MAC
+    if card and card.generation < BFLOAT16_GENERATION:
+        return _OLDER_GPU
+    return _GPU
 
 
 def _image_size(
@@ -165,7 +201,8 @@ def _image_size(
         return own_size
     is_dense = catalog.kind.IS_DENSE
     if pretrained:
-        side = min(*(native_size(model) or (224, 224)), defaults.pretrained_side)
+        native = native_size(model) or (224, 224)
+        side = min(*native, defaults.pretrained_side)
     else:
         most = defaults.side * (2 if is_dense else 1)  # masks need detail
         side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
@@ -174,14 +211,16 @@ def _image_size(
     elongations = aspects if is_wide else 1 / aspects
     if np.median(elongations) < _ELONGATED and not is_dense:
         return side, side
-    length = round(side * min(float(np.quantile(elongations, 0.5 if is_dense else 0.9)), 8) / 8) * 8
+    elongation = float(np.quantile(elongations, 0.5 if is_dense else 0.9))
+    length = round(side * min(elongation, 8) / 8) * 8
     length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)
 
 
 def _whole_patches(side: int, model: str) -> int:
     """A transformer never sees the pixels beyond its last whole patch."""
-    patch = int(found[1]) if (found := re.match(r"timm:.*patch(\d+)", model)) else 1
+    found = re.match(r"timm:.*patch(\d+)", model)
+    patch = int(found[1]) if found else 1
     return max(1, round(side / patch)) * patch
 
 

@@ -51,17 +51,16 @@ class Device(NamedTuple):
 
 
 def choose_device(wanted: str, nodes: list[Node]) -> Device:
-    gpus = [
-        g for node in nodes for g in node.gpus if wanted in ("auto", "cuda", f"cuda:{g.number}")
-    ]
+    all_gpus = [gpu for node in nodes for gpu in node.gpus]
+    gpus = [gpu for gpu in all_gpus if wanted in ("auto", "cuda", f"cuda:{gpu.number}")]
     usable = tuple(gpu for gpu in gpus if not gpu.fault)
-    has_mps = all(n.has_mps for n in nodes)
+    has_mps = all(node.has_mps for node in nodes)
     faults = listing([f"GPU {gpu.number}: {gpu.fault}" for gpu in gpus if gpu.fault])
     if usable:
-        warning = faults and f"Not using {faults}."
+        warning = f"Not using {faults}." if faults else ""
         return Device("cuda" if wanted == "auto" else wanted, usable, warning)
     if wanted == "auto":
-        warning = faults and f"Using the CPU, because torch cannot use {faults}. {_REMEDY}"
+        warning = f"Using the CPU, because torch cannot use {faults}. {_REMEDY}" if faults else ""
         return Device("mps" if has_mps else "cpu", (), warning)
     if faults:
         raise PBAError(f"--device {wanted} cannot be used ({faults}). {_REMEDY}")
@@ -91,12 +90,21 @@ def plan_workers(
 ) -> Workers:
     """The workers that memory and cores allow, or the `wanted` number; never above `most`."""
     needed = training_bytes + _PROCESS_BYTES
-    if not device.gpus:
-        room = sum(min(node.cores // threads, int(node.memory // needed)) for node in nodes)
-        return Workers(max(1, min(wanted or (room if device.name == "cpu" else 1), most)))
-    # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
-    idle = [gpu for gpu in device.gpus if gpu.free >= 0.8 * gpu.total]
-    gpus = [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed] or idle
+    if device.gpus:
+        return _gpu_workers(nodes, device, needed, threads, wanted, most)
+    room = sum(min(node.cores // threads, int(node.memory // needed)) for node in nodes)
+    usual = room if device.name == "cpu" else 1
+    return Workers(max(1, min(wanted or usual, most)))
+
+
+def _gpu_workers(
+    nodes: list[Node], device: Device, needed: float, threads: int, wanted: int | None, most: int
+) -> Workers:
+    """`needed` is the bytes of one worker."""
+    gpus = [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed]
+    if not gpus:
+        # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
+        gpus = [gpu for gpu in device.gpus if gpu.free >= 0.8 * gpu.total]
     if not gpus:
         raise RunError(
             f"Other programs fill the GPU: this needs about {needed / 1e9:.1f} GB, and "
@@ -131,5 +139,7 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         has_it = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if has_it else torch.float16
-    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
-    return torch.bfloat16 if device.type == "cpu" and has_instructions() else None
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    if device.type == "cpu" and has_instructions():
+        return torch.bfloat16
+    return None

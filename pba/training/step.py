@@ -35,7 +35,8 @@ class Step:
         self.model = model
         self.recipe = job.recipe
         self.task = job.task
-        self.device = device = torch.device(job.device)
+        device = torch.device(job.device)
+        self.device = device
         self.mixed = mixed_precision(device) if self.task.DEFAULTS.mixed_precision else None
         # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
         self._scale_exponent = torch.zeros((), device=device)
@@ -57,9 +58,12 @@ class Step:
             parameter.grad = None
         with torch.autocast(self.device.type, self.mixed, bool(self.mixed), cache_enabled=False):
             loss = self.task.loss(self.model, images, targets)
-        is_scaled = self.mixed == torch.float16
-        scale = _FIRST_SCALE * self._scale_exponent.exp2() if is_scaled else None
-        (loss if scale is None else loss * scale).backward()
+        scale = None
+        if self.mixed == torch.float16:
+            scale = _FIRST_SCALE * self._scale_exponent.exp2()
+            (loss * scale).backward()
+        else:
+            loss.backward()
         with torch.no_grad():
             self.loss_sum += loss
             if scale is not None:
@@ -69,8 +73,9 @@ class Step:
                 self._parameters, GRADIENT_CLIP, foreach=not images.is_mps
             )
             # As GradScaler, but without reading from the device: skip an overflow, and scale less.
-            overflowed = (~norm.isfinite()).float() if is_scaled else None
-            if overflowed is not None:
+            overflowed = None
+            if scale is not None:
+                overflowed = (~norm.isfinite()).float()
                 self._scale_exponent += 1 / _DOUBLING_STEPS - overflowed
             self._update(overflowed)
 
@@ -91,12 +96,13 @@ class Step:
             adamw(parameters, gradients, means, squares, [], counts, **shared)
 
     def optimizer_state(self) -> dict[str, Tensor]:
-        moments = {
-            f"{kind}.{number}": tensor
-            for kind, tensors in enumerate(self._moments)
-            for number, tensor in enumerate(tensors)
-        }
-        return moments | ({"scale": self._scale_exponent} if self.mixed == torch.float16 else {})
+        state = {}
+        for kind, tensors in enumerate(self._moments):
+            for number, tensor in enumerate(tensors):
+                state[f"{kind}.{number}"] = tensor
+        if self.mixed == torch.float16:
+            state["scale"] = self._scale_exponent
+        return state
 
 
 class GraphedStep(Step):

@@ -80,7 +80,10 @@ class Trainer:
     def load(self, state: dict[str, Tensor]) -> None:
         for key, tensor in self.state().items():
             # Only a device with float16 has a scale, and a run may move between devices.
-            tensor.copy_(state.get(key, 0 * tensor) if key == "optimizer.scale" else state[key])
+            if key == "optimizer.scale":
+                tensor.copy_(state.get(key, 0 * tensor))
+            else:
+                tensor.copy_(state[key])
 
     def train_epoch(self, spec: TrainingSpec, epoch: int) -> float:
         """Return the mean loss."""
@@ -93,11 +96,11 @@ class Trainer:
         self._step.loss_sum.zero_()
         with self._seeded(*key), self.timed("training"), torch.enable_grad():
             timed = partial(self.timed, "augmentation")
-            for batch in self._feed.training(
+            for images, targets in self._feed.training(
                 size, spec.seed, epoch, draws, self.fast.colours, timed
             ):
                 with self.task.running():
-                    self._step(*batch, learning_rate(self.recipe, step, steps))
+                    self._step(images, targets, learning_rate(self.recipe, step, steps))
                 if step in self._averaged_steps:
                     weight = 1 / (self._averaged_steps.index(step) + 1)
                     torch._foreach_lerp_(self._average, self._weights, weight)
@@ -107,7 +110,8 @@ class Trainer:
     def evaluate(self, split: str, exact: bool = False) -> Evaluation:
         """`exact` computes in float32, as a saved model will."""
         with self.timed("validation"):
-            return (self.exact if exact else self.fast).evaluate(split)
+            evaluator = self.exact if exact else self.fast
+            return evaluator.evaluate(split)
 
     def evaluate_averaged(self, split: str, exact: bool = False) -> Evaluation:
         """With the averaged weights, while `averaging`."""
@@ -131,7 +135,7 @@ class Trainer:
         stride = max(1, steps // _AVERAGED_SAMPLES)
         self._averaged_steps = range(last, last - steps, -stride)[::-1]
         # By hand, because torch's AveragedModel needs a model that can be deep-copied.
-        self._average = [torch.zeros_like(tensor) for tensor in self._weights if steps]
+        self._average = [torch.zeros_like(tensor) for tensor in self._weights] if steps else []
         try:
             yield
         finally:
@@ -158,7 +162,7 @@ class Trainer:
         with self.task.running(), torch.autocast(self.device.type, mixed, bool(mixed)):
             features, targets = features_of(self.model.train(), head, batches)
         fitted = fitted_head(self.task, features, targets, head.bias is not None)
-        return fitted.state_dict(prefix=name and f"{name}.")
+        return fitted.state_dict(prefix=f"{name}." if name else "")
 
     @contextmanager
     def _seeded(self, *key: int) -> Iterator[None]:

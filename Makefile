@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint benchmark-gpu
+.PHONY: setup demo test quick lint benchmark-gpu
 
 setup: .venv/installed
 
@@ -16,6 +16,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+
+quick: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

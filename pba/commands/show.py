@@ -24,7 +24,7 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
         target /= f"{Path(name).resolve().stem}.png"
     pictures = {target: schedule_maps(schedule)}
     if data:
-        refuse_inside(target, Path(data))
+        refuse_inside(target, Path(data).expanduser())
         pictures[target.with_stem(f"{target.stem}-examples")] = _examples(schedule, data)
     for path, picture in pictures.items():
         save_png(picture, path, "pba show")

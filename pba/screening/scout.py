@@ -35,6 +35,8 @@ SCOUT = 10**6  # its number among the members, which gives it augmentation draws
 _SCOUTING = 0.15
 _LOOKING = 0.06
 COST = _SCOUTING + _LOOKING
+# On few images the scout trains longer, towards this many steps.
+_FEWEST_STEPS, _MOST_SCOUTING = 200, 0.25
 _COST_OF_A_LOOK = 9  # at one image under every knob, in training images
 _FEWEST_IMAGES = 96
 _MOST_IMAGES = 2000
@@ -58,7 +60,7 @@ class Screen:
     ) -> Screening:
         """`on_progress` gets the share that is done."""
         job = trainer.job
-        epochs = math.ceil(_SCOUTING * job.recipe.epochs)
+        epochs = _scout_epochs(job.recipe.epochs, trainer.steps_per_epoch)
         starters = job.task.DEFAULTS.starters
         scouting, changing = (
             without(policy, self.forbidden)
@@ -168,6 +170,12 @@ class _Judge:
     def _smooth_scores(self, evaluation: Evaluation) -> list[float]:
         values = self._task.smooth_scores(evaluation, self._metric, self._blocks)
         return block_means(values, self._blocks)
+
+
+def _scout_epochs(epochs: int, steps_per_epoch: int) -> int:
+    usual = math.ceil(_SCOUTING * epochs)
+    wanted = math.ceil(_FEWEST_STEPS / steps_per_epoch)
+    return max(usual, min(wanted, int(_MOST_SCOUTING * epochs)))
 
 
 def _verdict(lost: Gap, classes: ClassFit | None) -> Verdict:

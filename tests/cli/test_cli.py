@@ -211,3 +211,11 @@ def test_replace_remembers_which_settings_were_left_open():
     assert replace(config, metric=None, epochs=None).given == {"data", "train_size"}
     assert pickle.loads(pickle.dumps(config)).given == config.given
     assert pba.TrainConfig(**asdict(config)) == config
+
+
+def test_show_never_writes_into_data_that_is_named_from_home(tmp_path, monkeypatch, capsys):
+    data = make_folder(tmp_path / "data", {"a": 1})
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert main(["show", "mild", "--data", "~/data", "--out", str(data / "plots")]) == 2
+    assert "never written to" in capsys.readouterr().err

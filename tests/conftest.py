@@ -13,10 +13,13 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     # The longest file goes first, or it would run alone at the end.
     items.sort(key=lambda item: item.path.name != "test_search.py")
     for item in items:
+        if "triton" in item.name.partition("[")[2]:  # without a GPU it runs in an interpreter
+            item.add_marker(pytest.mark.slow)
         if "gpu" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 

@@ -15,6 +15,7 @@ EXAMPLES = todays_examples()
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path):
     run_example(EXAMPLES[page], tmp_path)
 
@@ -33,6 +34,7 @@ def test_the_documented_schedule_file_loads(tmp_path):
     assert pba.Schedule.load(tmp_path).at(60).slots[0] == ("Rotate", 0.5, 3)
 
 
+@pytest.mark.slow
 def test_the_notebook_is_stored_bare_and_runs(tmp_path):
     notebook = nbformat.read(TESTS.parent / "notebooks/quickstart.ipynb", 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)

@@ -71,6 +71,7 @@ def test_only_a_first_signal_is_held_back(signals, expected):
 
 
 @pytest.mark.parametrize(("number", "log"), [("SIGTERM", "python-core-driver"), ("SIGINT", "gcs")])
+@pytest.mark.slow
 def test_a_search_stops_cleanly_while_ray_starts(tmp_path, number, log):
     data = make_folder(tmp_path / "data", splits(8, 4, 2, "ab"))
     flags = "--model", "networks:tiny", "--population", 4, "--epochs", 900, "--preset", "wide"

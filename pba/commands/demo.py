@@ -55,7 +55,7 @@ def demo(out: str | Path) -> None:
     say("\n2. Retrain with it")
     train(TrainConfig(data=data, out=out / "train", schedule=found))
     say("\n3. Compare it with the free policies")
-    compare(CompareConfig(data=data, out=out / "compare", schedule=found, epochs=60, seeds=2))
+    compare(CompareConfig(data=data, out=out / "compare", schedule=found, epochs=50, seeds=2))
     say("\nThese images are synthetic, so the figures say nothing about yours. Open next:")
     say(f"  {found / 'report.html'}\n  {out / 'compare' / 'report.html'}")
     say(f"  tensorboard --logdir {found}\nThen: pba search YOUR_FOLDER")

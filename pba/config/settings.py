@@ -204,16 +204,16 @@ class RunConfig(DataConfig):
     )
     lr: float | None = setting(None, v.number(0, above=True), "peak learning rate", Role.OPTIMIZER)
     weight_decay: float | None = setting(None, v.number(0), "weight decay", Role.OPTIMIZER)
-    metric: str = setting(
-        "accuracy",
-        v.choice("accuracy", "balanced-accuracy", "loss"),
-        "what is best on validation: accuracy (for any task, its error), balanced-accuracy or loss",
-        Role.TRAINING,
-    )
     forbid: Sequence[str] = setting(
         (),
         v.names,
         "never apply these operations or knobs, such as Invert or mirror",
+        Role.TRAINING,
+    )
+    metric: str = setting(
+        "accuracy",
+        v.choice("accuracy", "balanced-accuracy", "loss"),
+        "what is best on validation: accuracy (for any task, its error), balanced-accuracy or loss",
         Role.TRAINING,
     )
     seed: int = setting(0, v.integer(0, 2**32 - 1), "fixes weights, order and augmentation")

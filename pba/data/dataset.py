@@ -18,7 +18,7 @@ from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.data.targets import task_of
+from pba.data.targets import kind_and_task
 from pba.errors import PBAError
 from pba.errors.wording import suggest
 
@@ -67,7 +67,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             verify = True
         if verify is None:
             verify = len(index.source) <= _VERIFY_UP_TO
-        reader = task_of(config, index)
+        _, reader = kind_and_task(config, index)
         # Other labels must be checked against their images, or fitted to the training split.
         if verify or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None

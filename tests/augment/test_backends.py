@@ -78,6 +78,7 @@ def test_every_chain_of_two(backend):
     assert_like_pillow(backend, noise(32, 29), pairs(0))
 
 
+@pytest.mark.slow
 def test_real_photos(backend, real_data):
     photo = Image.open(min((real_data / "photos" / "roses").iterdir())).convert("RGB")
     if backend != TRITON:
@@ -180,12 +181,14 @@ BATCHES = st.integers(0, 999), st.sampled_from([1, 3]), *[st.integers(1, 50)] * 
 
 @settings(max_examples=300)
 @given(*BATCHES)
+@pytest.mark.slow
 def test_numba_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):
     assert_like_the_reference(NUMBA, seed, channels, height, width, channels_last)
 
 
 @settings(max_examples=8)
 @given(*BATCHES)
+@pytest.mark.slow
 def test_triton_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):
     assert_like_the_reference(TRITON, seed, channels, height, width, channels_last)
 

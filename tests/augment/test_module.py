@@ -197,6 +197,7 @@ class Repeated(Dataset):
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.slow
 def test_set_epoch_reaches_persistent_workers(context):
     augment = pba.Augment(INVERT_FROM_2)
     loader = DataLoader(

@@ -48,6 +48,7 @@ def test_numba_is_the_default_on_a_cpu(unchosen):
     assert backends._chosen == {torch.device("cpu"): "cpu"}
 
 
+@pytest.mark.slow
 def test_the_triton_kernel_passes_its_check_on_first_use(unchosen, monkeypatch):
     row = backends.BACKENDS["triton"]._replace(devices=(TRITON[1],))
     monkeypatch.setitem(backends.BACKENDS, "triton", row)
@@ -99,6 +100,7 @@ def on_two_threads(_):
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.slow
 def test_threads_work_in_loader_workers_after_the_parent_used_them(
     context, monkeypatch, three_threads
 ):
@@ -120,6 +122,7 @@ print(pba.__file__, "loaded" if kernel.stats.cache_hits else "compiled")
 """
 
 
+@pytest.mark.slow
 def test_compilation_is_cached_in_a_read_only_install_and_optional(tmp_path):
     package = tmp_path / "pba"
     shutil.copytree(Path(pba.__file__).parent, package, ignore=shutil.ignore_patterns("__py*"))
@@ -138,6 +141,7 @@ def test_compilation_is_cached_in_a_read_only_install_and_optional(tmp_path):
     assert [start("home"), start("home"), start("no-home")] == ["compiled", "loaded", "compiled"]
 
 
+@pytest.mark.slow
 def test_the_kernel_compiles_for_four_generations_of_gpu(tmp_path):
     env = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     script = Path(__file__).with_name("compile_kernel.py")

@@ -177,6 +177,7 @@ def test_the_originals_search_flags(capsys):
     assert capsys.readouterr().err.count("is not needed") == 4
 
 
+@pytest.mark.slow
 def test_the_originals_train_script(tmp_path):
     data = make_folder(tmp_path / "data", splits())
     (log := tmp_path / "log.txt").write_text(repr(["1", "0", 3, 3, [0] * 60, [4] * 60]))
@@ -194,6 +195,7 @@ def test_the_originals_train_script(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_doctor_reports_each_check_and_a_failing_one(capsys, monkeypatch):
     idle = SimpleNamespace(load=lambda _: lambda inputs: (inputs.images, None))
     monkeypatch.setattr("pba.commands.doctor.backends", idle)

@@ -57,6 +57,7 @@ def run(capsys, tmp_path):
     return command
 
 
+@pytest.mark.slow
 def test_train_takes_the_searchs_settings_unless_a_flag_overrides_them(searched, run, tmp_path):
     data, search = searched
     said = run("train", data, "--schedule", search)
@@ -72,6 +73,7 @@ def test_train_takes_the_searchs_settings_unless_a_flag_overrides_them(searched,
     assert [asked[k] for k in ("metric", "forbid", "image_size")] == ["accuracy", [], [24, 24]]
 
 
+@pytest.mark.slow
 def test_a_run_of_release_1_keeps_its_own_settings(searched, run, tmp_path):
     data, search = searched
     shutil.copy(search / "schedule.json", bare := tmp_path / "bare.json")
@@ -83,6 +85,7 @@ def test_a_run_of_release_1_keeps_its_own_settings(searched, run, tmp_path):
 
 
 @pytest.mark.parametrize("resave", [None, "{}.jpg", "renamed-{}.jpg"])
+@pytest.mark.slow
 def test_what_the_search_saw_is_no_test_image(searched, run, tmp_path, resave):
     data, search = searched
     unseen = pba.ImageDataset(data, "test")  # a fifth of all, of which the search left out 4
@@ -105,6 +108,7 @@ def test_what_the_search_saw_is_no_test_image(searched, run, tmp_path, resave):
 
 
 @pytest.mark.parametrize("use", ["searched", "colour"])
+@pytest.mark.slow
 def test_train_follows_a_comparisons_advice_and_settings(searched, tmp_path, capsys, use):
     (data, search), out = searched, tmp_path / "compare"
     flags = {"test_size": 30, "val_size": 10, "epochs": 2, "seeds": 1, "concurrency": 1}
@@ -138,6 +142,7 @@ def names_seen(data):
     return map(catalog.name, range(catalog.spans["val"].stop))
 
 
+@pytest.mark.slow
 def test_on_other_data_nothing_is_left_out(searched, run, tmp_path):
     data = make_folder(tmp_path / "data", splits(test=1))
     said = run("train", data, "--schedule", searched[1])
@@ -145,6 +150,7 @@ def test_on_other_data_nothing_is_left_out(searched, run, tmp_path):
     assert record(tmp_path / "run")["splits"]["test"] == 2
 
 
+@pytest.mark.slow
 def test_an_unfinished_search_is_warned_of_and_never_overwritten(searched, run, tmp_path):
     data, search = searched[0], shutil.copytree(searched[1], tmp_path / "search")
     (search / "summary.json").unlink()

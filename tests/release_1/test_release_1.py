@@ -104,6 +104,7 @@ def test_built_in_networks_take_the_same_weights(name):
     assert cases.weight_layout(build_model(name, 10, None)) == FACTS["layouts"][name]
 
 
+@pytest.mark.slow
 def test_a_search_that_was_cut_off_takes_the_course_of_the_whole_one(stored):
     done = len(list(stored.glob("cut-search/work/rounds/*.json")))
     said = Command(*cases.SEARCH, "--out", "cut-search").finish()
@@ -147,6 +148,7 @@ def test_the_public_names_stay():
 
 
 @pytest.mark.parametrize("page", FACTS["manual"]["python"])
+@pytest.mark.slow
 def test_the_manuals_programs_run(page, tmp_path):
     run_example(FACTS["manual"]["python"][page], tmp_path)
 

@@ -101,6 +101,7 @@ def test_built_in_networks_take_the_same_weights(name):
 
 
 @pytest.mark.parametrize("run", ["cut-among-members", "cut-among-finalists"])
+@pytest.mark.slow
 def test_a_search_that_was_cut_off_keeps_its_rounds_and_finishes(stored, run):
     journal = sorted(stored.glob(f"{run}/work/rounds/*.json"))
     kept = [json.loads(path.read_text())["round"] for path in journal]
@@ -140,6 +141,7 @@ def test_the_public_names_stay():
 
 
 @pytest.mark.parametrize("page", CHANGED_PAGES)
+@pytest.mark.slow
 def test_the_manuals_programs_run(page, tmp_path):
     run_example(FACTS["manual"]["python"][page], tmp_path)
 

@@ -60,6 +60,7 @@ def error_of_predictions(task, data, predicted):
     return 1 - metrics.average_precision_score(numbers(truth, tags), chances)
 
 
+@pytest.mark.slow
 def test_it_is_recognised_learned_and_predicted(case, tmp_path, capsys):
     task, data = case
     assert main(["check", str(data), "--json"]) == 0
@@ -107,6 +108,7 @@ def ray():
         yield
 
 
+@pytest.mark.slow
 def test_search_and_compare(case, ray, tmp_path):
     task, data = case
     shared = {"data": data, "device": "cpu", "concurrency": 1}
@@ -150,6 +152,7 @@ def test_masks_move_with_their_images_and_padding_never_counts(tmp_path, resize)
 @pytest.mark.parametrize(
     "settings", [{"resize": "none"}, {"resize": "pad", "model": "timm:test_resnet"}], ids=str
 )
+@pytest.mark.slow
 def test_predicted_masks_have_the_images_size_and_the_users_colours(tmp_path, settings):
     colours = np.uint8([[0, 0, 0], [128, 0, 64], [0, 128, 255]])
     data = scenes(tmp_path / "data", spell=lambda mask: colours[mask], size=lambda n: (30 + n, 40))

@@ -203,6 +203,7 @@ def test_bad_settings_are_explained(glyphs, tmp_path, settings, message):
         pba.train(pba.TrainConfig(data=glyphs, schedule="none", epochs=2, out=tmp_path, **settings))
 
 
+@pytest.mark.slow
 def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     flags = [
         "train",
@@ -229,6 +230,7 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     assert curves(tmp_path / "whole") == curves(tmp_path / "killed")
 
 
+@pytest.mark.slow
 def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     settings = {
         "schedule": "standard",

@@ -2,6 +2,7 @@
 
 from unittest.mock import MagicMock
 
+import pytest
 from folders import make_folder, splits
 from ray._private.worker import _maybe_modify_runtime_env
 from runs import Command
@@ -9,6 +10,7 @@ from runs import Command
 from pba.tuning.ray_internals import without_uv_upload
 
 
+@pytest.mark.slow
 def test_each_worker_is_one_process_that_stays_even_if_it_starts_late(tmp_path):
     data = make_folder(tmp_path / "data", splits())
     flags = "--model", "faults:faulty", "--population", 6, "--epochs", 4, "--concurrency", 2

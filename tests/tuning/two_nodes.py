@@ -20,6 +20,7 @@ temp = tempfile.mkdtemp(dir="/tmp")
 os.environ |= {
     "RAY_TMPDIR": temp,
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # or other tests starve these workers
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
@@ -52,6 +53,7 @@ with loopback_only():
         masked, outs = scenes(folder / "scenes"), [folder / "both", folder / "one"]
         for out, count in zip(outs, (2, 1), strict=True):
             flags = ["--population", 2, "--epochs", 3, "--concurrency", count]
+            flags += ["--model", "networks:tiny_for_masks"]
             Command(
                 "search", masked, "--out", out, *flags, "--ray-address", cluster.address
             ).finish()

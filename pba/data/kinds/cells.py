@@ -15,10 +15,15 @@ from torch import Tensor
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.module import Augment
-from pba.data.kinds.kind import LabelKind, Labelled, Store
+from pba.config.settings import DataConfig
+from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
+from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
+from pba.errors.wording import listing
+from pba.tasks.choice import built_in_task, task_meant
 from pba.tasks.full import FullTask
+from pba.tasks.labels import NO_LABEL
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,36 @@ class Cells(LabelKind):
     IS_DENSE = False
     FILE_COLUMNS = ()
     COPIES = "images"
+
+    @classmethod
+    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask]:
+        return built_in_task(config.task) or task_meant(index.labels)
+
+    @classmethod
+    def read(
+        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+    ) -> Targets:
+        labels = index.labels
+        readable = sizes[:, 0] > 0
+        found = Targets(task.read(labels, readable & (index.splits == TRAIN)), cls())
+        if labels.columns not in ([], ["label"]):
+            found.notes.append(
+                f"Columns of labels: {listing(list(map(repr, labels.columns)), 20)}."
+            )
+        left_out = readable & ~found.reading.known
+        is_one_class = task.WANTED.classes and len(labels.columns) <= 1
+        has_unknown_class = left_out & (labels.numbers != NO_LABEL) & is_one_class
+        for row in np.flatnonzero(left_out & ~has_unknown_class).tolist():
+            found.skipped.append(Skipped(index.source.name(row), "it has no label"))
+        for split, name in enumerate(SPLITS):
+            names = [
+                repr(value) for value in labels.used(has_unknown_class & (index.splits == split))
+            ]
+            if names:
+                found.warnings.append(
+                    f"{name} has classes that train lacks; they are left out: {listing(names)}."
+                )
+        return found
 
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
         return _Rows(images.targets)

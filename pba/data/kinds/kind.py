@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -11,9 +12,12 @@ from torch import Tensor
 
 from pba.augment.backends.interface import Inputs
 from pba.augment.module import Augment
+from pba.config.settings import DataConfig
+from pba.data.index.entries import Index, Skipped
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.tasks.full import FullTask
+from pba.tasks.reading import Reading
 
 
 class Labelled(NamedTuple):
@@ -37,6 +41,18 @@ class Store(Protocol):
         """One array for each group of indices, whose images are padded to a `multiple`."""
 
 
+@dataclass
+class Targets:
+    """What reading an index's labels gave."""
+
+    reading: Reading
+    kind: "LabelKind"
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    unreadable: int = 0
+
+
 class LabelKind(ABC):
     """A *shape* is the part of one image's label that lies in the image's plane, such as a mask.
     Kinds that have none give and take None for it.
@@ -45,6 +61,20 @@ class LabelKind(ABC):
     IS_DENSE: ClassVar[bool]  # every pixel has a label
     FILE_COLUMNS: ClassVar[tuple[str, ...]]  # in a table of copies, for the files of `written`
     COPIES: ClassVar[str]  # what `pba apply` writes, in words
+
+    # From the index.
+
+    @classmethod
+    @abstractmethod
+    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
+        """The built-in task that reads the index's labels, if they are of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def read(
+        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+    ) -> Targets:
+        """`sizes` are the images', and 0 for those that cannot be read."""
 
     # In batches, for training.
 

@@ -13,16 +13,21 @@ from torch import Tensor
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.module import Augment
+from pba.config.settings import DataConfig
+from pba.data.index.entries import TRAIN, Index, Skipped
 from pba.data.index.sources import Files, Source
-from pba.data.kinds.kind import LabelKind, Labelled, Store
+from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.pixels.cache import Cache
+from pba.data.pixels.mask_values import deduce_code, scan_masks
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.errors import PBAError
 from pba.storage.outputs import mirrored
+from pba.tasks.choice import built_in_task
 from pba.tasks.full import FullTask
-from pba.tasks.segmentation import UNLABELLED, spelled
+from pba.tasks.reading import Reading
+from pba.tasks.segmentation import UNLABELLED, Segmentation, spelled
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,43 @@ class Masks(LabelKind):
     IS_DENSE = True
     FILE_COLUMNS = ("mask",)
     COPIES = "images and masks"
+
+    @classmethod
+    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
+        given = built_in_task(config.task)
+        if index.masks is None:
+            if given and given.WANTED.masks:
+                raise PBAError(
+                    "--task is segmentation, but no masks were found. Put them in masks/ beside "
+                    "images/, as NAME_mask.png beside NAME.jpg, or in a CSV with the columns path "
+                    "and mask."
+                )
+            return None
+        if given and not given.WANTED.masks:
+            raise PBAError(f"--task is {config.task}, but the labels of this data are masks.")
+        return given or Segmentation
+
+    @classmethod
+    def read(
+        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+    ) -> Targets:
+        assert index.masks is not None
+        scan = scan_masks(
+            index.masks, index.splits == TRAIN, config.workers, Cache(config.cache_gb)
+        )
+        skipped = list(scan.skipped)
+        known = (scan.sizes == sizes).all(1)
+        both_readable = (scan.sizes[:, 0] > 0) & (sizes[:, 0] > 0)
+        for row in np.flatnonzero(~known & both_readable).tolist():
+            own = _size_in_words(scan.sizes[row])
+            wanted = _size_in_words(sizes[row])
+            reason = f"it has {own}, and its image {index.source.name(row)} has {wanted}"
+            skipped.append(Skipped(index.masks.name(row), reason))
+        code, note, warnings = deduce_code(scan, config.unlabelled)
+        assert issubclass(task, Segmentation), "as is any task that wants masks"
+        read = task(code.names(), code.classes, code.is_colour, code.ignored)
+        reading = Reading(read, scan.digests, known)
+        return Targets(reading, cls(index.masks, code), [note], warnings, skipped, len(skipped))
 
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
         return _Planes(Pixels(self.source, *images, resize, cache, threads, self.code))
@@ -115,3 +157,8 @@ class Masks(LabelKind):
 
     def _loaded(self, row: int, resize: Resize) -> Tensor:
         return torch.from_numpy(load_mask(self.code, self.source, row, resize)[0])
+
+
+def _size_in_words(size: np.ndarray) -> str:
+    height, width = size
+    return f"{width} x {height} pixels"

@@ -6,11 +6,13 @@ and what harms never is.
 
 import math
 from collections import Counter, defaultdict
+from itertools import takewhile
 from statistics import fmean
 from typing import NamedTuple
 
 from pba.evolution.effects import CLEAN_FINISH, Effect
 from pba.evolution.history import Outcome, Round, ancestry
+from pba.evolution.phases import USUAL_FINISH
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.policy import Policy
 from pba.policy.strength import is_clean
@@ -33,18 +35,23 @@ class Lineage(NamedTuple):
         return [finished.members[member] for finished, member in steps]
 
     def shares(self) -> Counter[str]:
-        """For each knob, the share of the epochs before any clean finish in which it was on."""
+        """For each knob, the share of the epochs before any clean finish in which it was on.
+
+        A clean finish counts as whole if it is as long as usual.
+        """
         stages = [
             (outcome.policy, finished.stop - finished.start)
             for finished, outcome in zip(self.rounds, self.outcomes, strict=True)
         ]
-        stages = [stage for stage in stages if not is_clean(stage[0])] or stages
-        total = sum(epochs for _, epochs in stages)
+        unclean = [(policy, epochs) for policy, epochs in stages if not is_clean(policy)]
+        total = sum(epochs for _, epochs in unclean or stages)
         shares: Counter = Counter()
-        for policy, epochs in stages:
+        for policy, epochs in unclean or stages:
             shares.update(dict.fromkeys(policy.knobs(), epochs / total))
-        if is_clean(self.outcomes[-1].policy) and not is_clean(self.outcomes[0].policy):
-            shares[CLEAN_FINISH] = 1
+        if unclean:
+            finish = takewhile(lambda stage: is_clean(stage[0]), reversed(stages))
+            usual_epochs = (1 - USUAL_FINISH) * self.rounds[-1].stop
+            shares[CLEAN_FINISH] = min(1, sum(epochs for _, epochs in finish) / usual_epochs)
         return shares
 
     def ever_uses(self, knob: str) -> bool:

@@ -32,12 +32,17 @@ class KnobSpace:
         medium = self.screening.fitted(self.usual.medium)
         heavy = self.screening.fitted(replace(self.usual.heavy, zoom=0.5 if self.zooms else 1))
         light = self.screening.without_doubts(self.usual.light)
-        starters = [self.screening.fitted(NAMED_POLICIES["mild"]), medium, heavy]
+        mild = self.screening.fitted(NAMED_POLICIES["mild"])
         # Only a training can settle a flip that the screen left open.
-        flipped = medium
-        for name in self._open_flips():
-            flipped = _with(flipped, name, True)
-            starters.append(flipped)
+        open_flips = self._open_flips()
+        flipped = []
+        for count in range(1, len(open_flips) + 1):
+            flipped.append(_with_flips(medium, open_flips[:count]))
+        if self.screening.can_judge and "mirror" in open_flips:
+            # They may well fit. So `mild` keeps its mirror, and the next member tries them all.
+            mild = replace(mild, mirror=True)
+            flipped.reverse()
+        starters = [mild, medium, heavy, *flipped]
         starters.insert(4, light)
         yield from starters
         for parent, factor in cycle([(heavy, STRONGER), (medium, STRONGER), (medium, GENTLER)]):
@@ -99,6 +104,12 @@ def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
     if finish < epochs:
         stages.append((finish, clean(policy)))
     return Schedule.from_changes(epochs, stages)
+
+
+def _with_flips(policy: Policy, names: list[str]) -> Policy:
+    for name in names:
+        policy = _with(policy, name, True)
+    return policy
 
 
 def _with(policy: Policy, name: str, value: Any) -> Policy:

@@ -113,6 +113,13 @@ def test_a_flip_that_the_screen_left_open_is_settled_by_training():
         assert measure_effects(rounds, winner(rounds), pbt.screening)["turn"].verdict == verdict
 
 
+def test_where_both_flips_are_left_open_four_members_try_none_one_and_both():
+    members = search(screening=screening(mirror="unclear", turn="unclear")).start()
+    assert members[MILD].policy == pba.Policy.named("mild")
+    flips = [(policy.mirror, policy.turn) for _, policy in members]
+    assert flips == [(True, False), (False, False), (False, False), (True, True)]
+
+
 def test_without_a_verdict_only_one_member_flips_and_none_flips_text():
     starters = [policy for _, policy in search(screening=UNJUDGED).start()]
     assert [policy.mirror for policy in starters] == [False, False, False, True]

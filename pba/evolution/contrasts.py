@@ -5,7 +5,7 @@ and what harms never is.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import takewhile
 from statistics import fmean
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Lineage(NamedTuple):
         steps = zip(self.rounds, self.members, strict=True)
         return [finished.members[member] for finished, member in steps]
 
-    def shares(self) -> Counter[str]:
+    def shares(self) -> dict[str, float]:
         """For each knob, the share of the epochs before any clean finish in which it was on.
 
         A clean finish counts as whole if it is as long as usual.
@@ -45,9 +45,10 @@ class Lineage(NamedTuple):
         ]
         unclean = [(policy, epochs) for policy, epochs in stages if not is_clean(policy)]
         total = sum(epochs for _, epochs in unclean or stages)
-        shares: Counter = Counter()
+        shares: dict[str, float] = defaultdict(float)
         for policy, epochs in unclean or stages:
-            shares.update(dict.fromkeys(policy.knobs(), epochs / total))
+            for knob in policy.knobs():
+                shares[knob] += epochs / total
         if unclean:
             finish = takewhile(lambda stage: is_clean(stage[0]), reversed(stages))
             usual_epochs = (1 - USUAL_FINISH) * self.rounds[-1].stop

@@ -29,6 +29,7 @@ _HOMES = {
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "load_model": "training.predictor",
+    "mosaic": "augment.mosaics",
     "pad_collate": "data.collate",
     "screen": "commands.screen",
     "search": "commands.search",
@@ -40,6 +41,7 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from pba.augment.module import Augment as Augment
+    from pba.augment.mosaics import mosaic as mosaic
     from pba.commands.compare import compare as compare
     from pba.commands.evaluate import evaluate as evaluate
     from pba.commands.export import export as export

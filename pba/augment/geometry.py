@@ -63,7 +63,10 @@ def forwards(rows: np.ndarray, sizes: Tensor) -> Tensor:
     """(n, k, 2, 3): from input to output, for those of the four maps that any image drew."""
     is_affine = all_transforms().rows[transforms_of(rows), 0] == Primitive.AFFINE
     drawn = np.flatnonzero(np.r_[rows[:, Column.WARPED].any(), is_affine.any(0), True])
-    maps = maps_of(rows, sizes).index_select(1, upload(drawn, sizes.device))
+    return inverted(maps_of(rows, sizes).index_select(1, upload(drawn, sizes.device)))
+
+
+def inverted(maps: Tensor) -> Tensor:
     inverse = torch.linalg.inv_ex(maps[..., :2]).inverse  # inv would wait for the device
     return torch.cat([inverse, -inverse @ maps[..., 2:]], 3)
 

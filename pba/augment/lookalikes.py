@@ -1,6 +1,7 @@
-"""Values that look like masks, boxes or keypoints, but are not named so. See samples.py."""
+"""Values that look like other targets than they are said to be, if any. See samples.py."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,25 @@ def refuse_target_among_images(images: Sequence[Any]) -> None:
             raise _ambiguous(shape, "masks")
         if len(shape) == 2 and shape[1] in _KIND_BY_COLUMNS and not _is_narrow_image(other, first):
             raise _ambiguous(shape, _KIND_BY_COLUMNS[shape[1]])
+
+
+def check_units(coordinates: np.ndarray) -> None:
+    """Of a call's boxes or points. In pixels, they would not all lie within the first one."""
+    kind = _KIND_BY_COLUMNS[coordinates.shape[1]]
+    if coordinates.max() <= 1 and coordinates.min() >= 0 and (coordinates % 1).any():
+        message = (
+            f"The {kind} are all from 0 to 1, but Augment takes them in pixels. Multiply them by "
+            "the image's width and height."
+        )
+        if len(coordinates) > 1:
+            raise PBAError(message)
+        warnings.warn(message, stacklevel=2)  # a single one may just lie there
+    if kind == "boxes" and (coordinates[:, 2:] < coordinates[:, :2]).any():
+        warnings.warn(
+            "Some boxes end before they begin, and become zeros. Augment takes x1, y1, x2, y2. "
+            "Give any other form as torchvision's BoundingBoxes, with its format.",
+            stacklevel=2,
+        )
 
 
 def _shape_and_type(image: Any) -> tuple[Any, ...]:

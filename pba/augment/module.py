@@ -53,7 +53,10 @@ class Augment(nn.Module):
         dtype: the floating type of that output; float32 by default.
         flatten: each image takes the policy of a random epoch of the schedule.
         mask_fill: the value of mask pixels that an operation uncovers.
+        min_visibility: a box becomes zeros if less than this share of it stays in sight.
     """
+
+    _min_visibility: float = 0  # for modules that earlier releases pickled
 
     def __init__(
         self,
@@ -66,6 +69,7 @@ class Augment(nn.Module):
         dtype: torch.dtype | None = None,
         flatten: bool = False,
         mask_fill: float = 0,
+        min_visibility: float = 0,
     ) -> None:
         super().__init__()
         self.schedule = as_schedule(schedule)
@@ -75,6 +79,15 @@ class Augment(nn.Module):
         if not isinstance(mask_fill, Real):
             raise PBAError(f"mask_fill must be one number, not {brief(mask_fill)}.")
         self._mask_fill: float = mask_fill
+        if not isinstance(min_visibility, Real) or not 0 <= float(min_visibility) <= 1:
+            raise PBAError(f"min_visibility must be from 0 to 1, not {brief(min_visibility)}.")
+        self._min_visibility = min_visibility
+        if any(policy.mosaic for _, policy in self.schedule.stages):
+            warnings.warn(
+                "This schedule has mosaics, but Augment never mixes images. Call "
+                "pba.mosaic(images, targets, augment.policy.mosaic) after it.",
+                stacklevel=2,
+            )
         self._clock: Clock = Clock()
         self._rank: int = _distributed_rank()
         self._stream: PlanStream = PlanStream([], ())
@@ -166,6 +179,7 @@ class Augment(nn.Module):
             )
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         if targets:
+            inputs = inputs._replace(min_visibility=self._min_visibility)
             return apply_with_targets(inputs, targets, self._mask_fill)
         return apply_plan(inputs).images
 

@@ -51,9 +51,12 @@ class Column(IntEnum):
     WARP = 20  # twelve columns: an Affine
     RECOLOURED = 32
     COLOUR = 33  # fifteen columns: the first three rows of a colour matrix
+    # No back end reads these two.
+    ELLIPSE = 48
+    MOSAIC = 49  # the seed of the image's mosaic, or 0 for none
 
 
-PLAN_WIDTH = Column.COLOUR + 15
+PLAN_WIDTH = Column.MOSAIC + 1
 
 
 def blank_plan(count: int) -> np.ndarray:
@@ -84,6 +87,7 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
     plan[:, Column.SHIFT] = policy.shift
     plan[:, Column.CUTOUT] = policy.cutout
     plan[:, Column.REFLECT] = policy.reflect
+    plan[:, Column.ELLIPSE] = policy.ellipse
 
     geometry = _draws(policy, "geometry", count, rng)
     colour = _draws(policy, "colour", count, rng)
@@ -95,6 +99,9 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
         set_colour(plan, _chained(colour, 5))
     if detail:
         set_detail(plan, rng.integers(1 << 31, size=count), **detail)
+    if policy.mosaic:
+        is_chosen = rng.random(count) < policy.mosaic
+        plan[:, Column.MOSAIC] = is_chosen * rng.integers(1, 1 << 31, size=count)
     return plan
 
 
@@ -124,7 +131,7 @@ def set_warp(plan: np.ndarray, matrices: np.ndarray, crop: np.ndarray, corner: n
 
 def set_colour(plan: np.ndarray, matrices: np.ndarray) -> None:
     whole = (matrices[:, :3] * (1 << COLOUR_BITS)).round()
-    plan[:, Column.COLOUR :] = whole.reshape(-1, 15)
+    plan[:, Column.COLOUR : Column.ELLIPSE] = whole.reshape(-1, 15)
     plan[:, Column.RECOLOURED] = (whole != np.eye(3, 5) * (1 << COLOUR_BITS)).any((1, 2))
 
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from pba.augment import geometry
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
+from pba.augment.boxes import moved_boxes
+from pba.augment.lookalikes import check_units
 from pba.errors import PBAError
 from pba.errors.wording import brief
 from pba.images.conversion import tensor_of_array
@@ -164,7 +166,6 @@ def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
     device = targets[0].tensor.device
     is_boxes = targets[0].kind == "boxes"
     columns = 4 if is_boxes else 2
-    move = geometry.move_boxes if is_boxes else geometry.move_points
 
     parts = []
     owners: list[Any] = []  # the number of each row's image
@@ -179,9 +180,15 @@ def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
     sizes = inputs.own_sizes()
     sizes = upload(np.array(sizes.numpy()), device) if sizes.is_cpu else sizes.to(device)
 
-    maps = geometry.forwards(inputs.window.rows(count), sizes)[index]
+    rows = inputs.window.rows(count)
     coordinates = torch.cat([part[:, :columns] for part in parts])
-    moved = move(coordinates, maps, sizes[index])
+    if coordinates.is_cpu:  # to look at them on a GPU would make it wait
+        check_units(coordinates.numpy())
+    if is_boxes:
+        moved = moved_boxes(coordinates, index, rows, sizes, inputs.min_visibility)
+    else:
+        maps = geometry.forwards(rows, sizes)[index]
+        moved = geometry.move_points(coordinates, maps, sizes[index])
     xy = moved[:, :2]
     in_frame = ((xy >= -0.5) & (xy <= sizes[index].flip(1) - 0.5)).all(1, keepdim=True)
 

@@ -34,6 +34,15 @@ _CONFIGS: dict[str, type[DataConfig]] = {
     "train": TrainConfig,
     "compare": CompareConfig,
 }
+_OF_APPLY = (
+    "task",
+    "path_column",
+    "label_column",
+    "unlabelled",
+    "masks",
+    "mask_values",
+    "box_format",
+)
 _RUN = "the folder of a train or search"
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
 
@@ -61,6 +70,7 @@ def build_parser() -> Parser:
     command("doctor", "print versions and devices, and try each fast path")
     check = command("check", "read every file and report on the data")
     check("--json", action="store_true", help="report as JSON")
+    check("--out", metavar="PNG", help="draw a sheet of samples with their labels")
     command("screen", "find which knobs keep the label, and write a first schedule")
     command("search", "evolve a schedule; the same command again resumes")
     command("train", "train one model with a schedule")
@@ -81,7 +91,10 @@ def build_parser() -> Parser:
     apply(
         "--forbid", nargs="+", action="extend", default=[], metavar="NAME", help="never apply these"
     )
-    apply("--unlabelled", type=checked(values.mask_value), help="the mask value that is no class")
+    apply("--keep-columns", action="store_true", help="copy coordinates although pixels move")
+    for entry in fields(DataConfig):
+        if entry.name in _OF_APPLY:
+            add_setting(apply, entry)
 
     evaluate = command("evaluate", "score a trained model on labelled images; write a report")
     evaluate("run", metavar="RUN", help=_RUN)
@@ -100,14 +113,17 @@ def build_parser() -> Parser:
     predict = command("predict", "apply a trained model to images; print CSV")
     predict("run", metavar="RUN", help=_RUN)
     predict("inputs", metavar="IMAGES", nargs="+", help="images, folders or CSVs")
-    predict("--out", help="the folder for predicted masks (default: results/masks)")
+    predict("--out", help="the folder for masks (default: results/masks), or for drawn boxes")
+    predict("--path-column", metavar="COLUMN", help="a table's column of images")
+    predict(
+        "--format", choices=("csv", "coco"), default="csv", dest="form", help="coco is for boxes"
+    )
+    predict("--threshold", type=checked(values.share), help="a box's least score (default: 0.25)")
     predict("--top", type=whole(1), default=1, metavar="N", help="give the N likeliest classes")
     for add in (show, apply):
         add(
             "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
         )
-    for add in (apply, predict):
-        add("--path-column", metavar="COLUMN", help="a table's column of images")
     for add in (apply, predict, evaluate):
         add(
             "--device",
@@ -131,6 +147,7 @@ def dispatch(given: Namespace) -> None:
         options = {"config": config_from(given, _CONFIGS[name])}
     if name == "check":
         options["as_json"] = given.json
+        options["out"] = given.out
     if name == "evaluate":
         function = "print_evaluation"
         options["as_json"] = options.pop("json")

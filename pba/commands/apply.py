@@ -1,11 +1,11 @@
 """pba apply"""
 
-import csv
 import io
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,17 +13,21 @@ from torch import Tensor
 
 from pba.augment.module import Augment
 from pba.config import values
-from pba.data.copying import Originals
+from pba.config.settings import DataConfig
+from pba.data.copying import originals_of
+from pba.data.copying.originals import Originals
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
+from pba.errors.wording import listing
+from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.schedule import Schedule
 from pba.runs.folder import refuse_inside
 from pba.storage.files import write_atomically
-from pba.storage.outputs import as_csv_text, mirrored
+from pba.storage.outputs import mirrored
 from pba.system.console import counted, progress, say, warn
 from pba.system.threads import attempts, read_ahead
 from pba.tasks.segmentation import UNLABELLED
@@ -32,7 +36,6 @@ from pba.training.resources import resolve_device
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 _BATCH_PIXELS = 1 << 22
 _FILL_IMAGES = 100
-_TABLE = "labels.csv"
 
 
 class _Copy(NamedTuple):
@@ -45,39 +48,55 @@ class _Copy(NamedTuple):
 def apply(
     images: str, schedule: str, schedule_epochs: int | None, out: str | Path, copies: int,
     epoch: int | None, seed: int, device: str, forbid: Sequence[str] = (),
-    path_column: str | None = None, unlabelled: str | None = None,
+    keep_columns: bool = False, **reading: Any,
 ) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
     forbidden = forbidden_names(values.names(list(forbid)))
     whole = schedule_without(Schedule.load(schedule, schedule_epochs), forbidden)
+    followed = _without_mosaics(whole if epoch is None else Schedule.constant(whole.at(epoch)))
     out = Path(out).expanduser()
     device = resolve_device(device).alone.name
     refuse_inside(out, Path(images).expanduser())
-    originals = Originals(images, path_column, unlabelled)
-    policy = whole if epoch is None else whole.at(epoch)
-    augment = Augment(policy, seed, _mean_colour(originals), flatten=True, mask_fill=UNLABELLED)
+    originals = originals_of(DataConfig(data=images, **reading))
+    moves_pixels = any(policy.moves_pixels for _, policy in followed.stages)
+    if originals.unmovable and moves_pixels and not keep_columns:
+        raise PBAError(
+            f"The columns {listing(list(map(repr, originals.unmovable)))} seem to mark places in "
+            "the images, and would be wrong once those are moved. Give a schedule that moves no "
+            "pixel, such as colour; or --label-column, if one holds masks; or --keep-columns, to "
+            "copy them as they are. In Python, `Augment` moves keypoints."
+        )
+    fill = _mean_colour(originals)
+    augment = Augment(
+        followed, seed, fill, flatten=True, mask_fill=UNLABELLED, min_visibility=MIN_VISIBILITY
+    )
+    write_new = partial(_write_picture, must_be_same=originals.needs_fresh_copies)
     written = 0
     kept = 0
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(map(as_csv_text, ["path", *originals.kind.FILE_COLUMNS, *originals.columns]))
     with progress("Augmenting", len(originals.files)) as update:
         for batch in _batches(originals, copies):
             pictures = []
             for copy in _augmented(batch, originals.kind, augment, device):
                 files = _files(originals, copy)
                 pictures += [(out / name, picture) for name, picture in files.items()]
-                cells = [*(name.as_posix() for name in files), *originals.cells(copy.row)]
-                table.writerow(map(as_csv_text, cells))
-            fresh = sum(read_ahead(_write_new, pictures, None))
+            fresh = sum(read_ahead(write_new, pictures, None))
             written += fresh
             kept += len(pictures) - fresh
             update(batch[-1].row + 1)
-    say(f"Wrote {written:,} {originals.kind.COPIES} to {out}.")
+    say(f"Wrote {written:,} {originals.noun} to {out}.")
     if kept:
         warn(f"Kept {counted(kept, 'file')} that already existed.")
-    if originals.columns:
-        _write_table(out / _TABLE, text.getvalue())
+    paths = [_write_labels(out / name, text, originals) for name, text in originals.label_files()]
+    if paths:
+        more = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
+        say(f"Their labels are in {paths[-1]}{more}.")
+
+
+def _without_mosaics(schedule: Schedule) -> Schedule:
+    if not any(policy.mosaic for _, policy in schedule.stages):
+        return schedule
+    warn("The schedule's mosaics are left out, since each copy shows one image.")
+    return schedule_without(schedule, ("mosaic",))
 
 
 def _mean_colour(originals: Originals) -> list[float]:
@@ -123,26 +142,38 @@ def _files(originals: Originals, copy: _Copy) -> dict[Path, Image.Image]:
     path = mirrored(originals.files.name(copy.row), root)
     extra = "" if path.suffix.lower() in _FORMATS else ".png"
     name = path.with_name(f"{path.stem}_aug{copy.number}{path.suffix}{extra}")
-    labels = originals.kind.written(copy.shape, copy.row, name, root)
+    _, height, width = copy.image.shape
+    labels = originals.label_copy(copy.row, name, (height, width), copy.shape)
     return {name: to_pil(copy.image, layout="CHW"), **labels}
 
 
-def _write_new(item: tuple[Path, Image.Image]) -> bool:
+def _write_picture(item: tuple[Path, Image.Image], must_be_same: bool) -> bool:
+    """Whether it is new."""
     path, picture = item
-    if os.path.lexists(path):
+    exists = os.path.lexists(path)
+    if exists and not must_be_same:
         return False
     encoded = io.BytesIO()
     picture.save(encoded, _FORMATS[path.suffix.lower()], quality=95)
-    write_atomically(path, encoded.getvalue(), is_durable=False)
-    return True
+    if not exists:
+        write_atomically(path, encoded.getvalue(), is_durable=False)
+    elif path.read_bytes() != encoded.getvalue():
+        raise _taken(path)
+    return not exists
 
 
-def _write_table(path: Path, text: str) -> None:
-    """Beside any other table that is there, which may be the user's."""
+def _write_labels(path: Path, text: str, originals: Originals) -> Path:
+    """A table goes beside any other that is there, which may be the user's."""
     stem = path.stem
     number = 1
     while os.path.lexists(path) and path.read_bytes() != text.encode(errors="backslashreplace"):
+        if originals.needs_fresh_copies:
+            raise _taken(path)
         number += 1
         path = path.with_stem(f"{stem}-{number}")
-    write_atomically(path, text)
-    say(f"Their labels are in {path}.")
+    write_atomically(path, text, is_durable=False)
+    return path
+
+
+def _taken(path: Path) -> PBAError:
+    return PBAError(f"{path} exists, and does not fit these copies. Give another --out.")

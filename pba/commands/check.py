@@ -1,18 +1,26 @@
 """pba check"""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 from pba.config.settings import DataConfig
 from pba.data.catalog import Catalog, build_catalog
-from pba.system.console import printable
+from pba.runs.folder import refuse_inside
+from pba.storage.outputs import save_png
+from pba.system.console import printable, say
 
 _ROWS_SHOWN = 50
 
 
-def check(config: DataConfig, as_json: bool) -> None:
+def check(config: DataConfig, as_json: bool, out: str | None = None) -> None:
     """Print the whole report, and only then fail if a run would refuse these files."""
+    sheet = Path(out).expanduser() if out else None
+    if sheet and sheet.suffix.lower() != ".png":
+        sheet /= "samples.png"
+    if sheet:
+        refuse_inside(sheet, Path(str(config.data)).expanduser())
     catalog = build_catalog(config)
     if as_json:
         report = {
@@ -22,12 +30,18 @@ def check(config: DataConfig, as_json: bool) -> None:
             "notes": catalog.notes,
             "classes": catalog.task.names,
             "splits": catalog.counts,
+            **catalog.task.totals(catalog.targets),
             "skipped": [skipped._asdict() for skipped in catalog.skipped],
             "warnings": catalog.warnings,
         }
         print(json.dumps(report, indent=2))
     else:
         print(printable("\n".join(_lines(catalog))))
+    if sheet:
+        from pba.report.samples import sheet_of_samples  # slow to import
+
+        save_png(sheet_of_samples(catalog), sheet, "pba check")
+        say(f"Wrote {sheet}")
     catalog.check_failures(config.strict)
 
 

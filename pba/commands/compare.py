@@ -3,12 +3,15 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from statistics import fmean
 
-from pba.comparison.arms import SEARCHED, ArmTraining, baselines
+from pba.comparison.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.comparison.verdict import judge
 from pba.config.settings import CompareConfig
+from pba.data.catalog import Catalog
 from pba.policy.schedule import Schedule
 from pba.report.page import write_comparison_report
+from pba.runs.guessing import failure_to_learn
 from pba.runs.inheritance import source_folder
 from pba.runs.placement import Placement, placed
 from pba.runs.results import Arm, CompareResult, CompareSummary
@@ -83,10 +86,25 @@ def _compare(run: Run[CompareConfig]) -> None:
     verdict = judge(catalog.task, results, config.metric, catalog.units("test"))
     retrain = command_line("train", config, job.recipe, str(folder.shown))
     commands = {"This trains the final model as advised:": retrain}
+    failure = _failure_of_all(catalog, results)
+    if failure:
+        verdict = verdict.model_copy(update={"verdict": "none", "message": failure})
+        commands = {}
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
     write_comparison_report(run.page(job, run.schedule, commands), verdict, curves)
     summary = CompareSummary(**vars(verdict), seeds=seeds, next=commands, splits=catalog.counts)
     summary.write(folder.summary)
+
+
+def _failure_of_all(catalog: Catalog, results: dict[str, list[ArmResult]]) -> str | None:
+    """Even of the best arm, by its means over the seeds."""
+    errors = []
+    balanced_errors = []
+    for runs in results.values():
+        scores = [catalog.task.scores(each.test) for each in runs]
+        errors.append(fmean(each.error for each in scores))
+        balanced_errors.append(fmean(each.balanced_error for each in scores))
+    return failure_to_learn(catalog, "test", min(errors), min(balanced_errors))
 
 
 def _train_all(

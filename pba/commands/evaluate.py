@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from pba.config.settings import Role, RunConfig, settings_for
+from pba.config.settings import RunConfig, check_reading_settings
 from pba.data.catalog import Catalog
 from pba.errors import PBAError
 from pba.errors.advice import with_advice
 from pba.errors.wording import suggest
 from pba.report.html import Frame, is_page_of
-from pba.report.mistakes import IMAGES_OF, examine
+from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
 from pba.report.page import write_model_report
 from pba.runs.folder import refuse_inside
 from pba.runs.held_out import held_out
@@ -41,10 +41,7 @@ def evaluate(
 
     `reading` are settings such as `label_column`. `task` is as for `load_model`.
     """
-    known = settings_for(Role.READING)
-    for name in reading:
-        if name not in known:
-            raise PBAError(f"evaluate does not take {name}. {suggest(name, known)}")
+    check_reading_settings(reading, "evaluate")
     if split is not None and split not in _WHICH:
         raise PBAError(f"There is no split {split!r}. {suggest(split, _WHICH)}")
     given = {name: value for name, value in reading.items() if value is not None}
@@ -74,10 +71,20 @@ def evaluate(
     say(f"The error on {found.images:,} {_WHICH[split]} is {error}.")
     if not job.task.HAS_ACCURACY:
         say(f"That is {job.task.ERROR}.")
+    if found.figures:
+        say(figures_in_words(found.figures))
     say(f"Report: {report}")
     parts = {part.name: float(part.error) for part in found.parts}
     scores = vars(found.scores)
-    return EvaluateResult(report.parent, job.task.NAME, split, found.images, **scores, parts=parts)
+    return EvaluateResult(
+        report.parent,
+        job.task.NAME,
+        split,
+        found.images,
+        **scores,
+        parts=parts,
+        figures=found.figures,
+    )
 
 
 def print_evaluation(as_json: bool, **options: Any) -> None:

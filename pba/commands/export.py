@@ -15,12 +15,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+from torch.fx.experimental import _config as shape_rules
 from torch.nn import functional as F
 
 from pba.data.pixels.resize import PAD_GREY
 from pba.errors import PBAError, RunError, UserCodeError
 from pba.errors.advice import with_advice
-from pba.images.nesting import leaves
 from pba.models.registry import model_stride
 from pba.storage.files import write_atomically
 from pba.system.console import say
@@ -65,7 +65,8 @@ def export(
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
         raise RunError(
             f"torch cannot export {model.card.model} as {path.suffix}. A model whose steps depend "
-            f"on its pixels, as a detector's do, needs `pba.load_model`. torch says: {cause}"
+            f"on its pixels, as torchvision's detectors' do, needs `pba.load_model`. "
+            f"torch says: {cause}"
         ) from None
     if not gap <= _TOLERANCE:
         raise RunError(
@@ -114,7 +115,9 @@ def _examples(model: Predictor) -> list[Tensor]:
 def _traced(model: Predictor) -> ExportedProgram:
     free = [0] if model.image_size else [0, 2, 3]
     shapes = {"images": dict.fromkeys(free, Dim.DYNAMIC)}
-    return torch.export.export(model, (_examples(model)[0],), dynamic_shapes=shapes)
+    # Otherwise torch takes it that no side is ever 1, as it is deep in a net for a small image.
+    with shape_rules.patch(backed_size_oblivious=not model.image_size):  # type: ignore[attr-defined]
+        return torch.export.export(model, (_examples(model)[0],), dynamic_shapes=shapes)
 
 
 def _as_pt2(program: ExportedProgram) -> tuple[bytes, Runner]:
@@ -142,15 +145,7 @@ def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
 
 @torch.no_grad()
 def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
-    wanted = _flattened(model(images))
-    found = _flattened(exported(images))
-    largest_difference = (found - wanted).abs().max()
-    largest_output = wanted.abs().max().clamp(min=1e-9)
-    return float((largest_difference / largest_output).nan_to_num(1))
-
-
-def _flattened(outputs: Any) -> Tensor:
-    return torch.cat([torch.as_tensor(leaf).flatten().double() for leaf in leaves(outputs)])
+    return model.task.gap(model(images), exported(images))
 
 
 def _notes(model: Predictor, content: bytes) -> dict[str, Any]:

@@ -1,16 +1,21 @@
 """pba predict"""
 
 import csv
+import json
 import sys
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from pba.data.index import list_images
+from pba.data.pixels.reading import decoded_file
+from pba.data.pixels.resize import Resize
 from pba.errors import PBAError
 from pba.runs.folder import refuse_inside
 from pba.storage.outputs import as_csv_text, mirrored, save_png
 from pba.system.console import warn
 from pba.system.threads import attempts
+from pba.tasks.predicting import Predicted
 from pba.training.predictor import load_model
 from pba.training.resources import resolve_device
 
@@ -19,44 +24,64 @@ _BATCH = 32
 
 def predict(
     run: str, inputs: list[str], device: str, out: str | None = None,
-    path_column: str | None = None, top: int = 1,
+    path_column: str | None = None, top: int = 1, form: str = "csv", threshold: float | None = None,
 ) -> None:  # fmt: skip
     model = load_model(run, resolve_device(device).alone.name)
     model.task.check_can_predict()
     task = model.task.with_top(top)
+    if threshold is not None:
+        task = task.with_threshold(threshold)
     folder = Path(out or "results/masks").expanduser()
-    if task.WRITES_PICTURES:
+    if task.WRITES_PICTURES or (out and task.CAN_DRAW):
         for given in inputs:
             refuse_inside(folder, Path(given).expanduser())
     elif out:
         raise PBAError(
-            "--out is for masks. This model's CSV is printed; add > FILE.csv to keep it."
+            "--out is for masks and boxes. This model's CSV is printed; add > FILE.csv to keep it."
         )
     sources = [list_images(given, path_column) for given in inputs]
     files = ((source.name(row), source.root) for source in sources for row in range(len(source)))
     failures: list[PBAError] = []
-    masks: set[Path] = set()
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    has_header = False
-    images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
-    while batch := list(islice(images, _BATCH)):
-        outputs = model.each_output([pixels for _, (pixels, _) in batch])
-        for (file, (_, extent)), output in zip(batch, outputs, strict=True):
-            if task.WRITES_PICTURES:
-                path = _unused(folder / mirrored(*file), masks)
-                save_png(task.picture(output, extent), path, "pba predict")
-                cells = {"mask": [str(path)]}
-            else:
-                cells = task.csv_columns(output[None])
-            if not has_header:
-                writer.writerow(map(as_csv_text, ["path", *cells]))
-                has_header = True
-            values = [cell for (cell,) in cells.values()]
-            writer.writerow(map(as_csv_text, [file[0], *values]))
+    taken: set[Path] = set()
+
+    def predictions() -> Iterator[tuple[Predicted, Path | None]]:
+        """Each with the picture that was written for it, if any."""
+        images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
+        while batch := list(islice(images, _BATCH)):
+            outputs = model.each_output([pixels for _, (pixels, _) in batch])
+            for ((name, root), (_, extent)), output in zip(batch, outputs, strict=True):
+                path = None
+                if task.WRITES_PICTURES:
+                    path = _unused(folder / mirrored(name, root), taken)
+                    save_png(task.picture(output, extent), path, "pba predict")
+                elif out:
+                    original = decoded_file(name, Resize(white=model.resize.white)).image
+                    drawn = task.drawn_on(original, output, extent)
+                    save_png(drawn, _unused(folder / mirrored(name, root), taken), "pba predict")
+                yield Predicted(name, output, extent), path
+
+    def rows() -> Iterator[list[tuple[str, str]]]:
+        for (name, output, extent), path in predictions():
+            for cells in [{"mask": str(path)}] if path else task.csv_rows(output, extent):
+                yield [("path", name), *cells.items()]
+
+    if form == "coco":
+        print(json.dumps(task.as_coco(predicted for predicted, _ in predictions())))
+    else:
+        _print_csv(rows())
     for failure in failures[:-1]:
         warn(str(failure))
     if failures:
         raise failures[-1]
+
+
+def _print_csv(rows: Iterable[list[tuple[str, str]]]) -> None:
+    """Each cell comes with the name of its column."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for number, row in enumerate(rows):
+        if not number:
+            writer.writerow(as_csv_text(column) for column, _ in row)
+        writer.writerow(as_csv_text(cell) for _, cell in row)
 
 
 def _unused(image: Path, taken: set[Path]) -> Path:

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from pba.config.settings import DataConfig
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.report.page import example_rows
 from pba.report.plots import schedule_maps
-from pba.report.sheets import sheet
+from pba.report.sheets import sheet, with_legend
 from pba.runs.folder import refuse_inside
 from pba.storage.outputs import save_png
 from pba.system.console import counted, printable, say
@@ -40,11 +39,8 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
 
 
 def _examples(schedule: Schedule, data: str) -> Image.Image:
-    # These bring in torch.
-    from pba.data.index import BUILT_IN, list_images, open_index
-    from pba.report.previews import Previews
+    from pba.report.previews import Previews  # it brings in torch
 
-    files = open_index(DataConfig(data=data)).source if data in BUILT_IN else list_images(data)
-    rows = example_rows(schedule, Previews.of_files(files).under)
-    titles, pictures = zip(*rows, strict=True)
-    return sheet(pictures, titles=titles)
+    previews = Previews.of_data(data)
+    titles, pictures = zip(*example_rows(schedule, previews.under), strict=True)
+    return with_legend(sheet(pictures, titles=titles), previews.kind.legend())

@@ -6,13 +6,14 @@ from typing import Any
 from pba.config.settings import TrainConfig
 from pba.errors import PBAError
 from pba.report.board import TrainingBoard
-from pba.report.mistakes import IMAGES_OF, examine
+from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
 from pba.report.page import write_model_report
+from pba.runs.guessing import failure_to_learn
 from pba.runs.placement import job_for_this_process
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
 from pba.runs.seen import record_seen
-from pba.system.console import progress, say
+from pba.system.console import progress, say, warn
 from pba.training.loop import Epoch, train_to_end
 from pba.training.predictor import MODEL_FILE, save_model
 from pba.training.trainer import Trainer, TrainingSpec, torch_settings
@@ -37,6 +38,13 @@ def train(config: TrainConfig) -> TrainResult:
             say(f"Test error: {shown(summary.test_error)} of {counts['test']:,} images")
         if not run.catalog.task.HAS_ACCURACY:
             say(f"The error is {run.catalog.task.ERROR}.")
+        if summary.figures:
+            say(figures_in_words(summary.figures))
+        split = "val" if summary.test_error is None else "test"
+        errors = (getattr(summary, f"{split}_error"), getattr(summary, f"{split}_balanced_error"))
+        failure = failure_to_learn(run.catalog, split, *errors) if counts[split] else None
+        if failure:
+            warn(failure)
         say(f"Model: {run.folder.shown / MODEL_FILE}")
         report = run.folder.shown / "report.html"
         if report.exists():
@@ -70,8 +78,14 @@ def _train(run: Run[TrainConfig]) -> None:
         found = examine(trainer.exact, split) if catalog.spans[split] else None
         if found:
             scores |= found.scores.named(split)
+            scores["figures"] = found.figures
     save_model(folder.path, job, trainer.state())
     record_seen(folder.path, job)
-    write_model_report(run.frame(job), job.task, found, IMAGES_OF[split], curve)
+    frame = run.frame(job)
+    if found:
+        failure = failure_to_learn(catalog, split, found.scores.error, found.scores.balanced_error)
+        if failure:
+            frame = frame._replace(warnings=[failure, *frame.warnings])
+    write_model_report(frame, job.task, found, IMAGES_OF[split], curve)
     summary = TrainSummary(**scores, splits=catalog.counts, classes=catalog.task.names, curve=curve)
     summary.write(folder.summary)

@@ -24,7 +24,7 @@ class ArmScores(Record):
 
 
 class Verdict(Record):
-    verdict: Literal["wins", "ties", "loses"]
+    verdict: Literal["wins", "ties", "loses", "none"]  # the last if no model learned anything
     rival: str  # the baseline that was best on validation
     use: str
     message: str

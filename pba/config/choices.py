@@ -5,6 +5,7 @@ The classes load on first use, so that settings can be checked without importing
 
 TASKS = {
     "classification": "pba.tasks.classification:Classification",
+    "detection": "pba.tasks.detection:Detection",
     "multilabel": "pba.tasks.multilabel:Multilabel",
     "regression": "pba.tasks.regression:Regression",
     "segmentation": "pba.tasks.segmentation:Segmentation",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import Field, InitVar, dataclass, field, fields
 from enum import Flag, auto
 from itertools import takewhile
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pba.config import values as v
 from pba.config.choices import PRESETS, TASKS
 from pba.errors import PBAError
-from pba.errors.wording import brief
+from pba.errors.wording import brief, suggest
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
@@ -68,6 +68,13 @@ def settings_for(role: Role) -> list[str]:
     return [name for name, entry in all_settings().items() if entry.metadata["role"] & role]
 
 
+def check_reading_settings(names: Iterable[str], taker: str) -> None:
+    known = settings_for(Role.READING)
+    for name in names:
+        if name not in known:
+            raise PBAError(f"{taker} does not take {name}. {suggest(name, known)}")
+
+
 def default_of(name: str) -> Any:
     return all_settings()[name].metadata["default"]
 
@@ -94,7 +101,7 @@ class DataConfig:
     data: PathLike | Dataset[Any] | None = resource(
         None,
         v.text_or_object,
-        "a folder, a CSV of paths and labels, or cifar10, cifar100, svhn",
+        "a folder, a CSV of paths and labels, a data.yaml, COCO's JSON, or cifar10, cifar100, svhn",
         Role.INPUT,
     )
     data_root: PathLike | None = resource(
@@ -123,6 +130,24 @@ class DataConfig:
     )
     unlabelled: str | None = setting(
         None, v.mask_value, "the mask value that is no class: a number, #rrggbb or none", _LABELS
+    )
+    masks: str | None = setting(
+        None, v.text, "a part of the path that only the masks have, such as gtFine", _LABELS
+    )
+    mask_values: str | None = setting(
+        None,
+        v.choice("classes", "instances"),
+        "classes, or instances: every value but 0 is the object",
+        _LABELS,
+    )
+    tag_separator: str | None = setting(
+        None, v.tag_separator, "what stands between tags: ; or | or , or space", _LABELS
+    )
+    box_format: str | None = setting(
+        None,
+        v.choice("xyxy", "xywh", "cxcywh"),
+        "a table's boxes: xyxy for corners, xywh for a corner and sides, or cxcywh for the centre",
+        _LABELS,
     )
     strict: bool = resource(
         False, v.switch, "stop at an unreadable file; do not skip it", Role.READING
@@ -171,8 +196,8 @@ class RunConfig(DataConfig):
     model: str | None = setting(
         None,
         v.text,
-        "compact, unet, ctc (each also -narrow), wrn-28-10, shake-shake-96, pyramidnet-272, "
-        "timm:NAME or package.module:factory",
+        "compact, unet, ctc, detector (each also -narrow), wrn-28-10, shake-shake-96, "
+        "pyramidnet-272, timm:NAME or package.module:factory",
         Role.MODEL,
     )
     pretrained: bool = setting(

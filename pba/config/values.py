@@ -93,6 +93,20 @@ def mask_value(value: Any) -> str:
     return word
 
 
+def tag_separator(value: Any) -> str:
+    word = "space" if value == " " else str(value).strip().lower()
+    if word not in (";", "|", ",", "space"):
+        raise ValueError("Give ; or | or , or space.")
+    return word
+
+
+def share(value: Any) -> float:
+    result = _finite(value)
+    if result is None or not 0 <= result <= 1:
+        raise ValueError("Give a number from 0 to 1.")
+    return result
+
+
 def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
 

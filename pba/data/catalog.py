@@ -9,7 +9,7 @@ import numpy as np
 from pba.config.settings import DataConfig
 from pba.data import findings
 from pba.data.index import open_index
-from pba.data.index.entries import NO_GROUP, SPLITS, Index, Skipped
+from pba.data.index.entries import NO_GROUP, SPLITS, TEST, VAL, Index, Skipped
 from pba.data.index.sources import Source
 from pba.data.kinds.kind import LabelKind, Labelled, Store
 from pba.data.pixels.cache import Cache
@@ -112,11 +112,12 @@ def build_catalog(
     if not readable.any():
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
         raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
-    found = read_targets(config, index, facts["size"])
+    found = read_targets(config, index, facts)
     task, targets, known = found.reading
     warnings = index.warnings + found.warnings
 
     rows = np.flatnonzero(readable & known)
+    rows = rows[_in_labelled_splits(task, targets[rows], index.splits[rows], warnings)]
     if not len(rows):
         first = listing([f"{path} ({reason})" for path, reason in found.skipped], 3)
         raise PBAError(f"No image has a label that can be used: {first or listing(found.warnings)}")
@@ -124,6 +125,14 @@ def build_catalog(
     strata = _strata(task, targets, rows, given_splits)
     digests = facts["digest"][rows]
     splits = assign_splits(given_splits, strata, digests, index.groups[rows], config)
+    for split in (VAL, TEST):
+        given = given_splits == split
+        if given.any() and (splits[given] == UNUSED).all():
+            warnings.append(
+                f"--{SPLITS[split]}-size is 0, so the {given.sum():,} images of {SPLITS[split]} "
+                "are not used at all. To train on them, move them to train."
+            )
+    splits[~_in_labelled_splits(task, targets[rows], splits, warnings)] = UNUSED
     made = [SPLITS[split] for split in np.setdiff1d(splits, index.splits[rows]) if split != UNUSED]
     if len(made) == 1:
         warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
@@ -146,15 +155,32 @@ def build_catalog(
         warnings=warnings,
         skipped=index.skipped + unreadable + found.skipped,
         unreadable=len(unreadable) + found.unreadable,
-        notes=index.notes + found.notes,
+        notes=index.notes + found.notes + task.notes(),
         kind=found.kind,
         has_own_targets=index.own_targets is not None,
     )
     warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
     warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
     warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
+    warnings += findings.stacks(facts["is_stack"][rows], catalog.name)
     warnings += _label_warnings(catalog, task)
     return catalog
+
+
+def _in_labelled_splits(
+    task: FullTask, targets: np.ndarray, splits: np.ndarray, warnings: list[str]
+) -> np.ndarray:
+    """A split without any label could only be given an error that means nothing."""
+    is_kept = np.ones(len(splits), bool)
+    for split in (VAL, TEST):
+        in_split = splits == split
+        if in_split.any() and task.names and not task.has_labels(targets[in_split]):
+            is_kept[in_split] = False
+            warnings.append(
+                f"The {in_split.sum():,} images of {SPLITS[split]} have no label that train has, "
+                "and are left out."
+            )
+    return is_kept
 
 
 def _strata(
@@ -173,6 +199,6 @@ def _label_warnings(catalog: Catalog, task: FullTask) -> list[str]:
     if obstacle:
         return [obstacle]
     warnings = list(task.warnings({split: catalog.targets_of(split) for split in SPLITS}))
-    if not catalog.kind.IS_DENSE:  # a mask is thousands of labels
+    if not catalog.kind.HAS_SHAPES:  # each image then has many labels
         warnings += findings.small_validation(catalog.counts["val"])
     return warnings

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from pba.config.settings import RunConfig
+from pba.config.settings import RunConfig, check_reading_settings
 from pba.data.catalog import build_catalog
 from pba.data.index import open_index
-from pba.data.index.entries import SPLITS, TRAIN
+from pba.data.index.entries import SPLITS, TRAIN, Rules
 from pba.data.index.split_names import split_named
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind
@@ -29,8 +29,8 @@ _VERIFY_UP_TO = 2_000
 class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
     """(uint8 RGB image as CHW, target) from a folder or CSV, decoded when asked for.
 
-    The target is a class number, a float tensor of tags or numbers, a text, or a `tv_tensors.Mask`
-    of class numbers in which 255 is unlabelled.
+    The target is a class number, a float tensor of tags or numbers, a text, a `tv_tensors.Mask`
+    of class numbers in which 255 is unlabelled, or a dict of "boxes" (XYXY) and their "labels".
 
     Args:
         root: what the commands take as DATA. Images without labels get the label -1.
@@ -41,6 +41,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             file raises when it is asked for. The default verifies up to 2,000 files; a split
             that has to be made always does.
         task: as --task, where the data could mean two things.
+        reading: settings such as `label_column` or `masks`, as the flags of those names.
     """
 
     def __init__(
@@ -52,12 +53,14 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         resize: str = "crop",
         verify: bool | None = None,
         task: str | None = None,
+        **reading: Any,
     ) -> None:
-        config = RunConfig(data=root, image_size=image_size, resize=resize, task=task)
+        check_reading_settings(reading, "ImageDataset")
+        config = RunConfig(data=root, image_size=image_size, resize=resize, task=task, **reading)
         wanted = None if split is None else split_named(split)
         if split is not None and wanted is None:
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
-        index = open_index(config)
+        index = open_index(config, Rules.LENIENT)
         self._source = index.source
         white = 0.0
         self._kind: LabelKind = Cells()

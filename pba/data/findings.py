@@ -52,6 +52,15 @@ def extra_bands(counts: np.ndarray, name: Callable[[int], str]) -> Iterator[str]
         )
 
 
+def stacks(is_stack: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
+    found = np.flatnonzero(is_stack)
+    if len(found):
+        yield (
+            f"Found {counted(len(found), 'TIFF')} of several pages, such as {name(found[0])}. Only "
+            "the first page is used. If they are slices of a volume, save each as its own image."
+        )
+
+
 def small_validation(size: int) -> Iterator[str]:
     if 0 < size < _SMALL_VALIDATION:
         yield (

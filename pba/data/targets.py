@@ -6,6 +6,7 @@ import numpy as np
 
 from pba.config.settings import DataConfig
 from pba.data.index.entries import Index
+from pba.data.kinds.boxes import Boxes
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind, Targets
 from pba.data.kinds.masks import Masks
@@ -14,7 +15,7 @@ from pba.tasks.own import OwnTask, own_task, task_name
 from pba.tasks.reading import Reading
 
 # In order of precedence. The last takes any labels, or none.
-KINDS: tuple[type[LabelKind], ...] = (Masks, Cells)
+KINDS: tuple[type[LabelKind], ...] = (Boxes, Masks, Cells)
 
 
 def kind_and_task(config: DataConfig, index: Index) -> tuple[type[LabelKind], type[FullTask]]:
@@ -26,15 +27,16 @@ def kind_and_task(config: DataConfig, index: Index) -> tuple[type[LabelKind], ty
     raise AssertionError("the last kind takes anything")
 
 
-def read_targets(config: DataConfig, index: Index, sizes: np.ndarray) -> Targets:
-    """`sizes` are the images', and 0 for those that cannot be read."""
+def read_targets(config: DataConfig, index: Index, facts: np.ndarray) -> Targets:
+    """`facts` are those of a scan of the images."""
+    sizes = facts["size"]
     own = own_task(config.task) if config.has_own_task else None
     if own and index.own_targets is not None:
         task = OwnTask([], own, task_name(config.task))
         return Targets(Reading(task, index.own_targets, np.ones(len(sizes), bool)), Cells())
     index = replace(index, labels=index.labels.of(sizes[:, 0] > 0))
     kind, reader = kind_and_task(config, index)
-    found = kind.read(reader, config, index, sizes)
+    found = kind.read(reader, config, index, facts)
     if own:
         labels = found.reading.task
         task = OwnTask(labels.names, own, task_name(config.task), labels)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -30,6 +29,16 @@ class Pyramid(nn.ModuleList):
         return features
 
 
+def features_of(encoder: nn.Module, images: Tensor) -> list[Tensor]:
+    """Each stage's, as NCHW. Some of timm's encoders, such as Swin, put the channels last."""
+    features = encoder(images)
+    if isinstance(features, Tensor):
+        return [features]
+    if getattr(encoder, "output_fmt", None) == "NHWC":
+        return [stage.permute(0, 3, 1, 2) for stage in features]
+    return features
+
+
 class UNet(nn.Module):
     """Ronneberger et al. 2015. Skips are added, not joined, which halves the decoder's work."""
 
@@ -48,7 +57,7 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(inner[0], classes, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.encoder(images)
+        features = features_of(self.encoder, images)
         *skips, x = (skip(feature) for skip, feature in zip(self.skips, features, strict=True))
         for level in reversed(range(len(skips))):
             x = F.interpolate(self.narrowings[level](x), skips[level].shape[2:])
@@ -80,9 +89,7 @@ class Recogniser(nn.Module):
         self.head = nn.Linear(hidden, outputs)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.encoder(images)
-        if not isinstance(x, torch.Tensor):  # timm's encoders give a list of stages
-            x = x[-1]
+        x = features_of(self.encoder, images)[-1]
         steps = -(-images.shape[3] // TEXT_STRIDE)  # rounded up
         if x.shape[2:] != (self.ROWS, steps):
             x = F.adaptive_avg_pool2d(x, (self.ROWS, steps))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from pba.errors import PBAError
 from pba.errors.advice import user_code
 from pba.errors.wording import suggest
-from pba.models import dense
+from pba.models import dense, detector
 from pba.models.compact import compact, compact_narrow
 from pba.models.shake import pyramidnet, shake_shake
 from pba.models.wide_resnet import wide_resnet
@@ -25,6 +25,7 @@ class Outputs(Enum):
     EACH_IMAGE = auto()
     EACH_PIXEL = auto()
     EACH_STEP = auto()  # from left to right
+    EACH_CELL = auto()  # of a grid over the image, with a box
 
 
 class Head(NamedTuple):
@@ -53,6 +54,8 @@ FAMILIES = (
     Family("unet-narrow", "unet-narrow", dense.unet_narrow, 16, Outputs.EACH_PIXEL),
     Family("ctc", "ctc", dense.ctc, 8, Outputs.EACH_STEP),
     Family("ctc-narrow", "ctc-narrow", dense.ctc_narrow, 8, Outputs.EACH_STEP),
+    Family("detector", "detector", detector.detector, 32, Outputs.EACH_CELL),
+    Family("detector-narrow", "detector-narrow", detector.detector_narrow, 32, Outputs.EACH_CELL),
 )
 _FOREIGN_STRIDE = 32
 
@@ -151,8 +154,10 @@ def _foreign_model(
     encoder = _timm_model(name, size, pretrained, features_only=True)
     if head.outputs == Outputs.EACH_PIXEL:
         return dense.UNet(encoder, encoder.feature_info.channels(), classes)
-    # Deeper stages are too coarse to tell letters apart.
     strides = encoder.feature_info.reduction()
+    if head.outputs == Outputs.EACH_CELL:
+        return detector.Detector(encoder, encoder.feature_info.channels(), strides, 64, classes)
+    # Deeper stages are too coarse to tell letters apart.
     stage = max((number for number, stride in enumerate(strides) if stride <= 8), default=0)
     encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=[stage])
     return dense.Recogniser(encoder, encoder.feature_info.channels()[-1], 256, classes)

@@ -27,6 +27,7 @@ class Knob(NamedTuple):
     operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
     words: str = ""  # as a report names it
     usual: float | None = None  # at which the screen tries it, and a mutation switches it on
+    is_for_boxes: bool = False  # other labels go without it, and it needs schedule format 3
 
     @property
     def is_flip(self) -> bool:
@@ -115,6 +116,7 @@ class Knobs:
     rotate: float =        _knob(0.0, 180, "geometry", _either_way(m.rotation),
                                  words="small rotations", usual=20, operations=("Rotate",))
     reflect: bool =        _knob(False, True)
+    ellipse: bool =        _knob(False, True, is_for_boxes=True)
     blur: float =          _knob(0.0, 1, "detail", _up_to,
                                  words="blur", usual=0.8)
     noise: float =         _knob(0.0, 0.5, "detail", _up_to,
@@ -129,6 +131,8 @@ class Knobs:
                                  words="quarter turns", usual=True)
     cutout: float =        _knob(0.0, 1,
                                  words="cutout", usual=0.25)
+    mosaic: float =        _knob(0.0, 1, is_share=True, is_for_boxes=True,
+                                 words="mosaic", usual=0.0)
 # fmt: on
 
 

@@ -135,6 +135,8 @@ class Policy(Knobs):
     @property
     def version(self) -> int:
         """The oldest schedule format that holds it."""
+        if any(KNOBS[name].is_for_boxes for name in self.knobs()):
+            return 3
         return 1 if len(self._written()) == len(_VERSION_1_FIELDS) else 2
 
     def __repr__(self) -> str:
@@ -229,4 +231,8 @@ NAMED_POLICIES = {
     "mild-unflipped": _MILD,
     # Nothing here moves a pixel out of the frame, or covers one.
     "words": replace(_COLOUR, shrink=0.2, invert=0.3, channel_order=0.3, blur=0.8, noise=0.04),
-}
+    "yolo": Policy(
+        hue=0.015, saturation=0.7, brightness=0.4, scale=0.5, shift=0.1, mirror=True, mosaic=1,
+        share=1,
+    ),
+}  # fmt: skip

@@ -7,7 +7,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
 from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
 
 FORMAT = "pba-schedule"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 16 * MEGABYTE
 MAX_EPOCHS = 10**9
 ORIGINAL_LOG_EPOCHS = 200
@@ -96,6 +96,9 @@ class Schedule:
         A log holds neither its length nor mirror, shift and cutout. They come from `epochs`
         (default 200) and `base` (default: the policy named standard), which other files ignore.
         """
+        if path == "yolo":  # which switches its mosaic off for the last tenth
+            policy = NAMED_POLICIES["yolo"]
+            return cls(100, (Stage(0, policy), Stage(90, replace(policy, mosaic=0))))
         if isinstance(path, str) and path in NAMED_POLICIES:
             return cls.constant(NAMED_POLICIES[path])
         file = Path(path).expanduser()

@@ -44,3 +44,13 @@ FOR_TEXT = Starters(
     medium=_MEDIUM_TEXT,
     heavy=replace(_MEDIUM_TEXT, share=0.8, trivial=0.2, cutout=0.2, blur=0.5, noise=0.02),
 )
+
+# Colour and quarter turns aside, a detector gains most from objects in other places and sizes.
+_LIGHT_BOXES = replace(FOR_PICTURES.light, reflect=False, ellipse=True, rotate=0)
+_MEDIUM_BOXES = replace(_MEDIUM, reflect=False, ellipse=True, scale=0.3, shear=0, share=0.8)
+FOR_BOXES = Starters(
+    scout=Policy(shift=1 / 8),
+    light=_LIGHT_BOXES,
+    medium=_MEDIUM_BOXES,
+    heavy=replace(_MEDIUM_BOXES, mosaic=0.5, scale=0.5),
+)

@@ -33,6 +33,7 @@ def write_page(template: str, frame: Frame, **parts: Any) -> None:
     jinja.filters.update(
         uri=_data_uri,
         small=lambda image: thumbnail(image, (192, 96)),
+        within=thumbnail,
         tiny=lambda image: thumbnail(image, (96, 64)),
         error=frame.shown,
         percent=lambda share: f"{round(100 * share)}%",

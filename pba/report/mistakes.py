@@ -9,8 +9,11 @@ from PIL import Image
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.errors.wording import listing
 from pba.images.conversion import to_pil
+from pba.images.drawing import Colour
 from pba.models.registry import model_stride
+from pba.system.console import printable
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.scoring import Part
 from pba.training.evaluator import Evaluator
@@ -18,6 +21,7 @@ from pba.training.evaluator import Evaluator
 IMAGES_OF = {"train": "training images", "val": "validation images", "test": "test images"}
 _WORST = 24
 _MOST_CONFUSED = 40
+_MOST_FIGURES = 22
 _PICTURE = (256, 256)
 
 
@@ -41,6 +45,8 @@ class Examination(NamedTuple):
     mistakes: list[Mistake]
     confusion: Confusion | None
     evaluation: Evaluation
+    figures: dict[str, float]
+    legend: list[tuple[str, Colour]]
 
 
 def examine(evaluator: Evaluator, split: str) -> Examination:
@@ -50,14 +56,24 @@ def examine(evaluator: Evaluator, split: str) -> Examination:
     faults = task.faults(evaluation)
     worst = [n for n in np.argsort(-faults, kind="stable")[:_WORST] if faults[n] > 0]
     classes = task.true_and_found(evaluation)
+    mistakes = [_mistake(evaluator, span[n], faults[n]) for n in worst]
+    shows_labels = any(len(mistake.pictures) > 1 for mistake in mistakes)
+    legend = evaluator.job.catalog.kind.legend() if shows_labels else []
     return Examination(
         len(span),
         task.scores(evaluation),
         sorted(task.parts(evaluation), key=lambda part: -part.error),
-        [_mistake(evaluator, span[n], faults[n]) for n in worst],
+        mistakes,
         _confusion(task.names, *classes) if classes else None,
         evaluation,
+        task.figures(evaluation),
+        legend,
     )
+
+
+def figures_in_words(figures: dict[str, float]) -> str:
+    shown = [f"{name}: {value:.1%}" for name, value in figures.items()]
+    return printable(listing(shown, _MOST_FIGURES)) + "."
 
 
 def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusion:
@@ -84,14 +100,18 @@ def _mistake(evaluator: Evaluator, index: int, fault: float) -> Mistake:
     stride = model_stride(task.model_name)
     pixels = next(job.pixels().batches(groups, stride))
     output = evaluator.output_for(pixels)
-    predicted = task.drawable(output)
-    if predicted is None:
+    if not catalog.kind.HAS_SHAPES:
         return Mistake(name, [_original(catalog, index)], truth, task.described(output))
 
     image = torch.tensor(pixels[0])
     true = torch.tensor(next(job.labels().batches(groups, stride))[0])
-    padded = [image, catalog.kind.drawn(image, true), catalog.kind.drawn(image, predicted)]
     height, width = job.pixels().sizes[index]
+    marked = task.marked(to_pil(image[:, :height, :width], layout="CHW"), output, true)
+    if marked:
+        picture, words = marked
+        return Mistake(name, [picture], truth, words)
+    predicted = task.drawable(output)
+    padded = [image, catalog.kind.drawn(image, true), catalog.kind.drawn(image, predicted)]
     pictures = [to_pil(each[:, :height, :width], layout="CHW") for each in padded]
     return Mistake(name, pictures, truth, "")
 

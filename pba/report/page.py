@@ -31,6 +31,7 @@ class Page(NamedTuple):
     samples: Samples
     labels: Sequence[str]
     commands: Mapping[str, str]
+    legend: Sequence[tuple[str, tuple[int, int, int]]] = ()  # of what is drawn on the samples
 
 
 def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequence[Image.Image]]]:
@@ -50,11 +51,11 @@ def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequen
 def write_comparison_report(
     page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
-    is_tie = found.verdict == "ties"
+    headlines = {"ties": "Too close to call", "none": "No verdict"}
     write_schedule_report(
         page,
         verdict=found.verdict,
-        headline="Too close to call" if is_tie else f"The searched schedule {found.verdict}",
+        headline=headlines.get(found.verdict, f"The searched schedule {found.verdict}"),
         message=found.message,
         arms=found.arms,
         rival=found.rival,

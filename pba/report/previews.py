@@ -1,6 +1,7 @@
 """A few training images, before and after augmentation, for people to look at."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,18 @@ import torch
 from PIL import Image
 
 from pba.augment.module import Augment
+from pba.config.settings import DataConfig
+from pba.data.catalog import Catalog, build_catalog
+from pba.data.index import BUILT_IN, list_images, open_index
+from pba.data.index.entries import Rules
 from pba.data.index.sources import Source
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.data.targets import kind_and_task
 from pba.errors import PBAError
+from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.policy import Policy
 from pba.system.threads import attempts
@@ -34,8 +41,23 @@ class Previews:
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
-        catalog = job.catalog
-        resize = job.resize
+        return cls.of_catalog(job.catalog, job.resize, job.fill)
+
+    @classmethod
+    def of_data(cls, data: str) -> Self:
+        """With the masks or boxes, if it has any that need no flag."""
+        config = DataConfig(data=data, val_size=0, test_size=0)
+        if data in BUILT_IN:
+            return cls.of_files(open_index(config).source)
+        with suppress(PBAError):
+            index = open_index(config, Rules.LENIENT)
+            if kind_and_task(config, index)[0].HAS_SHAPES:
+                catalog = build_catalog(config, index)
+                return cls.of_catalog(catalog, Resize(white=catalog.white))
+        return cls.of_files(list_images(data))
+
+    @classmethod
+    def of_catalog(cls, catalog: Catalog, resize: Resize, fill: tuple[int, ...] = ()) -> Self:
         train = len(catalog.spans["train"])
         indices = np.linspace(0, train - 1, min(train, _COUNT)).astype(int)
         if not resize.canvas:
@@ -48,7 +70,7 @@ class Previews:
             images.append(torch.from_numpy(pixels[:, :height, :width]))
             shapes.append(catalog.kind.shape(row, resize, (height, width)))
         labels = [catalog.task.caption(target) for target in catalog.targets[indices]]
-        return cls(images, catalog.kind, shapes, labels, job.fill)
+        return cls(images, catalog.kind, shapes, labels, fill)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:
@@ -63,7 +85,13 @@ class Previews:
         return cls(images, Cells(), [None] * len(images), [""] * len(images))
 
     def under(self, policy: Policy, seed: int = 0) -> list[Image.Image]:
-        augment = Augment(policy, seed, self.fill or self._mean_colour(), mask_fill=UNLABELLED)
+        augment = Augment(
+            replace(policy, mosaic=0),  # each preview shows one image
+            seed,
+            self.fill or self._mean_colour(),
+            mask_fill=UNLABELLED,
+            min_visibility=MIN_VISIBILITY,
+        )
         images, shapes = self.kind.augmented(augment, self.images, self.shapes)
         return [to_pil(image, layout="CHW") for image in map(self.kind.drawn, images, shapes)]
 

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from pba.config.settings import RunConfig, SearchConfig, flag
 from pba.config.yaml_file import write_config
+from pba.data.index.entries import Rules
 from pba.errors import PBAError, RunError
 from pba.errors.advice import explain
 from pba.storage.records import Record
@@ -68,6 +69,11 @@ class RunRecord(Record):
     def is_of_release_1(self) -> bool:
         return "task" not in self.asked
 
+    @property
+    def rules(self) -> Rules:
+        """By which its data was read."""
+        return Rules.USUAL if "masks" in self.asked else Rules.RELEASE_2
+
 
 class RunFolder:
     """`work` holds what only a resume needs. summary.json is written last and marks the end."""
@@ -113,6 +119,10 @@ class RunFolder:
     @property
     def is_of_release_1(self) -> bool:
         return bool(self._record and self._record.is_of_release_1)
+
+    @property
+    def rules(self) -> Rules:
+        return self._record.rules if self._record else Rules.USUAL
 
     def _has_trained(self) -> bool:
         if any((self.path / name).exists() for name in _RESULTS):

@@ -9,7 +9,7 @@ import numpy as np
 from pba.config.settings import DataConfig, Role, settings_for
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
 from pba.data.index import open_index
-from pba.data.index.entries import TRAIN, Index
+from pba.data.index.entries import TRAIN, Index, Rules
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.runs.folder import RunRecord
@@ -41,6 +41,9 @@ def held_out(
         index = open_index(config)
     scanned = scan_images(config, index)
     own = _own_catalog(config, index, scanned, record)
+    if record and record.rules is not Rules.USUAL and not own:
+        own = _own_catalog(config, open_index(config, record.rules), None, record)
+    index = replace(index, labels=index.labels._replace(known=tuple(task.names)))
     if not split:
         split = "test" if own else "all"
     if split == "all":
@@ -63,7 +66,7 @@ def held_out(
 
 
 def _own_catalog(
-    config: DataConfig, index: Index, scanned: Scan, record: RunRecord | None
+    config: DataConfig, index: Index, scanned: Scan | None, record: RunRecord | None
 ) -> Catalog | None:
     if not record:
         return None

@@ -1,7 +1,7 @@
 """What the commands store in summary.json, and what they return from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -53,6 +53,7 @@ class TrainSummary(Summary):
     test_error: float | None = None
     test_balanced_error: float | None = None
     test_loss: float | None = None
+    figures: dict[str, float] = {}  # on the test images, or else on those for validation
     splits: dict[str, int]
     classes: list[str]
     curve: list[Epoch]
@@ -98,7 +99,10 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class EvaluateResult:
-    """`split` is train, val, test or all. `parts` has the error of each class, tag or the like."""
+    """`split` is train, val, test or all. `parts` has the error of each class, tag or the like.
+
+    For detection, `figures` has "mAP", "AP at 0.5" and "AP of CLASS".
+    """
 
     out: Path
     task: str
@@ -108,6 +112,7 @@ class EvaluateResult:
     balanced_error: float
     loss: float
     parts: dict[str, float]
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -123,11 +128,11 @@ class Arm:
 @dataclass(frozen=True)
 class CompareResult:
     """`rival` is the baseline that was best on validation; `use` is "searched" or the rival,
-    whichever has the lower mean.
+    whichever has the lower mean. The verdict is "none" if no model has learned anything.
     """
 
     out: Path
-    verdict: Literal["wins", "ties", "loses"]
+    verdict: Literal["wins", "ties", "loses", "none"]
     rival: str
     use: str
     message: str

@@ -11,7 +11,8 @@ import numpy as np
 
 from pba.config.settings import Role, RunConfig, ScheduledConfig, settings_for
 from pba.data.catalog import Catalog, build_catalog
-from pba.data.index.entries import SPLITS
+from pba.data.index import open_index
+from pba.data.index.entries import SPLITS, Rules
 from pba.errors import PBAError
 from pba.errors.advice import with_advice
 from pba.policy.forbid import forbidden_names, schedule_without
@@ -47,7 +48,8 @@ class Run(Generic[Config]):
         """
         config = self.config
         schedule = self.schedule
-        if schedule and schedule.epochs > 1 and not config.epochs:
+        is_named = schedule == Schedule.load("yolo")  # the only one with stages
+        if schedule and schedule.epochs > 1 and not is_named and not config.epochs:
             changes_regime = config.pretrained and not schedule.source.get("pretrained")
             if not changes_regime:
                 config = replace(config, epochs=schedule.epochs)
@@ -108,7 +110,14 @@ class Run(Generic[Config]):
 
     def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
         previews = Previews.of_job(job)
-        return Page(self.frame(job), schedule, previews.under, previews.labels, commands)
+        return Page(
+            self.frame(job),
+            schedule,
+            previews.under,
+            previews.labels,
+            commands,
+            previews.kind.legend(),
+        )
 
 
 @contextmanager
@@ -130,7 +139,10 @@ def open_run(
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = replace(config, task="classification")
-        catalog = _checked(built or build_catalog(config), config)
+        if not built or folder.rules is not Rules.USUAL:
+            built = build_catalog(config, open_index(config, folder.rules))
+        catalog = _checked(built, config)
+        _warn_of_mosaics(schedule, catalog)
         if schedule and not folder.is_of_release_1:
             catalog = without_seen(catalog, schedule, source_folder(config.schedule))
         if advised:
@@ -174,6 +186,12 @@ def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
     say(f"Data: {catalog.task}; {_counts(catalog)} images.")
     tell_findings(catalog)
     return catalog
+
+
+def _warn_of_mosaics(schedule: Schedule | None, catalog: Catalog) -> None:
+    has_mosaics = schedule and any(policy.mosaic for _, policy in schedule.stages)
+    if has_mosaics and not catalog.kind.HAS_MOSAICS:
+        warn("The schedule's mosaics are left out, since only boxes can follow them.")
 
 
 def tell_findings(catalog: Catalog) -> None:

@@ -13,6 +13,7 @@ from pba.evolution.pbt import PBT
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
 from pba.report.search_page import write_search_report
+from pba.runs.guessing import failure_to_learn
 from pba.runs.results import SearchSummary
 from pba.runs.run import Run
 from pba.runs.settings import command_line
@@ -91,6 +92,10 @@ class SearchOutput:
         )
         screening = self._pbt.screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
+        failure = failure_to_learn(run.catalog, "val", scores.error, scores.balanced_error)
+        if failure:
+            message = failure
+            effects = {}
         score = job.task.smooth_score(run.config.metric)
         page = run.page(job, schedule, commands)
         write_search_report(page, rounds, winner, message, effects, score, screening)

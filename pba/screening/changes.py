@@ -56,7 +56,7 @@ def changes_for(job: Job, base: Policy) -> list[Change]:
         if knob.is_all_or_nothing and not knob.is_flip:
             changes.append(Change(name, knob.words, 1, base))
     for name, knob in SEARCHED_KNOBS.items():
-        if not knob.is_all_or_nothing:
+        if not knob.is_all_or_nothing and not knob.is_for_boxes:  # a mosaic keeps any box's label
             changes.append(Change(name, knob.words, starters.level(name), base))
     return changes
 

@@ -62,10 +62,9 @@ class Screen:
         job = trainer.job
         epochs = _scout_epochs(job.recipe.epochs, trainer.steps_per_epoch)
         starters = job.task.DEFAULTS.starters
-        scouting, changing = (
-            without(policy, self.forbidden)
-            for policy in (starters.scout, Policy(share=1, reflect=starters.heavy.reflect))
-        )
+        scouting = without(starters.scout, self.forbidden)
+        changing = Policy(share=1, reflect=starters.heavy.reflect, ellipse=starters.heavy.ellipse)
+        changing = without(changing, self.forbidden)
         spec = TrainingSpec(Schedule.constant(scouting), epochs, self.seed, SCOUT)
         screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
 

@@ -1,8 +1,10 @@
 """Files for the user, written whole and never over one of theirs."""
 
+import csv
 import io
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,3 +46,9 @@ def as_csv_text(cell: str) -> str:
     if cell.startswith(("=", "+", "-", "@")) and not is_number:
         cell = "'" + cell
     return re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: printable(found[0]), cell)
+
+
+def as_csv(rows: Iterable[Iterable[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(as_csv_text, row) for row in rows)
+    return text.getvalue()

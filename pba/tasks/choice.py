@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any
 
@@ -13,13 +14,17 @@ from pba.errors.wording import brief, listing
 from pba.tasks.classification import Classification
 from pba.tasks.full import FullTask
 from pba.tasks.labels import NO_LABEL, Labels
-from pba.tasks.multilabel import Multilabel, tag_separator, tags
+from pba.tasks.list_cells import listed
+from pba.tasks.multilabel import Multilabel, refuse_unsure_flags
 from pba.tasks.reading import Wanted
 from pba.tasks.regression import Regression
+from pba.tasks.tag_cells import tag_separator, tags_of_values
 from pba.tasks.text import Text
 
 CLASS_COLUMNS = ("label", "class", "classname", "category")
 TEXT_COLUMNS = Text.WANTED.columns
+TAG_COLUMNS = ("tags", "tag")
+_LABEL_WORDS = (*CLASS_COLUMNS, "labels", "classes", "classid", "labelid")
 _FEW = 20  # values, up to which numbers may as well name classes
 _LEAST_IMAGES_A_CLASS = 2  # on average; with fewer, labels are hardly classes
 
@@ -48,10 +53,10 @@ def task_meant(labels: Labels) -> type[FullTask]:
         return _of_several_columns(labels)
     word = column_word(labels.columns[0])
     numbers = labels.table()[:, 0]
+    if word in TAG_COLUMNS or labels.separator:
+        return Multilabel
     if word in TEXT_COLUMNS:
         return Text
-    if word in ("tags", "tag"):
-        return Multilabel
     given = numbers[~np.isnan(numbers)]
     if len(given) > 0 and _is_numeric(given):
         return _of_numbers(labels, word, given)
@@ -76,18 +81,48 @@ def _is_sparse(labels: Labels) -> bool:
 def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[FullTask]:
     """One column of numbers, called `word`, holds either amounts or the numbers of classes."""
     count = len(labels.values)
-    names_classes = word in (*CLASS_COLUMNS, "labels", "classes", "classid", "labelid")
+    names_classes = word in _LABEL_WORDS
     may_name_classes = names_classes or word == "target"
+    if _may_be_numbered_tags(labels, may_name_classes):
+        example = next(value for value in labels.values if "," in value)
+        raise PBAError(
+            f"In the column {labels.columns[0]!r}, {brief(example)} may be several tags or one "
+            "number. Give --task multilabel or --task regression."
+        )
     has_fractions = bool((numbers[np.isfinite(numbers)] % 1).any())
-    if count > _FEW and (has_fractions or not may_name_classes):
-        return Regression
-    if has_fractions and not names_classes:
+    are_many_amounts = count > _FEW and (has_fractions or not may_name_classes)
+    if are_many_amounts or (has_fractions and not names_classes):
+        _ask_of_leading_zeros(labels)
         return Regression
     is_small_target = word == "target" and count <= _FEW
     looks_like_classes = count <= 2 or names_classes or is_small_target
     if _is_sparse(labels) or not looks_like_classes:
-        raise _doubt(labels, "regression")
+        may_be_written = count > _FEW and not has_fractions
+        raise (
+            _doubt(labels, "regression", "text") if may_be_written else _doubt(labels, "regression")
+        )
     return Classification
+
+
+def _may_be_numbered_tags(labels: Labels, has_name_of_labels: bool) -> bool:
+    """Tags are mostly listed in order, and never twice. The digits of decimals are neither."""
+    if not all(re.fullmatch(r"(0|[1-9]\d*)(,(0|[1-9]\d*))*", value) for value in labels.values):
+        return False
+    lists = [list(map(int, value.split(","))) for value in labels.values if "," in value]
+    if not lists or any(len(set(numbers)) < len(numbers) for numbers in lists):
+        return False
+    ascend = all(numbers == sorted(numbers) for numbers in lists)
+    return has_name_of_labels or (ascend and len(lists) > 5)
+
+
+def _ask_of_leading_zeros(labels: Labels) -> None:
+    for value in labels.values:
+        if re.match(r"0\d", value):
+            raise PBAError(
+                f"In the column {labels.columns[0]!r}, {brief(value)} starts with a zero. Give "
+                "--task text to read the digits off the images, or --task regression if they are "
+                "an amount."
+            )
 
 
 def _of_several_columns(labels: Labels) -> type[FullTask]:
@@ -100,6 +135,7 @@ def _of_several_columns(labels: Labels) -> type[FullTask]:
     columns = [column[~np.isnan(column)] for column in table.T]
     if all(_holds_amounts(column) for column in columns if len(column)):
         return Regression
+    refuse_unsure_flags(labels)
     example = ""
     not_numbers = np.argwhere(np.isinf(table))
     if len(not_numbers):
@@ -117,22 +153,35 @@ def _holds_amounts(column: np.ndarray) -> bool:
 
 
 def _holds_tags(labels: Labels) -> bool:
-    separator = tag_separator(labels.values)
-    split = [tags(value, separator) for value in labels.values]
+    separator = tag_separator(labels)
+    split = tags_of_values(labels)
+    if all(listed(value) is not None for value in labels.values):
+        return any(len(parts) != 1 for parts in split)
     uses = Counter(tag for parts in split for tag in set(parts))
     if max(map(len, split)) < 2 or max(uses.values()) < 2:
         return False
     alone = {parts[0] for parts in split if len(parts) == 1}
     combines = any(len(parts) > 1 and alone.issuperset(parts) for parts in split)
-    is_listed = all(re.fullmatch(r"\[.*\]", value) for value in labels.values)
     word = column_word(labels.columns[0])
     is_plural = word.endswith("s") and word not in ("class", "species", "diagnosis", "status")
-    if is_listed or (combines and (separator in ";|" or is_plural)):
+    if combines and separator == " " and _may_be_prose(word, split):
+        raise _doubt(labels, "text", "multilabel")
+    if combines and (separator in ";|" or is_plural):
         return True
     # "hot dog" beside "dog", or "animal|cat" beside "animal|dog", is still one class.
     if combines or (separator in ";|" and len(uses) < len(split)):
         raise _doubt(labels, "multilabel")
     return False
+
+
+def _may_be_prose(word: str, split: list[list[str]]) -> bool:
+    """Tags do not repeat, and seldom change their order."""
+    if word.removesuffix("s") in (*TEXT_COLUMNS, "line", "sentence", "caption"):
+        return True
+    if any(len(set(parts)) < len(parts) for parts in split):
+        return True
+    pairs = {pair for parts in split for pair in pairwise(parts)}
+    return word not in _LABEL_WORDS and any(pair[::-1] in pairs for pair in pairs)
 
 
 def _doubt(labels: Labels, *others: str) -> PBAError:

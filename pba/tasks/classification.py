@@ -81,6 +81,12 @@ class Classification(FullTask):
             return evaluation["wrong"] * _balancing(evaluation["labels"])
         return evaluation["losses" if score == "loss" else "wrong"]
 
+    def constant_error(self, targets: np.ndarray, metric: str) -> float:
+        _, counts = np.unique(targets, return_counts=True)
+        if metric == "balanced-accuracy":
+            return 1 - 1 / len(counts)
+        return 1 - float(counts.max() / counts.sum())
+
     def smooth_score(self, metric: str) -> str:
         return "loss"
 

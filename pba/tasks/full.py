@@ -1,6 +1,6 @@
 """A Task with all that check, predict and the reports need besides. Only the product has these."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from pba.tasks.network import HasNetwork
@@ -22,6 +22,9 @@ class FullTask(ReadsLabels, HasNetwork, Predicting, Scoring):
     def __str__(self) -> str:
         one, several = self.NOUNS
         return f"{self.NAME}, {len(self.names):,} {one if len(self.names) == 1 else several}"
+
+    def with_model(self, name: str, size: tuple[int, int] | None) -> "FullTask":
+        return replace(self, model_name=name, size=size)
 
     def as_setting(self) -> Any:
         """The value of --task that reads other data as this task."""

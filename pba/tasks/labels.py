@@ -18,6 +18,8 @@ class Labels(NamedTuple):
     columns: list[str]  # empty where labels come from folders
     values: list[str]
     numbers: np.ndarray
+    separator: str = ""  # between tags, if the user gave it
+    known: tuple[str, ...] = ()  # the names of a model that is to be scored on these labels
 
     def cells(self) -> list[list[str]]:
         return [value.split(SEPARATOR) for value in self.values]
@@ -28,8 +30,12 @@ class Labels(NamedTuple):
         return np.array(rows, float).reshape(len(rows), max(1, len(self.columns)))
 
     def flags(self) -> np.ndarray | None:
-        """The table, if it holds only 0 and 1. In a table without a 0, an empty cell is one."""
+        """The table, if it holds only 0 and 1, or only -1 and 1. In a table of nothing but 1, an
+        empty cell is a 0.
+        """
         table = self.table()
+        if not (table == 0).any():
+            table[table == -1] = 0
         if not np.isin(table[~np.isnan(table)], (0, 1)).all():
             return None
         return table if (table == 0).any() else np.nan_to_num(table)
@@ -44,7 +50,7 @@ class Labels(NamedTuple):
         kept = np.setdiff1d(self.numbers[images], NO_LABEL)
         is_kept = images & (self.numbers != NO_LABEL)
         numbers = np.where(is_kept, kept.searchsorted(self.numbers), NO_LABEL)
-        return Labels(self.columns, [self.values[number] for number in kept], numbers)
+        return self._replace(values=[self.values[number] for number in kept], numbers=numbers)
 
     def used(self, images: np.ndarray) -> list[str]:
         return [self.values[n] for n in np.unique(self.numbers[images]) if n != NO_LABEL]
@@ -54,7 +60,14 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
 
+def is_number(cell: str) -> bool:
+    """Or empty."""
+    return not math.isinf(as_number(cell))
+
+
 def as_number(cell: str) -> float:
+    if cell.isdecimal():
+        return float(cell)
     if is_missing(cell):
         return math.nan
     plain = cell.replace("\u2212", "-").replace(",", ".")

@@ -1,7 +1,7 @@
 """Any number of tags for each image. A target has a 0 or a 1 for each tag."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,44 +11,64 @@ from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.classification import spelling_warnings
 from pba.tasks.full import FullTask
-from pba.tasks.labels import Labels
+from pba.tasks.labels import NO_LABEL, Labels
 from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation
 from pba.tasks.scoring import Part
+from pba.tasks.tag_cells import ask_if_unclear, tags_of_values
 
 _MOST_CELLS = 2 * 10**9
 
 
+@dataclass(frozen=True)
 class Multilabel(FullTask):
+    untrained: tuple[str, ...] = ()  # the tags that only other splits have
+
     NAME = "multilabel"
     NOUNS = ("tag", "tags")
-    WANTED = Wanted(columns=("tags", "labels"))
+    WANTED = Wanted(tags=True, columns=("tags", "labels"))
     ERROR = "1 - mean average precision"
     PART = "tag"
     OUTPUT = "(batch, classes) of logits; an image has the tags above 0"
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
-        flags = labels.flags()
         if len(labels.columns) > 1:
-            if flags is None:
-                raise PBAError(
-                    f"The columns {listing(labels.columns, 10)} hold more than 0 and 1. Name "
-                    "those that are tags with --label-column."
-                )
-            has_zeros = (labels.table() == 0).any()
-            is_whole = labels.spread(~np.isnan(flags).any(1), not has_zeros)
-            targets = labels.spread((flags == 1).astype(np.uint8), 0)
-            return Reading(cls(labels.columns), targets, is_whole)
-        separator = tag_separator(labels.values)
-        names = sorted({tag for value in labels.used(trained) for tag in tags(value, separator)})
+            return cls._from_columns(labels)
+        ask_if_unclear(labels)
+        tags_of = tags_of_values(labels)
+        in_training = set(labels.numbers[trained].tolist()) - {NO_LABEL}
+        names = sorted({tag for number in in_training for tag in tags_of[number]})
         if len(names) * len(labels.numbers) > _MOST_CELLS:
             raise PBAError(f"{len(names):,} tags are too many for so many images. Drop rare ones.")
         places = {name: place for place, name in enumerate(names)}
         table = np.zeros((len(labels.values), len(names)), np.uint8)
-        for row, value in zip(table, labels.values, strict=True):
-            row[[places[tag] for tag in tags(value, separator) if tag in places]] = 1
-        return Reading(cls(names), labels.spread(table, 0), np.ones(len(labels.numbers), bool))
+        for row, tags in zip(table, tags_of, strict=True):
+            row[[places[tag] for tag in tags if tag in places]] = 1
+        untrained = tuple(sorted({tag for tags in tags_of for tag in tags} - places.keys()))
+        is_known = np.ones(len(labels.numbers), bool)
+        return Reading(cls(names, untrained), labels.spread(table, 0), is_known)
+
+    @classmethod
+    def _from_columns(cls, labels: Labels) -> Reading:
+        flags = labels.flags()
+        if flags is None:
+            refuse_unsure_flags(labels)
+            raise PBAError(
+                f"The columns {listing(labels.columns, 10)} hold more than 0 and 1. Name those "
+                "that are tags with --label-column."
+            )
+        has_zeros = (labels.table() <= 0).any()
+        is_whole = labels.spread(~np.isnan(flags).any(1), not has_zeros)
+        targets = labels.spread((flags == 1).astype(np.uint8), 0)
+        return Reading(cls(labels.columns), targets, is_whole)
+
+    def has_labels(self, targets: np.ndarray) -> bool:
+        return bool(targets.any())
+
+    def constant_error(self, targets: np.ndarray, metric: str) -> float:
+        shares = targets.mean(0)
+        return 1 - float(shares[shares > 0].mean())
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Each image's rarest tag."""
@@ -67,7 +87,7 @@ class Multilabel(FullTask):
         """Over the tags that at least one image has."""
         columns = zip(scores["tags"].T, scores["logits"].T, strict=True)
         precisions = [average_precision(truth, logits) for truth, logits in columns if truth.any()]
-        return 1 - float(np.mean(precisions)) if precisions else 0
+        return 1 - float(np.mean(precisions or 0))
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         places = self.places(other.names)
@@ -108,6 +128,9 @@ class Multilabel(FullTask):
     def sample_target(self, target: np.ndarray) -> Tensor:
         return Tensor(target.tolist())
 
+    def for_own_task(self, targets: Tensor) -> Tensor:
+        return targets.float()
+
     def tally(self, targets: np.ndarray) -> dict[str, str]:
         return {name: f"{count:,}" for name, count in zip(self.names, targets.sum(0), strict=True)}
 
@@ -116,6 +139,9 @@ class Multilabel(FullTask):
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         yield from spelling_warnings(self.names)
+        if self.untrained:
+            named = listing(list(map(repr, self.untrained)))
+            yield f"Other splits have tags that train lacks; they are left out: {named}."
         for split, rows in targets.items():
             if not len(rows):
                 continue
@@ -124,19 +150,15 @@ class Multilabel(FullTask):
                 yield f"{split} has no image with {listing(absent)}."
 
 
-def tag_separator(values: list[str]) -> str:
-    """Spaces separate tags only where nothing else does."""
-    for mark in ";|,":
-        if any(mark in value for value in values):
-            return mark
-    return " "
-
-
-def tags(value: str, separator: str) -> list[str]:
-    listed = re.fullmatch(r"\[(.*)\]", value)
-    if listed:  # as pandas writes a list
-        return [tag for part in listed[1].split(",") if (tag := part.strip(" '\""))]
-    return [tag for part in value.split(separator) if (tag := part.strip())]
+def refuse_unsure_flags(labels: Labels) -> None:
+    table = labels.table()
+    if np.isin(table[~np.isnan(table)], (-1, 0, 1)).all():
+        name = labels.columns[int((table == -1).any(0).argmax())]
+        raise PBAError(
+            f"The column {name!r} holds -1 beside 0 and 1, which may mean unsure. Make each -1 a "
+            "0 or a 1, or empty its cell to leave that image out. If these are amounts, give "
+            "--task regression."
+        )
 
 
 def average_precision(truth: np.ndarray, logits: np.ndarray) -> float:

@@ -26,6 +26,7 @@ class HasNetwork:
     CAN_GRAPH: ClassVar[bool] = True  # the loss never reads from the device
     # Whether the network can be run on images alone, and its outputs understood.
     KNOWS_OUTPUTS: ClassVar[bool] = True
+    TRAINS_ON_IMAGES_ALONE: ClassVar[bool] = True  # so its work can be measured without labels
 
     def chosen_model(self, given: str | None, pretrained: bool, is_on_cpu: bool) -> str:
         if given:
@@ -73,6 +74,10 @@ class HasNetwork:
         if not _fits(found.shape, wanted):
             raise self._wrong_outputs(wanted, tuple(found.shape))
         return found
+
+    def unreduced_outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        """What a training step keeps the gradient of."""
+        return self.outputs(model, images)
 
     def _head(self) -> Head:
         return Head(self.OUTPUTS, self.NAME)

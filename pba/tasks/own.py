@@ -58,6 +58,7 @@ class OwnTask(FullTask):
     )
     CAN_GRAPH = False
     KNOWS_OUTPUTS = False
+    TRAINS_ON_IMAGES_ALONE = False
     ERROR = "the task's own"
     IS_SHARE = False
     OUTPUT = "whatever the task's model gives"
@@ -93,6 +94,9 @@ class OwnTask(FullTask):
 
     def caption(self, target: np.ndarray) -> str:
         return self.labels.caption(target) if self.labels else ""
+
+    def totals(self, targets: np.ndarray) -> dict[str, int]:
+        return self.labels.totals(targets) if self.labels else {}
 
     def tally(self, targets: np.ndarray) -> dict[str, str]:
         return self.labels.tally(targets) if self.labels else {}
@@ -158,9 +162,4 @@ class OwnTask(FullTask):
         return type(self.own).error is Task.error
 
     def _as_expected(self, targets: Any) -> Any:
-        """Our compact types become those that torch's losses take."""
-        if self.labels is None:
-            return targets
-        if self.labels.NAME in ("multilabel", "regression"):
-            return targets.float()
-        return targets.long()
+        return self.labels.for_own_task(targets) if self.labels else targets

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from torch import Tensor
 
 from pba.tasks.labels import Labels
 
@@ -15,6 +16,9 @@ class Wanted(NamedTuple):
     """Where to look for labels once --task has named this task."""
 
     masks: bool = False
+    boxes: bool = False
+    tags: bool = False
+    text: bool = False  # and so a cell is never taken apart
     classes: bool = False  # and so folders will do
     columns: tuple[str, ...] = ()  # of a table, which are preferred to the others
     is_open: bool = False  # no built-in task was named
@@ -59,6 +63,18 @@ class ReadsLabels:
         """What to know about the targets of each split."""
         return iter(())
 
+    def notes(self) -> list[str]:
+        """How it has read the labels, where that is not plain."""
+        return []
+
+    def has_labels(self, targets: np.ndarray) -> bool:
+        """Whether a split with these targets can be given an error."""
+        return True
+
+    def totals(self, targets: np.ndarray) -> dict[str, int]:
+        """What `pba check` counts beside the images."""
+        return {}
+
     def tally(self, targets: np.ndarray) -> dict[str, str]:
         """The rows of `pba check`, for one split."""
         return {}
@@ -69,6 +85,10 @@ class ReadsLabels:
     def sample_target(self, target: np.ndarray) -> Any:
         """As ImageDataset gives it."""
         return target.copy()
+
+    def for_own_task(self, targets: Tensor) -> Any:
+        """A batch's, from our compact types to those that torch's losses take."""
+        return targets.long()
 
     def translated(self, other: "FullTask", targets: np.ndarray) -> Translation:
         """From targets that `other` read from other data, to this task's own numbering."""

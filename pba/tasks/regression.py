@@ -52,6 +52,13 @@ class Regression(FullTask):
                     f"In the column {name!r}, the comma of {commas[0]} could mark decimals or "
                     "thousands. Save it with a decimal point, and no thousands separator."
                 )
+            points = [cell for cell in column if re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", cell)]
+            if commas and points:
+                raise PBAError(
+                    f"The column {name!r} has decimal commas, as in {commas[0]}, so the point of "
+                    f"{points[0]} may mark thousands. Save it with no thousands separator, and one "
+                    "kind of decimal mark."
+                )
         targets = labels.spread(table.astype(np.float32), np.nan)
         return Reading(cls(names), targets, np.isfinite(targets).all(1))
 
@@ -96,6 +103,9 @@ class Regression(FullTask):
     def error(self, scores: Evaluation) -> float:
         return float(scores["misses"].mean(dtype=float))
 
+    def constant_error(self, targets: np.ndarray, metric: str) -> float:
+        return float(np.abs(targets - np.median(targets, 0)).mean(dtype=float))
+
     def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
         return evaluation["losses" if score == "loss" else "misses"]
 
@@ -130,6 +140,9 @@ class Regression(FullTask):
 
     def sample_target(self, target: np.ndarray) -> Tensor:
         return Tensor(target.tolist())
+
+    def for_own_task(self, targets: Tensor) -> Tensor:
+        return targets.float()
 
     def tally(self, targets: np.ndarray) -> dict[str, str]:
         return {

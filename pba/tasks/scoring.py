@@ -23,6 +23,8 @@ class Scoring(Task):
     IS_SHARE: ClassVar[bool] = True  # the error is shown in percent
     HAS_ACCURACY: ClassVar[bool] = False  # which is 1 - error, and can be balanced by class
     PART: ClassVar[str] = "class"
+    MISTAKES: ClassVar[str] = ""  # how to read the pictures of a report's mistakes
+    MISTAKE_SIZE: ClassVar[tuple[int, int]] = (192, 96)
 
     @abstractmethod
     def score(self, model: nn.Module, images: Tensor, targets: Any) -> dict[str, Tensor]:
@@ -47,6 +49,14 @@ class Scoring(Task):
 
     def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
         return self.image_scores(evaluation, self.smooth_score(metric), blocks)
+
+    def constant_error(self, targets: np.ndarray, metric: str) -> float | None:
+        """Of giving all of these images the commonest answer, if that is known."""
+        return None
+
+    def figures(self, evaluation: Evaluation) -> dict[str, float]:
+        """Shares that the task's field reports beside the error, where higher is better."""
+        return {}
 
     def shown(self, error: float, decimals: int = 1) -> str:
         return f"{error:.{decimals}%}" if self.IS_SHARE else f"{error:.4g}"

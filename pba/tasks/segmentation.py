@@ -25,6 +25,8 @@ class Segmentation(FullTask):
     values: tuple[int, ...] = ()  # what the user's masks hold for each class
     is_colour: bool = False  # those are 0xRRGGBB
     ignored: tuple[int, ...] = ()  # what they hold for unlabelled
+    palette: tuple[int, ...] = ()  # the colours of both, if the masks have one palette
+    commonest: float = 0  # the share of the training pixels that the largest class has
 
     NAME = "segmentation"
     NOUNS = ("class", "classes")
@@ -34,6 +36,7 @@ class Segmentation(FullTask):
     ERROR = "1 - mean IoU"
     OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
     WRITES_PICTURES = True
+    MISTAKES = "Each shows the image, its mask, and the predicted mask."
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
         return (len(self.names), *images.shape[2:])
@@ -67,9 +70,12 @@ class Segmentation(FullTask):
         """Pixels are summed over all images, for each class that is present or predicted."""
         both, either = _pixel_totals(scores)
         if not either.any():
-            return 0
+            return 1  # nothing was found
         occurs = either > 0
         return 1 - float(np.mean(both[occurs] / either[occurs]))
+
+    def constant_error(self, targets: np.ndarray, metric: str) -> float:
+        return 1 - self.commonest / len(self.names)
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         """The targets are only digests. Masks are translated as they are read."""
@@ -78,9 +84,16 @@ class Segmentation(FullTask):
         if self.is_colour and not other.is_colour:
             theirs = {grey * 0x010101 for grey in other.values}
         names = dict(zip(sorted(theirs), other.names, strict=True))
-        unknown_labels = [names[value] for value in sorted(theirs - {*self.values, *self.ignored})]
+        if self.palette and other.palette:  # these are matched by their colours
+            theirs -= {
+                value
+                for value, colour in zip(other.values, other.palette, strict=False)
+                if colour in self.palette
+            }
+        # A value that is a class there would be lost, even if it means unlabelled here.
+        unknown_labels = [names[value] for value in sorted(theirs - set(self.values))]
         can_be_read = self.is_colour or not other.is_colour
-        fits = can_be_read and len(unknown_labels) < len(theirs) / 2
+        fits = can_be_read and len(unknown_labels) < len(names) / 2
         return Translation(targets, np.full(len(targets), fits), unknown_labels)
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
@@ -91,7 +104,12 @@ class Segmentation(FullTask):
         ]
 
     def details(self) -> dict[str, Any]:
-        return {"values": self.values, "is_colour": self.is_colour, "ignored": self.ignored}
+        return {
+            "values": self.values,
+            "is_colour": self.is_colour,
+            "ignored": self.ignored,
+            "palette": self.palette,
+        }
 
     @classmethod
     def resize_to_predict(cls, trained_with: str) -> str:

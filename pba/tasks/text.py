@@ -1,11 +1,15 @@
 """A word or a line for each image, read with CTC (Graves et al. 2006).
 
 A target has the numbers of its characters, from 1, and then zeros. The network gives a row of
-scores for each step from left to right, in which 0 is the blank.
+scores for each step in the order of reading, in which 0 is the blank.
 """
 
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,10 +33,13 @@ LONGEST = 200
 _HEIGHT = 32
 
 
+@dataclass(frozen=True)
 class Text(FullTask):
+    is_right_to_left: bool = False
+
     NAME = "text"
     NOUNS = ("character", "characters")
-    WANTED = Wanted(columns=("text", "transcription", "transcript", "word"))
+    WANTED = Wanted(text=True, columns=("text", "transcription", "transcript", "word"))
     UNKNOWN_LABELS = "count as errors"
     DEFAULTS = Defaults(
         cpu_model="ctc-narrow",
@@ -64,13 +71,29 @@ class Text(FullTask):
                 f"The text {brief(longest)} has more than {LONGEST} characters. Each image must "
                 "show one word or one line."
             )
-        names = sorted(set("".join(labels.used(trained))))
+        characters = "".join(labels.used(trained))
+        names = sorted(set(characters))
+        directions = Counter(map(unicodedata.bidirectional, characters))
+        is_right_to_left = directions["R"] + directions["AL"] > directions["L"] + directions["EN"]
         numbers = {name: number for number, name in enumerate(names, 1)}
         table = np.zeros((len(labels.values), max(1, len(longest))), np.int32)
         for row, value in zip(table, labels.values, strict=True):
             row[: len(value)] = [numbers.get(character, len(names) + 1) for character in value]
         targets = labels.spread(table, 0)
-        return Reading(cls(names), targets, targets[:, 0] > 0)
+        return Reading(cls(names, is_right_to_left), targets, targets[:, 0] > 0)
+
+    def notes(self) -> list[str]:
+        if not self.is_right_to_left:
+            return []
+        return ["The script runs right to left: a text's first character is its rightmost."]
+
+    def details(self) -> dict[str, Any]:
+        return {"is_right_to_left": True} if self.is_right_to_left else {}
+
+    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        outputs = super().outputs(model, images)
+        is_built_in = not is_custom(self.model_name)  # the user's own has its own order
+        return outputs.flip(1) if self.is_right_to_left and is_built_in else outputs
 
     def own_size(self, sizes: np.ndarray, targets: np.ndarray) -> tuple[int, int]:
         usual_width = _HEIGHT * np.median(sizes[:, 1] / sizes[:, 0])
@@ -116,6 +139,12 @@ class Text(FullTask):
 
     def error(self, scores: Evaluation) -> float:
         return float(scores["edits"].sum() / scores["lengths"].sum())
+
+    def constant_error(self, targets: np.ndarray, metric: str) -> float:
+        texts = list(map(self.caption, targets))
+        commonest = Counter(texts).most_common(1)[0][0]
+        edits = sum(Levenshtein.distance(commonest, text) for text in texts)
+        return min(1, edits / sum(map(len, texts)))
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
         places = np.append(self.places(other.names), -1)

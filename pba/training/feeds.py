@@ -1,5 +1,6 @@
 """Batches as a task takes them: augmented or plain, normalised, and with their targets."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,7 +14,7 @@ from pba.augment.backends.interface import Inputs
 from pba.augment.colours import Colours, normalise
 from pba.augment.conversion import through_batch
 from pba.augment.samples import Sample
-from pba.augment.stream import Draws
+from pba.augment.stream import Draws, Window
 from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
 from pba.data.catalog import Catalog
 from pba.data.index.sources import Samples
@@ -40,20 +41,26 @@ class Feed:
     ) -> Iterator[tuple[Tensor, Any]]:
         for chunk in self._loader.training(size, seed, epoch):
             with timed():
-                images, targets = self._augmented(chunk, draws, colours)
-            yield from zip(images.split(size), targets.split(size), strict=True)
+                window = draws.take(len(chunk.images))
+                images, targets = self._augmented(chunk, window, colours)
+                plans = np.split(window.rows(len(images)), len(images) // size)
+                batches = list(
+                    map(self._kind.mixed, images.split(size), targets.split(size), plans)
+                )
+            yield from batches
 
     def evaluation(
         self, indices: np.ndarray, size: int, colours: Colours, draws: Draws | None = None
     ) -> Iterator[tuple[np.ndarray, Tensor, Any]]:
         for chunk in self._loader.evaluation(indices, size):
             if draws:
-                yield chunk.indices, *self._augmented(chunk, draws, colours)
+                window = draws.take(len(chunk.images))
+                yield chunk.indices, *self._augmented(chunk, window, colours)
             else:
                 yield chunk.indices, normalise(chunk.images, colours), chunk.targets
 
-    def _augmented(self, chunk: Chunk, draws: Draws, colours: Colours) -> tuple[Tensor, Tensor]:
-        inputs = Inputs(chunk.images, draws.take(len(chunk.images)), colours, chunk.sizes)
+    def _augmented(self, chunk: Chunk, window: Window, colours: Colours) -> tuple[Tensor, Tensor]:
+        inputs = Inputs(chunk.images, window, colours, chunk.sizes)
         return self._kind.moved(inputs, chunk.targets)
 
 
@@ -113,6 +120,12 @@ class SampleFeed:
         pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
         sample = Sample((torch.empty(3, *size, device="meta"), [target, None], {}), lenient=False)
         sample.images = pixels
+        if index == 0 and _may_be_a_box(target, size):
+            warnings.warn(
+                "The Dataset's target is four numbers, which stay as they are when its image is "
+                'moved. If they are a box, give {"boxes": tensor of shape (1, 4)} instead.',
+                stacklevel=2,
+            )
         if (height, width) != size:
             for each in sample.targets:
                 self._resize_target(each, size, (int(height), int(width)))
@@ -160,6 +173,14 @@ def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, A
     indices = np.array(catalog.spans["train"])
     _, images, targets = next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))
     return images, targets
+
+
+def _may_be_a_box(target: Any, size: tuple[int, int]) -> bool:
+    if type(target) is not Tensor or target.shape != (4,):
+        return False
+    left, top, right, bottom = target.tolist()
+    height, width = size
+    return 0 <= left < right <= width and 0 <= top < bottom <= height and max(right, bottom) > 1
 
 
 def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:

@@ -58,7 +58,7 @@ def measure(task: FullTask, size: tuple[int, int]) -> Footprint:
 
         def run(model: nn.Module) -> Tensor:
             with task.running():
-                return task.outputs(model, images)
+                return task.unreduced_outputs(model, images)
 
         return _measure(task, run, scale, layout)
 

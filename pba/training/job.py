@@ -51,7 +51,7 @@ class Job:
 
     @property
     def task(self) -> FullTask:
-        return replace(self.catalog.task, model_name=self.recipe.model, size=self.resize.canvas)
+        return self.catalog.task.with_model(self.recipe.model, self.resize.canvas)
 
     def pixels(self) -> Pixels:
         """The first call on a machine fills its cache."""
@@ -112,7 +112,7 @@ def plan_job(
         weights, own_mean, own_std = job.task.pretrained()
         if recipe.optimizer == "adamw" and not config.lr:
             job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
-    elif not catalog.task.DEFAULTS.is_normalised:
+    if not job.task.DEFAULTS.is_normalised:
         own_mean = (0.0,) * 3
         own_std = (1.0,) * 3
     job.labels()  # so that workers find them in the cache

@@ -63,12 +63,12 @@ class Predictor(nn.Module):
         self._resize = Resize(mode, card.image_size, card.white)
         self._stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
-        network: dict[str, Any] = {"model_name": card.model, "size": self._resize.canvas}
-        self.task: FullTask
+        task: FullTask
         if built_in:
-            self.task = built_in(card.classes, **card.details, **network)
+            task = built_in(card.classes, **card.details)
         else:
-            self.task = OwnTask(card.classes, own_task(own or card.model), card.model, **network)
+            task = OwnTask(card.classes, own_task(own or card.model), card.model)
+        self.task = task.with_model(card.model, self._resize.canvas)
         with torch.random.fork_rng(devices=[]):
             self.network = self.task.model()
 
@@ -126,8 +126,9 @@ class Predictor(nn.Module):
         return self.task.probabilities(torch.stack(self.each_output(images)))
 
     def predict(self, images: Iterable[Any]) -> list[Any]:
-        """For each path, PIL image, array or tensor: its class, tags, number, numbers or text, or
-        an array of its own size that holds each pixel's place in `classes`.
+        """For each path, PIL image, array or tensor: its class, tags, number, numbers or text; an
+        array of its own size that holds each pixel's place in `classes`; or a dict of "boxes"
+        (XYXY in its own pixels), "labels" (places in `classes`) and "scores".
         """
         is_one = isinstance(images, str) or getattr(images, "ndim", 4) < 4
         if is_one or not isinstance(images, Iterable):

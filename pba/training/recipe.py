@@ -5,7 +5,7 @@ timings or core counts, so the same command gives the same result.
 """
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +76,7 @@ def plan_recipe(
     defaults = _defaults(device, card)
     count = len(catalog.spans["train"])
     model = catalog.task.chosen_model(config.model, config.pretrained, device == "cpu")
-    of_task = catalog.task.DEFAULTS
+    of_task = catalog.task.with_model(model, None).DEFAULTS
     size, resize = _size_and_resize(config, catalog, defaults, model)
     footprint = _footprint(catalog, model, Resize(resize, size, catalog.white), device)
 
@@ -85,7 +85,9 @@ def plan_recipe(
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
     usual_optimizer = "adamw" if config.pretrained or of_task.adamw_rate else "sgd"
     optimizer = config.optimizer or usual_optimizer
-    lr, weight_decay = _rate_and_decay(catalog, footprint, optimizer, config.pretrained)
+    lr, weight_decay = _rate_and_decay(
+        of_task.adamw_rate, count, footprint, optimizer, config.pretrained
+    )
 
     can_probe = footprint.head is not None
     if config.head == "probe" and not can_probe:
@@ -131,8 +133,8 @@ def _footprint(catalog: Catalog, model: str, resize: Resize, device: str) -> Foo
     sizes = catalog.sizes[: len(catalog.spans["train"])]
     shapes = round_up(resize.sizes(sizes), model_stride(model))
     largest = resize.canvas or tuple(shapes.max(0).tolist())
-    task = replace(catalog.task, model_name=model, size=resize.canvas)
-    if task.KNOWS_OUTPUTS:
+    task = catalog.task.with_model(model, resize.canvas)
+    if task.TRAINS_ON_IMAGES_ALONE:
         footprint = measure(task, largest)
     else:
         images, targets = first_batch(catalog, resize, IMAGES)
@@ -143,10 +145,9 @@ def _footprint(catalog: Catalog, model: str, resize: Resize, device: str) -> Foo
 
 
 def _rate_and_decay(
-    catalog: Catalog, footprint: Footprint, optimizer: str, pretrained: bool
+    task_rate: float | None, count: int, footprint: Footprint, optimizer: str, pretrained: bool
 ) -> tuple[float, float]:
     """The default learning rate and weight decay."""
-    task_rate = catalog.task.DEFAULTS.adamw_rate
     if optimizer == "adamw" and task_rate and not pretrained:
         lr = task_rate
         weight_decay = 0.05
@@ -159,7 +160,7 @@ def _rate_and_decay(
         weight_decay = 1e-4
     else:
         lr = 0.05
-        weight_decay = 5e-3 if len(catalog.spans["train"]) < _SMALL_DATA else 5e-4
+        weight_decay = 5e-3 if count < _SMALL_DATA else 5e-4
     return lr, weight_decay
 
 
@@ -199,19 +200,19 @@ def _image_size(
     own_size = catalog.task.own_size(sizes, catalog.targets_of("train"))
     if own_size:
         return own_size
-    is_dense = catalog.kind.IS_DENSE
+    has_shapes = catalog.kind.HAS_SHAPES
+    most = defaults.side * catalog.kind.DETAIL
     if pretrained:
         native = native_size(model) or (224, 224)
-        side = min(*native, defaults.pretrained_side)
+        side = min(*native, max(most, defaults.pretrained_side))
     else:
-        most = defaults.side * (2 if is_dense else 1)  # masks need detail
         side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
     side = _whole_patches(side, model)
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
-    if np.median(elongations) < _ELONGATED and not is_dense:
+    if np.median(elongations) < _ELONGATED and not has_shapes:
         return side, side
-    elongation = float(np.quantile(elongations, 0.5 if is_dense else 0.9))
+    elongation = float(np.quantile(elongations, 0.5 if has_shapes else 0.9))
     length = round(side * min(elongation, 8) / 8) * 8
     length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)

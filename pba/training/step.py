@@ -125,7 +125,11 @@ class GraphedStep(Step):
         )
         self._lr.fill_(lr)
         self._images.copy_(images)
-        self._targets.copy_(targets)
+        if targets.shape == self._targets.shape:
+            self._targets.copy_(targets)
+        else:  # a list of labels for each image, in which zeros stand for none
+            self._targets.zero_()
+            self._targets[:, : targets.shape[1]] = targets
         self._replay()
 
 

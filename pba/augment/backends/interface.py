@@ -20,6 +20,7 @@ class Inputs(NamedTuple):
     masks: Tensor | None = None  # NMHW of a signed integer type, which stands for any as wide
     mask_fill: int = 0
     may_reflect: bool = True
+    min_visibility: float = 0  # the share of a box that must stay in sight, or it is dropped
 
     def own_sizes(self) -> Tensor:
         if self.sizes is not None:

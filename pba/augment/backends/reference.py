@@ -92,7 +92,7 @@ def apply(inputs: Inputs) -> Outputs:
             result = function(group, *(each[index] for each in values)).to(target.dtype)
             target[index] = torch.where(group.inside(), result, group.pixels)
 
-    update(rows[:, Column.RECOLOURED] > 0, _recolour, whole[:, Column.COLOUR :])
+    update(rows[:, Column.RECOLOURED] > 0, _recolour, whole[:, Column.COLOUR : Column.ELLIPSE])
     update(rows[:, Column.WARPED] > 0, _bilinear, maps[:, 0])
     update(rows[:, Column.WARPED] > 0, _nearest, maps[:, 0], on_masks=True)
     update(rows[:, Column.BLUR] > 0, _blur, whole[:, Column.BLUR, None])

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from pba.config.settings import DataConfig
+from pba.data.index.copies import with_copies_grouped
 from pba.data.index.datasets import BUILT_IN, index_built_in, index_dataset
-from pba.data.index.entries import Index
-from pba.data.index.folders import index_folder
+from pba.data.index.entries import Index, Rules
+from pba.data.index.folders import folder_described_by, index_folder
+from pba.data.index.layouts.folder import Folder
 from pba.data.index.manifest import index_manifest, list_manifest
-from pba.data.index.mask_folders import MaskPairs
+from pba.data.index.mask_folders import MaskPairs, named_pairs
 from pba.data.index.sources import Files, Source
+from pba.data.index.table_labels import with_whole_labels
 from pba.data.index.tables import is_table
 from pba.data.index.tree import Tree
 from pba.errors import PBAError
@@ -20,7 +23,7 @@ from pba.storage.files import cache_folder
 from pba.system.importing import imported
 
 
-def open_index(config: DataConfig) -> Index:
+def open_index(config: DataConfig, rules: Rules = Rules.USUAL) -> Index:
     """From whatever was given as DATA."""
     data = config.data
     data_root = config.data_root
@@ -32,10 +35,11 @@ def open_index(config: DataConfig) -> Index:
     if data in BUILT_IN and (data_root or not path.exists()):
         root = Path(data_root).expanduser() if data_root else cache_folder() / "downloads"
         return index_built_in(str(data), root)
-    if path.is_dir():
-        return index_folder(path, config)
-    if path.is_file():
-        return index_manifest(path, config)
+    if path.is_dir() or path.is_file():
+        index = _index_path(path, config, rules)
+        if rules is Rules.RELEASE_2:
+            return index
+        return with_copies_grouped(with_whole_labels(index, config))
     if re.fullmatch(r"[\w.]{2,}:\w+", str(data)):
         with user_code(f"DATA {data}"):
             found = imported(str(data), "DATA")
@@ -46,25 +50,33 @@ def open_index(config: DataConfig) -> Index:
     )
 
 
+def _index_path(path: Path, config: DataConfig, rules: Rules) -> Index:
+    if path.is_dir():
+        return index_folder(Folder(path, config, rules))
+    folder = folder_described_by(path, config)
+    return index_folder(folder) if folder else index_manifest(path, config, rules)
+
+
 def list_images(given: str, path_column: str | None = None) -> Source:
-    """The IMAGES of apply and predict: a file, a folder or a manifest. Labels play no part."""
+    """The IMAGES of predict and show: a file, a folder or a manifest. Labels play no part."""
     path = Path(given).expanduser()
     if not path.exists():
         raise PBAError(f"{given} does not exist. Give images, or a folder or CSV of them.")
     if path.is_dir():
-        return list_folder(path)[0]
+        tree = Tree(path)
+        pairs = named_pairs(tree)
+        return images_without(path, tree, pairs if pairs.are_common() else None)
+    folder = folder_described_by(path, DataConfig())
+    if folder:
+        return index_folder(folder).source
     if not is_table(path):
         return Files(str(path.parent) if path.parent.parts else "", [path.name])
     return list_manifest(path, path_column)
 
 
-def list_folder(path: Path) -> tuple[Files, dict[str, str]]:
-    """Its images, and the masks of those that have one."""
-    tree = Tree(path)
-    mask_of = MaskPairs(tree).by_image()
-    masks = set(mask_of.values())
-    images = (each for each in tree.images() if os.path.join(tree.root, each) not in masks)
+def images_without(path: Path, tree: Tree, masks: MaskPairs | None) -> Files:
+    images = (each for each in tree.images() if not masks or not masks.is_mask(each))
     files = Files(str(path), images)
     if not len(files):
         raise PBAError(f"No images found in {path}. Check the path.")
-    return files, mask_of
+    return files

@@ -1,6 +1,5 @@
 """What the columns of a table mean: by a flag, else by their names, else by what they hold."""
 
-import math
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from pba.data.index.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word, wanted_by
-from pba.tasks.labels import as_number
+from pba.tasks.labels import is_number
 from pba.tasks.reading import Wanted
 
 _LABEL_COLUMNS = ("labels", "target", "tags", "tag", "classes", "labelname", "classid", "labelid")
@@ -48,7 +47,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         split = columns.take(columns.named("split", "subset"))
     if group is None:
         group = columns.take(columns.named("group"))
-    without_numbers = columns.holding(lambda cell: not _is_number(cell))
+    without_numbers = columns.holding(lambda cell: not is_number(cell))
     masks += [n for n in columns.named("mask") if n in without_numbers]
 
     wanted = wanted_by(config.task)
@@ -66,7 +65,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         split = columns.take(columns.holding(lambda cell: split_named(cell) is not None))
     if not is_labelled:
         labels = _remaining_labels(columns, files)
-    unused = [n for n in columns.free if n not in labels and table.header[n]]
+    unused = [n for n in sorted(set(columns.free) - set(labels)) if table.header[n]]
     return Columns(path, labels, mask, split, group, unused)
 
 
@@ -152,7 +151,7 @@ def _take_labels_or_mask(
 
     texts = columns.named(*TEXT_COLUMNS)
     if len(columns.free) != 1:
-        numeric = columns.holding(_is_number)
+        numeric = columns.holding(is_number)
         texts = [n for n in texts if n not in numeric]
     label = columns.take(
         [*columns.named(*wanted.columns), *classes, *columns.named(*_LABEL_COLUMNS), *texts]
@@ -179,7 +178,3 @@ def _is_bookkeeping(name: str) -> bool:
     if not name or _BOOKKEEPING.intersection(words):
         return True
     return words[:1] == ["is"] and split_in_name(name) is not None  # such as is_valid
-
-
-def _is_number(cell: str) -> bool:
-    return not math.isinf(as_number(cell))

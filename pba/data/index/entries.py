@@ -5,16 +5,28 @@ import re
 import unicodedata
 from array import array
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from pba.data.index.box_table import BoxTable
 from pba.data.index.sources import Source
 from pba.tasks.labels import NO_LABEL, Labels
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
 NO_GROUP = -1
+
+
+class Rules(Enum):
+    """By which the files are read."""
+
+    USUAL = auto()
+    LENIENT = auto()  # unread files that look like labels raise no question
+    # Also no boxes, masks by content, lists of splits or groups of copies. A run that began
+    # without those must find its data as it did then.
+    RELEASE_2 = auto()
 
 
 class Skipped(NamedTuple):
@@ -31,6 +43,7 @@ class Index:
     splits: np.ndarray
     groups: np.ndarray
     masks: Source | None = None
+    boxes: BoxTable | None = None
     notes: list[str] = field(default_factory=list)  # how the data was read
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -41,9 +54,12 @@ class Index:
 class IndexBuilder:
     """Collects rows, and matches labels by name across splits."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: Rules = Rules.USUAL) -> None:
+        self.rules = rules
         self.columns: list[str] = []
         self.masks: Source | None = None
+        self.boxes: BoxTable | None = None
+        self.explained: set[str] = set()  # the files beside the images that were used
         self.split_of_group: dict[str, int] = {}
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -71,6 +87,7 @@ class IndexBuilder:
             splits=np.asarray(self._splits),
             groups=np.asarray(self._groups),
             masks=self.masks,
+            boxes=self.boxes,
             notes=self.notes,
             warnings=self.warnings,
             skipped=self.skipped,

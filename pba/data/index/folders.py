@@ -6,11 +6,11 @@ from pathlib import Path
 
 from pba.config.settings import DataConfig
 from pba.data.index.entries import Index, IndexBuilder, Skipped
-from pba.data.index.label_files import LabelFile, find_label_files
 from pba.data.index.layouts import class_folders, with_label_files, with_masks
+from pba.data.index.layouts.boxes import coco, voc, yolo
+from pba.data.index.layouts.boxes.yolo_yaml import YAML_SUFFIXES, read_data_yaml
 from pba.data.index.layouts.folder import Folder, Layout
-from pba.data.index.split_folders import unwrap
-from pba.data.index.split_names import split_in_name
+from pba.data.index.leftovers import account_for_leftovers
 from pba.data.index.tree import Tree
 from pba.errors import PBAError
 from pba.errors.wording import listing
@@ -18,29 +18,47 @@ from pba.errors.wording import listing
 # In order of precedence. The last fits any folder.
 LAYOUTS = (
     Layout(with_masks.fits, with_masks.add_entries),
+    Layout(coco.fits, coco.add_entries),
+    Layout(yolo.fits, yolo.add_entries),
+    Layout(voc.fits, voc.add_entries),
     Layout(with_label_files.fits, with_label_files.add_entries),
     Layout(class_folders.fits, class_folders.add_entries),
 )
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".7z")
 
 
-def index_folder(root: Path, config: DataConfig) -> Index:
-    folder = Folder(root, config)
+def index_folder(folder: Folder) -> Index:
     for layout in LAYOUTS:
         if layout.fits(folder):
             layout.add_entries(folder)
             break
     _report_unread(folder.tree, folder.builder)
     if not len(folder.files):
-        raise _no_images(root, folder.builder)
-    return folder.builder.finish(folder.files)
+        raise _no_images(Path(folder.tree.root), folder.builder)
+    index = folder.builder.finish(folder.files)
+    if not folder.given:
+        account_for_leftovers(folder, index)
+    return index
 
 
-def label_files_of(root: Path, config: DataConfig) -> list[LabelFile]:
-    tree = Tree(root)
-    top = unwrap(tree)
-    splits = [folder for folder in tree.filled_folders(top) if split_in_name(Path(folder).name)]
-    return find_label_files(tree, [top, *splits], config)
+def folder_described_by(path: Path, config: DataConfig) -> Folder | None:
+    """If the file is YOLO's data.yaml or COCO's JSON."""
+    if path.suffix.lower() in YAML_SUFFIXES:
+        data_yaml = read_data_yaml(path)
+        folder = Folder(data_yaml.root(), config, given=path) if data_yaml else None
+        if not folder or not yolo.fits(folder):
+            raise PBAError(
+                f"{path} is no data.yaml of YOLO's, with names and the paths of labelled images. "
+                "If it holds settings, give it as --config."
+            )
+        return folder
+    if path.suffix.lower() != ".json":
+        return None
+    root = path.absolute().parent
+    if next(Tree(root).images(), None) is None:  # as in annotations/ beside the images
+        root = root.parent
+    folder = Folder(root, config, given=path)
+    return folder if coco.fits(folder) else None
 
 
 def _report_unread(tree: Tree, builder: IndexBuilder) -> None:

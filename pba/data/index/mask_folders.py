@@ -1,4 +1,4 @@
-"""Pairs images with masks: images/ beside masks/ at any depth, or NAME_mask beside NAME.
+"""Pairs images with masks, by default as images/ beside masks/ or NAME_mask beside NAME.
 
 An image and its mask have one key: their path, without the words that only tell them apart.
 """
@@ -6,25 +6,26 @@ An image and its mask have one key: their path, without the words that only tell
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pba.data.index.entries import TRAIN, IndexBuilder, Skipped, canonical, source_of_copy
+from pba.data.index.entries import IndexBuilder, Skipped, canonical, source_of_copy
 from pba.data.index.sources import Files
+from pba.data.index.split_lists import splits_of
 from pba.data.index.split_names import other_words, split_in_name, words_of
 from pba.data.index.tree import Tree
-from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.system.console import counted
-from pba.tasks.choice import wanted_by
+
+Key = tuple[int | None, tuple[str, ...], str]  # the split, the other folders, and the stem
 
 _MASK_FOLDER = re.compile(
     r"masks?|labels?|annot|ann|annotations?|gt|ground ?truths?|segmentations?( class| masks?)?"
 )
 _MASK_ENDING = re.compile(r"[-_. ](mask|seg|segmentation|gt|label)(_\d)?$", re.IGNORECASE)
-_MAYBE_MASK = re.compile("mask|label|ann|gt|ground|seg", re.IGNORECASE)  # a quick first sieve
+MAYBE_MASK = re.compile("mask|label|ann|gt|ground|seg", re.IGNORECASE)
 _IMAGE_ENDING = re.compile(r"[-_. ](image|img|sat)$", re.IGNORECASE)
 _LEAST_PAIRED = 0.2  # of the images; fewer pairs are more likely an accident of naming
 
@@ -60,8 +61,8 @@ def _place(folder: str) -> _Place:
     return _Place(split, tuple(folders), outer, holds_masks)
 
 
-def _key(path: str) -> tuple[tuple[Any, ...], bool]:
-    """(split, folders, stem), and whether the path is named like a mask's."""
+def _usual_key(path: str) -> tuple[Key, bool]:
+    """With whether the path is named like a mask's."""
     folder, name = os.path.split(path)
     place = _place(folder)
     stem = canonical(os.path.splitext(name)[0])
@@ -71,19 +72,22 @@ def _key(path: str) -> tuple[tuple[Any, ...], bool]:
 
 
 class MaskPairs:
-    def __init__(self, tree: Tree) -> None:
+    """`key_of` gives None for a file that is neither an image nor a mask of this kind."""
+
+    def __init__(
+        self, tree: Tree, files: Iterable[str],
+        key_of: Callable[[str], tuple[Key, bool] | None] = _usual_key,
+    ) -> None:  # fmt: skip
         self._tree = tree
-        self._masks = defaultdict(list)
-        for path in filter(_MAYBE_MASK.search, tree.images()):
-            key, is_mask = _key(path)
-            if is_mask:
-                self._masks[key].append(path)
-        self._images: list[tuple[str, tuple[Any, ...]]] = []
-        if self._masks:
-            for path in tree.images():
-                key, is_mask = _key(path)
-                if not is_mask:
-                    self._images.append((path, key))
+        self._key_of = key_of
+        self._masks: dict[Key, list[str]] = defaultdict(list)
+        self._images: list[tuple[str, Key]] = []
+        for path in files:
+            found = key_of(path)
+            if found and found[1]:
+                self._masks[found[0]].append(path)
+            elif found:
+                self._images.append((path, found[0]))
         self._share_masks_among_splits()
         self._paired = [(path, key) for path, key in self._images if key in self._masks]
         self._left_out: set[str] = set()
@@ -108,75 +112,76 @@ class MaskPairs:
         """Beyond doubt: it has an image."""
         return path in self._left_out
 
+    def masks(self) -> list[str]:
+        return sorted(self._left_out)
+
+    def images(self) -> list[str]:
+        """Those that have a mask."""
+        return [path for path, _ in self._paired]
+
+    def example(self) -> str:
+        image, key = self._paired[0]
+        return f"{self._masks[key][0]} for {image}"
+
+    def are_common(self) -> bool:
+        return len(self._paired) >= max(1, _LEAST_PAIRED * len(self._images))
+
+    def are_complete(self) -> bool:
+        """Whether all images have a mask, in the splits that have any."""
+        splits = {key[0] for _, key in self._paired}
+        return len(self._paired) == sum(key[0] in splits for _, key in self._images) > 0
+
+    def lie_in_a_folder(self) -> bool:
+        return _place(os.path.dirname(self._masks[self._paired[0][1]][0])).holds_masks
+
+    def outer_folders(self) -> list[str]:
+        """Those above the images that name neither a split nor a kind of file."""
+        return sorted({"/".join(_place(os.path.dirname(path)).outer) for path, _ in self._images})
+
+    def without(self, files: set[str]) -> "MaskPairs":
+        own = dict.fromkeys(chain((path for path, _ in self._images), self._all_masks()))
+        return MaskPairs(self._tree, [path for path in own if path not in files], self._key_of)
+
     def by_image(self) -> dict[str, str]:
-        """Whole paths. Empty if so few images have a mask that it may be an accident."""
-        if len(self._paired) < _LEAST_PAIRED * len(self._images):
-            return {}
-        whole = partial(os.path.join, self._tree.root)
+        """Whole paths."""
+        whole = self._tree.whole
         return {whole(path): whole(self._masks[key][0]) for path, key in self._paired}
 
-    def are_meant(self, task: Any, builder: IndexBuilder) -> bool:
-        """Whether the masks are the labels."""
-        if not self._paired:
-            self._refuse_unmatched(task)
-            return False
-        image, key = self._paired[0]
-        example = f"such as {self._masks[key][0]} for {image}"
-        is_rare = len(self._paired) < _LEAST_PAIRED * len(self._images)
-        outer = sorted({_place(os.path.dirname(path)).outer for path, _ in self._images})
-        has_classes = len(outer) > 1
-        in_folder = _place(os.path.dirname(self._masks[key][0])).holds_masks
-        wanted = wanted_by(task)
-        if wanted.masks:
-            return True
-        if wanted.is_open and not has_classes and (in_folder or not is_rare):
-            return True
-        if wanted.is_open and not is_rare:
-            raise PBAError(
-                f"{self._tree.root} has masks, {example}, and also folders that may be classes: "
-                f"{listing(['/'.join(each) for each in outer])}. Give --task segmentation to learn "
-                "the masks, or --task classification to leave them out."
-            )
-        builder.warnings.append(f"Left out {counted(len(self._left_out), 'mask')}, {example}.")
-        return False
-
-    def _refuse_unmatched(self, task: Any) -> None:
+    def unmatched(self) -> tuple[str, str] | None:
+        """A file in a folder of masks and an image beside that, if no mask has an image."""
         in_folders = [
             path for path in self._all_masks() if _place(os.path.dirname(path)).holds_masks
         ]
-        if not in_folders:
-            return
+        if self._paired or not in_folders:
+            return None
         # A class may be called mask, but then no other is called images.
         mask_folders = _place(os.path.dirname(in_folders[0])).folders
         beside = [path for path, (_, folders, _) in self._images if folders == mask_folders]
-        if beside and (task is None or wanted_by(task).masks):
-            raise PBAError(
-                f"In {self._tree.root}, no mask has the name of an image: compare {in_folders[0]} "
-                f"with {beside[0]}. Name them alike, or list them in a CSV with the columns path "
-                "and mask."
-            )
+        return (in_folders[0], beside[0]) if beside else None
 
     def add_to(self, builder: IndexBuilder, files: Files) -> None:
         masks = Files(files.root)
         builder.masks = masks
         splits_with_masks = {key[0] for _, key in self._paired}
+        # Lists may leave out images, and so excuse them from having a mask.
+        splits = splits_of(self._tree, self.images(), builder)
+        has_lists = any(key[0] is None and splits.get(path) for path, key in self._paired)
         namesakes = Counter(key for _, key in self._paired)
         unlabelled: Counter[str] = Counter()
         for path, key in self._images:
             found = self._masks.get(key, [])
             whole = os.path.join(files.root, path)
-            split = key[0]
-            if split not in splits_with_masks:
+            if key[0] not in splits_with_masks or (has_lists and not found):
                 unlabelled[os.path.dirname(whole)] += 1
             elif not found:
                 builder.skipped.append(Skipped(whole, "it has no mask"))
             elif len(found) > 1 or namesakes[key] > 1:
                 reason = f"it is unclear whose mask {listing(found)} is; keep one of each"
                 builder.skipped.append(Skipped(whole, reason))
-            else:
+            elif path in splits:
                 files.append(path)
                 masks.append(found[0])
-                builder.add(None, TRAIN if split is None else split, source_of_copy(path))
+                builder.add(None, splits[path], source_of_copy(path))
         for folder, count in unlabelled.items():
             builder.warnings.append(
                 f"Ignored {counted(count, 'image')} in {folder}, which has no masks."
@@ -184,3 +189,9 @@ class MaskPairs:
         strays = [path for path in self._all_masks() if path not in self._left_out]
         if strays:
             builder.warnings.append(f"Masks without an image are ignored: {listing(strays)}.")
+
+
+def named_pairs(tree: Tree) -> MaskPairs:
+    """Those that the usual names give."""
+    has_any = any(_usual_key(path)[1] for path in filter(MAYBE_MASK.search, tree.images()))
+    return MaskPairs(tree, tree.images() if has_any else ())

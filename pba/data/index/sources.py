@@ -30,6 +30,10 @@ class Files:
     def __len__(self) -> int:
         return len(self._ends) - 1
 
+    def mention(self, text: str) -> bool:
+        """Whether any path may hold the text."""
+        return os.fsencode(text) in self._bytes
+
     def name(self, row: int) -> str:
         relative = bytes(self._bytes[self._ends[row] : self._ends[row + 1]])
         return os.path.join(self.root, os.fsdecode(relative))

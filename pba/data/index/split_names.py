@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 
 from pba.data.index.entries import TEST, TRAIN, VAL
 
@@ -25,6 +26,16 @@ def split_in_name(name: str) -> tuple[int, str] | None:
     """The split that a name mentions, and what else it says: seg_train gives (TRAIN, "seg")."""
     splits = [_ALIASES[word] for word in words_of(name) if word in _ALIASES]
     return (splits[0], " ".join(other_words(name))) if len(splits) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def split_of_folder(folder: str) -> int | None:
+    """By the innermost part of a relative path that names one."""
+    for name in reversed(Path(folder).parts):
+        found = split_in_name(name)
+        if found:
+            return found[0]
+    return None
 
 
 def other_words(name: str) -> list[str]:

@@ -4,7 +4,9 @@ import csv
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,11 +22,12 @@ PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
 ID_COLUMN = re.compile(r"(image|img|file|photo|picture)?(id|idcode|name|file|filename|path|s)?")
 _MAX_BYTES = 2000 * MEGABYTE
 _HEADER_WITHIN = 50
+_LONGEST_HEADER = 2_000_000  # characters
 _NO_TABLES = {
     ".xlsx .xlsm .xls .ods .numbers": "a workbook. Save its sheet as CSV",
     ".zip .tar .gz .tgz .bz2 .xz .7z .rar": "an archive. Unpack it, and give the folder",
     ".parquet .arrow .feather": "a binary table. Save it as CSV, with the images as files",
-    ".json": "JSON. Give a CSV, or JSON Lines with one image on each line",
+    ".json": "JSON, but not COCO's. Give a CSV, or JSON Lines with one image on each line",
     " ".join(SUFFIXES): "one image. Give the folder that holds all of them",
 }
 _DELIMITERS = ",;\t|"
@@ -51,11 +54,13 @@ class Table:
                 raise PBAError(f"{path} is {what}.")
         self._text = read_text(path, "manifest", _MAX_BYTES)
         self._header_line = 0
+        self._quoting: Any = csv.QUOTE_MINIMAL
         self._is_json = path.suffix.lower() in (".jsonl", ".ndjson")
         if self._is_json:
             self.header = list(dict.fromkeys(key for _, row in self._objects() for key in row))
         else:
             self.header = self._find_header()
+            self._check_quotes()
         self.sample = [cells for _, cells in islice(self.rows(), _HEADER_WITHIN)]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -64,7 +69,8 @@ class Table:
             for line, row in self._objects():
                 yield line, [_as_cell(row.get(key)) for key in self.header]
             return
-        reader = _reader(islice(self._lines(), self._header_line, None), self.delimiter)
+        lines = islice(self._lines(), self._header_line, None)
+        reader = _reader(lines, self.delimiter, quoting=self._quoting)
         try:
             for raw in reader:
                 line = self._header_line + reader.line_num
@@ -86,6 +92,24 @@ class Table:
             f"quote, and quote cells that hold {self.delimiter!r}."
         )
 
+    def _check_quotes(self) -> None:
+        """No program that quotes cells writes on after a closing quote. Many TSVs never quote."""
+        if '"' not in self._text:
+            return
+        padding = re.compile(f'" +(?={re.escape(self.delimiter)}|$)')
+        lines = (padding.sub('"', line) for line in islice(self._lines(), self._header_line, None))
+        reader = _reader(lines, self.delimiter, strict=True)
+        try:
+            deque(reader, maxlen=0)
+        except csv.Error as error:
+            if self.delimiter == "\t":
+                self._quoting = csv.QUOTE_NONE
+            elif "expected after" in str(error):
+                raise PBAError(
+                    f"{self.path}, line {self._header_line + reader.line_num}: a cell goes on "
+                    'after its closing quote. Quote all of it, and double the quotes within: ""'
+                ) from None
+
     def _lines(self) -> Iterator[str]:
         return (line[0] for line in re.finditer(".*\n|.+", self._text))
 
@@ -105,7 +129,9 @@ class Table:
         readings = []
         for number, line in enumerate(islice(self._lines(), _HEADER_WITHIN), 1):
             for delimiter in _DELIMITERS:
-                raw: list[str] = next(_reader([line[:100_000]], delimiter), [])
+                raw: list[str] = []
+                with suppress(csv.Error):  # with the wrong delimiter, a cell may be too long
+                    raw = next(_reader([line[:_LONGEST_HEADER]], delimiter), [])
                 readings.append(_Reading(number, delimiter, list(map(_plain, raw))))
 
         best = max(readings, key=lambda each: self._merit(each, readings), default=None)
@@ -116,6 +142,11 @@ class Table:
                 f"{self.path} has no header that names a column of images. Its first row has "
                 f"{listing(list(map(brief, first)), 20) or 'nothing'}. Start it with a line "
                 "such as path,label, or name that column with --path-column."
+            )
+        if len(next(islice(self._lines(), best.line - 1, None))) > _LONGEST_HEADER:
+            raise PBAError(
+                f"The header of {self.path} is too long: the limit is {_LONGEST_HEADER:,} "
+                "characters. List each image's tags in one column."
             )
         self._header_line = best.line
         self.delimiter = best.delimiter
@@ -168,8 +199,8 @@ def _plain(cell: str) -> str:
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 
 
-def _reader(lines: Any, delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+def _reader(lines: Any, delimiter: str, **dialect: Any) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", **dialect)
 
 
 def _as_cell(value: Any) -> str:

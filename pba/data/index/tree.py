@@ -1,8 +1,9 @@
-"""Lists the images below a folder."""
+"""Lists the files below a folder."""
 
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,19 +29,40 @@ class _Contents(NamedTuple):
     folders: list[str]
 
 
+class _Listing(NamedTuple):
+    """Sorted names. Those of files are joined by NUL, which saves an object for each."""
+
+    images: str
+    others: str
+    folders: list[str]
+
+
 class Tree:
-    """Lists images under a root, in sorted order, past junk and symbolic-link loops."""
+    """Lists files under a root, in sorted order, past junk and symbolic-link loops.
+
+    Paths are relative to the root. Each folder is read once.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = str(root.absolute())
         self.unreadable: dict[str, str] = {}
         self.unsupported: set[str] = set()
+        self._listings: dict[str, _Listing] = {}
 
-    def _entries(self, folder: str) -> Iterator[tuple[str, bool]]:
-        """(name, whether it is a folder), in the file system's order."""
-        path = os.path.join(self.root, folder)
+    def whole(self, path: str) -> str:
+        return os.path.join(self.root, path)
+
+    def _listing(self, folder: str) -> _Listing:
+        if folder not in self._listings:
+            self._listings[folder] = self._read(folder)
+        return self._listings[folder]
+
+    def _read(self, folder: str) -> _Listing:
+        images = []
+        others = []
+        folders = []
         try:
-            with os.scandir(path) as entries:
+            with os.scandir(self.whole(folder)) as entries:
                 for entry in entries:
                     if _JUNK.fullmatch(entry.name):
                         continue
@@ -49,13 +71,16 @@ class Tree:
                     is_folder = os.path.isdir(entry) if is_link else entry.is_dir()
                     if is_folder:
                         if not (is_link and self._leads_back(entry.path, folder)):
-                            yield entry.name, True
+                            folders.append(entry.name)
                     elif suffix in SUFFIXES:
-                        yield entry.name, False
-                    elif suffix in _UNSUPPORTED:
-                        self.unsupported.add(entry.path)
+                        images.append(entry.name)
+                    elif os.path.isfile(entry) if is_link else entry.is_file():
+                        others.append(entry.name)
+                        if suffix in _UNSUPPORTED:
+                            self.unsupported.add(entry.path)
         except OSError as error:
-            self.unreadable[path] = f"the folder cannot be listed ({error.strerror})"
+            self.unreadable[self.whole(folder)] = f"the folder cannot be listed ({error.strerror})"
+        return _Listing("\0".join(sorted(images)), "\0".join(sorted(others)), sorted(folders))
 
     def _leads_back(self, link: str, folder: str) -> bool:
         target = Path(link).resolve()
@@ -63,34 +88,47 @@ class Tree:
         return any(Path(self.root, step).resolve().is_relative_to(target) for step in way_here)
 
     def contents(self, folder: str) -> _Contents:
-        contents = _Contents([], [])
-        for name, is_folder in self._entries(folder):
-            if is_folder:
-                contents.folders.append(name)
-            else:
-                contents.images.append(name)
-        contents.images.sort()
-        contents.folders.sort()
-        return contents
+        listing = self._listing(folder)
+        return _Contents(_names(listing.images), listing.folders)
 
-    def images(self, folder: str = "") -> Iterator[str]:
-        """Paths relative to the root, at any depth. A folder linked twice is visited once."""
-        waiting = [folder]
+    def folders(self, top: str = "") -> Iterator[str]:
+        """`top`, and those at any depth below. A folder linked twice is visited once."""
+        waiting = [top]
         seen = set()
         while waiting:
             current = waiting.pop()
-            real = os.path.realpath(os.path.join(self.root, current))
+            real = os.path.realpath(self.whole(current))
             if real not in seen:
                 seen.add(real)
-                names, folders = self.contents(current)
-                prefix = os.path.join(current, "")
-                yield from (prefix + name for name in names)
-                waiting += (prefix + name for name in reversed(folders))
+                yield current
+                inner = self._listing(current).folders
+                waiting += (os.path.join(current, name) for name in reversed(inner))
+
+    def images(self, top: str = "") -> Iterator[str]:
+        for folder in self.folders(top):
+            prefix = os.path.join(folder, "")
+            yield from (prefix + name for name in _names(self._listing(folder).images))
+
+    @cached_property
+    def others(self) -> list[str]:
+        """Every file that is no image."""
+        paths = []
+        for folder in self.folders():
+            prefix = os.path.join(folder, "")
+            paths += [prefix + name for name in _names(self._listing(folder).others)]
+        return paths
+
+    def ending_in(self, *suffixes: str) -> list[str]:
+        return [path for path in self.others if path.lower().endswith(suffixes)]
 
     def has_loose_images(self, folder: str) -> bool:
-        return any(not is_folder for _, is_folder in self._entries(folder))
+        return bool(self._listing(folder).images)
 
     def filled_folders(self, folder: str) -> list[str]:
         """The subfolders that hold an image, at any depth."""
-        inner = (os.path.join(folder, name) for name, is_dir in self._entries(folder) if is_dir)
-        return sorted(f for f in inner if self.has_loose_images(f) or any(self.images(f)))
+        inner = (os.path.join(folder, name) for name in self._listing(folder).folders)
+        return [each for each in inner if any(map(self.has_loose_images, self.folders(each)))]
+
+
+def _names(joined: str) -> list[str]:
+    return joined.split("\0") if joined else []

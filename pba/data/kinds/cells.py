@@ -5,11 +5,9 @@ Each is one row of the catalog's targets, which no augmentation changes.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from torch import Tensor
 
 from pba.augment.backends import apply_plan
@@ -39,9 +37,8 @@ class _Rows:
 
 
 class Cells(LabelKind):
-    IS_DENSE = False
-    FILE_COLUMNS = ()
-    COPIES = "images"
+    HAS_SHAPES = False
+    DETAIL = 1
 
     @classmethod
     def task_of(cls, config: DataConfig, index: Index) -> type[FullTask]:
@@ -49,10 +46,10 @@ class Cells(LabelKind):
 
     @classmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         labels = index.labels
-        readable = sizes[:, 0] > 0
+        readable = facts["size"][:, 0] > 0
         found = Targets(task.read(labels, readable & (index.splits == TRAIN)), cls())
         if labels.columns not in ([], ["label"]):
             found.notes.append(
@@ -98,6 +95,3 @@ class Cells(LabelKind):
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         return image
-
-    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
-        return {}

@@ -16,6 +16,7 @@ from pba.config.settings import DataConfig
 from pba.data.index.entries import Index, Skipped
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
+from pba.images.drawing import Colour
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Reading
 
@@ -58,9 +59,10 @@ class LabelKind(ABC):
     Kinds that have none give and take None for it.
     """
 
-    IS_DENSE: ClassVar[bool]  # every pixel has a label
-    FILE_COLUMNS: ClassVar[tuple[str, ...]]  # in a table of copies, for the files of `written`
-    COPIES: ClassVar[str]  # what `pba apply` writes, in words
+    HAS_SHAPES: ClassVar[bool]
+    HAS_MOSAICS: ClassVar[bool] = False  # which `mixed` makes
+    DETAIL: ClassVar[int]  # how many times as large as for a class its images must be
+    FILE_COLUMNS: ClassVar[tuple[str, ...]] = ()  # in a table of copies, for the files of `written`
 
     # From the index.
 
@@ -72,9 +74,9 @@ class LabelKind(ABC):
     @classmethod
     @abstractmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
-        """`sizes` are the images', and 0 for those that cannot be read."""
+        """`facts` are those of a scan of the images."""
 
     # In batches, for training.
 
@@ -85,11 +87,15 @@ class LabelKind(ABC):
 
     @abstractmethod
     def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
-        """Any valid batch, for a CUDA graph to be recorded with."""
+        """Any valid batch that is as large as the largest, for a CUDA graph to be recorded with."""
 
     @abstractmethod
     def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's augmented images, and its labels to match."""
+
+    def mixed(self, images: Tensor, labels: Tensor, plan: np.ndarray) -> tuple[Tensor, Tensor]:
+        """One `moved` training batch with the mosaics that its plan asks for, if this kind can."""
+        return images, labels
 
     # One image at a time.
 
@@ -113,9 +119,13 @@ class LabelKind(ABC):
     @abstractmethod
     def drawn(self, image: Tensor, shape: Any) -> Tensor: ...
 
-    @abstractmethod
+    def legend(self) -> list[tuple[str, Colour]]:
+        """What the colours of `drawn` mean."""
+        return []
+
     def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
         """The files that label the `copy` of an image below `root`, by their relative paths."""
+        return {}
 
     def as_read_by(self, task: FullTask) -> Self:
         """For scoring a model of `task`, which was trained on other data."""

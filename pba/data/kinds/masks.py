@@ -14,15 +14,18 @@ from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.module import Augment
 from pba.config.settings import DataConfig
-from pba.data.index.entries import TRAIN, Index, Skipped
+from pba.data.index.entries import SPLITS, TEST, TRAIN, VAL, Index
 from pba.data.index.sources import Files, Source
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
+from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
 from pba.data.pixels.cache import Cache
-from pba.data.pixels.mask_values import deduce_code, scan_masks
+from pba.data.pixels.mask_scan import scan_masks
+from pba.data.pixels.mask_values import class_pixels, deduce_code
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.errors import PBAError
+from pba.images.drawing import Colour, class_colour, class_colours
 from pba.storage.outputs import mirrored
 from pba.tasks.choice import built_in_task
 from pba.tasks.full import FullTask
@@ -53,9 +56,9 @@ class Masks(LabelKind):
     source: Source
     code: MaskCode
 
-    IS_DENSE = True
+    HAS_SHAPES = True
+    DETAIL = 2
     FILE_COLUMNS = ("mask",)
-    COPIES = "images and masks"
 
     @classmethod
     def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
@@ -74,24 +77,28 @@ class Masks(LabelKind):
 
     @classmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, sizes: np.ndarray
+        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         assert index.masks is not None
-        scan = scan_masks(
-            index.masks, index.splits == TRAIN, config.workers, Cache(config.cache_gb)
-        )
-        skipped = list(scan.skipped)
-        known = (scan.sizes == sizes).all(1)
-        both_readable = (scan.sizes[:, 0] > 0) & (sizes[:, 0] > 0)
-        for row in np.flatnonzero(~known & both_readable).tolist():
-            own = _size_in_words(scan.sizes[row])
-            wanted = _size_in_words(sizes[row])
-            reason = f"it has {own}, and its image {index.source.name(row)} has {wanted}"
-            skipped.append(Skipped(index.masks.name(row), reason))
-        code, note, warnings = deduce_code(scan, config.unlabelled)
+        scan = scan_masks(index.masks, index.splits, config.workers, Cache(config.cache_gb))
+        code, note, warnings = deduce_code(scan, config.unlabelled, config.mask_values)
+        warnings += doubts_of_orientation(index.source, facts, scan)
+        unfit = unfit_masks(index.source, facts, index.masks, scan, code)
+        skipped = [*scan.skipped, *unfit.values()]
+        known = scan.facts["size"][:, 0] > 0
+        known[list(unfit)] = False
+        for split in (VAL, TEST):
+            in_split = known & (index.splits == split)
+            if in_split.any() and code.classes and not class_pixels(scan, code, split).any():
+                known &= ~in_split
+                warnings.append(f"The masks of {SPLITS[split]} label no pixel, and are left out.")
+        pixels = class_pixels(scan, code, TRAIN)
+        commonest = float(pixels.max(initial=0) / max(1, pixels.sum()))
         assert issubclass(task, Segmentation), "as is any task that wants masks"
-        read = task(code.names(), code.classes, code.is_colour, code.ignored)
-        reading = Reading(read, scan.digests, known)
+        read = task(
+            code.names(), code.classes, code.is_colour, code.ignored, code.palette, commonest
+        )
+        reading = Reading(read, scan.facts["digest"], known)
         return Targets(reading, cls(index.masks, code), [note], warnings, skipped, len(skipped))
 
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
@@ -130,12 +137,12 @@ class Masks(LabelKind):
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         """Each class tints its pixels, but for the first, which is mostly the background."""
-        from matplotlib import colormaps  # slow to import
-
-        tints = colormaps["tab20"]((np.arange(256) * 7 + 11) % 20, bytes=True)[:, :3]
-        tint = torch.tensor(tints)[shape.long()].permute(2, 0, 1)
+        tint = torch.tensor(class_colours())[shape.long()].permute(2, 0, 1)
         tinted = (0.55 * image + 0.45 * tint).to(torch.uint8)
         return torch.where((shape == 0) | (shape == UNLABELLED), image, tinted)
+
+    def legend(self) -> list[tuple[str, Colour]]:
+        return [(name, class_colour(n)) for n, name in enumerate(self.code.names()) if n]
 
     def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
         """Under a name that pairs it with the copy, as the originals' names did."""
@@ -150,15 +157,14 @@ class Masks(LabelKind):
         details = task.details()
         if not details:
             return self
-        code = MaskCode(
-            details["values"], details["is_colour"], details["ignored"], self.code.is_soft
+        code = replace(
+            self.code,
+            classes=tuple(details["values"]),
+            is_colour=details["is_colour"],
+            ignored=tuple(details["ignored"]),
+            palette=tuple(details["palette"]),
         )
         return replace(self, code=code)
 
     def _loaded(self, row: int, resize: Resize) -> Tensor:
         return torch.from_numpy(load_mask(self.code, self.source, row, resize)[0])
-
-
-def _size_in_words(size: np.ndarray) -> str:
-    height, width = size
-    return f"{width} x {height} pixels"

@@ -15,7 +15,7 @@ from pba.storage.files import cache_folder
 from pba.system.console import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
-MAGIC = b"pba-cache 2\n".ljust(52, b"\0")
+MAGIC = b"pba-cache 3\n".ljust(52, b"\0")
 _HEADER_BYTES = len(MAGIC) + 12
 # The folder may be one that holds other things too.
 _OURS = re.compile(r"(pixels|scan|masks|stream)-[0-9a-f]{16,24}")

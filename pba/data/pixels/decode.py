@@ -37,6 +37,8 @@ class Decoded(NamedTuple):
     size: tuple[int, int]  # (height, width) when upright, before any reduction
     white: float  # the value that this image's own range suggests as white; 0 for 8-bit images
     extra_bands: int = 0  # that were left out
+    orientation: int = 1  # by EXIF, which has been applied
+    is_stack: bool = False  # a TIFF of several pages, of which this is the first
 
 
 def decode(
@@ -58,13 +60,14 @@ def decode(
         raise
 
 
-def decode_as_stored(file: IO[bytes]) -> Image.Image:
-    """Upright, but in its own mode, as a mask must be."""
+def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
+    """Upright, but in its own mode, as a mask must be. With the orientation that it had."""
     with _explained(file):
         image = _open(file)
+        orientation = orientation_of(image)
         turned = _upright(image)
     turned.format = image.format
-    return turned
+    return turned, orientation
 
 
 def _decode(
@@ -77,14 +80,16 @@ def _decode(
             if tiff.alpha is not None:
                 rgb.putalpha(Image.fromarray(tiff.alpha))
             rgb = _turned(_to_rgb(rgb), tiff.orientation)
-            return Decoded(rgb, (rgb.height, rgb.width), own_white, tiff.extra_bands)
+            size = (rgb.height, rgb.width)
+            return Decoded(rgb, size, own_white, tiff.extra_bands, tiff.orientation, tiff.is_stack)
         image = _open(file)
         if image.format in ("JPEG", "MPO"):
             size = _draft(image, least_scale)
             image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
-            return Decoded(_to_rgb(_upright(image)), size, 0)
+            return Decoded(_to_rgb(_upright(image)), size, 0, 0, orientation_of(image))
+        is_stack = image.format == "TIFF" and getattr(image, "is_animated", False)
         rgb, own_white = flatten_to_rgb(_with_low_bytes(image, file), white)
-        return Decoded(rgb, (rgb.height, rgb.width), own_white)
+        return Decoded(rgb, (rgb.height, rgb.width), own_white, 0, orientation_of(image), is_stack)
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -135,7 +140,7 @@ def _why_unidentified(file: IO[bytes]) -> str:
 
 
 def _draft(image: Image.Image, least_scale: Callable[[int, int], float] | None) -> tuple[int, int]:
-    sideways = _orientation(image) in (5, 6, 7, 8)
+    sideways = orientation_of(image) in (5, 6, 7, 8)
     size = image.size if sideways else (image.height, image.width)
     if least_scale:
         scale = least_scale(*size)
@@ -145,16 +150,17 @@ def _draft(image: Image.Image, least_scale: Callable[[int, int], float] | None) 
     return size
 
 
-def _orientation(image: Image.Image) -> Any:
+def orientation_of(image: Image.Image) -> int:
     try:
-        return image.getexif().get(ExifTags.Base.Orientation, 1)
+        found = image.getexif().get(ExifTags.Base.Orientation, 1)
     except Exception:  # broken metadata does not spoil the pixels
         return 1
+    return int(found) if found in tuple(_TURNS) else 1
 
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
-    return _turned(image, _orientation(image))
+    return _turned(image, orientation_of(image))
 
 
 def _turned(image: Image.Image, orientation: Any) -> Image.Image:

@@ -1,149 +1,191 @@
-"""Reads every mask once, and deduces from the values in them what the classes are."""
+"""Deduces from the values of all training masks what the classes are."""
 
-import hashlib
-import io
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from pba.data.index.entries import Skipped
-from pba.data.index.sources import Files, Source
-from pba.data.pixels.cache import Cache
-from pba.data.pixels.decode import UnreadableImage
-from pba.data.pixels.masks import GREY, MaskCode, StoredMask, channels, distances, read_mask
-from pba.data.pixels.reading import threads_for
-from pba.data.pixels.scan import stamps_of
+from pba.data.index.entries import SPLITS, TRAIN
+from pba.data.pixels.mask_scan import (
+    BETWEEN,
+    COLOUR,
+    INNER,
+    IS_LOSSY,
+    KIND,
+    MASKS,
+    PALETTE,
+    PIXELS,
+    RGB,
+    SPLIT,
+    VALUE,
+    MaskScan,
+)
+from pba.data.pixels.masks import GREY, MaskCode, channels, distances
 from pba.errors import PBAError
 from pba.errors.wording import listing
-from pba.system.console import progress
-from pba.system.threads import read_ahead
 from pba.tasks.segmentation import UNLABELLED
 
-# A row of `MaskScan.tally` counts the pixels of one value.
-IS_TRAINED, KIND, VALUE, COLOUR, PIXELS, INNER = range(6)
-PLAIN, PALETTE, RGB = range(3)
-_MOST_VALUES = 1024  # that are counted in one mask
 _CLASS_NUMBERS = 64  # up to here, values are class numbers and not grey levels
 _EDGE_BLUR = 40  # how far compression and smoothing move a value from its class's
+_BLOCK_NOISE = 8  # and how far they move a whole area's
 _LEAST_INNER = 2e-4  # the share of all pixels that a class of a soft mask must fill
+_LEAST_BLENDS = 3
+_MOST_THIN_CLASSES = 24
+# A value is a slip of the brush if so few masks hold it, each on so few pixels.
+_STRAY_MASKS = 0.05
+_STRAY_PIXELS = 24
+_FEWEST_TO_TELL = 5  # masks
+_LEAST_INSTANCES = 8
 
 
-class MaskScan(NamedTuple):
-    digests: np.ndarray
-    sizes: np.ndarray  # 0 where a mask cannot be read
-    tally: np.ndarray
-    is_lossy: bool
-    skipped: list[Skipped]
+class Deduced(NamedTuple):
+    code: MaskCode
+    note: str  # on what was assumed
+    warnings: list[str]
 
 
-def scan_masks(source: Source, trained: np.ndarray, threads: int | None, cache: Cache) -> MaskScan:
-    rows = range(len(source))
-    entry = None
-    if isinstance(source, Files):
-        stamps = stamps_of(source)
-        entry = "masks-" + hashlib.sha256(stamps.tobytes() + trained.tobytes()).hexdigest()[:24]
-        stored = cache.read(entry)
-        if stored is not None and len(stored):
-            found = np.load(io.BytesIO(stored.data))
-            return MaskScan(
-                found["digests"], found["sizes"], found["tally"], bool(found["lossy"]), []
-            )
+class _Values(NamedTuple):
+    """The different values of some masks, with the tally's counts for each."""
 
-    def attempt(row: int) -> Skipped | tuple[int, tuple[int, ...], bool, np.ndarray]:
-        try:
-            mask = read_mask(source, row)
-        except UnreadableImage as error:
-            return Skipped(source.name(row), str(error))
-        return mask.digest, mask.values.shape, mask.is_lossy, _tally(mask, trained[row])
-
-    digests = np.zeros(len(rows), np.uint64)
-    sizes = np.zeros((len(rows), 2), np.int32)
-    pixels = Counter[tuple]()
-    inner = Counter[tuple]()
-    skipped = []
-    is_lossy = False
-    with progress("Checking masks", len(rows)) as update:
-        for row, result in enumerate(read_ahead(attempt, rows, threads_for(source, threads))):
-            update(row)
-            if isinstance(result, Skipped):
-                skipped.append(result)
-                continue
-            digests[row], sizes[row], lossy, counts = result
-            if lossy and trained[row]:
-                is_lossy = True
-            for *key, count, inner_count in counts.tolist():
-                pixels[tuple(key)] += count
-                inner[tuple(key)] += inner_count
-    tally = np.array([(*key, pixels[key], inner[key]) for key in sorted(pixels)]).reshape(-1, 6)
-    if entry and not skipped:
-        file = io.BytesIO()
-        np.savez(file, digests=digests, sizes=sizes, tally=tally, lossy=is_lossy)
-        content = np.frombuffer(file.getvalue(), np.uint8)
-        # A part of this entry would be of no use.
-        cache.read_or_build(
-            entry, len(content), lambda room: [content] if room >= len(content) else []
-        )
-    return MaskScan(digests, sizes, tally.astype(np.int64), is_lossy, skipped)
+    values: np.ndarray
+    masks: np.ndarray
+    pixels: np.ndarray
+    inner: np.ndarray
+    between: np.ndarray
 
 
-def _tally(mask: StoredMask, is_trained: bool) -> np.ndarray:
-    """A row for each of the mask's most frequent values."""
-    values, places, pixels = np.unique(mask.values, return_inverse=True, return_counts=True)
-    places = places.reshape(mask.values.shape)
-    inner = np.bincount(places[_is_inner(mask.values)], minlength=len(values))
-    if mask.is_colour:
-        kind = RGB
-    elif mask.palette is not None:
-        kind = PALETTE
-    else:
-        kind = PLAIN
-    columns = np.broadcast_arrays(is_trained, kind, values, mask.colours(values), pixels, inner)
-    most_frequent = np.argsort(-pixels, kind="stable")[:_MOST_VALUES]
-    return np.stack(columns, 1)[most_frequent]
-
-
-def deduce_code(scan: MaskScan, unlabelled: str | None) -> tuple[MaskCode, str, list[str]]:
-    """The code of the training masks, a sentence on what was assumed, and warnings."""
-    train = scan.tally[scan.tally[:, IS_TRAINED] == 1]
+def deduce_code(scan: MaskScan, unlabelled: str | None, meaning: str | None) -> Deduced:
+    """`unlabelled` and `meaning` are --unlabelled and --mask-values."""
+    is_trained = (scan.splits == TRAIN) & (scan.facts["size"][:, 0] > 0)
+    are_lossy = scan.facts["is_lossy"][is_trained]
+    is_lossy = bool(2 * are_lossy.sum() > len(are_lossy))
+    # A few JPEGs among exact masks have no say.
+    train = scan.tally[(scan.tally[:, SPLIT] == TRAIN) & (scan.tally[:, IS_LOSSY] <= is_lossy)]
     kinds = set(train[:, KIND].tolist())
     is_colour = _are_colours(train, kinds)
-    column = COLOUR if is_colour else VALUE
-    values, places = np.unique(train[:, column], return_inverse=True)
-    pixels = np.bincount(places, train[:, PIXELS], len(values))
-    inner = np.bincount(places, train[:, INNER], len(values))
+    counts = _by_value(train, is_colour)
+    is_stray = _are_strays(counts, len(are_lossy))
+    values = counts.values[~is_stray]
 
     are_numbers = not is_colour and _are_class_numbers(values[values != UNLABELLED], kinds)
-    # Soft edges add many values that fill no area.
-    edges = inner < pixels / 100
-    is_soft = scan.is_lossy or (not are_numbers and edges.sum() > max(4, len(values) / 2))
+    is_two_tone = set(values.tolist()) == {0, UNLABELLED}
+    is_soft = is_lossy or ((is_two_tone or not are_numbers) and _are_smoothed(counts))
     if is_soft:
-        values = _peaks(values, inner, is_colour)
+        values = _peaks(counts, is_colour, is_lossy)
         if is_colour and _are_greys(values):
             values = values >> 8 & 255  # the green channel
             is_colour = False
     found = values.tolist()
     if unlabelled is None:
         ignored = [value for value in found if value < 0]
-        if are_numbers and not is_soft and (len(found) > 2 or UNLABELLED not in found):
+        may_be_void = are_numbers and not is_soft and meaning != "instances"
+        if may_be_void and (len(found) > 2 or UNLABELLED not in found):
             ignored.append(UNLABELLED)
     elif unlabelled == "none":
         ignored = []
     else:
         ignored = [_value(unlabelled, is_colour)]
+    if meaning == "instances":
+        code = MaskCode((0, 0xFFFFFF if is_colour else 1), is_colour, tuple(ignored), is_soft, True)
+        return Deduced(code, "Every value of the masks but 0 is taken for the object.", [])
+
     classes = tuple(value for value in found if value not in ignored)
     if len(classes) > UNLABELLED:
         raise PBAError(
             f"The masks hold {len(classes):,} different values, and the limit is {UNLABELLED} "
-            "classes. Each pixel must name its class; save masks as PNG, resized without smoothing."
+            "classes. Each pixel must name its class; save masks as PNG, resized without "
+            "smoothing. If each object has a value of its own, give --mask-values instances."
         )
-    code = MaskCode(classes, is_colour, tuple(ignored), is_soft)
+    palette = _palette(train, [*classes, *ignored]) if kinds == {PALETTE} and not is_colour else ()
+    code = MaskCode(classes, is_colour, tuple(ignored), is_soft, palette=palette)
     warnings = []
-    unknown = np.setdiff1d(scan.tally[:, column], [*classes, *ignored]).tolist()
-    if unknown and not is_soft:
-        spelled = listing([code.spell(value) for value in unknown])
-        warnings.append(f"Masks outside train also hold {spelled}, which counts as unlabelled.")
-    return code, _note(code, found, unlabelled), warnings
+    if not is_soft:
+        strays = [value for value in counts.values[is_stray].tolist() if value not in ignored]
+        if strays:
+            warnings.append(
+                f"Only a few stray pixels hold {listing(list(map(code.spell, strays)), 12)}. They "
+                "count as unlabelled."
+            )
+        warnings += _unknown_outside_train(scan, code, counts.values)
+    if not meaning and are_numbers and _are_counted_off(counts, classes):
+        warnings.append(
+            f"The masks' values seem to number the objects of each image, from 1 to {classes[-1]}, "
+            "and not to name classes. If so, give --mask-values instances. If not, "
+            "--mask-values classes ends this warning."
+        )
+    return Deduced(code, _note(code, found, unlabelled), warnings)
+
+
+def class_pixels(scan: MaskScan, code: MaskCode, split: int) -> np.ndarray:
+    """How many pixels of the split each class has."""
+    rows = scan.tally[scan.tally[:, SPLIT] == split]
+    pixels = np.zeros(UNLABELLED + 1)
+    for line in np.unique(rows[:, [IS_LOSSY, KIND]], axis=0):
+        alike = rows[(rows[:, [IS_LOSSY, KIND]] == line).all(1)]
+        is_lossy, kind = line.tolist()
+        shown = alike[:, COLOUR] if kind in (PALETTE, RGB) else None
+        np.add.at(pixels, code.numbers_of(alike[:, VALUE], shown, is_lossy), alike[:, PIXELS])
+    return pixels[: len(code.classes)]
+
+
+def survives_jpeg(code: MaskCode) -> bool:
+    """Whether the classes lie far enough apart."""
+    known = np.array(code.classes)
+    gaps = distances(known, known, code.is_colour)
+    return code.is_soft or bool((gaps[~np.eye(len(known), dtype=bool)] > _EDGE_BLUR).all())
+
+
+def _by_value(tally: np.ndarray, is_colour: bool) -> _Values:
+    values, places = np.unique(tally[:, COLOUR if is_colour else VALUE], return_inverse=True)
+    columns = (MASKS, PIXELS, INNER, BETWEEN)
+    return _Values(values, *(np.bincount(places, tally[:, n], len(values)) for n in columns))
+
+
+def _are_strays(counts: _Values, masks: int) -> np.ndarray:
+    is_rare = counts.masks <= max(1, _STRAY_MASKS * masks)
+    is_stray = is_rare & (counts.pixels <= _STRAY_PIXELS * counts.masks)
+    leaves_classes = (~is_stray).sum() >= 2
+    return is_stray & (masks >= _FEWEST_TO_TELL and leaves_classes)
+
+
+def _are_smoothed(counts: _Values) -> bool:
+    """Soft edges add values that fill no area, and either are blends or are very many."""
+    is_thin = counts.inner < counts.pixels / 100
+    is_blend = is_thin & (counts.between >= counts.pixels / 2)
+    are_many = is_thin.sum() > max(_MOST_THIN_CLASSES, len(is_thin) / 2)
+    return bool(is_blend.sum() >= _LEAST_BLENDS or are_many)
+
+
+def _are_counted_off(counts: _Values, classes: tuple[int, ...]) -> bool:
+    """A mask that holds the number of an object then holds all lower numbers too."""
+    if len(classes) <= _LEAST_INSTANCES or classes != tuple(range(len(classes))):
+        return False
+    masks = counts.masks[np.isin(counts.values, classes[1:])]
+    return bool((np.diff(masks) <= 0).all() and masks[-1] <= masks[0] / 2)
+
+
+def _palette(train: np.ndarray, values: list[int]) -> tuple[int, ...]:
+    """The colour of each value, or -1 if no mask shows it. Nothing if two have the same."""
+    colour_of = dict(train[:, [VALUE, COLOUR]].tolist())
+    if len(set(colour_of.values())) < len(colour_of):
+        return ()
+    return tuple(colour_of.get(value, -1) for value in values)
+
+
+def _unknown_outside_train(scan: MaskScan, code: MaskCode, trained: np.ndarray) -> list[str]:
+    warnings = []
+    for split, name in enumerate(SPLITS):
+        rows = scan.tally[(scan.tally[:, SPLIT] == split) & (scan.tally[:, IS_LOSSY] == 0)]
+        is_by_colour = np.isin(rows[:, COLOUR], code.palette) & np.isin(
+            rows[:, KIND], (PALETTE, RGB)
+        )
+        unknown = np.setdiff1d(rows[~is_by_colour, COLOUR if code.is_colour else VALUE], trained)
+        if len(unknown):
+            spelled = listing(list(map(code.spell, unknown.tolist())))
+            warnings.append(
+                f"The masks of {name} also hold {spelled}, which counts as unlabelled, since those "
+                f"of train hold only {listing(code.names(), 12)}."
+            )
+    return warnings
 
 
 def _are_colours(tally: np.ndarray, kinds: set[int]) -> bool:
@@ -182,21 +224,17 @@ def _are_class_numbers(values: np.ndarray, kinds: set[int]) -> bool:
     return bool(values.max() < min(250, 2 * len(values)))
 
 
-def _is_inner(values: np.ndarray) -> np.ndarray:
-    """Whether each pixel is like all four of its neighbours."""
-    framed = np.pad(values, 1, "edge")
-    sides = framed[:-2, 1:-1], framed[2:, 1:-1], framed[1:-1, :-2], framed[1:-1, 2:]
-    return np.logical_and.reduce([side == values for side in sides])
-
-
-def _peaks(values: np.ndarray, inner: np.ndarray, is_colour: bool) -> np.ndarray:
+def _peaks(counts: _Values, is_colour: bool, is_lossy: bool) -> np.ndarray:
     """The values that fill areas, and lie apart from any that fills more."""
     peaks = np.empty(0, np.int64)
-    for place in np.argsort(-inner, kind="stable"):
-        if inner[place] < max(1, _LEAST_INNER * inner.sum()):
+    for place in np.argsort(-counts.inner, kind="stable"):
+        inner = counts.inner[place]
+        if inner < max(1, _LEAST_INNER * counts.inner.sum()):
             break
-        if (distances(values[place, None], peaks, is_colour) > _EDGE_BLUR).all():
-            peaks = np.append(peaks, values[place])
+        is_solid = not is_lossy and inner >= 0.4 * counts.pixels[place]
+        gaps = distances(counts.values[place, None], peaks, is_colour)
+        if (gaps > (_BLOCK_NOISE if is_solid else _EDGE_BLUR)).all():
+            peaks = np.append(peaks, counts.values[place])
     return np.sort(peaks)
 
 

@@ -14,6 +14,7 @@ from pba.storage.files import short_digest
 from pba.tasks.segmentation import UNLABELLED
 
 GREY = 0x010101
+_FAINTEST_PAINT = 16  # of 255
 
 
 class StoredMask(NamedTuple):
@@ -22,6 +23,7 @@ class StoredMask(NamedTuple):
     palette: np.ndarray | None  # the colour of each value
     is_lossy: bool
     digest: int
+    is_turned: bool = False  # by an EXIF orientation of its own
 
     def colours(self, values: np.ndarray) -> np.ndarray:
         if self.is_colour:
@@ -39,6 +41,9 @@ class MaskCode:
     is_colour: bool = False
     ignored: tuple[int, ...] = ()
     is_soft: bool = False  # any other value belongs to the nearest of these
+    is_of_instances: bool = False  # any other value belongs to the last class
+    # The colours that train's palette gives `classes` and `ignored`. Another file's may differ.
+    palette: tuple[int, ...] = ()
 
     def spell(self, value: int) -> str:
         return f"#{value:06x}" if self.is_colour else str(value)
@@ -49,17 +54,43 @@ class MaskCode:
     def numbers(self, mask: StoredMask, values: np.ndarray) -> np.ndarray:
         """Of `values`, which are some of the mask's."""
         distinct, places = np.unique(values, return_inverse=True)
-        if self.is_colour:
-            distinct = mask.colours(distinct)
-        elif self.is_soft and (mask.is_colour or mask.palette is not None):
-            distinct = channels(mask.colours(distinct)).mean(1)
+        has_colours = mask.is_colour or mask.palette is not None
+        colours = mask.colours(distinct) if has_colours else None
+        return self.numbers_of(distinct, colours, mask.is_lossy)[places].reshape(values.shape)
+
+    def numbers_of(
+        self, values: np.ndarray, colours: np.ndarray | None, is_lossy: bool
+    ) -> np.ndarray:
+        """`colours` are those of the values, if the file has any."""
+        is_soft = self.is_soft or is_lossy
         known = np.array([*self.classes, *self.ignored])
-        gaps = distances(distinct, known, self.is_colour)
+        if self.is_colour:
+            values = values.clip(0, 255) * GREY if colours is None else colours
+        elif colours is not None and is_soft:
+            values = channels(colours).mean(1)
+        elif colours is not None and self.palette:
+            is_same = colours[:, None] == self.palette
+            values = np.where(is_same.any(1), known[is_same.argmax(1)], values)
+        if self.is_of_instances:
+            is_object = distances(values, known[:1], self.is_colour)[:, 0] > (
+                127 if is_lossy else 0
+            )
+            return np.where(np.isin(values, self.ignored), UNLABELLED, is_object).astype(np.uint8)
+        if not len(known):
+            return np.full(len(values), UNLABELLED, np.uint8)
+        gaps = distances(values, known, self.is_colour)
         found = gaps.argmin(1)
-        if not self.is_soft:
+        if not is_soft:
             found[gaps.min(1) != 0] = UNLABELLED
         found[found >= len(self.classes)] = UNLABELLED
-        return found.astype(np.uint8)[places].reshape(values.shape)
+        return found.astype(np.uint8)
+
+
+def are_inner(values: np.ndarray) -> np.ndarray:
+    """Whether each pixel is like all four of its neighbours."""
+    framed = np.pad(values, 1, "edge")
+    sides = framed[:-2, 1:-1], framed[2:, 1:-1], framed[1:-1, :-2], framed[1:-1, 2:]
+    return np.logical_and.reduce([side == values for side in sides])
 
 
 def channels(colours: np.ndarray) -> np.ndarray:
@@ -78,10 +109,10 @@ def read_mask(source: Source, row: int, digest: int | None = None) -> StoredMask
         mask = _stored(source.label(row), 0)
         return mask._replace(digest=short_digest(mask.values.tobytes()))
     with opened(source.name(row), digest) as file:
-        image = decode_as_stored(file)
+        image, orientation = decode_as_stored(file)
         if digest is None:
             digest = file_digest(file)
-        return _stored(image, digest)
+        return _stored(image, digest)._replace(is_turned=orientation > 1)
 
 
 def load_mask(
@@ -112,14 +143,20 @@ def _stored(image: Any, digest: int) -> StoredMask:
         raise UnreadableImage("a mask holds whole numbers, but this one has fractions")
     pixels = np.atleast_3d(pixels).astype(np.int32)
     if pixels.shape[2] in (2, 4):
-        alpha = pixels[..., -1:]
+        is_painted = _is_painted(pixels[..., -1])[..., None]
         pixels = pixels[..., :-1]
-        is_stencil = not pixels.any() and (alpha < 128).any()  # black paint on a clear sheet
-        paint = 255 if is_stencil else pixels
-        pixels = np.where(alpha >= 128, paint, 0)
+        is_stencil = not pixels.any() and not is_painted.all()  # black paint on a clear sheet
+        pixels = np.where(is_painted, 255 if is_stencil else pixels, 0)
     if (pixels == pixels[..., :1]).all():
         return StoredMask(pixels[..., 0], False, palette, is_lossy, digest)
     return StoredMask(_packed(pixels), True, None, is_lossy, digest)
+
+
+def _is_painted(alpha: np.ndarray) -> np.ndarray:
+    """Paint may be translucent. Its edges then fade from that level."""
+    fills = alpha[are_inner(alpha) & (alpha > _FAINTEST_PAINT)]
+    level = fills.min() if len(fills) else alpha.max()
+    return 2 * alpha > level
 
 
 def _palette(image: Image.Image) -> np.ndarray:

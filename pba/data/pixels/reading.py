@@ -47,7 +47,7 @@ def decoded_file(path: str, resize: Resize) -> Decoded:
         return decode(file, resize.least_scale, resize.white)
 
 
-def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float, int]:
+def inspect(source: Source, row: int) -> tuple[Any, ...]:
     """64 bits of a hash of the content, and then the facts of Decoded. Raises UnreadableImage."""
     if isinstance(source, Samples):
         found = _decode_sample(source, row, 0)
@@ -56,7 +56,7 @@ def inspect(source: Source, row: int) -> tuple[int, tuple[int, int], float, int]
         with opened(source.name(row)) as file:
             found = decode(abridged(file), least_scale=lambda *_: 0)
             digest = file_digest(file)
-    return digest, found.size, found.white, found.extra_bands
+    return digest, *found[1:]
 
 
 def threads_for(source: Source, wanted: int | None) -> int | None:

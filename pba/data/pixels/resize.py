@@ -40,12 +40,16 @@ class Resize:
 
     def placement(self, original: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """A point (y, x) of the original lands at (point - corner) * scale. Returns both."""
-        before = np.array(original)
-        scale = self.sizes(before[None])[0] / before
+        corners, scales = self.placements(np.array([original]))
+        return corners[0], scales[0]
+
+    def placements(self, originals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of (n, 2) sizes."""
+        scales = self.sizes(originals) / originals
         if self.mode != "crop":
-            return np.zeros(2), scale
-        corner = (before - self.size / scale.max()) / 2
-        return corner, np.full(2, scale.max())
+            return np.zeros_like(scales), scales
+        scales = scales.max(1, keepdims=True).repeat(2, 1)
+        return (originals - np.array(self.size) / scales) / 2, scales
 
     def nearest(self, mask: np.ndarray) -> np.ndarray:
         """Resize the last two axes as `apply` does an image, but without padding or new values."""

@@ -21,7 +21,9 @@ FACTS = np.dtype(
         ("digest", "<u8"),
         ("size", "<i4", 2),
         ("white", "<f8"),
-        ("extra_bands", "<i8"),
+        ("extra_bands", "<i4"),
+        ("orientation", "<i2"),
+        ("is_stack", "<i2"),
     ]
 )
 

@@ -24,6 +24,7 @@ class Tiff(NamedTuple):
     is_inverted: bool
     orientation: int
     extra_bands: int
+    is_stack: bool
 
 
 def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
@@ -58,7 +59,14 @@ def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
     if used == 1:
         pixels = pixels[..., 0]
     orientation = int(page.tags.valueof(_ORIENTATION_TAG, 1))
-    return Tiff(pixels, alpha, page.photometric == _INVERTED, orientation, extra)
+    return Tiff(
+        pixels,
+        alpha,
+        page.photometric == _INVERTED,
+        orientation,
+        extra,
+        page.parent.pages.is_multipage,
+    )
 
 
 def _is_ordinary(page: Any) -> bool:

@@ -1,5 +1,6 @@
 """Images whose labels are in a table beside them, or in one table for each split."""
 
+import os
 from pathlib import Path
 
 from pba.data.index.label_files import one_for_each_split
@@ -27,6 +28,8 @@ def add_entries(folder: Folder) -> None:
     builder.warnings.clear()  # the tables, not the folders, say which images count
     for label_file in one_for_each_split(folder.label_files):
         add_manifest(label_file.table, builder, folder.files, folder.config, label_file.split)
+    for label_file in folder.label_files:
+        folder.explained.add(os.path.relpath(label_file.table.path, folder.tree.root))
     paths = [str(label_file.table.path) for label_file in folder.label_files]
     builder.notes.append(f"Labels are from {listing(paths)}.")
 

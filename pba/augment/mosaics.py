@@ -1,0 +1,77 @@
+"""Mosaics (Bochkovskiy et al. 2020): an image made of parts of four from its batch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pba.errors import PBAError
+from pba.images.boxes import BOX_WIDTH, CLASS, ROLE, Role, cut_to, with_corners
+from pba.images.devices import upload
+
+_PARTS = 4
+_CENTRE = (0.25, 0.75)  # where the four parts meet, as shares of the sides
+
+
+def mosaic(
+    images: Tensor, targets: Sequence[Mapping[str, Any]], share: float = 1
+) -> tuple[Tensor, list[dict[str, Tensor]]]:
+    """Turn about `share` of a batch's images into mosaics. It draws from torch's generator.
+
+    Args:
+        images: NCHW, of any type.
+        targets: for each image, "boxes" as XYXY in pixels, and their "labels" as whole numbers.
+            Only these two keys come back, without the boxes that have no area or are mostly cut.
+        share: such as `augment.policy.mosaic`.
+    """
+    if not isinstance(images, Tensor) or images.ndim != 4 or len(targets) != len(images):
+        raise PBAError("mosaic takes a batch of images as NCHW, and a target for each.")
+    rows = []
+    for target in targets:
+        corners = torch.as_tensor(target["boxes"]).as_subclass(Tensor).reshape(-1, 4).float()
+        classes = torch.as_tensor(target["labels"]).reshape(-1, 1).to(corners)
+        rows.append(torch.cat([corners, classes, torch.full_like(classes, Role.OBJECT)], 1))
+    boxes = pad_sequence(rows, batch_first=True).to(images.device)
+    seeds = torch.randint(1, 1 << 31, (len(images),)) * (torch.rand(len(images)) < share)
+    images, boxes = with_mosaics(images, with_corners(boxes, boxes[..., :4]), seeds.numpy())
+    kept = [own[own[:, ROLE] == Role.OBJECT] for own in boxes]
+    return images, [{"boxes": own[:, :4], "labels": own[:, CLASS].long()} for own in kept]
+
+
+def with_mosaics(images: Tensor, boxes: Tensor, seeds: np.ndarray) -> tuple[Tensor, Tensor]:
+    """An image whose seed is 0 stays as it is. There come four times as many rows of boxes."""
+    count, _, height, width = images.shape
+    parts = np.stack([_parts(row, int(seeds[row]), count, width, height) for row in range(count)])
+    result = images.clone()
+    for row in np.flatnonzero(seeds).tolist():
+        for source, left, top, right, bottom, x, y in parts[row].tolist():
+            part = images[source, :, top:bottom, left:right]
+            result[row, :, y : y + bottom - top, x : x + right - left] = part
+
+    on_device = upload(parts, boxes.device)
+    sources = boxes[on_device[..., 0]]
+    windows = on_device[:, :, None, 1:5].to(boxes.dtype)
+    steps = on_device[:, :, None, 5:].to(boxes.dtype) - windows[..., :2]
+    moved = with_corners(sources, cut_to(sources, windows) + steps.repeat(1, 1, 1, 2))
+    return result, moved.view(count, _PARTS * boxes.shape[1], BOX_WIDTH)
+
+
+def _parts(row: int, seed: int, count: int, width: int, height: int) -> np.ndarray:
+    """For each: the image that it is from, its window there as XYXY, and its corner here."""
+    parts = np.zeros((_PARTS, 7), np.int64)
+    if not seed:
+        parts[0, :5] = row, 0, 0, width, height
+        return parts
+    rng = np.random.default_rng(seed)
+    sides = np.array([width, height])
+    centre = (rng.uniform(*_CENTRE, 2) * sides).astype(int)
+    for number, is_far in enumerate(np.ndindex(2, 2)):
+        corner = np.where(is_far, centre, 0)
+        size = np.where(is_far, sides - centre, centre)
+        start = rng.integers(sides - size + 1)
+        source = rng.integers(count) if number else row
+        parts[number] = source, *start, *(start + size), *corner
+    return parts

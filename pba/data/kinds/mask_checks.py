@@ -1,0 +1,50 @@
+"""Holds each mask against its image."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pba.data.index.entries import Skipped
+from pba.data.index.sources import Source
+from pba.data.pixels.mask_scan import MaskScan
+from pba.data.pixels.mask_values import survives_jpeg
+from pba.data.pixels.masks import MaskCode
+from pba.system.console import counted
+
+
+def unfit_masks(
+    images: Source, facts: np.ndarray, masks: Source, scan: MaskScan, code: MaskCode
+) -> dict[int, Skipped]:
+    """By their rows. `facts` are those of a scan of the images."""
+    sizes = facts["size"]
+    own_sizes = scan.facts["size"]
+    both_readable = (own_sizes[:, 0] > 0) & (sizes[:, 0] > 0)
+    reasons = {}
+    for row in np.flatnonzero(both_readable & (own_sizes != sizes).any(1)).tolist():
+        own = _in_words(own_sizes[row])
+        reasons[row] = f"it has {own}, and its image {images.name(row)} has {_in_words(sizes[row])}"
+        if facts["orientation"][row] > 4 and (own_sizes[row, ::-1] == sizes[row]).all():
+            reasons[row] += " once its EXIF orientation has turned it; turn the mask likewise"
+    if not survives_jpeg(code):
+        for row in np.flatnonzero(both_readable & scan.facts["is_lossy"]).tolist():
+            reasons[row] = "as a JPEG, it cannot keep such close values apart; save it as PNG"
+    return {row: Skipped(masks.name(row), reason) for row, reason in reasons.items()}
+
+
+def doubts_of_orientation(images: Source, facts: np.ndarray, scan: MaskScan) -> Iterator[str]:
+    """Only a quarter turn of an oblong shows in the sizes."""
+    sizes = facts["size"]
+    orientations = facts["orientation"]
+    keeps_size = (orientations <= 4) | (sizes[:, 0] == sizes[:, 1])
+    rows = np.flatnonzero((orientations > 1) & keeps_size & ~scan.facts["is_turned"])
+    if len(rows):
+        yield (
+            f"An EXIF orientation turns or mirrors {counted(len(rows), 'image')}, such as "
+            f"{images.name(rows[0])}, but not their masks. Masks that were drawn without it do not "
+            "fit. `pba check --out` shows them."
+        )
+
+
+def _in_words(size: np.ndarray) -> str:
+    height, width = size
+    return f"{width} x {height} pixels"

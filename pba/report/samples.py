@@ -1,0 +1,45 @@
+"""A sheet of images with their labels on them, which shows whether those were read right."""
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pba.data.catalog import Catalog
+from pba.data.pixels.reading import load
+from pba.data.pixels.resize import Resize
+from pba.images.conversion import to_pil
+from pba.report.sheets import sheet, with_legend
+
+_CELL = 192
+_COLUMNS = 6
+_ROWS = {"train": 3, "val": 1, "test": 1}
+
+
+def sheet_of_samples(catalog: Catalog) -> Image.Image:
+    resize = Resize("none", (_CELL, 2 * _CELL), catalog.white)
+    rows = []
+    captions = []
+    titles = []
+    for split, span in catalog.spans.items():
+        # A split is in the order of its strata, so an even stride meets most classes.
+        count = min(len(span), _ROWS[split] * _COLUMNS)
+        indices = np.linspace(span.start, span.stop - 1, count).round().astype(int)
+        for start in range(0, count, _COLUMNS):
+            chosen = indices[start : start + _COLUMNS]
+            rows.append([_drawn(catalog, index, resize) for index in chosen])
+            captions.append([_caption(catalog, index) for index in chosen])
+            titles.append(split)
+    return with_legend(sheet(rows, _CELL, titles, captions), catalog.kind.legend())
+
+
+def _drawn(catalog: Catalog, index: int, resize: Resize) -> Image.Image:
+    row = int(catalog.rows[index])
+    image = torch.from_numpy(load(catalog.source, row, resize))
+    _, height, width = image.shape
+    shape = catalog.kind.shape(row, resize, (height, width))
+    return to_pil(catalog.kind.drawn(image, shape), layout="CHW")
+
+
+def _caption(catalog: Catalog, index: int) -> list[str]:
+    name = catalog.name(index).replace("\\", "/").rpartition("/")[2]
+    return [catalog.task.caption(catalog.targets[index]), name]

@@ -1,0 +1,46 @@
+"""Lists in the cells of a table, as JSON, pandas and NumPy write them."""
+
+import ast
+import io
+import json
+import re
+import tokenize
+from contextlib import suppress
+
+_BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)|\{(.*)\}", re.DOTALL)
+_CONTAINER = re.compile(r"(?:array|tensor|list|frozenset)\((.*[\]}])(?:,\s*dtype=.*)?\)", re.DOTALL)
+_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # such as np.int64(3)
+_NUMBERS = re.compile(r"[-+\d.e\s]*|(\s*(True|False))*")
+
+
+def listed(cell: str) -> list[str] | None:
+    """The items as text, or None if the cell is no list."""
+    if not cell.endswith(("]", ")", "}")):
+        return None
+    contained = _CONTAINER.fullmatch(cell)
+    if contained:
+        cell = contained[1]
+    bracketed = _BRACKETED.fullmatch("[]" if cell == "set()" else cell)
+    if not bracketed:
+        return None
+    with suppress(ValueError, RecursionError):
+        items = json.loads(cell)
+        if isinstance(items, list):
+            return [str(item).strip() for item in items if item not in (None, "")]
+    inner = "".join(bracketed.groups(""))
+    if re.match(r"\s*(np\.str_\(|u)?['\"]", inner):
+        with suppress(tokenize.TokenError, SyntaxError, ValueError):
+            return _strings(cell)
+    inner = _SCALAR.sub(r"\1", inner)
+    if "," in inner:
+        return list(filter(None, (item.strip(" \n'\"") for item in inner.split(","))))
+    if not cell.startswith("[") and inner:
+        return None  # a name such as (other)
+    return inner.split() if _NUMBERS.fullmatch(inner) else [inner.strip()]
+
+
+def _strings(cell: str) -> list[str]:
+    """Token by token: NumPy leaves out the commas, and Python would then join the strings."""
+    tokens = tokenize.generate_tokens(io.StringIO(cell).readline)
+    found = [ast.literal_eval(each.string) for each in tokens if each.type == tokenize.STRING]
+    return [text.strip() for text in map(str, found) if text.strip()]

@@ -23,6 +23,16 @@ def tiny_for_text(num_classes):
     return nn.Sequential(nn.Conv2d(3, num_classes, (32, 4), (32, 4)), _StepsFirst())
 
 
+def tiny_detector(num_classes):
+    from torchvision.models.detection import FCOS
+    from torchvision.models.detection.anchor_utils import AnchorGenerator
+
+    backbone = nn.Conv2d(3, 32, 8, 8)
+    backbone.out_channels = 32
+    anchors = AnchorGenerator(((8,),), ((1.0,),))
+    return FCOS(backbone, num_classes, 40, 56, anchor_generator=anchors, score_thresh=0.01)
+
+
 class _StepsFirst(nn.Module):
     def forward(self, scores):
         return scores[:, :, 0].transpose(1, 2)

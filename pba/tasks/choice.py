@@ -112,7 +112,9 @@ def _may_be_numbered_tags(labels: Labels, has_name_of_labels: bool) -> bool:
     if not lists or any(len(set(numbers)) < len(numbers) for numbers in lists):
         return False
     ascend = all(numbers == sorted(numbers) for numbers in lists)
-    return has_name_of_labels or (ascend and len(lists) > 5)
+    alone = {int(value) for value in labels.values if "," not in value}
+    combine = sum(alone.issuperset(numbers) for numbers in lists) > 5
+    return has_name_of_labels or (ascend and combine)
 
 
 def _ask_of_leading_zeros(labels: Labels) -> None:

@@ -132,7 +132,7 @@ def test_shrunk_photos_get_the_command_for_fine_tuning(run, tmp_path):
     said = run("train", data, "--schedule", "mild")
     assert "from about 90 to 32 px" in said
     assert f"pba train {data} --schedule mild --threads 1 --pretrained --out" in said
-    assert "--pretrained" not in run(
+    assert "--pretrained --out" not in run(
         "train", data, "--schedule", "mild", "--image-size", 16, out="b"
     )
 

@@ -134,7 +134,7 @@ def test_missing_misfit_and_strange_masks_are_named(tmp_path, check):
 
 
 def test_masks_under_other_names_are_refused_and_never_a_class(tmp_path, check):
-    scenes(tmp_path, 12, "images/photo{n}.png", "masks/drawing{n}.png")
+    scenes(tmp_path, 12, "images/photo{n}.png", "masks/drawing70{n}.png")
     assert "no mask has the name of an image" in check(tmp_path, status=2)["said"]
 
 

@@ -82,7 +82,7 @@ def test_a_schedule_as_editors_save_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (BY_HAND.replace('"version": 1', '"version": 3'), "version 3.*Upgrade"),
+        (BY_HAND.replace('"version": 1', '"version": 9'), "version 9.*Upgrade"),
         (BY_HAND.replace("mirror", "miror"), "stage 2.*Did you mean 'mirror'"),
         (BY_HAND.replace("4.0", "0"), "rising order"),
         (BY_HAND.replace('"shift"', '"shift": 0, "shift"'), "twice"),

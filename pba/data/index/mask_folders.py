@@ -25,7 +25,7 @@ _MASK_FOLDER = re.compile(
     r"masks?|labels?|annot|ann|annotations?|gt|ground ?truths?|segmentations?( class| masks?)?"
 )
 _MASK_ENDING = re.compile(r"[-_. ](mask|seg|segmentation|gt|label)(_\d)?$", re.IGNORECASE)
-MAYBE_MASK = re.compile("mask|label|ann|gt|ground|seg", re.IGNORECASE)
+_MAYBE_MASK = re.compile("mask|label|ann|gt|ground|seg", re.IGNORECASE)
 _IMAGE_ENDING = re.compile(r"[-_. ](image|img|sat)$", re.IGNORECASE)
 _LEAST_PAIRED = 0.2  # of the images; fewer pairs are more likely an accident of naming
 
@@ -131,6 +131,11 @@ class MaskPairs:
         splits = {key[0] for _, key in self._paired}
         return len(self._paired) == sum(key[0] in splits for _, key in self._images) > 0
 
+    def are_named_as_masks(self) -> bool:
+        image, key = self._paired[0]
+        own_words = set(words_of(self._masks[key][0])) - set(words_of(image))
+        return any(map(_MAYBE_MASK.match, own_words))
+
     def lie_in_a_folder(self) -> bool:
         return _place(os.path.dirname(self._masks[self._paired[0][1]][0])).holds_masks
 
@@ -193,5 +198,5 @@ class MaskPairs:
 
 def named_pairs(tree: Tree) -> MaskPairs:
     """Those that the usual names give."""
-    has_any = any(_usual_key(path)[1] for path in filter(MAYBE_MASK.search, tree.images()))
+    has_any = any(_usual_key(path)[1] for path in filter(_MAYBE_MASK.search, tree.images()))
     return MaskPairs(tree, tree.images() if has_any else ())

@@ -68,7 +68,7 @@ def deduce_code(scan: MaskScan, unlabelled: str | None, meaning: str | None) -> 
 
     are_numbers = not is_colour and _are_class_numbers(values[values != UNLABELLED], kinds)
     is_two_tone = set(values.tolist()) == {0, UNLABELLED}
-    is_soft = is_lossy or ((is_two_tone or not are_numbers) and _are_smoothed(counts))
+    is_soft = is_lossy or _are_smoothed(counts, are_numbers and not is_two_tone)
     if is_soft:
         values = _peaks(counts, is_colour, is_lossy)
         if is_colour and _are_greys(values):
@@ -147,10 +147,12 @@ def _are_strays(counts: _Values, masks: int) -> np.ndarray:
     return is_stray & (masks >= _FEWEST_TO_TELL and leaves_classes)
 
 
-def _are_smoothed(counts: _Values) -> bool:
+def _are_smoothed(counts: _Values, may_be_numbers: bool) -> bool:
     """Soft edges add values that fill no area, and either are blends or are very many."""
     is_thin = counts.inner < counts.pixels / 100
     is_blend = is_thin & (counts.between >= counts.pixels / 2)
+    if may_be_numbers:  # a thin class may well lie between a lower number and a higher one
+        return bool(is_blend.sum() > 2 * (~is_blend).sum())
     are_many = is_thin.sum() > max(_MOST_THIN_CLASSES, len(is_thin) / 2)
     return bool(is_blend.sum() >= _LEAST_BLENDS or are_many)
 

@@ -13,7 +13,7 @@ MOST_DETECTIONS = 100  # as many as COCO scores
 _CANDIDATES = 400
 _LEAST_SCORE = 0.001
 _MOST_OVERLAP = 0.5
-_PASSES = 3
+_PASSES = 10  # only a longer chain of overlapping boxes can end otherwise than in plain NMS
 
 
 def detections_of(proposals: Proposals, height: int, width: int) -> Tensor:

@@ -73,7 +73,7 @@ class Folder:
         wanted = wanted_by(self.config.task)
         if wanted.boxes or self.given:
             return True
-        is_settled = self.config.task or self.config.label_column or self.config.class_level
+        is_settled = not wanted.is_open or self.config.label_column or self.config.class_level
         return not is_settled and not is_doubtful and self.rules is not Rules.RELEASE_2
 
     @staticmethod

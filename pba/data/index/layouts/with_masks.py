@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pba.data.index.entries import Rules
 from pba.data.index.layouts.folder import Folder
-from pba.data.index.mask_folders import MAYBE_MASK, MaskPairs
+from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.mask_twins import find_twins
 from pba.errors import PBAError
 from pba.errors.wording import listing
@@ -94,7 +94,7 @@ def _chosen(folder: Folder, kinds: list[MaskPairs]) -> MaskPairs | None:
     if not config.masks and not wanted_by(config.task).masks:
         if folder.label_files:
             return None  # the table says what is to be learned
-        if not MAYBE_MASK.search(names[likely[0]]):
+        if not chosen.are_named_as_masks():
             raise PBAError(
                 f"In {folder.tree.root}, some images look like the masks of others, such as "
                 f"{chosen.example()}. Give --task segmentation to learn them as masks, or --task "

@@ -1,0 +1,97 @@
+"""`pba apply` moves each label with its image, or refuses."""
+
+import csv
+
+import pytest
+from box_data import FORMATS, assert_boxes_fit, photo, write, yolo
+from folders import make_folder, snapshot
+from task_data import save, scenes, table
+
+import pba
+from pba.cli.main import main
+
+
+@pytest.fixture
+def apply(tmp_path, capsys):
+    moves = tmp_path / "moves.json"
+    pba.Schedule.constant(pba.Policy(mirror=True, shift=0.05, turn=True)).save(moves)
+
+    def run(data, *flags, status=0, schedule=moves):
+        words = ["apply", data, "--schedule", schedule, "--out", tmp_path / "copies", *flags]
+        found = main(list(map(str, words)))
+        said = capsys.readouterr().err
+        assert found == status, said
+        return said
+
+    return run
+
+
+def suffixes(root):
+    return {path.suffix for path in root.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_boxes_move_and_keep_their_format_and_split(tmp_path, apply, form):
+    data = FORMATS[form](tmp_path / "data")
+    before = snapshot(data)
+    apply(data, "--copies", 2)
+    assert snapshot(data) == before
+    assert suffixes(tmp_path / "copies") == suffixes(data)
+    assert_boxes_fit(tmp_path / "copies", 36)
+    assert_boxes_fit(tmp_path / "copies", 6, split="val")
+
+
+def test_copies_with_boxes_are_never_mixed_with_other_draws(tmp_path, apply):
+    data = yolo(tmp_path / "data")
+    save(photo(99, []), data / "images/train/99.png")
+    apply(data / "data.yaml")
+    assert (tmp_path / "copies/labels/train/99_aug1.txt").read_text() == ""
+    assert "already existed" in apply(data)
+    assert "another --out" in apply(data, "--seed", 1, status=2)
+    assert_boxes_fit(tmp_path / "copies", 19)
+
+
+@pytest.mark.parametrize("columns", ["tip_x,tip_y", "X1,Y1", "keypoints,kind", "earx,eary"])
+def test_places_in_columns_are_not_left_behind(tmp_path, apply, columns):
+    data = table(tmp_path / "data", columns.split(","), lambda n: (photo(n), [n, 2 * n]), 6)
+    assert repr(columns.partition(",")[0]) in apply(data, status=2)
+    apply(data, schedule="colour")
+    apply(data, "--keep-columns")
+
+
+def test_masks_under_another_column_are_not_left_behind(tmp_path, apply):
+    data = scenes(tmp_path / "data", 6, "a/{n}.png", "b/{n}.png")
+    path = write(
+        data / "t.csv", "image,drawn\n" + "".join(f"a/{n}.png,b/{n}.png\n" for n in range(6))
+    )
+    assert "--label-column" in apply(path, status=2)
+    apply(path, "--label-column", "drawn")
+    for image, mask in pba.ImageDataset(tmp_path / "copies/labels.csv"):
+        assert (image[0] > 150).equal(mask == 1)
+
+
+def test_every_row_of_an_image_is_kept(tmp_path, apply):
+    data = make_folder(tmp_path / "data", {"x": 3})
+    rows = [f"x/{n}.png,{tag}\n" for n in range(3) for tag in ("wet", "torn")]
+    apply(write(data / "t.csv", "path,tag\n" + "".join(rows)))
+    with (tmp_path / "copies/labels.csv").open() as file:
+        assert [row["tag"] for row in csv.DictReader(file)] == ["wet", "torn"] * 3
+
+
+def test_files_that_may_be_labels_are_named(tmp_path, apply):
+    data = make_folder(tmp_path / "data", {"x": 5})
+    for n in range(5):
+        write(data / f"x/{n}.pts", "1 2")
+    assert "5 .pts files" in apply(data)
+
+
+def test_copies_and_their_original_stay_in_one_split(tmp_path, apply):
+    apply(make_folder(tmp_path / "data", {"a": 10, "b": 10}), "--copies", 3, schedule="trivial")
+    make_folder(tmp_path / "copies", {"a": 10, "b": 10})
+    sources = []
+    for split in ("train", "val", "test"):
+        dataset = pba.ImageDataset(tmp_path / "copies", split)
+        sources += {
+            dataset.path(n).split("_aug")[0].removesuffix(".png") for n in range(len(dataset))
+        }
+    assert len(sources) == 20

@@ -10,6 +10,7 @@ from contextlib import suppress
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)|\{(.*)\}", re.DOTALL)
 _CONTAINER = re.compile(r"(?:array|tensor|list|frozenset)\((.*[\]}])(?:,\s*dtype=.*)?\)", re.DOTALL)
 _SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # such as np.int64(3)
+_NESTED = re.compile(r"[\[(]\s*(array\()?[\[({]|\{\s*(\"[^\"]*\"|'[^']*')\s*:")
 _NUMBERS = re.compile(r"[-+\d.e\s]*|(\s*(True|False))*")
 
 
@@ -37,6 +38,11 @@ def listed(cell: str) -> list[str] | None:
     if not cell.startswith("[") and inner:
         return None  # a name such as (other)
     return inner.split() if _NUMBERS.fullmatch(inner) else [inner.strip()]
+
+
+def is_nested(cell: str) -> bool:
+    """Whether it holds a dict, or lists within a list, as several boxes or points are written."""
+    return bool(_NESTED.match(cell))
 
 
 def _strings(cell: str) -> list[str]:

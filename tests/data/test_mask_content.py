@@ -46,10 +46,11 @@ def test_masks_with_no_telling_name_may_be_a_class(tmp_path, check):
     assert check(tmp_path, "--task", "classification")["classes"] == ["done", "raw"]
 
 
-def test_drawings_with_no_photo_of_their_size_or_name_are_a_class(tmp_path, check):
-    make_folder(tmp_path, {"photo": 12})
+@pytest.mark.parametrize(("size", "first"), [((24, 32), 100), ((16, 16), 0)])
+def test_drawings_with_no_photo_of_their_size_and_name_are_a_class(tmp_path, check, size, first):
+    make_folder(tmp_path, {"photo": 12}, size)
     for n in range(12):
-        save(100 * scene(n)[1], tmp_path / f"drawing/{100 + n}.png")
+        save(100 * scene(n)[1], tmp_path / f"drawing/{first + n}.png")
     assert check(tmp_path)["classes"] == ["drawing", "photo"]
 
 

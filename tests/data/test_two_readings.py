@@ -113,6 +113,11 @@ def test_evaluate_splits_tags_as_the_training_did(table, tmp_path):
     assert sorted(pba.evaluate(run.out, other, out=tmp_path / "e").parts) == ["fog", "sea ice"]
 
 
+@pytest.mark.parametrize("cell", ['{"bbox": [[1, 2, 3, 4]], "kind": [0]}', "[[1, 2], [3, 4]]"])
+def test_nested_cells_are_no_tags(table, check, cell):
+    assert "nested values" in check(table("objects", [cell] * 6), status=2)["said"]
+
+
 def test_minus_one(table, check):
     flags = [[n >> bit & 1 for bit in range(2)] for n in range(12)]
     assert targets_in(table("hat,tie", 2 * np.array(flags) - 1)) == flags

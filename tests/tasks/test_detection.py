@@ -190,7 +190,8 @@ def test_a_model_that_is_no_detector_is_named(tmp_path):
         pba.train(pba.TrainConfig(data=coco(tmp_path / "data"), **settings))
 
 
-def test_an_own_task_gets_boxes_that_lie_on_their_objects(tmp_path):
+@pytest.mark.parametrize("resize", ["none", "pad", "crop"])
+def test_an_own_task_gets_boxes_that_lie_on_their_objects(tmp_path, resize):
     shares = []
 
     class Look(pba.Task):
@@ -208,8 +209,7 @@ def test_an_own_task_gets_boxes_that_lie_on_their_objects(tmp_path):
 
     policy = pba.Policy(mosaic=0.5, scale=0.3, shift=0.2, mirror=True)
     data = coco(tmp_path / "data")
-    pba.train(
-        pba.TrainConfig(data=data, task=Look(), schedule=policy, epochs=3, out=tmp_path / "r")
-    )
+    settings = {"resize": resize, "image_size": 48, "epochs": 3, "out": tmp_path / "run"}
+    pba.train(pba.TrainConfig(data=data, task=Look(), schedule=policy, **settings))
     assert len(shares) > 30
-    assert min(shares) > 0.75
+    assert min(shares) > 0.6  # the edges of a scaled object are blurred

@@ -8,6 +8,7 @@ import jiwer
 import numpy as np
 import pytest
 import torch
+from box_data import coco
 from PIL import Image
 from runs import curves, record
 from sklearn import metrics
@@ -109,17 +110,20 @@ def ray():
 
 
 @pytest.mark.slow
-def test_search_and_compare(case, ray, tmp_path):
-    task, data = case
+@pytest.mark.parametrize("task", [*MAKERS, "detection"])
+def test_search_and_compare(task, ray, tmp_path):
+    data = MAKERS.get(task, coco)(tmp_path / "data")
     shared = {"data": data, "device": "cpu", "concurrency": 1}
     found = pba.search(pba.SearchConfig(**shared, population=2, epochs=3, out=tmp_path / "search"))
-    assert record(found.out)["effects"]
+    summary = record(found.out)
+    assert bool(summary["effects"]) != ("commonest answer" in summary["message"])
     assert task == pba.load_model(found.out).task.NAME
     result = pba.compare(
         pba.CompareConfig(**shared, schedule=found.out, seeds=1, epochs=1, out=tmp_path / "c")
     )
     assert {"colour", "mild-unflipped"} < result.arms.keys()
     assert ("mild" in result.arms) == (task not in ("regression", "text"))
+    assert ("yolo" in result.arms) == (task == "detection")
     assert ("words" in result.arms) == (task == "text")
     assert ("%" in result.message.replace("95%", "")) == (task != "regression")
     assert task in (result.out / "report.html").read_text()

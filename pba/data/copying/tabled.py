@@ -27,6 +27,7 @@ from pba.data.pixels.mask_values import deduce_code
 from pba.errors import PBAError
 from pba.storage.outputs import as_csv, mirrored
 from pba.system.console import say, warn
+from pba.tasks.list_cells import is_nested
 
 
 class TabledOriginals(Originals):
@@ -87,9 +88,11 @@ class TabledOriginals(Originals):
         names = [table.header[n] for n in kept]
         self._columns = list(dict.fromkeys([*self._columns, *names, *implied]))
         self.unmovable += columns_of_places(names)
-        self.unmovable += [
-            table.header[n] for n in kept if _names_other_images(table, n, columns.path)
-        ]
+        for column in kept:
+            has_shapes = any(is_nested(row[column]) for row in table.sample)
+            is_named = table.header[column] in self.unmovable
+            if not is_named and (has_shapes or _names_other_images(table, column, columns.path)):
+                self.unmovable.append(table.header[column])
         for image, mask, row in listed_files(table, columns, split):
             self._rows_of[_key(image)].append(implied | {table.header[n]: row[n] for n in kept})
             if mask and _key(self._mask_of.setdefault(_key(image), mask)) != _key(mask):

@@ -90,23 +90,30 @@ class _Looks:
         self._tree = tree
         self._pixels = 0
         self._values: dict[str, int] = {}
+        self._sides: dict[str, list[int]] = {}
 
     def mask_values(self, path: str) -> int:
         """How many values it has if it is as flat as a mask, and otherwise 0."""
         if path not in self._values:
             try:
-                self._values[path] = self._look(self._tree.whole(path))
+                self._values[path] = self._look(path)
             except Exception:  # the scan names whatever is wrong with the file
                 self._values[path] = 0
         return self._values[path]
 
+    def have_one_size(self, path: str, other: str) -> bool:
+        """Of two that have been looked at. Either may lie on its side."""
+        return self._sides.get(path) == self._sides.get(other)
+
     def _look(self, path: str) -> int:
-        if not os.path.isfile(path):
+        whole = self._tree.whole(path)
+        if not os.path.isfile(whole):
             return 0
-        with Image.open(path) as image:
+        with Image.open(whole) as image:
+            self._sides[path] = sorted(image.size)
             area = image.width * image.height
             is_compressed = image.format in ("PNG", "JPEG")
-            if is_compressed and os.path.getsize(path) > _OVERHEAD + _MOST_BYTES_A_PIXEL * area:
+            if is_compressed and os.path.getsize(whole) > _OVERHEAD + _MOST_BYTES_A_PIXEL * area:
                 return 0
             is_lossy = image.format == "JPEG"
             image.draft("RGB", (256, 256))
@@ -150,8 +157,10 @@ def find_twins(tree: Tree, images: list[str], given: str | None) -> list[MaskPai
             pairs = MaskPairs(tree, images, rule.key)
             masks = pairs.masks()
             others = rng.sample(masks, min(len(masks), _CANDIDATES))
-            look_right = example in named or all(map(looks.mask_values, others))
-            if pairs.are_common() and len(masks) > 1 and look_right:
+            if not pairs.are_common() or len(masks) < 2:
+                continue
+            is_likely = looks.have_one_size(example, photo) or pairs.are_named_as_masks()
+            if example in named or (is_likely and all(map(looks.mask_values, others))):
                 twins.append(pairs)
                 break
     return twins

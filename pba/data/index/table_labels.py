@@ -13,7 +13,7 @@ from pba.errors import PBAError
 from pba.errors.wording import brief
 from pba.tasks.choice import TAG_COLUMNS, built_in_task, column_word, task_meant
 from pba.tasks.labels import NO_LABEL, SEPARATOR, Labels
-from pba.tasks.list_cells import listed
+from pba.tasks.list_cells import is_nested, listed
 from pba.tasks.reading import Wanted
 from pba.tasks.tag_cells import tags_of_values
 
@@ -27,6 +27,13 @@ def with_whole_labels(index: Index, config: DataConfig) -> Index:
     given = built_in_task(config.task)
     wanted = given.WANTED if given else Wanted(is_open=True)
     labels = index.labels
+    nested = next(filter(is_nested, labels.values), None)
+    if nested and not wanted.text and not wanted.classes:
+        raise PBAError(
+            f"The column {labels.columns[0]!r} holds nested values, such as {brief(nested)}. Name "
+            "another with --label-column. If they are boxes, give each a row of its own, with the "
+            "columns path, class, xmin, ymin, xmax and ymax."
+        )
     if config.tag_separator:
         labels = labels._replace(separator=config.tag_separator.replace("space", " "))
     elif not wanted.text:

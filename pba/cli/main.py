@@ -101,6 +101,7 @@ def build_parser() -> Parser:
     evaluate("data", metavar="DATA", help="the run's own data, for its test split, or any other")
     evaluate("--split", choices=("train", "val", "test", "all"), help="score only these images")
     evaluate("--out", help="the folder for the report; by default one under results/")
+    evaluate("--stress", action="store_true", help="also score it under changes of light and more")
     evaluate("--json", action="store_true", help="print the scores as JSON")
     for entry in fields(DataConfig):
         if Role.READING in entry.metadata["role"]:

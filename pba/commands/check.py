@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pba.config.settings import DataConfig
-from pba.data.catalog import Catalog, build_catalog
+from pba.data.catalog import Catalog
+from pba.data.sites import open_catalog
 from pba.runs.folder import refuse_inside
 from pba.storage.outputs import save_png
 from pba.system.console import printable, say
@@ -21,7 +22,7 @@ def check(config: DataConfig, as_json: bool, out: str | None = None) -> None:
         sheet /= "samples.png"
     if sheet:
         refuse_inside(sheet, Path(str(config.data)).expanduser())
-    catalog = build_catalog(config)
+    catalog = open_catalog(config)
     if as_json:
         report = {
             "format": "pba-check",
@@ -57,7 +58,7 @@ def _lines(catalog: Catalog) -> list[str]:
     tallies = [catalog.task.tally(catalog.targets_of(split)) for split in catalog.spans]
     for name in list(tallies[0])[:_ROWS_SHOWN]:
         lines.append("".join(f"{tally[name]:>9}" for tally in tallies) + f"  {name}")
-    lines += ["".join(f"{count:9,}" for count in catalog.counts.values()) + "  in all", ""]
+    lines += ["".join(f"{len(span):9,}" for span in catalog.spans.values()) + "  in all", ""]
     lines += [f"Skipped {path}: {reason}." for path, reason in catalog.skipped]
     lines += [f"Warning: {warning}" for warning in catalog.warnings]
     if not catalog.skipped and not catalog.warnings:

@@ -34,14 +34,18 @@ def compare(config: CompareConfig) -> CompareResult:
         found = CompareSummary.read(run.folder.summary)
         out = run.folder.shown
         arms = {}
-        say(f"\n{'':18} test error   95% interval   validation error")
+        last_column = "   at home" if run.catalog.home else ""
+        say(f"\n{'':18} test error   95% interval   validation error{last_column}")
         shown = run.catalog.task.shown
         for name, arm in found.arms.items():
             test = shown(arm.test_error)
             val = shown(arm.val_error)
             low, high = map(shown, arm.interval)
-            say(f"{name:18} {test:>10}  {low:>6} to {high:>5} {val:>16}")
-            arms[name] = Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error)
+            home = "" if arm.home_error is None else f"{shown(arm.home_error):>12}"
+            say(f"{name:18} {test:>10}  {low:>6} to {high:>5} {val:>16}{home}")
+            arms[name] = Arm(
+                arm.test_error, arm.interval, arm.test_errors, arm.val_error, arm.home_error
+            )
         say(f"\n{found.message}\nReport: {out / 'report.html'}")
         for purpose, command in found.next.items():
             say(f"{purpose}\n  {command}")
@@ -101,10 +105,10 @@ def _failure_of_all(catalog: Catalog, results: dict[str, list[ArmResult]]) -> st
     errors = []
     balanced_errors = []
     for runs in results.values():
-        scores = [catalog.task.scores(each.test) for each in runs]
+        scores = [catalog.task.scores(each.home or each.test) for each in runs]
         errors.append(fmean(each.error for each in scores))
         balanced_errors.append(fmean(each.balanced_error for each in scores))
-    return failure_to_learn(catalog, "test", min(errors), min(balanced_errors))
+    return failure_to_learn(catalog, catalog.home or "test", min(errors), min(balanced_errors))
 
 
 def _train_all(

@@ -18,7 +18,8 @@ from pba.runs.folder import refuse_inside
 from pba.runs.held_out import held_out
 from pba.runs.results import EvaluateResult
 from pba.runs.run import short_name, tell_findings
-from pba.system.console import say
+from pba.screening.stress import STRENGTHS, STRESSES, stressed_errors, weakest_points
+from pba.system.console import progress, say
 from pba.system.threads import usable_cores
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
@@ -35,11 +36,12 @@ _WHICH = {**IMAGES_OF, "all": "images"}
 def evaluate(
     run: str | os.PathLike[str], data: Any, *, split: str | None = None,
     out: str | os.PathLike[str] | None = None, device: str = "auto", task: Task | None = None,
-    **reading: Any,
+    stress: bool = False, **reading: Any,
 ) -> EvaluateResult:  # fmt: skip
     """Score a run's model on the test split of its own data, or on all of any other data.
 
-    `reading` are settings such as `label_column`. `task` is as for `load_model`.
+    `reading` are settings such as `label_column`. `task` is as for `load_model`. `stress` also
+    scores it under changes of light, colour, blur, noise, JPEG, scale and rotation.
     """
     check_reading_settings(reading, "evaluate")
     if split is not None and split not in _WHICH:
@@ -62,17 +64,25 @@ def evaluate(
         job = _job(model, catalog, config)
         with torch_settings(job):
             network = laid_out(model.network.to(job.device), job.footprint.layout)
-            found = examine(Evaluator(job, network, feed_for(job)), "test")
+            evaluator = Evaluator(job, network, feed_for(job))
+            found = examine(evaluator, "test")
+            errors = _stressed(evaluator) if stress else {}
+        weakest = weakest_points(job.task, found.scores.error, errors) if stress else []
         settings = {"run": run, "task": job.task, "model": model.card.model, "split": split}
         title = f"Evaluation: {short_name(config.data)}"
         frame = Frame(report, "evaluate", title, settings, catalog.warnings, job.task.IS_SHARE)
-        write_model_report(frame, job.task, found, _WHICH[split], [])
+        write_model_report(frame, job.task, found, _WHICH[split], [], errors, weakest)
     error = job.task.shown(found.scores.error, decimals=2)
     say(f"The error on {found.images:,} {_WHICH[split]} is {error}.")
     if not job.task.HAS_ACCURACY:
         say(f"That is {job.task.ERROR}.")
     if found.figures:
         say(figures_in_words(found.figures))
+    if stress:
+        say(f"\n{'':10}" + "".join(f"{strength:>10}" for strength in STRENGTHS))
+        for kind, own in errors.items():
+            say(f"{kind:10}" + "".join(f"{job.task.shown(each):>10}" for each in own))
+        say("\n".join(["", *weakest]))
     say(f"Report: {report}")
     parts = {part.name: float(part.error) for part in found.parts}
     scores = vars(found.scores)
@@ -84,6 +94,7 @@ def evaluate(
         **scores,
         parts=parts,
         figures=found.figures,
+        stress=errors,
     )
 
 
@@ -92,6 +103,15 @@ def print_evaluation(as_json: bool, **options: Any) -> None:
     if as_json:
         document = {"format": "pba-evaluation", "version": 1, **asdict(result)}
         print(json.dumps(document, indent=2, default=str))
+
+
+def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
+    errors = {}
+    with progress("Stressing", len(STRESSES)) as update:
+        for kind, own in stressed_errors(evaluator, "test"):
+            errors[kind] = own
+            update(len(errors))
+    return errors
 
 
 def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
@@ -107,5 +127,6 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     return Job(
         recipe=recipe, footprint=footprint, catalog=catalog, device=device.name,
         threads=min(usable_cores(), MOST_THREADS), decode_threads=config.workers,
-        cache_gb=0, mean=model.mean, std=model.std, fill=(0,),
+        cache_gb=0, mean=model.mean, std=model.std,
+        fill=tuple(round(255 * each) for each in model.mean),
     )  # fmt: skip

@@ -10,8 +10,10 @@ from pba.errors import RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
+from pba.evolution.knob_search import KnobSearch
 from pba.evolution.pbt import preset_named
 from pba.evolution.population import Population
+from pba.evolution.site_search import SiteSearch
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.runs.placement import Placement, placed
@@ -60,7 +62,9 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
         say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
         for purpose, command in summary.next.items():
             say(f"{purpose}\n  {command}")
-        return SearchResult(folder.shown, schedule, summary.val_error, summary.winner)
+        return SearchResult(
+            folder.shown, schedule, summary.val_error, summary.winner, summary.home_error
+        )
 
 
 def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
@@ -134,6 +138,8 @@ def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budg
         update(budget.share_done(1, epochs), note)
 
     preset = preset_named(str(config.preset))
+    if preset is KnobSearch and "val" in job.catalog.away:
+        preset = SiteSearch
     # Ray comes first, so that its workers load their libraries during the screen.
     with placement.started(job, budget.workers) as pool, progress("Searching", 1) as update:
         from pba.tuning.experiment import evolve  # Ray takes seconds to import

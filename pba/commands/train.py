@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from pba.config.settings import TrainConfig
+from pba.data.catalog import HOME, Catalog
 from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
@@ -32,24 +33,30 @@ def train(config: TrainConfig) -> TrainResult:
         shown = partial(run.catalog.task.shown, decimals=2)
         summary = TrainSummary.read(run.folder.summary)
         counts = run.catalog.counts
-        if summary.val_error is not None:
-            say(f"Validation error: {shown(summary.val_error)} of {counts['val']:,} images")
-        if summary.test_error is not None:
-            say(f"Test error: {shown(summary.test_error)} of {counts['test']:,} images")
+        catalog = run.catalog
+        for split, words in (("val", "Validation"), ("test", "Test")):
+            error = getattr(summary, f"{split}_error")
+            where = " from another site" if split in catalog.away else ""
+            if error is not None:
+                say(f"{words} error: {shown(error)} of {counts[split]:,} images{where}")
+        if catalog.home == HOME and summary.home_error is not None:
+            say(
+                f"Error at home: {shown(summary.home_error)} of {len(catalog.spans[HOME]):,} images"
+            )
         if not run.catalog.task.HAS_ACCURACY:
             say(f"The error is {run.catalog.task.ERROR}.")
         if summary.figures:
             say(figures_in_words(summary.figures))
-        split = "val" if summary.test_error is None else "test"
-        errors = (getattr(summary, f"{split}_error"), getattr(summary, f"{split}_balanced_error"))
-        failure = failure_to_learn(run.catalog, split, *errors) if counts[split] else None
+        failure = _failure(catalog, vars(summary))
         if failure:
             warn(failure)
         say(f"Model: {run.folder.shown / MODEL_FILE}")
         report = run.folder.shown / "report.html"
         if report.exists():
             say(f"Report: {report}")
-        return TrainResult(run.folder.shown, summary.val_error, summary.test_error)
+        return TrainResult(
+            run.folder.shown, summary.val_error, summary.test_error, summary.home_error
+        )
 
 
 def _train(run: Run[TrainConfig]) -> None:
@@ -74,6 +81,8 @@ def _train(run: Run[TrainConfig]) -> None:
         curve = train_to_end(trainer, spec, folder.work, on_progress).curve
         if catalog.spans["val"]:
             scores |= job.task.scores(trainer.evaluate("val", exact=True)).named("val")
+        if catalog.home:
+            scores |= job.task.scores(trainer.evaluate(catalog.home, exact=True)).named("home")
         split = "test" if catalog.spans["test"] else "val"
         found = examine(trainer.exact, split) if catalog.spans[split] else None
         if found:
@@ -82,10 +91,23 @@ def _train(run: Run[TrainConfig]) -> None:
     save_model(folder.path, job, trainer.state())
     record_seen(folder.path, job)
     frame = run.frame(job)
-    if found:
-        failure = failure_to_learn(catalog, split, found.scores.error, found.scores.balanced_error)
-        if failure:
-            frame = frame._replace(warnings=[failure, *frame.warnings])
-    write_model_report(frame, job.task, found, IMAGES_OF[split], curve)
+    failure = _failure(catalog, scores)
+    if failure:
+        frame = frame._replace(warnings=[failure, *frame.warnings])
+    which = IMAGES_OF[split]
+    if split in catalog.away:
+        which += " from another site"
+    if catalog.home:
+        which += f", and {job.task.shown(scores['home_error'])} at home"
+    write_model_report(frame, job.task, found, which, curve)
     summary = TrainSummary(**scores, splits=catalog.counts, classes=catalog.task.names, curve=curve)
     summary.write(folder.summary)
+
+
+def _failure(catalog: Catalog, scores: dict[str, Any]) -> str | None:
+    """At home, since even a sound model may be lost at another site."""
+    for name, span in (("home", catalog.home), ("test", "test"), ("val", "val")):
+        if span and scores.get(f"{name}_error") is not None:
+            error = scores[f"{name}_error"]
+            return failure_to_learn(catalog, span, error, scores[f"{name}_balanced_error"])
+    return None

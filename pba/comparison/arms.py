@@ -22,6 +22,8 @@ def baselines(job: Job) -> list[str]:
     if job.has_large_images():
         names.append("trivial-zoom")
     names += ["colour", "mild-unflipped", *job.task.DEFAULTS.free_policies]
+    if job.catalog.away:
+        names.append("robust")
     return names
 
 
@@ -29,6 +31,7 @@ class ArmResult(NamedTuple):
     curve: list[Epoch]
     val: Evaluation
     test: Evaluation
+    home: Evaluation | None = None  # empty unless either is from another site
 
 
 class ArmTraining:
@@ -48,17 +51,17 @@ class ArmTraining:
             return
         board = TrainingBoard(self._events, trainer.job, self.spec)
         progress = train_to_end(trainer, self.spec, self._work, board.update)
-        tensors = {
-            f"{split}.{name}": torch.tensor(values)
-            for split in ("val", "test")
-            for name, values in trainer.evaluate(split, exact=True).items()
-        }
+        spans = {"val": "val", "test": "test", "home": trainer.job.catalog.home}
+        tensors = {}
+        for part, span in spans.items():
+            for name, values in (trainer.evaluate(span, exact=True) if span else {}).items():
+                tensors[f"{part}.{name}"] = torch.tensor(values)
         write_atomically(self._result_file, tensor_file(tensors, progress))
         shutil.rmtree(self._work)
 
     def result(self) -> ArmResult:
         tensors, progress = load_tensors(self._result_file, Progress)
-        parts: dict[str, Evaluation] = {"val": {}, "test": {}}
+        parts: dict[str, Evaluation] = {"val": {}, "test": {}, "home": {}}
         for key, tensor in tensors.items():
             split, _, name = key.partition(".")
             parts[split][name] = tensor.numpy()

@@ -21,6 +21,7 @@ class ArmScores(Record):
     val_error: float
     val_score: float
     test_score: float
+    home_error: float | None = None  # only with another site
 
 
 class Verdict(Record):
@@ -101,6 +102,9 @@ def judge(
             val_score=on_validation(arm, metric),
             test_score=fmean(task.scores(each.test).by(metric) for each in results[arm]),
         )
+        homes = [task.scores(each.home).error for each in results[arm] if each.home]
+        if homes:
+            arms[arm].home_error = fmean(homes)
     baseline = min(
         (arm for arm in results if arm != SEARCHED),
         key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
@@ -118,6 +122,11 @@ def judge(
         finding = "The gap is within noise, so either would do; more --seeds would look closer."
     use = SEARCHED if gap.value < 0 else baseline
     form = _number_format(metric, task.IS_SHARE)
+    at_home = ""
+    ours = arms[SEARCHED].home_error
+    theirs = arms[baseline].home_error
+    if ours is not None and theirs is not None:
+        at_home = f" At home their errors are {task.shown(ours)} and {task.shown(theirs)}."
     return Verdict(
         verdict=verdict,
         rival=baseline,
@@ -126,7 +135,7 @@ def judge(
         f"{arms[SEARCHED].test_score:{form}} with the searched schedule, and "
         f"{arms[baseline].test_score:{form}} {_with(baseline)}, which was the best free choice on "
         f"validation. The difference is {gap.value:+{form}}, with a 95% interval of "
-        f"{gap.low:+{form}} to {gap.high:+{form}}.",
+        f"{gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
         metric=metric,
         difference=gap.value,
         difference_interval=(gap.low, gap.high),

@@ -31,6 +31,7 @@ class Role(Flag):
     INPUT = auto()  # names the data or the schedule
     DATA = auto()  # decides which images there are, with which labels, and in which split
     SPLIT_SIZE = auto()
+    SITE = auto()  # takes a split from another site
     READING = auto()  # says how to read files, which is all that evaluate needs
     # A run that follows a search inherits DATA and these three.
     MODEL = auto()
@@ -39,6 +40,7 @@ class Role(Flag):
 
 
 _LABELS = Role.DATA | Role.READING
+_SITE = Role.DATA | Role.SITE
 _SIZE = Role.DATA | Role.SPLIT_SIZE
 
 
@@ -61,7 +63,8 @@ def resource(default: Any, parse: v.Parser, about: str, role: Role = Role.NONE) 
 
 
 def all_settings() -> dict[str, Field[Any]]:
-    return {entry.name: entry for kind in (SearchConfig, CompareConfig) for entry in fields(kind)}
+    kinds = (SearchConfig, TrainConfig, CompareConfig)
+    return {entry.name: entry for kind in kinds for entry in fields(kind)}
 
 
 def settings_for(role: Role) -> list[str]:
@@ -116,6 +119,16 @@ class DataConfig:
         f"{', '.join(TASKS)} or package.module:Class; by default read from the data",
         Role.DATA,
     )
+    val_data: PathLike | Dataset[Any] | None = setting(  # noqa: RUF009
+        None, v.text_or_object, "validate on all of this data, from another site", _SITE
+    )
+    test_data: PathLike | Dataset[Any] | None = setting(  # noqa: RUF009
+        None, v.text_or_object, "test on all of this data, from another site", _SITE
+    )
+    val_groups: Sequence[str] = setting(
+        (), v.texts, "validate on these sites of --group-column", _SITE
+    )
+    test_groups: Sequence[str] = setting((), v.texts, "test on these sites", _SITE)
     train_size: int | None = setting(None, v.count(2), "train on this many images, or auto", _SIZE)
     val_size: int | None = setting(None, v.count(0), "validate on this many images, or auto", _SIZE)
     test_size: int | None = setting(None, v.count(0), "test on this many images, or auto", _SIZE)
@@ -301,6 +314,10 @@ class SearchConfig(ParallelConfig):
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig(ScheduledConfig):
     """Settings of `pba.train`. Each is also a flag of `pba train` and a YAML key."""
+
+    train_on_val: bool = setting(
+        False, v.switch, "train on the validation images too, and give no validation score"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

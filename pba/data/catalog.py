@@ -1,6 +1,7 @@
 """The catalog: an index's readable images, split and checked, in the order train, val, test."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.tasks.full import FullTask
 
+HOME = "home"  # the span of DATA's own validation images, where val is from another site
+
 
 @dataclass
 class Catalog:
@@ -41,10 +44,17 @@ class Catalog:
     kind: LabelKind
     has_own_targets: bool  # those of a Dataset, of which `targets` holds only digests
     left_out: tuple[int, ...] = ()  # the digests of images that `without` took out
+    away: tuple[str, ...] = ()  # the splits that are from other sites
 
     @property
     def counts(self) -> dict[str, int]:
-        return {name: len(span) for name, span in self.spans.items()}
+        return {name: len(self.spans[name]) for name in SPLITS}
+
+    @property
+    def home(self) -> str | None:
+        """The span of the images that show the error at home, if others are from elsewhere."""
+        span = HOME if "val" in self.away else "val"
+        return span if self.away and self.spans.get(span) else None
 
     def name(self, index: int) -> str:
         return self.source.name(self.rows[index])
@@ -73,6 +83,11 @@ class Catalog:
         test = range(self.spans["test"].start, len(self.rows) - len(left_out))
         gone = (*self.left_out, *self.digests[left_out].tolist())
         return replace(self, spans={**self.spans, "test": test}, left_out=gone, **kept)
+
+    def with_val_in_train(self) -> "Catalog":
+        stop = self.spans["val"].stop
+        spans = {"train": range(stop), "val": range(stop, stop), "test": self.spans["test"]}
+        return replace(self, spans=spans)
 
     def fingerprint(self, *splits: str) -> str:
         """Names the content and targets of `splits`, wherever the files lie."""
@@ -105,9 +120,16 @@ def scan_images(config: DataConfig, index: Index) -> Scan:
 def build_catalog(
     config: DataConfig, index: Index | None = None, scanned: Scan | None = None
 ) -> Catalog:
-    """With `scanned`, several catalogs of one index need to read its images only once."""
+    """Of DATA alone. With `scanned`, several catalogs of one index read its images only once."""
     index = index or open_index(config)
-    facts, unreadable = scanned or scan_images(config, index)
+    return with_findings(assembled(config, index, scanned or scan_images(config, index)))
+
+
+def assembled(
+    config: DataConfig, index: Index, scanned: Scan, replaced: Collection[str] = ()
+) -> Catalog:
+    """`replaced` are the splits that will come from elsewhere, and so need no remark."""
+    facts, unreadable = scanned
     readable = facts["size"][:, 0] > 0
     if not readable.any():
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
@@ -127,14 +149,14 @@ def build_catalog(
     splits = assign_splits(given_splits, strata, digests, index.groups[rows], config)
     for split in (VAL, TEST):
         given = given_splits == split
-        if given.any() and (splits[given] == UNUSED).all():
+        if given.any() and (splits[given] == UNUSED).all() and SPLITS[split] not in replaced:
             warnings.append(
                 f"--{SPLITS[split]}-size is 0, so the {given.sum():,} images of {SPLITS[split]} "
                 "are not used at all. To train on them, move them to train."
             )
     splits[~_in_labelled_splits(task, targets[rows], splits, warnings)] = UNUSED
     made = [SPLITS[split] for split in np.setdiff1d(splits, index.splits[rows]) if split != UNUSED]
-    if len(made) == 1:
+    if len(made) == 1 and not replaced:
         warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
 
     order = np.lexsort((digests, strata, splits))
@@ -159,12 +181,17 @@ def build_catalog(
         kind=found.kind,
         has_own_targets=index.own_targets is not None,
     )
-    warnings += findings.duplicates(catalog.digests, splits[order], catalog.targets, catalog.name)
     warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
     warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
     warnings += findings.stacks(facts["is_stack"][rows], catalog.name)
-    warnings += _label_warnings(catalog, task)
     return catalog
+
+
+def with_findings(catalog: Catalog) -> Catalog:
+    """Those that hold its splits against each other."""
+    splits = np.repeat(range(len(catalog.spans)), list(map(len, catalog.spans.values())))
+    duplicates = findings.duplicates(catalog.digests, splits, catalog.targets, catalog.name)
+    return replace(catalog, warnings=[*catalog.warnings, *duplicates, *_label_warnings(catalog)])
 
 
 def _in_labelled_splits(
@@ -194,11 +221,12 @@ def _strata(
     return strata
 
 
-def _label_warnings(catalog: Catalog, task: FullTask) -> list[str]:
+def _label_warnings(catalog: Catalog) -> list[str]:
     obstacle = catalog.task.obstacle()
     if obstacle:
         return [obstacle]
-    warnings = list(task.warnings({split: catalog.targets_of(split) for split in SPLITS}))
-    if not catalog.kind.HAS_SHAPES:  # each image then has many labels
+    warnings = list(catalog.task.warnings({split: catalog.targets_of(split) for split in SPLITS}))
+    # With shapes each image has many labels, and another site gets a note of its own.
+    if not catalog.kind.HAS_SHAPES and "val" not in catalog.away:
         warnings += findings.small_validation(catalog.counts["val"])
     return warnings

@@ -68,3 +68,11 @@ def small_validation(size: int) -> Iterator[str]:
             f"accuracy is uncertain by up to {100 / np.sqrt(size):.0f} points. Add images or raise "
             f"--val-size to {_SMALL_VALIDATION} or more, and trust `pba compare` over the search."
         )
+
+
+def noise_at_a_site(size: int) -> Iterator[str]:
+    if size:
+        yield (
+            f"With {size:,} images at the other site, an error there is uncertain by up to "
+            f"{100 / np.sqrt(size):.0f} points. Members that lie closer are ranked by luck."
+        )

@@ -19,10 +19,14 @@ StoredPolicy = Annotated[
 
 
 class Measurement(Record):
-    """Of one member's round. It has either `scores` on validation data or a `failure`."""
+    """Of one member's round. It has either `scores` on validation data or a `failure`.
+
+    Where that data is from another site, `home` has the scores at the training's own.
+    """
 
     train_loss: float | None = None
     scores: Scores | None = None
+    home: Scores | None = Field(default=None, exclude_if=lambda scores: scores is None)
     # Where the preset ranks by the smooth score: that score on each part of the validation set.
     blocks: list[float] = Field(default=[], exclude_if=lambda blocks: not blocks)
     failure: str | None = None

@@ -68,6 +68,8 @@ class KnobSpace:
 
     def first_guess(self, epochs: int) -> Schedule:
         """The screen's schedule: the medium starter, with the usual finish."""
+        if self.screening.is_for_a_site:
+            return Schedule.from_changes(epochs, [(0, self.screening.fitted(self.usual.wide()))])
         policy = self.screening.fitted(self.usual.medium)
         return finished_cleanly(policy, epochs)
 

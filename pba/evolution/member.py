@@ -73,6 +73,7 @@ def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, b
     loss = fmean(epoch.train_loss for epoch in curve)
     seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
     found = Measurement(train_loss=loss, scores=curve[-1].val, lineage=lineage, seconds=seconds)
+    found.home = curve[-1].home
     if round_spec.is_smooth:
         found.blocks = block_scores(trainer.job.catalog, val, round_spec.metric)
     return found, checkpoint

@@ -139,3 +139,15 @@ class Knobs:
 KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Knobs)}
 # Those that the screen tries and the default search evolves.
 SEARCHED_KNOBS = {name: knob for name, knob in KNOBS.items() if knob.usual is not None}
+# Sites differ in these. A model that minds them at home is the very one that fails elsewhere.
+SITE_KNOBS = (
+    "contrast",
+    "brightness",
+    "saturation",
+    "hue",
+    "grey",
+    "tint",
+    "scale",
+    "blur",
+    "noise",
+)

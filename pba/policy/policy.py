@@ -231,6 +231,12 @@ NAMED_POLICIES = {
     "mild-unflipped": _MILD,
     # Nothing here moves a pixel out of the frame, or covers one.
     "words": replace(_COLOUR, shrink=0.2, invert=0.3, channel_order=0.3, blur=0.8, noise=0.04),
+    # For images from other cameras, scanners or laboratories than those of the training.
+    "robust": Policy(
+        brightness=0.5, contrast=0.6, saturation=0.8, hue=0.15, tint=0.3, grey=0.1, blur=1,
+        noise=0.04, scale=0.5, rotate=20, shear=0.1, shift=1 / 8, reflect=True, mirror=True,
+        share=0.9,
+    ),
     "yolo": Policy(
         hue=0.015, saturation=0.7, brightness=0.4, scale=0.5, shift=0.1, mirror=True, mosaic=1,
         share=1,

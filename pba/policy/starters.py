@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pba.policy.knobs import SEARCHED_KNOBS
-from pba.policy.policy import Policy
+from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
+from pba.policy.policy import NAMED_POLICIES, Policy
 
 
 class Starters(NamedTuple):
@@ -16,6 +16,14 @@ class Starters(NamedTuple):
     def level(self, name: str) -> Any:
         """At which the screen tries a knob, and a mutation switches it on."""
         return self.heavy.knobs().get(name, SEARCHED_KNOBS[name].usual)
+
+    def wide(self) -> Policy:
+        """For another site: `robust`, with the task's own geometry and symmetries."""
+        robust = NAMED_POLICIES["robust"]
+        values = {name: getattr(robust, name) for name in (*SITE_KNOBS, "share")}
+        if self.medium.shrink:  # which stands in for scaling where nothing may leave the frame
+            del values["scale"]
+        return replace(self.medium, **values)
 
 
 _SHIFTS = Policy(shift=1 / 8, reflect=True)

@@ -51,6 +51,7 @@ class TrainingBoard:
             self._events.progress(
                 epoch + 1, point.train_loss, point.val, None if flatten else policy
             )
+            self._events.at_home(epoch + 1, point.home)
             if epoch == 0 or (policy != schedule.at(epoch - 1, epochs) and not flatten):
                 self._events.samples(epoch + 1, self._previews.under(policy, epoch))
         self._written = len(curve)
@@ -89,6 +90,7 @@ class SearchBoard:
         outcome = finished.members[member]
         step = finished.stop
         events.progress(step, outcome.train_loss, outcome.scores, outcome.policy)
+        events.at_home(step, outcome.home)
         events.scalars(step, {"lineage/parent": outcome.parent})
         if outcome.parent != member:
             copied = (

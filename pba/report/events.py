@@ -1,10 +1,10 @@
 """TensorBoard event files, written at once and without a background thread."""
 
+import io
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -13,7 +13,6 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard.summary import image
 
 from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
@@ -71,6 +70,11 @@ class EventFile:
             values |= _policy_values(policy)
         self.scalars(step, values)
 
+    def at_home(self, step: int, scores: Scores | None) -> None:
+        if scores:
+            values = {f"home/{name}": value for name, value in vars(scores).items()}
+            self.scalars(step, values | {f"{_ERROR}_at_home": scores.error})
+
     def hyperparameters(self, policy: Policy) -> None:
         """One row of the HParams tab. Every run declares the same columns."""
         values = {knob: float(getattr(policy, knob)) for knob in KNOBS}
@@ -93,8 +97,17 @@ class EventFile:
         self._write(Event(step=step, summary=text_pb(tag, block)))
 
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:
-        picture = np.array(sheet([images[:4], images[4:]], cell=64))
-        self._write(Event(step=step, summary=image("augmented", picture, dataformats="HWC")))
+        """Not by torch's helper, which loads TensorFlow, and that can crash beside Triton."""
+        picture = sheet([images[:4], images[4:]], cell=64)
+        png = io.BytesIO()
+        picture.save(png, "PNG")
+        image = Summary.Image(
+            height=picture.height,
+            width=picture.width,
+            colorspace=3,
+            encoded_image_string=png.getvalue(),
+        )
+        self._write(Event(step=step, summary=Summary(value=[{"tag": "augmented", "image": image}])))
 
 
 def _policy_values(policy: Policy) -> dict[str, float]:

@@ -4,13 +4,16 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from pba.report.sheets import thumbnail
 from pba.storage.files import write_atomically
+
+if TYPE_CHECKING:
+    from pba.report.sites import Site
 
 
 class Frame(NamedTuple):
@@ -22,6 +25,7 @@ class Frame(NamedTuple):
     settings: Mapping[str, Any]
     warnings: Sequence[str]
     is_share: bool  # errors are shown in percent
+    sites: Sequence["Site"] = ()
 
     def shown(self, error: float) -> str:
         return f"{error:.1%}" if self.is_share else f"{error:.4g}"

@@ -68,9 +68,10 @@ def write_comparison_report(
 
 
 def write_model_report(
-    frame: Frame, task: "FullTask", found: "Examination | None", which: str, curve: list["Epoch"]
-) -> None:
-    """`which` says what images were examined."""
+    frame: Frame, task: "FullTask", found: "Examination | None", which: str, curve: list["Epoch"],
+    stress: Mapping[str, list[float]] | None = None, weakest: Sequence[str] = (),
+) -> None:  # fmt: skip
+    """`which` says what images were examined. `stress` has the errors under changes to them."""
     curves = scatter = None
     if curve:
         curves = plots.learning_curves(*_curves([("model", curve)]), "model", frame.is_share)
@@ -79,7 +80,18 @@ def write_model_report(
         true, predicted = numbers
         scatter = plots.predicted_against_true(true[:, :_SCATTERED], predicted[:, :_SCATTERED])
     parts = {"task": task, "found": found, "which": which, "curves": curves, "scatter": scatter}
-    write_page("model.html", frame, **parts, most_parts=_PARTS, most_scattered=_SCATTERED)
+    chart = (
+        plots.stress_lines(found.scores.error, stress, frame.is_share) if stress and found else None
+    )
+    write_page(
+        "model.html",
+        frame,
+        **parts,
+        stress=chart,
+        weakest=weakest,
+        most_parts=_PARTS,
+        most_scattered=_SCATTERED,
+    )
 
 
 def _curves(curves: Sequence[tuple[str, list["Epoch"]]]) -> tuple[plots.Curves, plots.Curves]:

@@ -219,3 +219,17 @@ def arm_errors(arms: Mapping[str, Any], highlight: str, is_share: bool) -> Image
     axes.xaxis.set_major_formatter(_errors(is_share))
     axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure)
+
+
+def stress_lines(plain: float, errors: Mapping[str, list[float]], is_share: bool) -> Image.Image:
+    figure = _figure(2.4)
+    for axes, (kind, own) in zip(
+        figure.subplots(1, len(errors), sharey=True), errors.items(), strict=True
+    ):
+        axes.axhline(plain, color=_MUTED, linewidth=1)
+        axes.plot([plain, *own], "o-", color=_ACCENT)
+        axes.set_title(kind)
+        axes.set_xticks([0, len(own)], ["none", "strong"])
+        axes.yaxis.set_major_formatter(_errors(is_share))
+        axes.spines[["top", "right"]].set_visible(False)
+    return _picture(figure)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from pba.data.catalog import Catalog
+from pba.data.catalog import HOME, Catalog
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.images.conversion import to_pil
@@ -12,7 +12,7 @@ from pba.report.sheets import sheet, with_legend
 
 _CELL = 192
 _COLUMNS = 6
-_ROWS = {"train": 3, "val": 1, "test": 1}
+_ROWS = {"train": 3, HOME: 0, "val": 1, "test": 1}
 
 
 def sheet_of_samples(catalog: Catalog) -> Image.Image:

@@ -20,6 +20,9 @@ from pba.errors.advice import explain
 from pba.storage.records import Record
 from pba.tasks.own import task_name
 
+# Like DATA, these are compared by content. They are recorded for later runs to inherit.
+SITE_DATA = ("val_data", "test_data")
+A_DATASET = "(a Dataset)"
 LOCK_FILE = ".lock"
 NOUNS = {"screen": "screen", "search": "search", "train": "training", "compare": "comparison"}
 _OUTPUTS = (
@@ -92,6 +95,8 @@ class RunFolder:
         }
         if config.task:
             asked["task"] = task_name(config.task)
+        for name in SITE_DATA:
+            asked[name] = _remembered(asked[name])
         self._asked = _as_json(asked)
         self._record: RunRecord | None = None
         record = RunRecord.of(self.path)
@@ -136,7 +141,7 @@ class RunFolder:
         for name, now in self._asked.items():
             before = record.asked.get(name, now)
             planned = record.planned.get(name, before)
-            if now not in (before, planned):
+            if now not in (before, planned) and name not in SITE_DATA:
                 changes.append(f"{flag(name)} was {_shown(before, planned)} and is {_shown(now)}")
         if changes:
             raise PBAError(
@@ -179,8 +184,9 @@ class RunFolder:
 
 @contextmanager
 def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunFolder]:
-    if isinstance(config.data, str):
-        refuse_inside(shown, Path(config.data).expanduser())
+    for data in (config.data, config.val_data, config.test_data):
+        if isinstance(data, str):
+            refuse_inside(shown, Path(data).expanduser())
     lock = FileLock(shown / LOCK_FILE, timeout=0)
     existed = os.path.exists(shown)
     try:
@@ -217,6 +223,15 @@ def refuse_inside(out: Path, data: Path) -> None:
         raise PBAError(
             f"--out {out} lies inside {data}, which is never written to. Give one outside it."
         )
+
+
+def _remembered(data: Any) -> str | None:
+    if data is None:
+        return None
+    if not isinstance(data, str):
+        return A_DATASET
+    path = os.path.expanduser(data)
+    return os.path.abspath(path) if os.path.exists(path) else data
 
 
 def _as_json(value: Any) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 
 from pba.config.settings import DataConfig, Role, settings_for
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
+from pba.data.foreign import as_test, only, open_like, translated
 from pba.data.index import open_index
-from pba.data.index.entries import TRAIN, Index, Rules
+from pba.data.index.entries import Index, Rules
 from pba.errors import PBAError
-from pba.errors.wording import listing
 from pba.runs.folder import RunRecord
 from pba.runs.seen import which_seen
 from pba.system.console import counted
@@ -29,36 +29,25 @@ def held_out(
     asked = {}
     if record:
         asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)}
-    kind = task.as_setting()
-    plain = DataConfig(**given, task=kind)
-    config = DataConfig(**{**asked, **given, "task": kind})
-    try:
-        index = open_index(config)
-    except PBAError:
-        if config == plain:
-            raise
-        config = plain  # other data need not have the run's columns
-        index = open_index(config)
+    config, index = open_like(asked, {**given, "task": task.as_setting()})
     scanned = scan_images(config, index)
     own = _own_catalog(config, index, scanned, record)
     if record and record.rules is not Rules.USUAL and not own:
         own = _own_catalog(config, open_index(config, record.rules), None, record)
-    index = replace(index, labels=index.labels._replace(known=tuple(task.names)))
     if not split:
         split = "test" if own else "all"
     if split == "all":
-        everything = replace(index, splits=np.full_like(index.splits, TRAIN))
-        whole = replace(config, train_size=None, val_size=0, test_size=0)
-        catalog = _only(build_catalog(whole, everything, scanned), "train")
+        catalog = as_test(config, index, scanned, task)
     elif own:
-        catalog = _only(own, split)
+        catalog = only(own, split)
     else:
         auto_sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
-        catalog = _only(build_catalog(replace(config, **auto_sizes), index, scanned), split)
+        index = replace(index, labels=index.labels._replace(known=tuple(task.names)))
+        catalog = only(build_catalog(replace(config, **auto_sizes), index, scanned), split)
     if not len(catalog.rows):
         raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
     catalog.check_failures(config.strict)
-    catalog = _translated(replace(catalog, warnings=list(index.warnings)), task)
+    catalog = translated(replace(catalog, warnings=list(index.warnings)), task)
     if split in ("train", "val"):
         return catalog, split
     is_own_test = bool(own) and split == "test"
@@ -78,32 +67,6 @@ def _own_catalog(
         if record.inputs.get(f"{split} images") != catalog.fingerprint(split):
             return None
     return catalog
-
-
-def _only(catalog: Catalog, split: str) -> Catalog:
-    spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
-    others = np.setdiff1d(spans["test"], catalog.spans[split]).astype(int)
-    return replace(catalog, spans=spans).without(others)
-
-
-def _translated(catalog: Catalog, task: FullTask) -> Catalog:
-    theirs = catalog.task
-    targets, known, unknown_labels = task.translated(theirs, catalog.targets)
-    if not known.any():
-        raise PBAError(
-            f"The labels of this data ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
-            f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
-            "as in training. For images without labels, use `pba predict`."
-        )
-    if unknown_labels:
-        named = listing(list(map(repr, unknown_labels)))
-        catalog.warnings.append(
-            f"The model does not know these labels, which {task.UNKNOWN_LABELS}: {named}."
-        )
-    catalog = replace(
-        catalog, task=task.for_scoring(theirs), targets=targets, kind=catalog.kind.as_read_by(task)
-    )
-    return catalog.without(np.flatnonzero(~known))
 
 
 def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:

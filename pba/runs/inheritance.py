@@ -1,5 +1,6 @@
 """What train and compare take over from the run folder that is their --schedule."""
 
+import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 from pba.comparison.arms import SEARCHED
 from pba.comparison.verdict import advice
 from pba.config.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
-from pba.data.catalog import Catalog, build_catalog
+from pba.data.catalog import Catalog
+from pba.data.index import BUILT_IN
+from pba.data.sites import open_catalog
 from pba.errors import PBAError
-from pba.runs.folder import NOUNS, RunRecord
+from pba.runs.folder import A_DATASET, NOUNS, SITE_DATA, RunRecord
 from pba.runs.results import CompareSummary
 from pba.system.console import say, warn
 
@@ -57,11 +60,24 @@ def inherited(config: Config, out: Path) -> Inheritance:
         raise PBAError(
             f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
         )
+    for name, value in taken.items():
+        if value == A_DATASET:
+            raise PBAError(f"The {noun} in {folder} had a Dataset as {name}. Give it again.")
+        if (
+            name in SITE_DATA
+            and not os.path.exists(value)
+            and ":" not in value
+            and value not in BUILT_IN
+        ):
+            raise PBAError(
+                f"The {noun} in {folder} had {flag(name)} {value}, which is gone. Give that flag "
+                "with its new place."
+            )
     catalog = None
     of_data = settings_for(Role.DATA)
     if taken.keys() & set(of_data) and isinstance(config.data, str):
         try:  # a schedule may be used on other data than it was found on
-            catalog = build_catalog(replace(config, **taken))
+            catalog = open_catalog(replace(config, **taken))
         except PBAError as error:
             warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
             taken = {name: value for name, value in taken.items() if name not in of_data}
@@ -93,6 +109,9 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
         names += settings_for(Role.OPTIMIZER)
     names += settings_for(Role.TRAINING)
     asked = {name: source.asked.get(name) for name in names}
+    for split in ("val", "test"):  # either names that split's site
+        if config.given & {f"{split}_data", f"{split}_groups"}:
+            del asked[f"{split}_data"], asked[f"{split}_groups"]
     if source.command == "compare" and "pretrained" not in overridden:
         asked["epochs"] = source.planned.get("epochs")  # a named policy has no length of its own
     return {

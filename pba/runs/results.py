@@ -30,6 +30,9 @@ class SearchSummary(Summary):
     val_loss: float
     val_error: float
     val_balanced_error: float
+    home_error: float | None = None  # these three only with another site
+    home_balanced_error: float | None = None
+    home_loss: float | None = None
     epochs: int
     population: int
     concurrency: int
@@ -53,6 +56,9 @@ class TrainSummary(Summary):
     test_error: float | None = None
     test_balanced_error: float | None = None
     test_loss: float | None = None
+    home_error: float | None = None  # these three only with another site
+    home_balanced_error: float | None = None
+    home_loss: float | None = None
     figures: dict[str, float] = {}  # on the test images, or else on those for validation
     splits: dict[str, int]
     classes: list[str]
@@ -86,6 +92,7 @@ class SearchResult:
     schedule: Schedule
     val_error: float
     winner: int
+    home_error: float | None = None  # if validation was at another site
 
 
 @dataclass(frozen=True)
@@ -95,13 +102,15 @@ class TrainResult:
     out: Path
     val_error: float | None
     test_error: float | None
+    home_error: float | None = None  # if either is from another site
 
 
 @dataclass(frozen=True)
 class EvaluateResult:
     """`split` is train, val, test or all. `parts` has the error of each class, tag or the like.
 
-    For detection, `figures` has "mAP", "AP at 0.5" and "AP of CLASS".
+    For detection, `figures` has "mAP", "AP at 0.5" and "AP of CLASS". If it was asked for,
+    `stress` has the error under each kind of change, at three strengths.
     """
 
     out: Path
@@ -113,6 +122,7 @@ class EvaluateResult:
     loss: float
     parts: dict[str, float]
     figures: dict[str, float] = field(default_factory=dict)
+    stress: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,7 @@ class Arm:
     interval: tuple[float, float]
     test_errors: tuple[float, ...]
     val_error: float
+    home_error: float | None = None
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pba.config.settings import Role, RunConfig, ScheduledConfig, settings_for
-from pba.data.catalog import Catalog, build_catalog
-from pba.data.index import open_index
+from pba.config.settings import Role, RunConfig, ScheduledConfig, TrainConfig, settings_for
+from pba.data.catalog import Catalog
 from pba.data.index.entries import SPLITS, Rules
+from pba.data.sites import open_catalog
 from pba.errors import PBAError
 from pba.errors.advice import with_advice
 from pba.policy.forbid import forbidden_names, schedule_without
@@ -21,6 +21,7 @@ from pba.policy.schedule import Schedule, as_schedule
 from pba.report.html import Frame
 from pba.report.page import Page
 from pba.report.previews import Previews
+from pba.report.sites import sites_of
 from pba.runs.folder import NOUNS, RunFolder, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
@@ -106,7 +107,8 @@ class Run(Generic[Config]):
                 settings[name] = value
         title = f"{NOUNS[command].title()}: {short_name(self.config.data)}"
         path = self.folder.path / "report.html"
-        return Frame(path, command, title, settings, catalog.warnings, catalog.task.IS_SHARE)
+        sites = sites_of(catalog, shows_test=isinstance(self.config, ScheduledConfig))
+        return Frame(path, command, title, settings, catalog.warnings, catalog.task.IS_SHARE, sites)
 
     def page(self, job: Job, schedule: Schedule, commands: dict[str, str]) -> Page:
         previews = Previews.of_job(job)
@@ -140,7 +142,7 @@ def open_run(
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = replace(config, task="classification")
         if not built or folder.rules is not Rules.USUAL:
-            built = build_catalog(config, open_index(config, folder.rules))
+            built = open_catalog(config, folder.rules)
         catalog = _checked(built, config)
         _warn_of_mosaics(schedule, catalog)
         if schedule and not folder.is_of_release_1:
@@ -152,6 +154,9 @@ def open_run(
                 raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
         fingerprints = _fingerprints(catalog, schedule)
         folder.check_inputs(fingerprints)
+        if isinstance(config, TrainConfig) and config.train_on_val:
+            catalog = catalog.with_val_in_train()
+            say(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
         if folder.is_finished:
             say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
         yield Run(folder, config, catalog, fingerprints, schedule)
@@ -161,6 +166,8 @@ def _out_folder(command: str, config: RunConfig) -> Path:
     name = f"{command}-{short_name(config.data)}"
     if isinstance(config, ScheduledConfig):
         name += f"-{short_name(config.schedule, 'schedule')}"
+    if isinstance(config, TrainConfig) and config.train_on_val:
+        name += "-with-val"
     return Path(config.out or Path("results", name)).expanduser()
 
 

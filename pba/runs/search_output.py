@@ -85,14 +85,21 @@ class SearchOutput:
             ),
             "Inspect the trials:": shlex.join(["tensorboard", "--logdir", here]),
         }
+        home = rounds[-1].members[winner].home
+        errors = job.task.shown(scores.error)
+        if home:
+            errors += f" at the other site ({job.task.shown(home.error)} at home)"
         message = (
-            f"Member {winner} won with a validation error of {job.task.shown(scores.error)}, after "
-            f"{duration(seconds)}. It was picked on those images, so only a comparison shows "
-            "whether its schedule beats the free policies."
+            f"Member {winner} won with a validation error of {errors}, after {duration(seconds)}. "
+            "It was picked on those images, so only a comparison shows whether its schedule beats "
+            "the free policies."
         )
         screening = self._pbt.screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
-        failure = failure_to_learn(run.catalog, "val", scores.error, scores.balanced_error)
+        own = home or scores
+        failure = failure_to_learn(
+            run.catalog, run.catalog.home or "val", own.error, own.balanced_error
+        )
         if failure:
             message = failure
             effects = {}
@@ -102,6 +109,7 @@ class SearchOutput:
         SearchSummary(
             winner=winner,
             **scores.named("val"),
+            **(home.named("home") if home else {}),
             epochs=schedule.epochs,
             population=budget.population,
             concurrency=budget.workers.count,

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pba.policy.knobs import SEARCHED_KNOBS
+from pydantic import Field
+
+from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
 from pba.policy.policy import Policy
 from pba.storage.records import Record
 
@@ -50,6 +52,8 @@ class Screening(Record):
     can_judge: bool = False
     findings: list[Finding] = []
     forbidden: list[str] = []  # knobs that were not tried
+    # Validation is at another site. The scout judged at home, and left SITE_KNOBS to the search.
+    is_for_a_site: bool = Field(default=False, exclude_if=lambda flag: not flag)
 
     def finding(self, knob: str) -> Finding | None:
         """The one that decides: a flip's worst, or another knob's gentlest."""
@@ -74,6 +78,8 @@ class Screening(Record):
     def allows(self, knob: str) -> bool:
         if knob in self.forbidden:
             return False
+        if self.is_for_a_site and knob in SITE_KNOBS:
+            return True
         if SEARCHED_KNOBS[knob].is_all_or_nothing:
             return self.verdict(knob) == "keeps"
         return self.verdict(knob) != "changes"

@@ -18,7 +18,7 @@ from torch import Tensor, cat
 from torch.nn import functional as F
 
 from pba.policy.forbid import forbidden_knobs, without
-from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.screening.changes import FLIPS, Change, changes_for
@@ -67,6 +67,8 @@ class Screen:
         changing = without(changing, self.forbidden)
         spec = TrainingSpec(Schedule.constant(scouting), epochs, self.seed, SCOUT)
         screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
+        screening.is_for_a_site = "val" in job.catalog.away
+        untried = [*screening.forbidden, *(SITE_KNOBS if screening.is_for_a_site else ())]
 
         def on_epoch(curve: list) -> None:
             on_progress(len(curve) / epochs * _SCOUTING / COST)
@@ -79,11 +81,7 @@ class Screen:
         judge.note_competence(screening)
         if not screening.can_judge:
             return screening
-        changes = [
-            change
-            for change in changes_for(job, changing)
-            if change.knob not in screening.forbidden
-        ]
+        changes = [change for change in changes_for(job, changing) if change.knob not in untried]
         for done, change in enumerate(changes, 1):
             finding = judge.finding(change)
             screening.findings.append(finding)
@@ -100,9 +98,10 @@ class _Judge:
         self._trainer = trainer
         self._task = trainer.task
         self._metric = metric
-        self._val = _sample(trainer.job, "val")
         catalog = trainer.job.catalog
-        units = catalog.units("val")[np.sort(self._val) - catalog.spans["val"].start]
+        split = catalog.home or "val"  # at another site it may be no better than guessing
+        self._val = _sample(trainer.job, split)
+        units = catalog.units(split)[np.sort(self._val) - catalog.spans[split].start]
         self._blocks = np.unique(units, return_inverse=True)[1] % BLOCKS
         self._plain = trainer.fast.score(self._val)
         self._plain_errors = self._errors(self._plain)

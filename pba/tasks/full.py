@@ -30,6 +30,10 @@ class FullTask(ReadsLabels, HasNetwork, Predicting, Scoring):
         """The value of --task that reads other data as this task."""
         return self.NAME
 
+    def reader(self) -> "FullTask":
+        """The task that read its labels."""
+        return self
+
     def for_scoring(self, read: "FullTask") -> "FullTask":
         """The task that scores a model of this one, on data that was `read` as that."""
         return self

@@ -69,6 +69,9 @@ class OwnTask(FullTask):
     def as_setting(self) -> Task:
         return self.own
 
+    def reader(self) -> FullTask:
+        return self.labels or self
+
     def for_scoring(self, read: FullTask) -> FullTask:
         """Only that one knows how the data's labels were read."""
         return read

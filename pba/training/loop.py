@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pba.data.catalog import HOME
 from pba.errors import PBAError
 from pba.storage.files import write_atomically
 from pba.storage.records import Record
@@ -26,6 +27,7 @@ class Diverged(PBAError):
 class Epoch(Record):
     train_loss: float
     val: Scores | None = Field(None, exclude_if=lambda scores: scores is None)
+    home: Scores | None = Field(None, exclude_if=lambda scores: scores is None)  # if val is away
 
 
 class Progress(Record):
@@ -42,7 +44,10 @@ def run_epochs(
         if not math.isfinite(loss + (scores.loss if scores else 0)):
             lr = trainer.recipe.lr
             raise Diverged(f"Training diverged in epoch {epoch + 1}. Lower --lr from {lr:g}.")
-        yield Epoch(train_loss=loss, val=scores)
+        home = None
+        if scores and trainer.job.catalog.home == HOME:
+            home = trainer.task.scores(trainer.evaluate_averaged(HOME))
+        yield Epoch(train_loss=loss, val=scores, home=home)
 
 
 def train_to_end(

@@ -44,6 +44,7 @@ class Index:
     groups: np.ndarray
     masks: Source | None = None
     boxes: BoxTable | None = None
+    group_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # how the data was read
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -88,6 +89,7 @@ class IndexBuilder:
             groups=np.asarray(self._groups),
             masks=self.masks,
             boxes=self.boxes,
+            group_names=list(self._group_numbers),
             notes=self.notes,
             warnings=self.warnings,
             skipped=self.skipped,

@@ -96,6 +96,18 @@ class Samples:
         return Samples(self._datasets, "the mask of ")
 
 
+def joined(first: "Source", second: "Source") -> "Source":
+    """The rows of the second follow those of the first."""
+    if isinstance(first, Files) and isinstance(second, Files):
+        names = [source.name(row) for source in (first, second) for row in range(len(source))]
+        inside = os.path.join(first.root, "")
+        return Files(first.root, (name.removeprefix(inside) for name in names))
+    assert isinstance(first, Samples) and isinstance(second, Samples)
+    both = Samples([*first._datasets, *second._datasets], first._part)
+    both.stacks = first.stacks and second.stacks
+    return both
+
+
 class _Rest(tuple):
     """All that follows the image in a sample, as opposed to a label that is itself a tuple."""
 

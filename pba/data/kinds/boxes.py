@@ -16,7 +16,7 @@ from pba.augment.mosaics import with_mosaics
 from pba.augment.plan import Column
 from pba.config.settings import DataConfig
 from pba.data.index.entries import Index
-from pba.data.index.sources import Files
+from pba.data.index.sources import Source, joined
 from pba.data.kinds.box_checks import checked_boxes
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.pixels.cache import Cache
@@ -68,7 +68,7 @@ class Boxes(LabelKind):
     boxes: np.ndarray  # of all images, as images/boxes.py describes them
     starts: np.ndarray  # of each image's, and then the end
     sizes: np.ndarray
-    label_files: Files
+    label_files: Source
 
     HAS_SHAPES = True
     HAS_MOSAICS = True
@@ -184,6 +184,15 @@ class Boxes(LabelKind):
 
     def legend(self) -> list[tuple[str, Colour]]:
         return [(name, class_colour(number)) for number, name in enumerate(self.names)]
+
+    def followed_by(self, other: Self) -> Self:
+        return replace(
+            self,
+            boxes=np.concatenate([self.boxes, other.boxes]),
+            starts=np.append(self.starts, other.starts[1:] + len(self.boxes)),
+            sizes=np.concatenate([self.sizes, other.sizes]),
+            label_files=joined(self.label_files, other.label_files),
+        )
 
     def as_read_by(self, task: FullTask) -> Self:
         """A box of a class that the model lacks becomes zeros."""

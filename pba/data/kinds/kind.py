@@ -127,6 +127,10 @@ class LabelKind(ABC):
         """The files that label the `copy` of an image below `root`, by their relative paths."""
         return {}
 
+    def followed_by(self, other: Self) -> Self:
+        """For the images of both, once `other` is `as_read_by` this one's task."""
+        return self
+
     def as_read_by(self, task: FullTask) -> Self:
         """For scoring a model of `task`, which was trained on other data."""
         return self

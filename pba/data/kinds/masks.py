@@ -15,7 +15,7 @@ from pba.augment.backends.interface import Inputs
 from pba.augment.module import Augment
 from pba.config.settings import DataConfig
 from pba.data.index.entries import SPLITS, TEST, TRAIN, VAL, Index
-from pba.data.index.sources import Files, Source
+from pba.data.index.sources import Files, Source, joined
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
 from pba.data.pixels.cache import Cache
@@ -151,6 +151,10 @@ class Masks(LabelKind):
         code = self.code
         pixels = spelled(shape.cpu().numpy(), code.classes, code.is_colour, code.ignored)
         return {original.with_name(f"{copy.stem}{ending}.png"): Image.fromarray(pixels)}
+
+    def followed_by(self, other: Self) -> Self:
+        code = replace(self.code, is_soft=self.code.is_soft or other.code.is_soft)
+        return replace(self, source=joined(self.source, other.source), code=code)
 
     def as_read_by(self, task: FullTask) -> Self:
         """Its masks' values mean what they meant in that training, if the model's file says."""

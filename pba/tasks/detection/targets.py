@@ -19,3 +19,8 @@ def summarised(
 
 def counts_of(targets: np.ndarray) -> np.ndarray:
     return targets[..., _DIGEST_COLUMNS:]
+
+
+def with_classes(targets: np.ndarray, class_count: int) -> np.ndarray:
+    """The same digests, with a count of 0 for each of so many classes."""
+    return np.pad(targets[:, :_DIGEST_COLUMNS], ((0, 0), (0, class_count)))

@@ -22,7 +22,7 @@ from pba.tasks.detection.loss import detection_losses
 from pba.tasks.detection.precision import FALSE, TRUE, average_precisions, evaluation_rows, matched
 from pba.tasks.detection.predicting import USUAL_THRESHOLD, PredictsBoxes
 from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, detections_of, within
-from pba.tasks.detection.targets import counts_of
+from pba.tasks.detection.targets import counts_of, with_classes
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Translation, Wanted
 from pba.tasks.scores import Evaluation
@@ -100,9 +100,12 @@ class Detection(PredictsBoxes, FullTask):
         return list(map(as_dict, targets))
 
     def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        """Boxes are translated as they are read."""
-        fits = bool(set(other.names) & set(self.names))
-        return Translation(targets, np.full(len(targets), fits), self.unknown_labels(other))
+        """Only their counts: the boxes themselves are translated as they are read."""
+        places = self.places(other.names)
+        ours = with_classes(targets, len(self.names))
+        counts_of(ours)[:, places[places >= 0]] = counts_of(targets)[:, places >= 0]
+        fits = bool(counts_of(ours).any())
+        return Translation(ours, np.full(len(targets), fits), self.unknown_labels(other))
 
     def details(self) -> dict[str, Any]:
         return {"category_ids": self.category_ids}

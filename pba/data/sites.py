@@ -1,0 +1,168 @@
+"""Validation and test images from other sites, joined to the catalog of the home site."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pba.config.settings import DataConfig, Role, flag, settings_for
+from pba.data import findings
+from pba.data.catalog import HOME, Catalog, Scan, assembled, scan_images, with_findings
+from pba.data.foreign import as_test, open_like, translated
+from pba.data.index import open_index
+from pba.data.index.entries import NO_GROUP, TEST, Index, Rules, canonical
+from pba.data.index.sources import Files, joined
+from pba.errors import PBAError
+from pba.errors.wording import suggest
+
+_FEWEST_GROUPS = 5  # fewer are sites, and nothing that a split or an interval could go by
+_PER_IMAGE = ("rows", "targets", "groups", "digests", "sizes")
+
+
+def open_catalog(config: DataConfig, rules: Rules = Rules.USUAL) -> Catalog:
+    """Of all the data that the settings name."""
+    index = open_index(config, rules)
+    scanned = scan_images(config, index)
+    away = [split for split in ("val", "test") if _is_away(config, split)]
+    if not away:
+        return with_findings(assembled(config, index, scanned))
+
+    in_groups = {split: _in_groups(config, index, split) for split in away}
+    if np.sum(list(in_groups.values()), 0).max() > 1:
+        raise PBAError("--val-groups and --test-groups name the same group. Give it to one.")
+    is_home = ~np.any(list(in_groups.values()), 0)
+    if not is_home.any():
+        raise PBAError("--val-groups and --test-groups leave no image to train on. Name fewer.")
+    home = _home_catalog(config, index, _scan_of(scanned, is_home), is_home, away)
+    catalog = home
+    spans = {name: np.array(span, int) for name, span in home.spans.items()}
+    if "val" in away:
+        spans[HOME] = spans["val"]
+    for split in away:
+        if in_groups[split].any():
+            facts, _ = _scan_of(scanned, in_groups[split])
+            other = as_test(config, index, (facts, []), home.task)
+            other = replace(other, warnings=[], skipped=[], unreadable=0)
+        else:
+            other = _catalog_at(config, getattr(config, f"{split}_data"), home)
+        other = translated(_as_read(other), home.task.reader(), f"the {split} site")
+        size = getattr(config, f"{split}_size")
+        spans[split] = len(catalog.rows) + np.sort(np.argsort(other.digests, stable=True)[:size])
+        catalog = _joined(catalog, other)
+    catalog = with_findings(_in_order(replace(catalog, away=tuple(away)), spans))
+    if away == ["val"] and catalog.spans["test"]:
+        catalog.notes.append(
+            "The test images are from home. --test-data takes them from elsewhere."
+        )
+    if "val" in away and not catalog.kind.HAS_SHAPES:
+        catalog.notes += findings.noise_at_a_site(catalog.counts["val"])
+    return catalog
+
+
+def _is_away(config: DataConfig, split: str) -> bool:
+    has_data = getattr(config, f"{split}_data") is not None
+    has_groups = bool(getattr(config, f"{split}_groups"))
+    if has_data and has_groups:
+        raise PBAError(f"Give --{split}-data or --{split}-groups, and not both.")
+    return has_data or has_groups
+
+
+def _in_groups(config: DataConfig, index: Index, split: str) -> np.ndarray:
+    numbers = []
+    for name in getattr(config, f"{split}_groups"):
+        if canonical(name) not in index.group_names:
+            hint = "Name a table's column of sites with --group-column."
+            if index.group_names:
+                hint = suggest(name, index.group_names)
+            raise PBAError(f"{flag(split + '_groups')} names {name!r}, which is no group. {hint}")
+        numbers.append(index.group_names.index(canonical(name)))
+    return np.isin(index.groups, numbers)
+
+
+def _scan_of(scanned: Scan, chosen: np.ndarray) -> Scan:
+    """A catalog passes over the images that have no size."""
+    facts, unreadable = scanned
+    facts = facts.copy()
+    facts["size"][~chosen] = 0
+    return facts, unreadable
+
+
+def _home_catalog(
+    config: DataConfig, index: Index, scanned: Scan, is_home: np.ndarray, away: list[str]
+) -> Catalog:
+    """Its own validation images stay, to show the error at home."""
+    index = replace(index, splits=np.where(is_home, index.splits, TEST).astype(index.splits.dtype))
+    if not is_home.all():
+        index = replace(index, groups=_unless_few(index.groups, is_home))
+    sizes: dict[str, Any] = {}
+    if "val" in away:
+        sizes["val_size"] = None
+    if "test" in away:
+        sizes["test_size"] = 0
+    catalog = assembled(replace(config, **sizes), index, scanned, replaced=away)
+    if "val" in away:
+        catalog.notes.append(f"{catalog.counts['val']:,} images are held out to score it at home.")
+    return catalog
+
+
+def _unless_few(groups: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+    if len(np.unique(groups[chosen])) < _FEWEST_GROUPS:
+        return np.full_like(groups, NO_GROUP)
+    return groups
+
+
+def _catalog_at(config: DataConfig, data: Any, home: Catalog) -> Catalog:
+    usual = {name: getattr(config, name) for name in settings_for(Role.READING)}
+    machine = {name: usual[name] for name in ("data_root", "workers", "cache_gb")}
+    own_config, index = open_like(usual, {**machine, "data": data, "task": home.task.as_setting()})
+    if isinstance(index.source, Files) != isinstance(home.source, Files):
+        raise PBAError("Give the data of all sites as files, or of all as Datasets, and no mix.")
+    catalog = as_test(own_config, index, scan_images(own_config, index), home.task)
+    catalog.check_failures(config.strict)
+    return replace(catalog, warnings=list(index.warnings))
+
+
+def _as_read(catalog: Catalog) -> Catalog:
+    return replace(catalog, task=catalog.task.reader(), groups=_unless_few(catalog.groups))
+
+
+def _joined(catalog: Catalog, other: Catalog) -> Catalog:
+    """The other's images come after these, in no span yet."""
+    first_group = catalog.groups.max() + 1
+    other = replace(
+        other,
+        rows=other.rows + len(catalog.source),
+        groups=np.where(other.groups == NO_GROUP, NO_GROUP, other.groups + first_group),
+    )
+    arrays: dict[str, Any] = {
+        name: _stacked(getattr(catalog, name), getattr(other, name)) for name in _PER_IMAGE
+    }
+    return replace(
+        catalog,
+        source=joined(catalog.source, other.source),
+        kind=catalog.kind.followed_by(other.kind),
+        warnings=catalog.warnings + other.warnings,
+        skipped=catalog.skipped + other.skipped,
+        **arrays,
+    )
+
+
+def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Texts are padded to the longest."""
+    parts = [first, second.astype(first.dtype)]
+    if first.ndim == 2:
+        width = max(first.shape[1], second.shape[1])
+        parts = [np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts]
+    return np.concatenate(parts)
+
+
+def _in_order(catalog: Catalog, indices: dict[str, np.ndarray]) -> Catalog:
+    spans = {}
+    start = 0
+    for name in ("train", HOME, "val", "test"):
+        if name in indices:
+            spans[name] = range(start, start + len(indices[name]))
+            start = spans[name].stop
+    order = np.concatenate([indices[name] for name in spans])
+    arrays: dict[str, Any] = {name: getattr(catalog, name)[order] for name in _PER_IMAGE}
+    return replace(catalog, spans=spans, **arrays)

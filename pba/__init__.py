@@ -25,6 +25,7 @@ _HOMES = {
     "Task": "tasks.task",
     "TrainConfig": "config.settings",
     "TrainResult": "runs.results",
+    "as_operation": "augment.own_operations",
     "compare": "commands.compare",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
@@ -42,6 +43,7 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from pba.augment.module import Augment as Augment
     from pba.augment.mosaics import mosaic as mosaic
+    from pba.augment.own_operations import as_operation as as_operation
     from pba.commands.compare import compare as compare
     from pba.commands.evaluate import evaluate as evaluate
     from pba.commands.export import export as export

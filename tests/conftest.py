@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import asks the network for news
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 

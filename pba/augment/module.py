@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from pba.augment.backends.interface import Inputs
 from pba.augment.clock import Clock
 from pba.augment.colours import Colours, normalise
 from pba.augment.conversion import through_batch
+from pba.augment.keywords import as_albumentations, check_box_format
+from pba.augment.own_operations import OwnOperation, check_supplied, own_operations
 from pba.augment.plan import Mixture
 from pba.augment.samples import Sample, is_list_of_samples, looks_like_sizes
 from pba.augment.stream import PlanStream
@@ -54,9 +57,14 @@ class Augment(nn.Module):
         flatten: each image takes the policy of a random epoch of the schedule.
         mask_fill: the value of mask pixels that an operation uncovers.
         min_visibility: a box becomes zeros if less than this share of it stays in sight.
+        operations: the functions of your own that the schedule names.
+        bbox_format: of `bboxes=`, by albumentations' name: pascal_voc, coco, yolo, albumentations.
     """
 
-    _min_visibility: float = 0  # for modules that earlier releases pickled
+    # For modules that earlier releases pickled.
+    _min_visibility: float = 0
+    _operations: Mapping[str, OwnOperation] = MappingProxyType({})
+    _box_format = "pascal_voc"
 
     def __init__(
         self,
@@ -70,9 +78,15 @@ class Augment(nn.Module):
         flatten: bool = False,
         mask_fill: float = 0,
         min_visibility: float = 0,
+        operations: Sequence[Any] = (),
+        bbox_format: str = "pascal_voc",
     ) -> None:
         super().__init__()
         self.schedule = as_schedule(schedule)
+        supplied = own_operations(operations)
+        check_supplied(self.schedule, supplied)
+        self._operations = {name: supplied[name] for name in self.schedule.operations}
+        self._box_format = check_box_format(bbox_format)
         self._seed = whole_number("seed", seed, 0, _MAX_SEED)
         self._colours = Colours.checked(fill, mean, std, dtype)
         self._flatten = flatten
@@ -114,21 +128,26 @@ class Augment(nn.Module):
 
     def forward(
         self,
-        images: Any,
+        images: Any = None,
         other: Any = None,
         *more: Any,
         sizes: Any = None,
         masks: Any = None,
         boxes: Any = None,
         keypoints: Any = None,
+        **keywords: Any,
     ) -> Any:
         """Return what was given, in this order, with the targets moved along with their images.
 
         `sizes` is the (height, width) of each image in a batch padded at bottom and right. It may
         also stand second, and is not returned. `boxes` are XYXY, and `keypoints` XY, in pixels.
         Targets may also be tv_tensors anywhere in the arguments; all else there passes through.
+
+        With `image=`, it takes and returns what albumentations does.
         """
         named = {"masks": masks, "boxes": boxes, "keypoints": keypoints}
+        if images is None or keywords:
+            return self._forward_keywords(images, named, keywords)
         if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
             return torch.compiler.disable(self.forward)(images, other, *more, sizes=sizes, **named)
         named = {kind: value for kind, value in named.items() if value is not None}
@@ -146,6 +165,17 @@ class Augment(nn.Module):
             if is_list_of_samples(images):
                 return type(images)(self.forward(sample, sizes=sizes) for sample in images)
         return self._forward_sample(parts, named, sizes)
+
+    def _forward_keywords(
+        self, images: Any, named: dict[str, Any], keywords: dict[str, Any]
+    ) -> Any:
+        if images is not None or "image" not in keywords or named["boxes"] is not None:
+            raise PBAError(
+                "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
+                "albumentations, give image=, with mask=, bboxes= or keypoints=."
+            )
+        given = keywords | {kind: value for kind, value in named.items() if value is not None}
+        return as_albumentations(self.forward, given, self._box_format)
 
     def _forward_sample(self, parts: tuple[Any, ...], named: dict[str, Any], sizes: Any) -> Any:
         images = parts[0]
@@ -179,6 +209,8 @@ class Augment(nn.Module):
             )
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         if targets:
+            for operation in self._operations.values():
+                operation.refuse_if_it_moves()
             inputs = inputs._replace(min_visibility=self._min_visibility)
             return apply_with_targets(inputs, targets, self._mask_fill)
         return apply_plan(inputs).images
@@ -200,7 +232,7 @@ class Augment(nn.Module):
         if key != self._stream.key or clock != self._stream_clock:
             mixture = mixture_at(self.schedule, *self._place_in_schedule(), self._flatten)
             position = self._stream.position if key == self._stream.key else 0
-            self._stream = PlanStream(mixture, key, position)
+            self._stream = PlanStream(mixture, key, position, self._operations)
             self._stream_clock = clock
         return self._stream
 
@@ -217,13 +249,17 @@ class Augment(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         # Rows drawn ahead are large and may lie on a GPU; they can be drawn again.
-        stream = PlanStream(self._stream.mixture, self._stream.key, self._stream.position)
+        stream = PlanStream(
+            self._stream.mixture, self._stream.key, self._stream.position, dict(self._operations)
+        )
         return {**self.__dict__, "_stream": stream}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state["_clock"], Tensor):  # pickled by release 1
             state = {**state, "_clock": Clock(*state["_clock"].tolist()), "_mask_fill": 0}
         super().__setstate__(state)
+        vars(self._stream).setdefault("_operations", {})  # pickled by release 1 or 2
+        vars(self._stream._plan).setdefault("extras", ())
 
     def extra_repr(self) -> str:
         return f"stages={len(self.schedule.stages)}, seed={self._seed}"

@@ -51,12 +51,13 @@ class Column(IntEnum):
     WARP = 20  # twelve columns: an Affine
     RECOLOURED = 32
     COLOUR = 33  # fifteen columns: the first three rows of a colour matrix
-    # No back end reads these two.
+    # No back end reads the rest.
     ELLIPSE = 48
     MOSAIC = 49  # the seed of the image's mosaic, or 0 for none
+    POLICY = 50  # which of a mixture's the image follows
 
 
-PLAN_WIDTH = Column.MOSAIC + 1
+PLAN_WIDTH = Column.POLICY + 1
 
 
 def blank_plan(count: int) -> np.ndarray:
@@ -112,9 +113,10 @@ def sample_mixed_plan(mixture: Mixture, count: int, rng: np.random.Generator) ->
     weights = np.array([weight for _, weight in mixture], float)
     counts = rng.multinomial(count, weights / weights.sum())
     plans = []
-    for (policy, _), own_count in zip(mixture, counts, strict=True):
-        if own_count:
-            plans.append(sample_plan(policy, own_count, rng))
+    for number, (policy, _) in enumerate(mixture):
+        if counts[number]:
+            plans.append(sample_plan(policy, counts[number], rng))
+            plans[-1][:, Column.POLICY] = number
     return rng.permutation(np.concatenate(plans))
 
 

@@ -63,6 +63,8 @@ def add_setting(add: Callable[..., Any], entry: Field[Any]) -> None:
         add("--config", metavar="FILE", help="YAML settings; flags beat them")
     elif parse is values.switch:
         add(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
+    elif parse is values.codes:
+        add(flag(entry.name), action="append", metavar="MODULE:NAME", help=about)
     elif parse in (values.names, values.texts):
         add(flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about)
     else:

@@ -20,6 +20,7 @@ from pba.config.settings import (
     ScreenConfig,
     SearchConfig,
     TrainConfig,
+    all_settings,
 )
 from pba.errors import PBAError
 from pba.errors.advice import with_advice
@@ -107,9 +108,12 @@ def build_parser() -> Parser:
         if Role.READING in entry.metadata["role"]:
             add_setting(evaluate, entry)
 
-    export = command("export", "write a trained model as ONNX or a torch.export program")
-    export("run", metavar="RUN", help=_RUN)
-    export("--out", required=True, help="a file that ends in .onnx or .pt2")
+    export = command("export", "write a trained model, or a schedule, for use without pba")
+    export("run", metavar="RUN", help=f"{_RUN}; with --to, {_SCHEDULE}")
+    export(
+        "--out", required=True, help="a file that ends in .onnx or .pt2; with --to, .py or .yaml"
+    )
+    export("--to", metavar="LIBRARY", help="torchvision, albumentations or ultralytics")
 
     predict = command("predict", "apply a trained model to images; print CSV")
     predict("run", metavar="RUN", help=_RUN)
@@ -125,6 +129,7 @@ def build_parser() -> Parser:
         add(
             "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
         )
+        add_setting(add, all_settings()["operation"])
     for add in (apply, predict, evaluate):
         add(
             "--device",

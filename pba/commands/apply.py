@@ -48,11 +48,11 @@ class _Copy(NamedTuple):
 def apply(
     images: str, schedule: str, schedule_epochs: int | None, out: str | Path, copies: int,
     epoch: int | None, seed: int, device: str, forbid: Sequence[str] = (),
-    keep_columns: bool = False, **reading: Any,
+    keep_columns: bool = False, operation: Sequence[str] | None = None, **reading: Any,
 ) -> None:  # fmt: skip
     """Without `epoch`, each copy takes the policy of a random epoch."""
-    forbidden = forbidden_names(values.names(list(forbid)))
-    whole = schedule_without(Schedule.load(schedule, schedule_epochs), forbidden)
+    loaded = Schedule.load(schedule, schedule_epochs)
+    whole = schedule_without(loaded, forbidden_names(values.names(list(forbid)), loaded.operations))
     followed = _without_mosaics(whole if epoch is None else Schedule.constant(whole.at(epoch)))
     out = Path(out).expanduser()
     device = resolve_device(device).alone.name
@@ -68,7 +68,13 @@ def apply(
         )
     fill = _mean_colour(originals)
     augment = Augment(
-        followed, seed, fill, flatten=True, mask_fill=UNLABELLED, min_visibility=MIN_VISIBILITY
+        followed,
+        seed,
+        fill,
+        flatten=True,
+        mask_fill=UNLABELLED,
+        min_visibility=MIN_VISIBILITY,
+        operations=operation or (),
     )
     write_new = partial(_write_picture, must_be_same=originals.needs_fresh_copies)
     written = 0

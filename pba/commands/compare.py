@@ -5,10 +5,16 @@ from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
 
+import torch
+
+from pba.augment.foreign import seeded
 from pba.comparison.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.comparison.verdict import judge
 from pba.config.settings import CompareConfig
 from pba.data.catalog import Catalog
+from pba.data.loader import Chunk, Loader
+from pba.errors import PBAError
+from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.page import write_comparison_report
 from pba.runs.guessing import failure_to_learn
@@ -21,7 +27,10 @@ from pba.runs.settings import command_line
 from pba.system.console import progress, say, warn
 from pba.training.job import Job
 from pba.training.resources import Workers
+from pba.training.rivals import Rival, rivals_of, through_pipeline
 from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+
+_TRIED = 16  # images
 
 
 def compare(config: CompareConfig) -> CompareResult:
@@ -64,11 +73,17 @@ def _compare(run: Run[CompareConfig]) -> None:
         arms = {SEARCHED: run.schedule}
         for name in baselines(job):
             arms[name] = permitted(Schedule.load(name), config)
+        rivals = rivals_of(config.rival, [*arms, *NAMED_POLICIES])
+        _try_out(rivals, job)
+        arms |= {rival.name: Schedule.load("none") for rival in rivals}
+        rival_named = {rival.name: rival for rival in rivals}
         trainings = []
         for seed in seeds:
             for name, schedule in arms.items():
                 flatten = config.flatten and name == SEARCHED
-                spec = TrainingSpec(schedule, job.recipe.epochs, seed, flatten=flatten)
+                spec = TrainingSpec(
+                    schedule, job.recipe.epochs, seed, flatten=flatten, rival=rival_named.get(name)
+                )
                 trainings.append(ArmTraining(name, spec, folder.work, folder.tensorboard))
         workers = placement.workers(job, len(trainings))
         run.begin(job)
@@ -87,9 +102,11 @@ def _compare(run: Run[CompareConfig]) -> None:
     results = {}
     for name in arms:
         results[name] = [training.result() for training in trainings if training.arm == name]
-    verdict = judge(catalog.task, results, config.metric, catalog.units("test"))
+    verdict = judge(catalog.task, results, config.metric, catalog.units("test"), list(rival_named))
     retrain = command_line("train", config, job.recipe, str(folder.shown))
     commands = {"This trains the final model as advised:": retrain}
+    if verdict.use in rival_named:
+        commands = {}
     failure = _failure_of_all(catalog, results)
     if failure:
         verdict = verdict.model_copy(update={"verdict": "none", "message": failure})
@@ -98,6 +115,19 @@ def _compare(run: Run[CompareConfig]) -> None:
     write_comparison_report(run.page(job, run.schedule, commands), verdict, curves)
     summary = CompareSummary(**vars(verdict), seeds=seeds, next=commands, splits=catalog.counts)
     summary.write(folder.summary)
+
+
+def _try_out(rivals: list[Rival], job: Job) -> None:
+    """So that a fault in one shows before any training."""
+    if rivals and job.catalog.has_own_targets:
+        raise PBAError("--rival cannot tell which of your own task's targets must move with it.")
+    for rival in rivals:
+        cpu = torch.device("cpu")
+        loader = Loader(job.catalog, job.pixels(), cpu, 1, 0, job.labels())
+        chunk = next(loader.training(2, 0, 0))
+        few = Chunk(*(None if part is None else part[:_TRIED] for part in chunk))  # type: ignore[arg-type]
+        with seeded(0, cpu):
+            through_pipeline(rival.at(0, job.recipe.epochs), job.catalog.kind, few)
 
 
 def _failure_of_all(catalog: Catalog, results: dict[str, list[ArmResult]]) -> str | None:

@@ -18,6 +18,7 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shape_rules
 from torch.nn import functional as F
 
+from pba.commands.port import port
 from pba.data.pixels.resize import PAD_GREY
 from pba.errors import PBAError, RunError, UserCodeError
 from pba.errors.advice import with_advice
@@ -40,16 +41,19 @@ Runner = Callable[[Tensor], Any]
 
 
 def export(
-    run: str | os.PathLike[str], out: str | os.PathLike[str], *, task: Task | None = None
+    run: Any, out: str | os.PathLike[str], *, task: Task | None = None, to: str | None = None
 ) -> Path:
     """Write a run's model as .onnx or .pt2, once it has been checked against the original.
 
     It takes uint8 NCHW of any batch size. OUT.json tells its classes and how to resize for it.
+    With `to`, `run` is a schedule, which is written for torchvision, albumentations or ultralytics.
     """
     path = Path(out).expanduser()
+    if to:
+        return port(run, path, to)
     write = {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())
     if not write:
-        raise PBAError(f"--out {out} must end in .onnx or .pt2.")
+        raise PBAError(f"--out {out} must end in .onnx or .pt2. For a schedule, give --to.")
     if write is _as_onnx and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise PBAError("ONNX needs the extra `onnx`: pip install 'pba-augment[onnx]'. Or use .pt2.")
     notes = path.with_name(f"{path.name}.json")

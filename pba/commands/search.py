@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pba.config.choices import DEFAULT_PRESET
 from pba.config.settings import SearchConfig
-from pba.errors import RunError
+from pba.errors import PBAError, RunError
 from pba.evolution.budget import Budget, seconds_per_image
 from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
@@ -71,6 +71,11 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
     config = run.planned()
     job = placement.job(run)
     preset = preset_named(str(config.preset))
+
+    if job.operations and not preset.SCREENS:
+        raise PBAError(
+            f"--preset {config.preset} cannot search --operation. Leave one of them out."
+        )
 
     def interval(epochs: int) -> int:
         return config.interval or preset.interval(epochs)

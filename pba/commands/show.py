@@ -2,6 +2,8 @@
 
 import shutil
 import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -16,7 +18,13 @@ from pba.storage.outputs import save_png
 from pba.system.console import counted, printable, say
 
 
-def show(name: str, data: str | None, out: str | None, schedule_epochs: int | None) -> None:
+def show(
+    name: str,
+    data: str | None,
+    out: str | None,
+    schedule_epochs: int | None,
+    operation: Sequence[str] | None = None,
+) -> None:
     schedule = Schedule.load(name, schedule_epochs)
     target = Path(out or "results").expanduser()
     if target.suffix.lower() != ".png":
@@ -24,7 +32,9 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
     pictures = {target: schedule_maps(schedule)}
     if data:
         refuse_inside(target, Path(data).expanduser())
-        pictures[target.with_stem(f"{target.stem}-examples")] = _examples(schedule, data)
+        pictures[target.with_stem(f"{target.stem}-examples")] = _examples(
+            schedule, data, operation or ()
+        )
     for path, picture in pictures.items():
         save_png(picture, path, "pba show")
         say(f"Wrote {path}")
@@ -38,9 +48,9 @@ def show(name: str, data: str | None, out: str | None, schedule_epochs: int | No
         print(textwrap.fill(f"{epochs:16}{policy}", width, subsequent_indent=" " * 16))
 
 
-def _examples(schedule: Schedule, data: str) -> Image.Image:
+def _examples(schedule: Schedule, data: str, operations: Sequence[str]) -> Image.Image:
     from pba.report.previews import Previews  # it brings in torch
 
-    previews = Previews.of_data(data)
+    previews = replace(Previews.of_data(data), operations=operations)
     titles, pictures = zip(*example_rows(schedule, previews.under), strict=True)
     return with_legend(sheet(pictures, titles=titles), previews.kind.legend())

@@ -1,5 +1,6 @@
 """Intervals and the verdict of a comparison."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -73,9 +74,13 @@ def estimate(
 
 
 def judge(
-    task: FullTask, results: dict[str, list[ArmResult]], metric: str, units: np.ndarray
-) -> Verdict:
-    """The baseline to beat is chosen on validation data alone. `units` are the test images'."""
+    task: FullTask, results: dict[str, list[ArmResult]], metric: str, units: np.ndarray,
+    yours: Sequence[str] = (),
+) -> Verdict:  # fmt: skip
+    """The baseline to beat is chosen on validation data alone. `units` are the test images'.
+
+    `yours` are the arms that are the user's own pipelines.
+    """
     if task.image_errors(results[SEARCHED][0].test, "error") is None:
         units = units % _JACKKNIFE_BLOCKS
 
@@ -127,15 +132,19 @@ def judge(
     theirs = arms[baseline].home_error
     if ours is not None and theirs is not None:
         at_home = f" At home their errors are {task.shown(ours)} and {task.shown(theirs)}."
+    against_yours = ""
+    for arm in yours:
+        own_gap = estimate(table(SEARCHED), table(arm), units, miss)
+        against_yours += " " + _against_yours(arm, own_gap, arms[arm].test_score)
     return Verdict(
         verdict=verdict,
         rival=baseline,
         use=use,
-        message=f"{advice(use)}. {finding} Test {METRICS[metric].replace('_', ' ')}: "
-        f"{arms[SEARCHED].test_score:{form}} with the searched schedule, and "
-        f"{arms[baseline].test_score:{form}} {_with(baseline)}, which was the best free choice on "
-        f"validation. The difference is {gap.value:+{form}}, with a 95% interval of "
-        f"{gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
+        message=f"{advice(use, yours)}. {finding}{against_yours} Test "
+        f"{METRICS[metric].replace('_', ' ')}: {arms[SEARCHED].test_score:{form}} with the "
+        f"searched schedule, and {arms[baseline].test_score:{form}} {_with(baseline, yours)}, "
+        f"which was the best free choice on validation. The difference is {gap.value:+{form}}, "
+        f"with a 95% interval of {gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
         metric=metric,
         difference=gap.value,
         difference_interval=(gap.low, gap.high),
@@ -159,10 +168,21 @@ def _number_format(metric: str, is_share: bool) -> str:
     return ".1%" if is_share else ".4g"
 
 
-def advice(use: str) -> str:
-    return f"Train {_with(use)}"
+def _against_yours(arm: str, gap: Estimate, theirs: float) -> str:
+    noise = ", which is within noise" if gap.low <= 0 <= gap.high else ""
+    if not theirs or not gap.value:
+        how = "more error than" if gap.value else "the same error as"
+    else:
+        how = f"{abs(gap.value / theirs):.0%} {'less' if gap.value < 0 else 'more'} error than"
+    return f"It has {how} yours, `{arm}`{noise}."
 
 
-def _with(arm: str) -> str:
+def advice(use: str, yours: Sequence[str] = ()) -> str:
+    return f"Train {_with(use, yours)}"
+
+
+def _with(arm: str, yours: Sequence[str]) -> str:
+    if arm in yours:
+        return f"with your own pipeline `{arm}`"
     plain = {SEARCHED: "with the searched schedule", "none": "without augmentation"}
     return plain.get(arm, f"with the policy `{arm}`")

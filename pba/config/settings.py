@@ -248,6 +248,9 @@ class RunConfig(DataConfig):
         "never apply these operations or knobs, such as Invert or mirror",
         Role.TRAINING,
     )
+    operation: Sequence[Any] = setting(
+        (), v.codes, "your own, as package.module:function; function(images, strength)"
+    )
     metric: str = setting(
         "accuracy",
         v.choice("accuracy", "balanced-accuracy", "loss"),
@@ -325,3 +328,6 @@ class CompareConfig(ScheduledConfig, ParallelConfig):
     """Settings of `pba.compare`. Each is also a flag of `pba compare` and a YAML key."""
 
     seeds: int = setting(3, v.integer(1, 1000), "trainings of each policy")
+    rival: Sequence[Any] = setting(
+        (), v.codes, "your torchvision or albumentations pipeline, as package.module:name"
+    )

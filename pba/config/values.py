@@ -111,6 +111,15 @@ def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
 
 
+def codes(value: Any) -> tuple[Any, ...]:
+    """Each as package.module:name. Python callers may pass the things themselves."""
+    items = tuple(value) if isinstance(value, list | tuple) else (value,)
+    for item in items:
+        if not callable(item) and not re.fullmatch(r"[\w.]+:\w+", str(item)):
+            raise ValueError("Name it as package.module:name.")
+    return items
+
+
 def names(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple | set) else [value]
     if not all(isinstance(item, str) for item in items):

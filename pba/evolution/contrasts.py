@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pba.evolution.effects import CLEAN_FINISH, Effect
 from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.phases import USUAL_FINISH
-from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.strength import is_clean
 from pba.screening.findings import Finding, Screening
@@ -47,7 +47,7 @@ class Lineage(NamedTuple):
         total = sum(epochs for _, epochs in unclean or stages)
         shares: dict[str, float] = defaultdict(float)
         for policy, epochs in unclean or stages:
-            for knob in policy.knobs():
+            for knob in policy.in_use():
                 shares[knob] += epochs / total
         if unclean:
             finish = takewhile(lambda stage: is_clean(stage[0]), reversed(stages))
@@ -56,14 +56,14 @@ class Lineage(NamedTuple):
         return shares
 
     def ever_uses(self, knob: str) -> bool:
-        return any(knob in outcome.policy.knobs() for outcome in self.outcomes)
+        return any(knob in outcome.policy.in_use() for outcome in self.outcomes)
 
 
 def measure_effects(rounds: list[Round], winner: int, screening: Screening) -> dict[str, Effect]:
     best = Lineage(rounds, ancestry(rounds, winner))
     rivals = [each for each in _all_lineages(rounds) if each.members != best.members]
-    effects = _from_trainings(best, rivals)
-    for knob in SEARCHED_KNOBS:
+    effects = _from_trainings(best, rivals, screening.searched)
+    for knob in screening.searched:
         finding = screening.finding(knob)
         if finding and knob not in effects:
             effects[knob] = _from_the_screen(finding, best)
@@ -83,11 +83,11 @@ def _all_lineages(rounds: list[Round]) -> list[Lineage]:
     return lineages
 
 
-def _from_trainings(best: Lineage, rivals: list[Lineage]) -> dict[str, Effect]:
+def _from_trainings(best: Lineage, rivals: list[Lineage], searched: list[str]) -> dict[str, Effect]:
     ours = best.shares()
     all_theirs = [rival.shares() for rival in rivals]
     groups = defaultdict(list)  # the knobs that one contrast measures
-    for knob in (*SEARCHED_KNOBS, CLEAN_FINISH):
+    for knob in (*searched, CLEAN_FINISH):
         for number, (rival, theirs) in enumerate(zip(rivals, all_theirs, strict=True)):
             if knob == CLEAN_FINISH and len(rival.rounds) < len(best.rounds):
                 break
@@ -128,7 +128,7 @@ def _contrast(words: str, best: Lineage, rival: Lineage, is_ours: bool) -> Effec
 
 
 def _from_the_screen(finding: Finding, best: Lineage) -> Effect:
-    words = SEARCHED_KNOBS[finding.knob].words
+    words = knob_named(finding.knob).words
     low, high = finding.rise_interval
     if finding.verdict != "changes" or best.ever_uses(finding.knob):
         low = -1  # training with it may turn what it cost the scout into any gain
@@ -136,11 +136,12 @@ def _from_the_screen(finding: Finding, best: Lineage) -> Effect:
 
 
 def _words(knobs: list[str], ours: Policy, theirs: Policy) -> str:
-    names = [SEARCHED_KNOBS[knob].words for knob in knobs if knob != CLEAN_FINISH]
+    names = [knob_named(knob).words for knob in knobs if knob != CLEAN_FINISH]
     if CLEAN_FINISH in knobs:
         names.append("a clean finish")
-    others = [name for name in SEARCHED_KNOBS if name not in knobs]
-    if any(getattr(ours, name) != getattr(theirs, name) for name in others):
+    own_names = [use.name for use in (*ours.operations, *theirs.operations)]
+    others = [name for name in (*SEARCHED_KNOBS, *own_names) if name not in knobs]
+    if any(ours.level(name) != theirs.level(name) for name in others):
         names.append("other changes")
     if len(names) == 1:
         return names[0]

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from pba.evolution.phases import USUAL_FINISH
-from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import NAMED_POLICIES, Policy
 from pba.policy.schedule import Schedule
 from pba.policy.starters import Starters
@@ -29,8 +29,10 @@ class KnobSpace:
 
     def starters(self, rng: Random) -> Iterator[Policy]:
         """A larger population has the starters of a smaller one, and more."""
-        medium = self.screening.fitted(self.usual.medium)
-        heavy = self.screening.fitted(replace(self.usual.heavy, zoom=0.5 if self.zooms else 1))
+        medium = self.screening.with_operations(self.usual.medium)
+        heavy = self.screening.with_operations(
+            replace(self.usual.heavy, zoom=0.5 if self.zooms else 1)
+        )
         light = self.screening.without_doubts(self.usual.light)
         mild = self.screening.fitted(NAMED_POLICIES["mild"])
         # Only a training can settle a flip that the screen left open.
@@ -43,6 +45,8 @@ class KnobSpace:
             mild = replace(mild, mirror=True)
             flipped.reverse()
         starters = [mild, medium, heavy, *flipped]
+        if medium.operations:  # a twin without them shows what they do
+            starters.insert(3, replace(medium, operations=()))
         starters.insert(4, light)
         yield from starters
         for parent, factor in cycle([(heavy, STRONGER), (medium, STRONGER), (medium, GENTLER)]):
@@ -51,14 +55,14 @@ class KnobSpace:
     def mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
         """Stronger and with one more knob, or gentler and with one fewer."""
         child = scaled(policy, factor)
-        in_use = [name for name in self._switchable() if name in child.knobs()]
-        unused = [name for name in self._switchable() if name not in child.knobs()]
+        in_use = [name for name in self._switchable() if name in child.in_use()]
+        unused = [name for name in self._switchable() if name not in child.in_use()]
         if factor > 1 and unused:
             name = rng.choice(unused)
-            child = _with(child, name, self.usual.level(name))
+            child = child.with_level(name, self.usual.level(name))
         elif factor < 1 and in_use:
             name = rng.choice(in_use)
-            child = _with(child, name, SEARCHED_KNOBS[name].off)
+            child = child.with_level(name, knob_named(name).off)
         child = replace(
             self.screening.fitted(self._bounded(child)), mirror=policy.mirror, turn=policy.turn
         )
@@ -69,8 +73,10 @@ class KnobSpace:
     def first_guess(self, epochs: int) -> Schedule:
         """The screen's schedule: the medium starter, with the usual finish."""
         if self.screening.is_for_a_site:
-            return Schedule.from_changes(epochs, [(0, self.screening.fitted(self.usual.wide()))])
-        policy = self.screening.fitted(self.usual.medium)
+            return Schedule.from_changes(
+                epochs, [(0, self.screening.with_operations(self.usual.wide()))]
+            )
+        policy = self.screening.with_operations(self.usual.medium)
         return finished_cleanly(policy, epochs)
 
     def _bounded(self, policy: Policy) -> Policy:
@@ -78,7 +84,7 @@ class KnobSpace:
             knob = SEARCHED_KNOBS.get(name)
             if knob and not knob.is_all_or_nothing:
                 most = scaled_value(name, self.usual.level(name), _MOST_TIMES_USUAL)
-                policy = _with(policy, name, min(value, most, key=knob.strength))
+                policy = policy.with_level(name, min(value, most, key=knob.strength))
         return policy
 
     def _open_flips(self) -> list[str]:
@@ -93,11 +99,8 @@ class KnobSpace:
         """Flips and shifts stay, since they are all that a clean finish has."""
         fixed = {"mirror", "turn", "shift"} if self.zooms else {"mirror", "turn", "shift", "zoom"}
         everything: dict[str, Any] = {name: self.usual.level(name) for name in SEARCHED_KNOBS}
-        return [
-            name
-            for name in self.screening.fitted(Policy(**everything)).knobs()
-            if name not in fixed
-        ]
+        allowed = self.screening.with_operations(Policy(**everything)).in_use()
+        return [name for name in allowed if name not in fixed]
 
 
 def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
@@ -110,9 +113,5 @@ def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
 
 def _with_flips(policy: Policy, names: list[str]) -> Policy:
     for name in names:
-        policy = _with(policy, name, True)
+        policy = policy.with_level(name, True)
     return policy
-
-
-def _with(policy: Policy, name: str, value: Any) -> Policy:
-    return replace(policy, **{name: value})

@@ -20,10 +20,13 @@ from pba.policy.strength import scaled_value
 class SiteSearch(KnobSearch):
     def starters(self, rng: Random) -> Iterator[Policy]:
         assert self.screening, "the screen runs first"
-        wide = self.screening.fitted(self.usual.wide())
+        wide = self.screening.with_operations(self.usual.wide())
         yield wide
         yield replace(_widened(wide, STRONGER), share=1)
-        yield _widened(wide, GENTLER)
+        if wide.operations:  # a twin without them shows what they do
+            yield replace(wide, operations=())
+        else:
+            yield _widened(wide, GENTLER)
         yield self.screening.fitted(self.usual.medium)  # in case the sites hardly differ
         for factor in cycle([STRONGER, GENTLER]):
             yield self._space.mutated(wide, factor, rng)

@@ -12,12 +12,13 @@ from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
 
-def forbidden_names(words: Iterable[str]) -> tuple[str, ...]:
+def forbidden_names(words: Iterable[str], own: Iterable[str] = ()) -> tuple[str, ...]:
     """A knob and the operations that do the same go together, under the operations' names.
 
-    So case matters only for `cutout`, the final box, and `Cutout`, the operation.
+    So case matters only for `cutout`, the final box, and `Cutout`, the operation. `own` are the
+    names of the user's operations.
     """
-    known = (*KNOBS, *OPERATIONS)
+    known = (*KNOBS, *OPERATIONS, *dict.fromkeys(own))
     names: set[str] = set()
     for word in words:
         plain = word.lower().replace("-", "_")
@@ -48,7 +49,8 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
             slot = slot._replace(probability=0, level=0)
         slots.append(slot)
     excludes = (*policy.trivial_excludes, *operations)
-    return replace(policy, slots=tuple(slots), trivial_excludes=excludes, **off)
+    uses = tuple(use for use in policy.operations if use.name not in forbidden)
+    return replace(policy, slots=tuple(slots), trivial_excludes=excludes, operations=uses, **off)
 
 
 def schedule_without(schedule: Schedule, forbidden: tuple[str, ...]) -> Schedule:

@@ -21,13 +21,13 @@ class Knob(NamedTuple):
 
     off: float
     most: float
-    group: str = ""  # geometry, colour or detail
+    group: str = ""  # geometry, colour or detail; or source, for augment/source_effects.py
     draw: Draw | None = None
     is_share: bool = False  # its value is the share of images that it acts on, not a strength
     operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
     words: str = ""  # as a report names it
     usual: float | None = None  # at which the screen tries it, and a mutation switches it on
-    is_for_boxes: bool = False  # other labels go without it, and it needs schedule format 3
+    is_for_boxes: bool = False  # other labels go without it
 
     @property
     def is_flip(self) -> bool:
@@ -89,6 +89,16 @@ def _up_to(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class Knobs:
     """In the order in which they apply. docs/operations.md says what each does."""
 
+    stain: float =         _knob(0.0, 1, "source",
+                                 words="stain jitter", usual=0.2)
+    defocus: float =       _knob(0.0, 0.2, "source",
+                                 words="defocus", usual=0.03)
+    motion_blur: float =   _knob(0.0, 0.4, "source",
+                                 words="motion blur", usual=0.1)
+    gamma: float =         _knob(0.0, 3, "source",
+                                 words="gamma", usual=0.5)
+    jpeg: float =          _knob(0.0, 1, "source",
+                                 words="JPEG artefacts", usual=0.7)
     contrast: float =      _knob(0.0, 1, "colour", _either_way(lambda a: m.contrast(1 + a)),
                                  words="contrast", usual=0.35, operations=("Contrast",))
     brightness: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.brightness(1 + a)),
@@ -141,13 +151,11 @@ KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields
 SEARCHED_KNOBS = {name: knob for name, knob in KNOBS.items() if knob.usual is not None}
 # Sites differ in these. A model that minds them at home is the very one that fails elsewhere.
 SITE_KNOBS = (
-    "contrast",
-    "brightness",
-    "saturation",
-    "hue",
-    "grey",
-    "tint",
-    "scale",
-    "blur",
-    "noise",
-)
+    "stain", "defocus", "motion_blur", "gamma", "jpeg", "contrast", "brightness", "saturation",
+    "hue", "grey", "tint", "scale", "blur", "noise",
+)  # fmt: skip
+
+
+def knob_named(name: str) -> Knob:
+    """Any other name is that of a user's operation, whose level is its strength."""
+    return KNOBS.get(name) or Knob(0.0, 1, words=name, usual=0.5)

@@ -14,6 +14,9 @@ from pba.policy.knobs import KNOBS, Knobs
 from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS, Primitive
 
 MAX_SLOTS = 200
+_USUAL_SHARE = 0.5
+_LONGEST_NAME = 60
+_RESERVED = ("none", "share", "clean_finish")
 VECTOR_LENGTH = 4 * len(PAPER_OPERATIONS)
 _VERSION_1_FIELDS = (
     "zoom", "slots", "trivial", "trivial_excludes", "shift", "mirror", "turn", "cutout",
@@ -26,6 +29,14 @@ class Slot(NamedTuple):
     level: int
 
 
+class Use(NamedTuple):
+    """Of an operation of the user's."""
+
+    name: str
+    share: float
+    strength: float
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Policy(Knobs):
     """What can happen to an image. The default changes nothing.
@@ -35,11 +46,13 @@ class Policy(Knobs):
     share: of images that the colour, the geometry and the detail knobs with a strength act on.
     slots: (operation, probability, level 0-9); at most two of them fire for an image.
     trivial_excludes: operations that the TrivialAugment draw never picks.
+    operations: (name, share of the images, strength 0-1) for each operation of your own.
     """
 
     share: float = 0.5
     slots: tuple[Slot, ...] = ()
     trivial_excludes: tuple[str, ...] = ()
+    operations: tuple[Use, ...] = ()
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {name: _knob(name, getattr(self, name)) for name in KNOBS}
@@ -49,6 +62,10 @@ class Policy(Knobs):
         clean["slots"] = tuple(map(_slot, _items("slots", self.slots)))
         excluded = _items("trivial_excludes", self.trivial_excludes)
         clean["trivial_excludes"] = tuple(sorted(set(map(_operation, excluded))))
+        uses = list(map(_use, _items("operations", self.operations)))
+        if len({use.name for use in uses}) < len(uses):
+            raise PBAError("operations names one operation twice. Keep one entry for each.")
+        clean["operations"] = tuple(use for use in uses if use.share and use.strength)
         for name, value in clean.items():
             object.__setattr__(self, name, value)
 
@@ -113,6 +130,29 @@ class Policy(Knobs):
         values = ((name, getattr(self, name)) for name in KNOBS)
         return {name: value for name, value in values if value != KNOBS[name].off}
 
+    def in_use(self) -> list[str]:
+        """The names of the user's operations, and of the knobs that are on."""
+        return [*(use.name for use in self.operations), *self.knobs()]
+
+    def level(self, name: str) -> Any:
+        """A knob's value, or the strength of a user's operation."""
+        if name in KNOBS:
+            return getattr(self, name)
+        return next((use.strength for use in self.operations if use.name == name), 0.0)
+
+    def share_of(self, name: str) -> float:
+        """Of the images that a user's operation, or a knob of a group, acts on."""
+        usual = self.share if name in KNOBS else _USUAL_SHARE
+        return next((use.share for use in self.operations if use.name == name), usual)
+
+    def with_level(self, name: str, level: Any, share: float | None = None) -> Policy:
+        """`share` is for a user's operation, which otherwise keeps its own."""
+        if name in KNOBS:
+            return replace(self, **{name: level})
+        uses = {use.name: use for use in self.operations}
+        uses[name] = Use(name, share or self.share_of(name), level)
+        return replace(self, operations=tuple(uses.values()))
+
     @property
     def moves_pixels(self) -> bool:
         movers = {name for name, knob in KNOBS.items() if knob.group == "geometry"}
@@ -135,7 +175,8 @@ class Policy(Knobs):
     @property
     def version(self) -> int:
         """The oldest schedule format that holds it."""
-        if any(KNOBS[name].is_for_boxes for name in self.knobs()):
+        knobs = [KNOBS[name] for name in self.knobs()]
+        if self.operations or any(knob.is_for_boxes or knob.group == "source" for knob in knobs):
             return 3
         return 1 if len(self._written()) == len(_VERSION_1_FIELDS) else 2
 
@@ -147,6 +188,8 @@ class Policy(Knobs):
         record = self._written()
         record["slots"] = [list(slot) for slot in self.slots]
         record["trivial_excludes"] = list(self.trivial_excludes)
+        if self.operations:
+            record["operations"] = [list(use) for use in self.operations]
         return record
 
     @classmethod
@@ -202,6 +245,25 @@ def _operation(name: Any) -> str:
     if not isinstance(name, str) or name not in OPERATIONS:
         raise PBAError(f"Unknown operation {brief(name)}. {suggest(name, OPERATIONS)}")
     return name
+
+
+def operation_name(name: Any) -> str:
+    """Of a user's operation. It stands beside the knobs in --forbid, effects and TensorBoard."""
+    if not isinstance(name, str) or not name.isidentifier() or len(name) > _LONGEST_NAME:
+        raise PBAError(
+            f"An operation goes by its function's name, and {brief(name)} is none. Define it "
+            "with def, or give `pba.as_operation` a name."
+        )
+    if name in (*KNOBS, *OPERATIONS, *_RESERVED):
+        raise PBAError(f"{name} is a name of pba's own. Call your operation my_{name}, say.")
+    return name
+
+
+def _use(use: Any) -> Use:
+    if not isinstance(use, list | tuple) or len(use) != 3:
+        raise PBAError(f"Each of operations is [name, share, strength]; found {brief(use)}.")
+    name = operation_name(use[0])
+    return Use(name, _number(f"{name}'s share", use[1]), _number(f"{name}'s strength", use[2]))
 
 
 def _slot(slot: Any) -> Slot:

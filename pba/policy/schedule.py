@@ -64,6 +64,11 @@ class Schedule:
         started = bisect_right(self.stages, own_epoch, key=lambda stage: stage.start)
         return self.stages[started - 1].policy
 
+    @property
+    def operations(self) -> list[str]:
+        """The names of the user's own that it needs."""
+        return list(dict.fromkeys(use.name for _, each in self.stages for use in each.operations))
+
     def spans(self) -> list[tuple[int, int, Policy]]:
         """Each stage as (first epoch, one past its last, policy)."""
         ends = [stage.start for stage in self.stages[1:]] + [self.epochs]

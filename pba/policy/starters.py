@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
+from pba.policy.knobs import SITE_KNOBS, knob_named
 from pba.policy.policy import NAMED_POLICIES, Policy
 
 
@@ -15,7 +15,7 @@ class Starters(NamedTuple):
 
     def level(self, name: str) -> Any:
         """At which the screen tries a knob, and a mutation switches it on."""
-        return self.heavy.knobs().get(name, SEARCHED_KNOBS[name].usual)
+        return self.heavy.knobs().get(name, knob_named(name).usual)
 
     def wide(self) -> Policy:
         """For another site: `robust`, with the task's own geometry and symmetries."""

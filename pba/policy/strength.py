@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from pba.policy.knobs import KNOBS, SEARCHED_KNOBS
+from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 
 _CLEAN_SHIFT = 1 / 8
@@ -12,12 +12,13 @@ _MOST_CROPPED = 0.08
 
 def strength(policy: Policy) -> float:
     """Each knob adds from 0 when off to 1 at its most. It serves only to put policies in order."""
-    return sum(knob.strength(getattr(policy, name)) for name, knob in SEARCHED_KNOBS.items())
+    of_knobs = sum(knob.strength(getattr(policy, name)) for name, knob in SEARCHED_KNOBS.items())
+    return of_knobs + sum(use.share * use.strength for use in policy.operations)
 
 
 def scaled_value(name: str, value: float, factor: float) -> float:
     """A knob's value, `factor` times as far from off, within its range."""
-    knob = KNOBS[name]
+    knob = knob_named(name)
     scaled = knob.off + factor * (value - knob.off)
     if knob.most < knob.off:  # zoom counts down
         return round(max(scaled, _MOST_CROPPED), 4)
@@ -31,6 +32,10 @@ def scaled(policy: Policy, factor: float) -> Policy:
         for name, knob in SEARCHED_KNOBS.items()
         if not knob.is_all_or_nothing
     }
+    values["operations"] = [
+        (name, scaled_value(name, share, factor), scaled_value(name, level, factor))
+        for name, share, level in policy.operations
+    ]
     return replace(policy, **values)
 
 

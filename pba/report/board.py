@@ -16,7 +16,7 @@ _CLASSES_LOGGED = 100
 
 
 def _events(folder: Path, job: Job) -> EventFile:
-    return EventFile(folder, has_accuracy=job.task.HAS_ACCURACY)
+    return EventFile(folder, job.task.HAS_ACCURACY, list(job.operations))
 
 
 def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:

@@ -9,6 +9,7 @@ from pba.policy.schedule import Schedule
 def describe_policy(policy: Policy) -> str:
     knobs = {name: value for name, value in policy.knobs().items() if name != "trivial"}
     parts = [name for name, value in knobs.items() if value is True]
+    parts += [f"{name} {level:.3g} on {share:.0%}" for name, share, level in policy.operations]
     for name, value in knobs.items():
         if KNOBS[name].is_share:
             parts.append(f"{name} {value:.0%}")

@@ -34,7 +34,8 @@ _FIRST_COLUMNS = ("mirror", "turn", "trivial", "rotate", "cutout")
 class EventFile:
     """One TensorBoard run, begun afresh: a resumed run replays its record, so no point doubles."""
 
-    def __init__(self, folder: Path, has_accuracy: bool) -> None:
+    def __init__(self, folder: Path, has_accuracy: bool, operations: Sequence[str] = ()) -> None:
+        self._operations = operations  # the user's
         self._has_accuracy = has_accuracy
         for earlier in folder.glob("events.out.tfevents.*.pba"):
             earlier.unlink()
@@ -68,6 +69,9 @@ class EventFile:
                 values["val/error"] = scores.error
         if policy:
             values |= _policy_values(policy)
+            for name in self._operations:
+                values[f"policy/{name}"] = policy.level(name)
+                values[f"policy/{name}_share"] = policy.share_of(name) if policy.level(name) else 0
         self.scalars(step, values)
 
     def at_home(self, step: int, scores: Scores | None) -> None:
@@ -77,7 +81,7 @@ class EventFile:
 
     def hyperparameters(self, policy: Policy) -> None:
         """One row of the HParams tab. Every run declares the same columns."""
-        values = {knob: float(getattr(policy, knob)) for knob in KNOBS}
+        values = {name: float(policy.level(name)) for name in (*KNOBS, *self._operations)}
         values |= {f"with_{name}": share for name, share in operation_shares(policy).items()}
         experiment = api_pb2.Experiment()
         for tag, words in _METRICS.items():

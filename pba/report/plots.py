@@ -1,8 +1,9 @@
-"""The figures of the reports. They hold no text of the user's, so none can be misread as maths."""
+"""The figures of the reports. No text of the user's in them can be misread as maths."""
 
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,26 @@ from PIL import Image
 from pba.evolution.effects import Effect
 from pba.evolution.history import Round, ancestry
 from pba.policy.chances import operation_shares
-from pba.policy.knobs import KNOBS
+from pba.policy.knobs import KNOBS, knob_named
 from pba.policy.operations import OPERATIONS
 from pba.policy.schedule import Schedule
 
 _WIDTH = 10
 _ACCENT = "#d1495b"
 _MUTED = "#8d99ae"
-_PALETTE = ["#00798c", "#edae49", "#30638e", "#66a182", "#7b4b94", "#8c564b", "#e377c2", "#333333"]
+_PALETTE = [
+    "#00798c",
+    "#edae49",
+    "#30638e",
+    "#66a182",
+    "#7b4b94",
+    "#8c564b",
+    "#e377c2",
+    "#333333",
+    "#17becf",
+    "#bcbd22",
+    "#ff7f0e",
+]
 _RATIO_TICKS = (
     [0.9, 0.92, 0.94, 0.96, 0.98, 1, 1.02, 1.04, 1.06, 1.08, 1.1],
     [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 2.5],
@@ -56,8 +69,9 @@ def schedule_maps(schedule: Schedule) -> Image.Image:
     shares = np.array([list(operation_shares(policy).values()) for policy in policies]).T
     levelled = [name for name, operation in OPERATIONS.items() if operation.has_level]
     levels = np.array([[np.mean(p.levels(name) or np.nan) for p in policies] for name in levelled])
-    knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)] or ["shift"]
-    strengths = np.array([[KNOBS[k].strength(getattr(p, k)) for p in policies] for k in knobs])
+    knobs = [name for name in KNOBS if any(name in p.knobs() for p in policies)]
+    knobs = [*schedule.operations, *knobs] or ["shift"]
+    strengths = np.array([[knob_named(k).strength(p.level(k)) for p in policies] for k in knobs])
     has_levels = np.isfinite(levels).any()
     panels = [("Each knob, from off to its most", strengths, knobs, 1.0, "Greens")]
     if has_levels or shares.any():
@@ -127,7 +141,7 @@ def learning_curves(
     figure = _figure(3.4)
     names = list(dict.fromkeys(name for name, _ in errors if name != highlight))
     palette = _PALETTE if len(names) > 1 else [_MUTED]
-    colours = {highlight: _ACCENT, **dict(zip(names, palette, strict=False))}
+    colours = {highlight: _ACCENT, **dict(zip(names, cycle(palette)))}
     left, right = figure.subplots(1, 2)
     for axes, curves, title in (
         (left, errors, "validation error"),

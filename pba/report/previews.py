@@ -1,5 +1,6 @@
 """A few training images, before and after augmentation, for people to look at."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -38,10 +39,12 @@ class Previews:
     shapes: list[Any]
     labels: list[str]
     fill: tuple[int, ...] = ()
+    operations: Sequence[Any] = ()  # the user's, as they were given
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
-        return cls.of_catalog(job.catalog, job.resize, job.fill)
+        operations = [operation.given for operation in job.operations.values()]
+        return replace(cls.of_catalog(job.catalog, job.resize, job.fill), operations=operations)
 
     @classmethod
     def of_data(cls, data: str) -> Self:
@@ -91,6 +94,7 @@ class Previews:
             self.fill or self._mean_colour(),
             mask_fill=UNLABELLED,
             min_visibility=MIN_VISIBILITY,
+            operations=self.operations,
         )
         images, shapes = self.kind.augmented(augment, self.images, self.shapes)
         return [to_pil(image, layout="CHW") for image in map(self.kind.drawn, images, shapes)]

@@ -42,7 +42,9 @@ def screen_section(page: Page, screening: Screening) -> ScreenSection:
         if finding.words in _FLIPS:
             pictures = [image.transpose(_FLIPS[finding.words]) for image in originals]
         else:
-            policy = Policy.from_dict({finding.knob: finding.level, "share": 1, "reflect": reflect})
+            policy = Policy(share=1, reflect=reflect).with_level(
+                finding.knob, finding.level, share=1
+            )
             pictures = list(page.samples(policy, 0))
         rows[HEADINGS[finding.verdict]].append(Row(change_name(finding), finding, pictures))
     return ScreenSection(

@@ -18,6 +18,7 @@ from pba.data.index.entries import Rules
 from pba.errors import PBAError, RunError
 from pba.errors.advice import explain
 from pba.storage.records import Record
+from pba.system.importing import name_of
 from pba.tasks.own import task_name
 
 # Like DATA, these are compared by content. They are recorded for later runs to inherit.
@@ -95,6 +96,8 @@ class RunFolder:
         }
         if config.task:
             asked["task"] = task_name(config.task)
+        for name in asked.keys() & {"operation", "rival"}:
+            asked[name] = list(map(name_of, asked[name]))
         for name in SITE_DATA:
             asked[name] = _remembered(asked[name])
         self._asked = _as_json(asked)

@@ -13,6 +13,7 @@ from pba.data.catalog import Catalog
 from pba.data.index import BUILT_IN
 from pba.data.sites import open_catalog
 from pba.errors import PBAError
+from pba.policy.policy import NAMED_POLICIES
 from pba.runs.folder import A_DATASET, NOUNS, SITE_DATA, RunRecord
 from pba.runs.results import CompareSummary
 from pba.system.console import say, warn
@@ -89,6 +90,11 @@ def inherited(config: Config, out: Path) -> Inheritance:
     is_advised = source.command == "compare" and isinstance(config, TrainConfig)
     if is_advised and is_finished and is_whole_folder:
         use = CompareSummary.read(folder / "summary.json").use
+        if use != SEARCHED and use not in NAMED_POLICIES:
+            raise PBAError(
+                f"The comparison in {folder} advises keeping your own pipeline {use}. To train "
+                f"with the schedule all the same, give --schedule {folder / 'schedule.json'}."
+            )
         say(f"The comparison's advice is followed. {advice(use)}.")
         if use != SEARCHED:
             advised = use

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from pba.augment.own_operations import check_supplied, own_operations
 from pba.config.settings import Role, RunConfig, ScheduledConfig, TrainConfig, settings_for
 from pba.data.catalog import Catalog
 from pba.data.index.entries import SPLITS, Rules
@@ -22,7 +23,7 @@ from pba.report.html import Frame
 from pba.report.page import Page
 from pba.report.previews import Previews
 from pba.report.sites import sites_of
-from pba.runs.folder import NOUNS, RunFolder, locked_folder
+from pba.runs.folder import NOUNS, RunFolder, RunRecord, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
 from pba.runs.settings import command_line, written_settings
@@ -135,9 +136,14 @@ def open_run(
     advised = None
     if isinstance(config, ScheduledConfig):
         config, built, advised = inherited(config, out)
-    config = replace(config, forbid=forbidden_names(config.forbid))
-    if isinstance(config, ScheduledConfig):
         schedule = _load_schedule(config)
+    operations = own_operations(config.operation)
+    own_names = [*operations, *(schedule.operations if schedule else ()), *_once_forbidden(config)]
+    config = replace(config, forbid=forbidden_names(config.forbid, own_names))
+    if schedule:
+        schedule = permitted(schedule, config)
+        if not advised:
+            check_supplied(schedule, operations)
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = replace(config, task="classification")
@@ -218,7 +224,14 @@ def _load_schedule(config: ScheduledConfig) -> Schedule:
             f"--schedule is missing. Give a search's folder, a file, or one of "
             f"{', '.join(NAMED_POLICIES)}."
         )
-    return permitted(as_schedule(config.schedule, config.schedule_epochs), config)
+    return as_schedule(config.schedule, config.schedule_epochs)
+
+
+def _once_forbidden(config: RunConfig) -> list[str]:
+    """A search may have forbidden an operation that its schedule therefore does not name."""
+    folder = source_folder(getattr(config, "schedule", None))
+    record = RunRecord.of(folder) if folder else None
+    return record.asked.get("operation", []) if record else []
 
 
 def permitted(schedule: Schedule, config: RunConfig) -> Schedule:

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import fields
 from typing import Any
 
+from pba.config import values
 from pba.config.settings import Role, RunConfig, TrainConfig, flag
 from pba.training.recipe import Recipe
 
@@ -14,6 +15,8 @@ def written_settings(config: RunConfig, recipe: Recipe) -> dict[str, Any]:
     for entry in fields(config):
         value = getattr(config, entry.name)
         is_plain = isinstance(value, str | int | float | tuple)  # neither unset nor an object
+        if isinstance(value, tuple):
+            is_plain = not any(map(callable, value))
         if is_plain and (entry.metadata["shapes_result"] or Role.INPUT in entry.metadata["role"]):
             settings[entry.name] = list(value) if isinstance(value, tuple) else value
     for name, value in recipe.settings().items():
@@ -34,8 +37,11 @@ def command_line(
         default = entry.metadata["default"]
         was_given = getattr(config, entry.name, default) != default
         if was_given and entry.name in settings and entry.name != "schedule":
-            words.append(flag(entry.name))
             value = settings[entry.name]
+            if entry.metadata["parse"] is values.codes:  # the flag takes one at a time
+                words += [word for each in value for word in (flag(entry.name), each)]
+                continue
+            words.append(flag(entry.name))
             if isinstance(value, list):
                 words += value
             elif value is not True:  # a switch takes no value

@@ -1,7 +1,6 @@
 """The changes that the scout is shown: one knob at a time, on every image."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pba.augment.plan import Column, blank_plan
 from pba.augment.stream import Draws, Plan, PlanStream, Window
@@ -36,11 +35,11 @@ class Change(NamedTuple):
     level: float
     base: Policy  # says how borders are filled, and what TrivialAugment must leave out
 
-    def draws(self) -> Draws:
+    def draws(self, job: Job) -> Draws:
         if self.words in FLIPS:
             return FLIPS[self.words]
-        value: dict[str, Any] = {self.knob: self.level}
-        return PlanStream([(replace(self.base, **value), 1)], key=(0,))
+        policy = self.base.with_level(self.knob, self.level, share=1)
+        return PlanStream([(policy, 1)], key=(0,), operations=job.operations)
 
     def halved(self) -> "Change":
         return self._replace(level=scaled_value(self.knob, self.level, 0.5))
@@ -58,7 +57,7 @@ def changes_for(job: Job, base: Policy) -> list[Change]:
     for name, knob in SEARCHED_KNOBS.items():
         if not knob.is_all_or_nothing and not knob.is_for_boxes:  # a mosaic keeps any box's label
             changes.append(Change(name, knob.words, starters.level(name), base))
-    return changes
+    return changes + [Change(name, name, 1, base) for name in job.operations]
 
 
 def _has_square_images(job: Job) -> bool:

@@ -1,11 +1,10 @@
 """What a screen found, as it is stored, and what that allows a policy to do."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
+from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.storage.records import Record
 
@@ -55,12 +54,18 @@ class Screening(Record):
     # Validation is at another site. The scout judged at home, and left SITE_KNOBS to the search.
     is_for_a_site: bool = Field(default=False, exclude_if=lambda flag: not flag)
 
+    operations: list[str] = Field(default=[], exclude_if=lambda names: not names)  # the user's
+
+    @property
+    def searched(self) -> list[str]:
+        return [*SEARCHED_KNOBS, *self.operations]
+
     def finding(self, knob: str) -> Finding | None:
         """The one that decides: a flip's worst, or another knob's gentlest."""
         tried = [finding for finding in self.findings if finding.knob == knob]
         if not tried:
             return None
-        if SEARCHED_KNOBS[knob].is_flip:
+        if knob_named(knob).is_flip:
             return max(tried, key=lambda each: (_BEST_TO_WORST.index(each.verdict), each.rise))
         return tried[-1]
 
@@ -71,7 +76,7 @@ class Screening(Record):
     def limit(self, knob: str) -> float | None:
         """The level that still fits, if a stronger one changed the label."""
         tried = [finding for finding in self.findings if finding.knob == knob]
-        if len(tried) < 2 or SEARCHED_KNOBS[knob].is_flip:
+        if len(tried) < 2 or knob_named(knob).is_flip:
             return None
         return tried[-1].level
 
@@ -80,25 +85,32 @@ class Screening(Record):
             return False
         if self.is_for_a_site and knob in SITE_KNOBS:
             return True
-        if SEARCHED_KNOBS[knob].is_all_or_nothing:
+        # An operation that changed the label in full must clearly keep it at half its strength.
+        is_suspect = knob in self.operations and self.limit(knob) and not self.is_for_a_site
+        if knob_named(knob).is_all_or_nothing or is_suspect:
             return self.verdict(knob) == "keeps"
         return self.verdict(knob) != "changes"
 
     def fitted(self, policy: Policy) -> Policy:
         """The policy without what the screen does not allow, and within its limits."""
-        values: dict[str, Any] = {}
-        for name, knob in SEARCHED_KNOBS.items():
+        for name in self.searched:
+            knob = knob_named(name)
             limit = self.limit(name)
             if not self.allows(name):
-                values[name] = knob.off
+                policy = policy.with_level(name, knob.off)
             elif limit is not None:
-                values[name] = min(getattr(policy, name), limit, key=knob.strength)
-        return replace(policy, **values)
+                policy = policy.with_level(name, min(policy.level(name), limit, key=knob.strength))
+        return policy
 
     def without_doubts(self, policy: Policy) -> Policy:
         """Also without the knobs that cost the scout something, yet too little to rule them out."""
-        values: dict[str, Any] = {}
-        for name, knob in SEARCHED_KNOBS.items():
+        for name in self.searched:
             if self.can_judge and self.verdict(name) == "unclear":
-                values[name] = knob.off
-        return replace(self.fitted(policy), **values)
+                policy = policy.with_level(name, knob_named(name).off)
+        return self.fitted(policy)
+
+    def with_operations(self, policy: Policy) -> Policy:
+        """Also with each of the user's, as far as the screen allows."""
+        for name in self.operations:
+            policy = policy.with_level(name, knob_named(name).usual)
+        return self.fitted(policy)

@@ -18,7 +18,7 @@ from torch import Tensor, cat
 from torch.nn import functional as F
 
 from pba.policy.forbid import forbidden_knobs, without
-from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS
+from pba.policy.knobs import SITE_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.screening.changes import FLIPS, Change, changes_for
@@ -37,7 +37,7 @@ _LOOKING = 0.06
 COST = _SCOUTING + _LOOKING
 # On few images the scout trains longer, towards this many steps.
 _FEWEST_STEPS, _MOST_SCOUTING = 200, 0.25
-_COST_OF_A_LOOK = 9  # at one image under every knob, in training images
+_COST_OF_A_LOOK = 11  # at one image under every knob, in training images
 _FEWEST_IMAGES = 96
 _MOST_IMAGES = 2000
 # A scout can judge if its skill is this share of the error of guessing, and this sure.
@@ -68,6 +68,7 @@ class Screen:
         spec = TrainingSpec(Schedule.constant(scouting), epochs, self.seed, SCOUT)
         screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
         screening.is_for_a_site = "val" in job.catalog.away
+        screening.operations = list(job.operations)
         untried = [*screening.forbidden, *(SITE_KNOBS if screening.is_for_a_site else ())]
 
         def on_epoch(curve: list) -> None:
@@ -85,7 +86,7 @@ class Screen:
         for done, change in enumerate(changes, 1):
             finding = judge.finding(change)
             screening.findings.append(finding)
-            if finding.verdict == "changes" and not SEARCHED_KNOBS[change.knob].is_all_or_nothing:
+            if finding.verdict == "changes" and not knob_named(change.knob).is_all_or_nothing:
                 screening.findings.append(judge.finding(change.halved()))
             on_progress((_SCOUTING + _LOOKING * done / len(changes)) / COST)
         return screening
@@ -121,7 +122,7 @@ class _Judge:
         screening.can_judge = bool(self._skill.mean() > needed)
 
     def finding(self, change: Change) -> Finding:
-        changed = self._trainer.fast.score(self._val, change.draws())
+        changed = self._trainer.fast.score(self._val, change.draws(self._trainer.job))
         # A change that leaves the scout with no number at all has left it guessing.
         errors = self._errors(changed)
         errors = np.where(np.isfinite(errors), errors, self._guessing_errors)
@@ -154,7 +155,9 @@ class _Judge:
         plain = self._task.true_and_found(self._plain)
         if plain is None or change.words not in FLIPS:
             return None
-        trained = self._trainer.fast.score(_sample(self._trainer.job, "train"), change.draws())
+        trained = self._trainer.fast.score(
+            _sample(self._trainer.job, "train"), change.draws(self._trainer.job)
+        )
         both = {key: np.concatenate([changed[key], trained[key]]) for key in changed}
         flipped = self._task.true_and_found(both)
         assert flipped

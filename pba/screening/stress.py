@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pba.augment.colours import normalise
+from pba.augment.source_effects import WORST_QUALITY, jpeg
 from pba.augment.stream import PlanStream
 from pba.errors.wording import listing
 from pba.policy.policy import Policy
@@ -45,22 +46,22 @@ def _blurred(images: Tensor, sigma: float) -> Tensor:
 
 
 def _compressed(images: Tensor, quality: float) -> Tensor:
-    from torchvision.transforms.v2.functional import jpeg  # slow to import
-
-    return jpeg(images.cpu().contiguous(), int(quality)).to(images.device)
+    levels = np.full(len(images), (100 - quality) / (100 - WORST_QUALITY))
+    return jpeg(images, levels, np.ones((len(images), 1)))
 
 
 STRESSES = {
     "light": Stress(
-        ("brightness", "contrast"), _policies(brightness=(0.2, 0.4, 0.6), contrast=(0.2, 0.4, 0.6))
+        ("brightness", "contrast", "gamma"),
+        _policies(brightness=(0.2, 0.4, 0.6), contrast=(0.2, 0.4, 0.6)),
     ),
     "colour": Stress(
         ("hue", "tint", "saturation"),
         _policies(hue=(0.03, 0.08, 0.15), tint=(0.1, 0.2, 0.3), saturation=(0.25, 0.5, 0.8)),
     ),
-    "blur": Stress(("blur", "shrink"), change=_blurred, levels=(0.5, 1, 2)),
+    "blur": Stress(("defocus", "blur"), change=_blurred, levels=(0.5, 1, 2)),
     "noise": Stress(("noise",), _policies(noise=(0.04, 0.1, 0.2))),
-    "JPEG": Stress(("blur", "noise"), change=_compressed, levels=(60, 30, 10)),
+    "JPEG": Stress(("jpeg",), change=_compressed, levels=(60, 30, 10)),
     "scale": Stress(("scale", "zoom"), _policies(scale=(0.2, 0.5, 1))),
     "rotation": Stress(("rotate", "turn"), _policies(rotate=(10, 25, 45))),
 }

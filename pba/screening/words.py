@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pba.errors.wording import listing
-from pba.policy.knobs import SEARCHED_KNOBS
+from pba.policy.knobs import knob_named
 from pba.screening.findings import Finding, Screening
 
 HEADINGS = {"changes": "Changes the label", "unclear": "Unclear", "keeps": "Keeps the label"}
@@ -30,7 +30,7 @@ def headline(screening: Screening, shown: Shown) -> str:
 
 
 def change_name(finding: Finding) -> str:
-    if SEARCHED_KNOBS[finding.knob].is_all_or_nothing:
+    if knob_named(finding.knob).is_all_or_nothing:
         return finding.words
     return f"{finding.words} {finding.level:.3g}"
 

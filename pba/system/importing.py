@@ -3,9 +3,18 @@
 import importlib
 import os
 import sys
+from functools import partial
 from typing import Any
 
 from pba.errors import PBAError
+
+
+def name_of(given: Any) -> str:
+    """Of a function, of another object's class, or of what package.module:name names."""
+    if isinstance(given, str):
+        return given.rpartition(":")[2]
+    inner = given.func if isinstance(given, partial) else given
+    return getattr(inner, "__name__", type(inner).__name__)
 
 
 def imported(name: str, setting: str) -> Any:

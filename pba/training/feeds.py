@@ -13,6 +13,7 @@ from torch import Tensor
 from pba.augment.backends.interface import Inputs
 from pba.augment.colours import Colours, normalise
 from pba.augment.conversion import through_batch
+from pba.augment.foreign import Pipeline
 from pba.augment.samples import Sample
 from pba.augment.stream import Draws, Window
 from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
@@ -25,6 +26,7 @@ from pba.data.pixels.resize import Resize
 from pba.images.conversion import tensor_of_array
 from pba.images.nesting import like, map_leaves, tv_kind
 from pba.images.padding import padded
+from pba.training.rivals import through_pipeline
 
 Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
 
@@ -37,16 +39,17 @@ class Feed:
         self._kind = kind
 
     def training(
-        self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
+        self,
+        size: int,
+        seed: int,
+        epoch: int,
+        draws: Draws | Pipeline,
+        colours: Colours,
+        timed: Timer,
     ) -> Iterator[tuple[Tensor, Any]]:
         for chunk in self._loader.training(size, seed, epoch):
             with timed():
-                window = draws.take(len(chunk.images))
-                images, targets = self._augmented(chunk, window, colours)
-                plans = np.split(window.rows(len(images)), len(images) // size)
-                batches = list(
-                    map(self._kind.mixed, images.split(size), targets.split(size), plans)
-                )
+                batches = self._training_batches(chunk, size, draws, colours)
             yield from batches
 
     def evaluation(
@@ -59,8 +62,23 @@ class Feed:
             else:
                 yield chunk.indices, normalise(chunk.images, colours), chunk.targets
 
-    def _augmented(self, chunk: Chunk, window: Window, colours: Colours) -> tuple[Tensor, Tensor]:
-        inputs = Inputs(chunk.images, window, colours, chunk.sizes)
+    def _training_batches(
+        self, chunk: Chunk, size: int, draws: Draws | Pipeline, colours: Colours
+    ) -> list[tuple[Tensor, Tensor]]:
+        if isinstance(draws, Pipeline):
+            images, targets = through_pipeline(draws, self._kind, chunk)
+            return list(
+                zip(normalise(images, colours).split(size), targets.split(size), strict=True)
+            )
+        window = draws.take(len(chunk.images))
+        images, targets = self._augmented(chunk, window, colours, size)
+        plans = np.split(window.rows(len(images)), len(images) // size)
+        return list(map(self._kind.mixed, images.split(size), targets.split(size), plans))
+
+    def _augmented(
+        self, chunk: Chunk, window: Window, colours: Colours, batch_size: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        inputs = Inputs(chunk.images, window, colours, chunk.sizes, batch_size=batch_size)
         return self._kind.moved(inputs, chunk.targets)
 
 
@@ -75,8 +93,15 @@ class SampleFeed:
         self._device = device
 
     def training(
-        self, size: int, seed: int, epoch: int, draws: Draws, colours: Colours, timed: Timer
+        self,
+        size: int,
+        seed: int,
+        epoch: int,
+        draws: Draws | Pipeline,
+        colours: Colours,
+        timed: Timer,
     ) -> Iterator[tuple[Tensor, Any]]:
+        assert not isinstance(draws, Pipeline), "compare refuses that"
         rng = np.random.default_rng([seed, epoch])
         order = epoch_order(self._catalog.counts["train"], size, rng)
         for indices in order.reshape(-1, size):

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from pba.augment.own_operations import OwnOperation, own_operations
 from pba.config.settings import RunConfig, ScheduledConfig
 from pba.data.catalog import Catalog
 from pba.data.kinds.kind import Store
+from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.errors import PBAError
@@ -43,6 +46,7 @@ class Job:
     fill: tuple[int, ...] = ()
     pretrained_weights: dict[str, Tensor] | None = None
     device_bytes: int = 0  # how much of the device's memory the images may take
+    operations: dict[str, OwnOperation] = field(default_factory=dict)
     _stores: dict[str, Any] = field(default_factory=_OfThisProcess, compare=False, repr=False)
 
     @property
@@ -102,6 +106,7 @@ def plan_job(
         threads=threads,
         cache_gb=0 if catalog.has_own_targets else config.cache_gb,
         decode_threads=config.workers,
+        operations=_tried_operations(config, catalog, Resize(recipe.resize, recipe.image_size)),
     )
     last_split = "test" if isinstance(config, ScheduledConfig) else "val"
     memory = card.total if card else total_memory()
@@ -121,6 +126,22 @@ def plan_job(
     mean = tuple(own_mean or mean)
     std = tuple(own_std or std)
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
+
+
+def _tried_operations(
+    config: RunConfig, catalog: Catalog, resize: Resize
+) -> dict[str, OwnOperation]:
+    """So that a fault in one shows before any training. On the CPU, as a cluster's driver is."""
+    operations = own_operations(config.operation)
+    for name in config.forbid:
+        operations.pop(name, None)
+    for operation in operations.values():
+        image = torch.from_numpy(load(catalog.source, int(catalog.rows[0]), resize))
+        for count, strength in ((1, 1.0), (2, 0.5), (5, 0.1)):
+            operation(image.expand(count, -1, -1, -1), strength, 0)
+        if catalog.kind.HAS_SHAPES or catalog.has_own_targets:
+            operation.refuse_if_it_moves()
+    return operations
 
 
 def _check_sizes(job: Job, last_split: str, memory: float) -> None:

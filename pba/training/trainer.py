@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pba.augment.foreign import Pipeline
 from pba.augment.module import mixture_at
-from pba.augment.stream import PlanStream
+from pba.augment.stream import Draws, PlanStream
 from pba.data.loader import steps_per_epoch
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -23,6 +24,7 @@ from pba.training.evaluator import Evaluator, feed_for
 from pba.training.footprint import laid_out
 from pba.training.job import Job
 from pba.training.probe import MOST_IMAGES, features_of, fitted_head
+from pba.training.rivals import Rival
 from pba.training.step import Step, learning_rate, make_step
 
 _AVERAGED_SAMPLES = 20
@@ -38,6 +40,7 @@ class TrainingSpec(NamedTuple):
     seed: int
     member: int = 0
     flatten: bool = False
+    rival: Rival | None = None  # which then takes the schedule's place
 
 
 class Trainer:
@@ -89,7 +92,10 @@ class Trainer:
         """Return the mean loss."""
         key = (spec.seed, spec.member, epoch)
         size = self.recipe.batch_size
-        draws = PlanStream(mixture_at(spec.schedule, epoch, spec.epochs, spec.flatten), key)
+        mixture = mixture_at(spec.schedule, epoch, spec.epochs, spec.flatten)
+        draws: Draws | Pipeline = PlanStream(mixture, key, operations=self.job.operations)
+        if spec.rival:
+            draws = spec.rival.at(epoch, spec.epochs)
         step = epoch * self.steps_per_epoch
         steps = spec.epochs * self.steps_per_epoch
         self.model.train()

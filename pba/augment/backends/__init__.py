@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from pba.augment.backends.interface import Apply, Inputs, Outputs
+from pba.augment.extras import with_extras
 from pba.errors import PBAError
 
 
@@ -35,6 +36,11 @@ def load(name: str) -> Apply:
 
 def apply_plan(inputs: Inputs) -> Outputs:
     device = inputs.images.device
+    if inputs.window.plan.extras:
+        count = len(inputs.images)
+        extras = inputs.window.extras(count)
+        images = with_extras(inputs.images, inputs.sizes, extras, inputs.batch_size or count)
+        inputs = inputs._replace(images=images)
     forced = _forced(device)
     if forced:
         return load(forced)(inputs)

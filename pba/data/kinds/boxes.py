@@ -11,6 +11,7 @@ from torch import Tensor
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.boxes import moved_boxes
+from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
 from pba.augment.mosaics import with_mosaics
 from pba.augment.plan import Column
@@ -31,6 +32,7 @@ from pba.images.boxes import (
     are_objects,
     as_dict,
     cut_to,
+    intersection,
     with_corners,
 )
 from pba.images.conversion import to_pil, to_tensor
@@ -176,6 +178,15 @@ class Boxes(LabelKind):
     ) -> tuple[list[Tensor], list[Any]]:
         images, corners = augment(images, boxes=[shape[:, :4] for shape in shapes])
         return images, list(map(with_corners, shapes, corners))
+
+    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        rows = label[1:]  # after the frame
+        image, _, boxes = pipeline(Piped(image, boxes=rows[rows[:, ROLE] != Role.NOTHING]))
+        assert boxes is not None
+        boxes = boxes[: len(rows)]
+        rows[:] = 0
+        rows[: len(boxes)] = with_corners(boxes, intersection(boxes, label[0]))
+        return image
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         objects = shape[are_objects(shape)].tolist()

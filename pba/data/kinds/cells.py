@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
+from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
 from pba.config.settings import DataConfig
 from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
@@ -92,6 +93,9 @@ class Cells(LabelKind):
         self, augment: Augment, images: list[Tensor], shapes: list[Any]
     ) -> tuple[list[Tensor], list[Any]]:
         return augment(images), shapes
+
+    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        return pipeline(Piped(image)).image
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         return image

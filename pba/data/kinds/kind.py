@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from pba.augment.backends.interface import Inputs
+from pba.augment.foreign import Pipeline
 from pba.augment.module import Augment
 from pba.config.settings import DataConfig
 from pba.data.index.entries import Index, Skipped
@@ -115,6 +116,10 @@ class LabelKind(ABC):
     def augmented(
         self, augment: Augment, images: list[Tensor], shapes: list[Any]
     ) -> tuple[list[Tensor], list[Any]]: ...
+
+    @abstractmethod
+    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        """The image after a user's pipeline. Its `label`, a row of a batch's, moves in place."""
 
     @abstractmethod
     def drawn(self, image: Tensor, shape: Any) -> Tensor: ...

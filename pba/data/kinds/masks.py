@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
+from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
 from pba.config.settings import DataConfig
 from pba.data.index.entries import SPLITS, TEST, TRAIN, VAL, Index
@@ -134,6 +135,13 @@ class Masks(LabelKind):
         self, augment: Augment, images: list[Tensor], shapes: list[Any]
     ) -> tuple[list[Tensor], list[Any]]:
         return augment(images, masks=shapes)
+
+    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        own = label[: image.shape[1], : image.shape[2]]
+        image, mask, _ = pipeline(Piped(image, own.clone()))
+        assert mask is not None
+        own[:] = mask
+        return image
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         """Each class tints its pixels, but for the first, which is mostly the background."""

@@ -1,0 +1,91 @@
+"""Gamma, defocus, motion blur, JPEG and stain, each against another library's answer."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from engine import noise
+from scipy import ndimage
+from torchvision.transforms.v2 import functional as TF
+
+import pba
+from pba.augment import source_effects as effects
+from pba.augment.stream import PlanStream
+
+IMAGE = pba.to_tensor(noise(40, 50))
+NAMES = list(effects.EFFECTS)
+
+
+def once(effect, level, *draws, image=IMAGE):
+    return effect(image[None], np.array([level]), np.array([[*draws, *[0.5] * (6 - len(draws))]]))[
+        0
+    ]
+
+
+def gap(found, wanted):
+    return np.abs(found.numpy().astype(float) - np.asarray(wanted)).max()
+
+
+@pytest.mark.parametrize(("draw", "exponent"), [(0, 0.4), (0.5, 1), (1, 2.5)])
+def test_gamma(draw, exponent):
+    assert gap(once(effects.gamma, 1.5, draw), 255 * TF.adjust_gamma(IMAGE / 255, exponent)) < 0.51
+
+
+def test_defocus_spreads_a_point_over_a_disc():
+    assert gap(once(effects.defocus, 0.1, 0), IMAGE) == 0
+    ys, xs = np.mgrid[-79.5:80, -79.5:80] / 16 * 1.1
+    disc = cv2.resize(1.0 * (np.hypot(ys, xs) < 4.5), (11, 11), interpolation=cv2.INTER_AREA)
+    wanted = ndimage.convolve(IMAGE.double(), disc[None] / disc.sum(), mode="nearest")
+    assert gap(once(effects.defocus, 0.1, 1), wanted) < 2
+
+
+@pytest.mark.parametrize(("draw", "axis"), [(0, 2), (0.5, 1)])
+def test_motion_blur_is_a_mean_along_a_line(draw, axis):
+    wanted = ndimage.uniform_filter1d(IMAGE.double(), 7, axis, mode="nearest")
+    assert gap(once(effects.motion_blur, 0.15, 1, draw), wanted) < 0.51
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_jpeg(channels):
+    image = IMAGE[:channels].contiguous()
+    assert gap(once(effects.jpeg, 0.8, 1, image=image), TF.jpeg(image, 24)) <= 1
+
+
+def test_stain_changes_the_amount_of_each_stain():
+    """By Beer and Lambert, twice the haematoxylin lets through the square of its light."""
+    haematoxylin, eosin = np.exp(-np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]]) / 2)
+    image = torch.tensor(255 * haematoxylin * eosin).round().byte().view(3, 1, 1)
+    for draws, wanted in (((1, 0.5), haematoxylin**2 * eosin), ((0.5, 0), haematoxylin)):
+        assert gap(once(effects.stain, 1, *draws, image=image).flatten(), 255 * wanted) < 1.5
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_acts_on_its_share_whatever_the_batch_and_its_padding(name):
+    policy = pba.Policy(**{name: 0.2}, share=0.3)
+    images = [IMAGE[:, : 30 + n % 3, : 40 + n % 2] for n in range(300)]
+    batch = pba.pad_collate(images, fill=7)
+    together = pba.Augment(policy)(batch)
+    alone = pba.Augment(policy)
+    assert pba.pad_collate([alone(image) for image in images], fill=7).images.equal(together.images)
+    changed = (together.images != batch.images).flatten(1).any(1)
+    assert changed.float().mean() == pytest.approx(0.3, abs=0.08)
+    assert '"version": 3' in pba.Schedule.constant(policy).to_json()
+
+
+def test_the_back_ends_agree(monkeypatch):
+    policy = pba.Policy(**dict.fromkeys(NAMES, 0.1), rotate=20, hue=0.1)
+    results = []
+    for name in ("torch", "cpu"):
+        monkeypatch.setenv("PBA_BACKEND", name)
+        results.append(pba.Augment(policy)(IMAGE.expand(16, -1, -1, -1)))
+    assert results[0].equal(results[1])
+
+
+def test_draws_follow_their_policy_across_blocks_and_none_are_made_when_off():
+    mixture = [(pba.Policy(gamma=1, share=1), 1), (pba.Policy(shift=0.5), 1)]
+    stream = PlanStream(mixture, (0,))
+    stream.take(4090)
+    window = stream.take(40)
+    (extra,) = window.extras(40)
+    assert (extra.levels == 0).tolist() == (window.rows(40)[:, 10] == 0.5).tolist()
+    assert not PlanStream([(pba.Policy.named("robust"), 1)], (0,)).take(1).plan.extras

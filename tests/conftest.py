@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "triton" in item.name.partition("[")[2]:  # without a GPU it runs in an interpreter
             item.add_marker(pytest.mark.slow)
+            item.add_marker(pytest.mark.triton)
+        if item.get_closest_marker("triton") and not find_spec("triton"):
+            item.add_marker(pytest.mark.skip(reason="needs Triton"))
         if "gpu" in item.keywords and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 

@@ -1,5 +1,7 @@
 """Runs a plan that a test wrote out, on a named back end."""
 
+from multiprocessing import get_all_start_methods
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from pba.augment.stream import Plan, Window
 
 FILL = (125, 122, 113)
 REFERENCE, NUMBA = ("torch", "cpu"), ("cpu", "cpu")
+START_METHODS = [name for name in ("fork", "spawn") if name in get_all_start_methods()]
 TRITON = ("triton", "cuda" if torch.cuda.is_available() else "cpu")
 BACKENDS = [
     pytest.param(REFERENCE, id="torch"),

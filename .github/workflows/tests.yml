@@ -21,7 +21,6 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:
-      PYTHONUTF8: "1"
       UV_TORCH_BACKEND: cpu
     steps:
       - uses: actions/checkout@v4

@@ -1,6 +1,7 @@
 """pba predict"""
 
 import csv
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -77,6 +78,8 @@ def predict(
 
 def _print_csv(rows: Iterable[list[tuple[str, str]]]) -> None:
     """Each cell comes with the name of its column."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a file would get the code page
+        sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for number, row in enumerate(rows):
         if not number:

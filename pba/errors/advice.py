@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -11,6 +12,13 @@ from pathlib import Path
 from pba.errors import PBAError, RunError, UserCodeError
 
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
+_NO_MEMORY = (
+    "out of memory",
+    "can't allocate",
+    "not enough memory",
+    "alloc_failed",
+    "allocation_failed",
+)
 
 
 @contextmanager
@@ -52,13 +60,20 @@ def explain(error: BaseException, command: str = "search") -> PBAError | None:
         return RunError(
             f"The disk is full{where}. Free some space, then run the same command again to resume."
         )
-    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate" in text:
+    if isinstance(error, MemoryError) or any(words in text for words in _NO_MEMORY):
         return RunError(f"Out of memory. {_memory_remedy(command)}.")
     if "no usable temporary directory" in text:
         return RunError("No temporary folder can be written to. Free some space, or set TMPDIR.")
     if isinstance(error, OSError) and error.errno in _REFUSALS and error.filename:
         return PBAError(f"Cannot use {error.filename}: {error.strerror}. Give another path.")
     return None
+
+
+def cause_in(report: str) -> str:
+    """The line of a traceback that names the error. CUDA's end in stock hints."""
+    lines = report.strip().split("\n")
+    named = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+    return (named or lines)[-1]
 
 
 def _memory_remedy(command: str) -> str:

@@ -92,7 +92,8 @@ class Recogniser(nn.Module):
         x = features_of(self.encoder, images)[-1]
         steps = -(-images.shape[3] // TEXT_STRIDE)  # rounded up
         if x.shape[2:] != (self.ROWS, steps):
-            x = F.adaptive_avg_pool2d(x, (self.ROWS, steps))
+            # MPS pools only sizes that divide.
+            x = F.adaptive_avg_pool2d(x.cpu() if x.is_mps else x, (self.ROWS, steps)).to(x.device)
         x = self.columns(x)
         for block in self.context:
             x = x + block(x)

@@ -197,7 +197,8 @@ def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunF
         lock.acquire()
     except Timeout:
         raise PBAError(
-            f"Another process is running in {shown}. Wait for it to end, or give another --out."
+            f"Another process is running in {shown}. Wait for it to end, or give another --out. "
+            f"If it was killed on another host, delete {shown / LOCK_FILE}."
         ) from None
     except OSError as error:
         advice = explain(error)

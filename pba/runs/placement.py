@@ -89,6 +89,10 @@ def placed(run: Run[Any]) -> Iterator[Placement]:
         device = resolve_device(config.device, nodes)
         yield Placement(config, folder.work, device, nodes, shared=False)
         return
+    if config.device.startswith("cuda:"):
+        raise PBAError(
+            f"A shared Ray picks the GPUs itself. Give --device cuda, not {config.device}."
+        )
     from pba.tuning import cluster
 
     with nullcontext() if is_connected else cluster.joined_ray(str(config.ray_address)):

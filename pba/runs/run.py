@@ -1,6 +1,5 @@
 """A run: its folder, its checked data and its schedule, as every command that trains begins."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -26,10 +25,11 @@ from pba.report.sites import sites_of
 from pba.runs.folder import NOUNS, RunFolder, RunRecord, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
-from pba.runs.settings import command_line, written_settings
+from pba.runs.settings import as_typed, command_line, written_settings
 from pba.storage.files import short_digest
 from pba.system.console import say, warn
 from pba.training.job import Job
+from pba.training.machine import release_gpu_memory
 
 Config = TypeVar("Config", bound=RunConfig)
 _SKIPPED_SHOWN = 5
@@ -91,7 +91,7 @@ class Run(Generic[Config]):
             schedule = str(self.folder.shown)
         untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
         command = command_line("train", replace(config, **untuned), job.recipe, schedule)
-        out = shlex.quote(f"{self.folder.shown}-pretrained")
+        out = as_typed([f"{self.folder.shown}-pretrained"])
         say(
             f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
             "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
@@ -166,6 +166,7 @@ def open_run(
         if folder.is_finished:
             say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
         yield Run(folder, config, catalog, fingerprints, schedule)
+    release_gpu_memory()
 
 
 def _out_folder(command: str, config: RunConfig) -> Path:

@@ -1,6 +1,5 @@
 """What a search leaves: the schedule and events after each round, and the rest at its end."""
 
-import shlex
 from collections import Counter
 
 from pba.config.settings import SearchConfig
@@ -16,7 +15,7 @@ from pba.report.search_page import write_search_report
 from pba.runs.guessing import failure_to_learn
 from pba.runs.results import SearchSummary
 from pba.runs.run import Run
-from pba.runs.settings import command_line
+from pba.runs.settings import as_typed, command_line
 from pba.system.console import duration
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
@@ -83,7 +82,7 @@ class SearchOutput:
             "Test it against the free policies:": command_line(
                 "compare", run.config, job.recipe, here
             ),
-            "Inspect the trials:": shlex.join(["tensorboard", "--logdir", here]),
+            "Inspect the trials:": as_typed(["tensorboard", "--logdir", here]),
         }
         home = rounds[-1].members[winner].home
         errors = job.task.shown(scores.error)

@@ -1,6 +1,9 @@
 """A run's settings written out again: for a config file, and as a command."""
 
 import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
@@ -46,4 +49,10 @@ def command_line(
                 words += value
             elif value is not True:  # a switch takes no value
                 words.append(value)
-    return shlex.join(map(str, words))
+    return as_typed(words)
+
+
+def as_typed(words: Iterable[Any]) -> str:
+    """Quoted for this system's shell. cmd.exe would keep single quotes."""
+    texts = list(map(str, words))
+    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)

@@ -122,7 +122,13 @@ class Text(FullTask):
         known = targets.clamp(max=len(self.names)).long()
         lengths = (targets > 0).sum(1).cpu()
         # A text too long for its steps has no alignment, and is left out.
-        return F.ctc_loss(log_chances, known, steps, lengths, reduction="none", zero_infinity=True)
+        if outputs.is_mps:  # which has no CTC before torch 2.14
+            log_chances = log_chances.cpu()
+            known = known.cpu()
+        losses = F.ctc_loss(
+            log_chances, known, steps, lengths, reduction="none", zero_infinity=True
+        )
+        return losses.to(outputs.device)
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         return self._losses(self.outputs(model, images), targets).sum() / (targets > 0).sum()

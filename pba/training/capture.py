@@ -1,6 +1,7 @@
 """Captures work in a CUDA graph, and leaves the process sound if that fails."""
 
 import random
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,9 @@ def captured(work: Callable[[], None], device: torch.device) -> Callable[[], Non
         work()  # the first call tunes kernels, and may wait for them
         draws = _host_draws()
         # Finding out now is cheap. A capture that fails half way spoils the stream.
-        torch.cuda.set_sync_debug_mode("error")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+            torch.cuda.set_sync_debug_mode("error")
         for _ in range(_WARM_UPS):
             work()
         torch.cuda.set_sync_debug_mode(debug_mode)

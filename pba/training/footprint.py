@@ -14,6 +14,7 @@ IMAGES = 2
 # Cost is proportional to area, so larger images are measured at this side and scaled.
 _LARGEST_SIDE = 512
 _SLACK = 1.15  # for kernels that keep more than those of the CPU
+_KEPT_OUTPUTS = 2  # by the loss: the logits, and their log-softmax
 _LIVE_TENSORS = 3.5  # of the largest size, that exist at once while a layer works
 
 
@@ -25,10 +26,17 @@ class Footprint(NamedTuple):
     has_batch_norm: bool
     is_channels_last: bool = True  # faster, but a model that calls `.view` cannot take it
     head: str | None = None  # the linear layer that gives each image's outputs, if one does
+    has_huge_output: bool = False  # as for masks of many classes
 
     @property
     def layout(self) -> torch.memory_format:
         return torch.channels_last if self.is_channels_last else torch.contiguous_format
+
+    def eval_batch_size(self, batch_size: int, is_on_cpu: bool) -> int:
+        """Scoring holds several copies of the output, so with a huge one it is no lighter."""
+        if self.has_huge_output:
+            return batch_size
+        return batch_size * (2 if is_on_cpu else 4)
 
     def training_bytes(self, batch_size: int, eval_batch_size: int) -> float:
         """An upper estimate, in float32. A CUDA graph keeps the step's memory during evaluation, so
@@ -122,10 +130,11 @@ def _measure(
     heads = (name for name, module in model.named_modules() if linear.get(module) is output)
     return Footprint(
         multiplications=max(1, sum(multiplications)) * scale / IMAGES,
-        activation_bytes=sum(saved.values()) * scale / IMAGES,
-        largest_bytes=max(saved.values(), default=0) * scale / IMAGES,
+        activation_bytes=(sum(saved.values()) + _KEPT_OUTPUTS * output.nbytes) * scale / IMAGES,
+        largest_bytes=max([*saved.values(), output.nbytes]) * scale / IMAGES,
         parameter_bytes=sum(parameter.nbytes for parameter in model.parameters()),
         has_batch_norm=any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
         is_channels_last=layout == torch.channels_last,
         head=next(heads, None),
+        has_huge_output=output.nbytes > sum(saved.values()),
     )

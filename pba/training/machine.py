@@ -1,6 +1,8 @@
 """Describes this machine. What to do with it is decided in resources.py, from the description."""
 
+import gc
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +15,8 @@ from pba.system.cgroups import memory_limit
 from pba.system.threads import usable_cores
 
 _PROBE_SECONDS = 300
+TOO_NEW = "too new for this build of torch"
+NO_CUDA_BUILD = "this build of torch has no CUDA"
 
 
 class GPU(NamedTuple):
@@ -38,7 +42,24 @@ def this_node(device: str = "auto") -> Node:
         psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss
     )
     gpus = _probed_gpus() if device == "auto" or device.startswith("cuda") else ()
-    return Node(usable_cores(), free, gpus, torch.backends.mps.is_available())
+    has_idle_card = device == "auto" and not torch.version.cuda and bool(shutil.which("nvidia-smi"))
+    if has_idle_card and not gpus:
+        gpus = (GPU(0, fault=NO_CUDA_BUILD),)
+    return Node(usable_cores(), free, gpus, device in ("auto", "mps") and _mps_works())
+
+
+def _mps_works() -> bool:
+    """A Mac in a virtual machine says that it has MPS, and then cannot allocate a byte."""
+    with suppress(RuntimeError):
+        return torch.backends.mps.is_available() and bool(torch.ones(1, device="mps").item())
+    return False
+
+
+def release_gpu_memory() -> None:
+    """Or a later run in this process, as in a notebook, would count torch's cache as taken."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def total_memory() -> float:
@@ -51,6 +72,7 @@ def _probed_gpus() -> tuple[GPU, ...]:
     if not count:  # which asks the driver, and leaves none
         return ()
     if torch.cuda.is_initialized():
+        release_gpu_memory()
         return tuple(map(probe, range(count)))
     try:
         done = subprocess.run(
@@ -74,6 +96,7 @@ def probe(number: int) -> GPU:
         ]
         if gpu.generation < min(built, default=0):
             return gpu._replace(fault=f"{card.name} is too old for this build of torch")
+        is_too_new = gpu.generation // 10 > max(built, default=gpu.generation) // 10
     except Exception as error:
         return GPU(number, fault=str(error).partition("\n")[0])
     try:
@@ -81,6 +104,8 @@ def probe(number: int) -> GPU:
         free = torch.cuda.mem_get_info(number)[0]
     except Exception as error:
         reason = str(error).partition("\n")[0]
+        if is_too_new:
+            return gpu._replace(fault=f"{card.name} is {TOO_NEW}")
         is_taken = "out of memory" in reason or "busy" in reason
         return gpu if is_taken else gpu._replace(fault=reason)
     return gpu._replace(free=free, is_exclusive=_is_exclusive(f"GPU-{card.uuid}"))

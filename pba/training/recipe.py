@@ -108,7 +108,8 @@ def plan_recipe(
         resize=resize,
         epochs=config.epochs or int(epochs),
         batch_size=batch_size,
-        eval_batch_size=config.eval_batch_size or batch_size * (2 if device == "cpu" else 4),
+        eval_batch_size=config.eval_batch_size
+        or footprint.eval_batch_size(batch_size, device == "cpu"),
         optimizer=optimizer,
         lr=config.lr or lr,
         weight_decay=weight_decay if config.weight_decay is None else config.weight_decay,
@@ -242,7 +243,8 @@ def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
 def _batch_size(count: int, size: int, footprint: Footprint, card: GPU | None) -> int:
     def is_too_large() -> bool:
         if card:
-            return footprint.training_bytes(size, 4 * size) > _CARD_SHARE * card.total
+            eval_size = footprint.eval_batch_size(size, is_on_cpu=False)
+            return footprint.training_bytes(size, eval_size) > _CARD_SHARE * card.total
         return size * footprint.activation_bytes > _STEP_BYTES
 
     while size > 2 and ((size > 8 and 4 * size > count) or is_too_large()):

@@ -9,7 +9,7 @@ import torch
 from pba.errors import PBAError, RunError
 from pba.errors.wording import listing
 from pba.system.console import warn
-from pba.training.machine import GPU, Node, this_node
+from pba.training.machine import GPU, NO_CUDA_BUILD, TOO_NEW, Node, this_node
 
 # What a process holds before it has a model: Python and torch, or a CUDA context and its caches.
 _PROCESS_BYTES = 0.9e9
@@ -19,7 +19,6 @@ _MOST_PER_GPU = 2
 _USABLE = 0.9  # of a GPU's free memory
 MOST_THREADS = 8  # of one network that has the machine to itself
 BFLOAT16_GENERATION = 80
-_REMEDY = "Update the driver, or install a build of torch for an older CUDA, such as cu126."
 
 
 @dataclass(frozen=True)
@@ -60,16 +59,24 @@ def choose_device(wanted: str, nodes: list[Node]) -> Device:
         warning = f"Not using {faults}." if faults else ""
         return Device("cuda" if wanted == "auto" else wanted, usable, warning)
     if wanted == "auto":
-        warning = f"Using the CPU, because torch cannot use {faults}. {_REMEDY}" if faults else ""
+        warning = (
+            f"Using the CPU, because torch cannot use {faults}. {_remedy(faults)}" if faults else ""
+        )
         return Device("mps" if has_mps else "cpu", (), warning)
     if faults:
-        raise PBAError(f"--device {wanted} cannot be used ({faults}). {_REMEDY}")
+        raise PBAError(f"--device {wanted} cannot be used ({faults}). {_remedy(faults)}")
     if wanted != "cpu" and not (wanted == "mps" and has_mps):
         count = sum(len(node.gpus) for node in nodes)
         raise PBAError(
             f"--device {wanted} is not available ({count} CUDA devices). Try --device cpu."
         )
     return Device(wanted)
+
+
+def _remedy(faults: str) -> str:
+    if TOO_NEW in faults or NO_CUDA_BUILD in faults:
+        return "Install a build of torch for a recent CUDA."
+    return "Update the driver, or install a build of torch for an older CUDA, such as cu126."
 
 
 def resolve_device(wanted: str, nodes: list[Node] | None = None) -> Device:
@@ -108,7 +115,8 @@ def _gpu_workers(
     if not gpus:
         raise RunError(
             f"Other programs fill the GPU: this needs about {needed / 1e9:.1f} GB, and "
-            f"{max(gpu.free for gpu in device.gpus) / 1e9:.1f} are free. Wait, or try --device cpu."
+            f"{_USABLE * max(gpu.free for gpu in device.gpus) / 1e9:.1f} can be had. Wait, or try "
+            "--device cpu."
         )
     free = _USABLE * min(gpu.free for gpu in gpus)
     sharers = 1 if any(gpu.is_exclusive for gpu in gpus) else max(most, _MOST_PER_GPU)
@@ -118,6 +126,8 @@ def _gpu_workers(
         hosted = max(1, min(node.cores // threads, int(node.memory // _CUDA_HOST_BYTES)))
         room += min(hosted, per_gpu * sum(gpu in gpus for gpu in node.gpus))
     count = min(wanted or room, most, sharers * len(gpus))
+    if not wanted and len(gpus) < count < _MOST_PER_GPU * len(gpus):
+        count = len(gpus)  # Ray fills one GPU before the next, so halves would leave some idle
     warning = ""
     if len(gpus) < len(device.gpus):
         warning = (

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pba.errors import PBAError, RunError
+from pba.system.console import warn
 from pba.system.signals import held_back
 from pba.training.machine import Node, this_node
 from pba.training.resources import Workers
@@ -146,12 +147,20 @@ def cluster_nodes(device: str) -> list[Node]:
         gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
         alike = []
         if gpus:
-            seen = ray.get(_on(node, this_node, num_gpus=0.001).remote("cuda")).gpus
+            answer = _on(node, this_node, num_gpus=0.001).remote("cuda")
+            try:
+                seen = ray.get(answer, timeout=_NODE_TIMEOUT).gpus
+            except ray.exceptions.GetTimeoutError:
+                ray.cancel(answer)
+                warn(f"Others hold all GPUs of {node['NodeManagerHostname']}, so it is left out.")
+                continue
             if seen:  # a task sees one of them, which stands for all
                 alike = [seen[0]._replace(number=number) for number in range(gpus)]
         nodes.append(Node(int(resources["CPU"]), resources.get("memory", 0), tuple(alike)))
     if not nodes:
-        raise PBAError("The Ray cluster has no node with CPUs. Start one, then run this again.")
+        raise PBAError(
+            "The Ray cluster has no free node with CPUs. Start one, then run this again."
+        )
     return nodes
 
 

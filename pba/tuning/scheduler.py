@@ -11,6 +11,7 @@ from typing import Any
 from ray.tune.experiment import Trial
 
 from pba.errors import PBAError, RunError
+from pba.errors.advice import cause_in
 from pba.evolution.history import Measurement
 from pba.evolution.population import Population
 from pba.tuning.ray_internals import SteerablePBT
@@ -61,9 +62,8 @@ class BarrierPBT(SteerablePBT):
         return str(self.PAUSE)
 
     def on_trial_error(self, controller: Any, trial: Trial) -> None:
-        # Tune calls this while it handles the error, whose last line says what happened.
-        reason = str(sys.exception()).strip().rpartition("\n")[2]
-        raise WorkerLost(trial.config["member"], reason)
+        # Tune calls this while it handles the error.
+        raise WorkerLost(trial.config["member"], cause_in(str(sys.exception())))
 
     def choose_trial_to_run(self, controller: Any) -> Trial | None:
         if len(self._trials) < self.population.pbt.population:

@@ -16,7 +16,7 @@ import ray
 from ray import cloudpickle
 
 from pba.errors import RunError
-from pba.errors.advice import explain
+from pba.errors.advice import cause_in, explain
 from pba.storage.files import write_atomically
 from pba.system.console import warn
 from pba.system.importing import imported
@@ -68,7 +68,7 @@ def in_another_process(function: Callable[[Job], float], job: Job) -> float:
         words = [sys.executable, "-m", __name__, call, publish(job, Path(folder))]
         done = subprocess.run(words, capture_output=True, text=True)
     if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
+        cause = cause_in(done.stderr)
         raise explain(RuntimeError(cause)) or RunError(f"A trial of a few steps failed: {cause}")
     return float(done.stdout.split()[-1])
 

@@ -189,6 +189,7 @@ def test_numba_agrees_exactly_with_the_reference(seed, channels, height, width, 
 @settings(max_examples=8)
 @given(*BATCHES)
 @pytest.mark.slow
+@pytest.mark.triton
 def test_triton_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):
     assert_like_the_reference(TRITON, seed, channels, height, width, channels_last)
 

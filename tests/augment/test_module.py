@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from engine import START_METHODS
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
@@ -196,7 +197,7 @@ class Repeated(Dataset):
         return self.augment(IMAGE)
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", START_METHODS)
 @pytest.mark.slow
 def test_set_epoch_reaches_persistent_workers(context):
     augment = pba.Augment(INVERT_FROM_2)

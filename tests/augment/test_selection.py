@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from engine import REFERENCE, TRITON
+from engine import REFERENCE, START_METHODS, TRITON
 from torch.utils.data import DataLoader
 
 import pba
@@ -49,6 +49,7 @@ def test_numba_is_the_default_on_a_cpu(unchosen):
 
 
 @pytest.mark.slow
+@pytest.mark.triton
 def test_the_triton_kernel_passes_its_check_on_first_use(unchosen, monkeypatch):
     row = backends.BACKENDS["triton"]._replace(devices=(TRITON[1],))
     monkeypatch.setitem(backends.BACKENDS, "triton", row)
@@ -99,7 +100,7 @@ def on_two_threads(_):
     return (augment(IMAGES).numpy() == 255 - IMAGES.numpy()).all().item()
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", START_METHODS)
 @pytest.mark.slow
 def test_threads_work_in_loader_workers_after_the_parent_used_them(
     context, monkeypatch, three_threads
@@ -142,6 +143,7 @@ def test_compilation_is_cached_in_a_read_only_install_and_optional(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.triton
 def test_the_kernel_compiles_for_four_generations_of_gpu(tmp_path):
     env = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     script = Path(__file__).with_name("compile_kernel.py")

@@ -58,7 +58,8 @@ def test_each_knob_changes_images_about_as_much_as_ours_or_is_listed(library, tm
         transform, text = loaded(policy, library, tmp_path)
         if f"- {name} is left out." not in text:
             ours = mean_change(pba.Augment(policy)(IMAGE.expand(500, -1, -1, -1)))
-            ratios[name] = mean_change(draws(transform(0, 1), library, 80)) / ours
+            count = 400 if policy.trivial else 80  # its operations differ tenfold
+            ratios[name] = mean_change(draws(transform(0, 1), library, count)) / ours
     assert len(ratios) >= len(POLICIES) - 5
     assert {name: ratio for name, ratio in ratios.items() if not 0.6 < ratio < 1.5} == {}
 

@@ -268,6 +268,7 @@ def test_a_vanished_file_and_exhausted_memory_give_advice_and_resume(data, undis
     assert_same_result(out, undisturbed)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_gives_advice_and_resumes(data, undisturbed, tmp_path):
     out = tmp_path / "run"
     command = search(data, out, faults=["hold-9"])

@@ -5,6 +5,7 @@ import csv
 import io
 import signal
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -162,7 +163,10 @@ def test_every_back_end_trains_the_same_model(glyphs, tmp_path, monkeypatch):
     monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: None)
     models, used, load = set(), [], backends.load
     monkeypatch.setattr(backends, "load", lambda name: used.append(name) or load(name))
-    for name in ["torch", "cpu"] + ["triton"] * (not torch.cuda.is_available()):
+    names = ["torch", "cpu"]
+    if find_spec("triton") and not torch.cuda.is_available():
+        names.append("triton")
+    for name in names:
         monkeypatch.setenv("PBA_BACKEND", name)
         used.clear()
         out = tmp_path / name

@@ -16,6 +16,7 @@ from pba.system.console import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
 MAGIC = b"pba-cache 3\n".ljust(52, b"\0")
+_LONGEST_WAIT = 1200  # seconds, for another process to fill an entry
 _HEADER_BYTES = len(MAGIC) + 12
 # The folder may be one that holds other things too.
 _OURS = re.compile(r"(pixels|scan|masks|stream)-[0-9a-f]{16,24}")
@@ -58,9 +59,11 @@ class Cache:
             return found
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with FileLock(self.folder / f"{name}.lock"):
+            with FileLock(self.folder / f"{name}.lock", timeout=_LONGEST_WAIT):
                 if replace or self.read(name) is None:
                     self._write(name, size, build)
+        except Timeout as error:  # without flock, the lock of a killed process stays
+            warn(f"Going on without the cache. If nobody is filling it, delete {error.lock_file}.")
         except OSError as error:
             warn(f"Cannot write the cache in {self.folder} ({error.strerror}); going on without.")
         return self.read(name)
@@ -108,9 +111,11 @@ class Cache:
         used = spooled + sum(size for _, size, _ in entries)
         for _, size, path in sorted(entries):
             if used + needed > self.bound:
-                path.unlink(missing_ok=True)  # a process that has it mapped keeps its pages
-                used -= size
-        return needed
+                # A process that has it mapped keeps its pages. On Windows it keeps the file too.
+                with suppress(PermissionError):
+                    path.unlink(missing_ok=True)
+                    used -= size
+        return min(needed, self.bound - used)
 
     def _files(self, suffix: str) -> list[Path]:
         return [path for path in self.folder.glob(f"*.{suffix}") if _OURS.fullmatch(path.stem)]

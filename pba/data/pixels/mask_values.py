@@ -150,6 +150,8 @@ def _are_strays(counts: _Values, masks: int) -> np.ndarray:
 def _are_smoothed(counts: _Values, may_be_numbers: bool) -> bool:
     """Soft edges add values that fill no area, and either are blends or are very many."""
     is_thin = counts.inner < counts.pixels / 100
+    if counts.pixels[is_thin].sum() > counts.pixels.sum() / 2:  # too much to be mere edges
+        return False
     is_blend = is_thin & (counts.between >= counts.pixels / 2)
     if may_be_numbers:  # a thin class may well lie between a lower number and a higher one
         return bool(is_blend.sum() > 2 * (~is_blend).sum())

@@ -31,7 +31,8 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        with self._guard_against_spurious_io_errors():  # on Windows, of processes that share it
+            return self._load_overload(signature, context)
 
 
 def entry(function: Callable[..., None]) -> Any:

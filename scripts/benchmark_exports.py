@@ -1,0 +1,57 @@
+"""Does a schedule train as well from its exported Python files? Prints a table of the manual.
+
+    NO_ALBUMENTATIONS_UPDATE=1 python scripts/benchmark_exports.py DATA_FOLDER --sets eurosat chars
+
+Each set's shipped schedule is trained as `pba train` would, and as `pba compare --rival` would.
+"""
+
+import argparse
+import runpy
+import tempfile
+from pathlib import Path
+
+import pba
+from pba.data.catalog import build_catalog
+from pba.training.job import plan_job
+from pba.training.loop import train_to_end
+from pba.training.rivals import Rival
+from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+
+SCHEDULES = Path(__file__).parents[1] / "schedules"
+ARMS = ("pba", "torchvision", "albumentations")
+
+
+def test_error(trainer: Trainer, schedule: pba.Schedule, arm: str, seed: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        rival = None
+        if arm != "pba":
+            path = pba.export(schedule, Path(folder, "policy.py"), to=arm)
+            rival = Rival(runpy.run_path(str(path))["transform"], arm)
+        spec = TrainingSpec(schedule, schedule.epochs, seed, rival=rival)
+        train_to_end(trainer, spec, Path(folder), lambda curve: None, validates=False)
+    return trainer.task.error(trainer.evaluate("test", exact=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", default=["eurosat", "chars"])
+    parser.add_argument("--seeds", type=int, default=2)
+    given = parser.parse_args()
+    print("| Test error in %, each seed | " + " | ".join(ARMS) + " |")
+    for name in given.sets:
+        schedule = pba.Schedule.load(SCHEDULES / f"{name}.json")
+        config = pba.TrainConfig(data=given.folder / name, epochs=schedule.epochs)
+        job = plan_job(config, build_catalog(config), "cpu", 1)
+        cells = []
+        with torch_settings(job):
+            trainer = Trainer(job)
+            for arm in ARMS:
+                seeds = range(1, 1 + given.seeds)
+                errors = [test_error(trainer, schedule, arm, seed) for seed in seeds]
+                cells.append(", ".join(f"{100 * error:.1f}" for error in errors))
+        print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

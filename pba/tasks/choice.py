@@ -25,6 +25,7 @@ CLASS_COLUMNS = ("label", "class", "classname", "category")
 TEXT_COLUMNS = Text.WANTED.columns
 TAG_COLUMNS = ("tags", "tag")
 _LABEL_WORDS = (*CLASS_COLUMNS, "labels", "classes", "classid", "labelid")
+_CODES = re.compile("code|captcha|plate|serial|digits")
 _FEW = 20  # values, up to which numbers may as well name classes
 _LEAST_IMAGES_A_CLASS = 2  # on average; with fewer, labels are hardly classes
 
@@ -92,7 +93,7 @@ def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[FullTask
     has_fractions = bool((numbers[np.isfinite(numbers)] % 1).any())
     are_many_amounts = count > _FEW and (has_fractions or not may_name_classes)
     if are_many_amounts or (has_fractions and not names_classes):
-        _ask_of_leading_zeros(labels)
+        _ask_if_written(labels, word)
         return Regression
     is_small_target = word == "target" and count <= _FEW
     looks_like_classes = count <= 2 or names_classes or is_small_target
@@ -117,14 +118,18 @@ def _may_be_numbered_tags(labels: Labels, has_name_of_labels: bool) -> bool:
     return has_name_of_labels or (ascend and combine)
 
 
-def _ask_of_leading_zeros(labels: Labels) -> None:
-    for value in labels.values:
-        if re.match(r"0\d", value):
-            raise PBAError(
-                f"In the column {labels.columns[0]!r}, {brief(value)} starts with a zero. Give "
-                "--task text to read the digits off the images, or --task regression if they are "
-                "an amount."
-            )
+def _ask_if_written(labels: Labels, word: str) -> None:
+    """Amounts have no leading zeros, and seldom all the same length and any first digit."""
+    values = labels.values
+    example = next((value for value in values if re.match(r"0\d", value)), None)
+    are_codes = all(value.isdecimal() and len(value) == len(values[0]) > 3 for value in values)
+    if are_codes and (_CODES.search(word) or len({value[0] for value in values}) > 7):
+        example = values[0]
+    if example:
+        raise PBAError(
+            f"In the column {labels.columns[0]!r}, {brief(example)} may be text or an amount. Give "
+            "--task text to read the digits off the images, or --task regression."
+        )
 
 
 def _of_several_columns(labels: Labels) -> type[FullTask]:

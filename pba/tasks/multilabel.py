@@ -33,7 +33,7 @@ class Multilabel(FullTask):
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
-        if len(labels.columns) > 1:
+        if len(labels.columns) > 1 or (labels.columns and set(labels.values) == {"-1", "1"}):
             return cls._from_columns(labels)
         ask_if_unclear(labels)
         tags_of = tags_of_values(labels)

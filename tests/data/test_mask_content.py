@@ -39,6 +39,21 @@ def test_names_are_learned_from_the_files(tmp_path, check, image, mask):
     assert_masks_fit(tmp_path)
 
 
+def test_a_folder_for_each_image(tmp_path, check):
+    scenes(tmp_path, 12, "case{n}/scan.png", "case{n}/drawn.png")
+    assert "--task segmentation" in check(tmp_path, status=2)["said"]
+    assert_masks_fit(tmp_path, task="segmentation")
+
+
+def test_copies_of_masks_under_learned_names_are_read_as_masks_again(tmp_path, capsys, check):
+    data = scenes(tmp_path / "data", 12, "rgb/{n}_cam.png", "gtExact/{n}_ids.png")
+    scenes(data, 12, "rgb/{n}_cam.png", "gtExact/{n}_instances.png", spell=lambda mask: 9 * mask)
+    assert main(["apply", str(data), "--schedule", "none", "--out", str(tmp_path / "copies")]) == 0
+    assert "Warning" not in capsys.readouterr().err
+    assert_masks_fit(tmp_path / "copies")
+    assert check(tmp_path / "copies")["warnings"] == []
+
+
 def test_masks_with_no_telling_name_may_be_a_class(tmp_path, check):
     said = check(scenes(tmp_path, 12, "raw/{n}.png", "done/{n}_L.png"), status=2)["said"]
     assert "--task segmentation" in said

@@ -83,6 +83,7 @@ def test_lists_of_flags_and_of_amounts(table, check):
     [
         ("labels", ["2,5", "2", "5", "1,2"] * 4, {"multilabel": [0, 1, 1], "regression": [2.5]}),
         ("meter", [f"{n + 7:04}" for n in range(30)], {"text": "0007", "regression": [7]}),
+        ("code", [str(4001 + 97 * n) for n in range(30)], {"text": "4001", "regression": [4001]}),
         ("words", ["up on", "up", "on", "on up"] * 4, {"text": "up on", "multilabel": [1, 1]}),
     ],
 )

@@ -75,7 +75,7 @@ def list_images(given: str, path_column: str | None = None) -> Source:
 
 
 def images_without(path: Path, tree: Tree, masks: MaskPairs | None) -> Files:
-    images = (each for each in tree.images() if not masks or not masks.is_mask(each))
+    images = (each for each in tree.images() if not masks or masks.is_image(each))
     files = Files(str(path), images)
     if not len(files):
         raise PBAError(f"No images found in {path}. Check the path.")

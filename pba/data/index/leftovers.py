@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from pba.data.index.columns import find_columns
 from pba.data.index.entries import Index, Rules
 from pba.data.index.layouts.folder import Folder
 from pba.data.index.namesakes import stem_of
@@ -33,6 +34,7 @@ def account_for_leftovers(folder: Folder, index: Index) -> None:
     has_classes = len(labels.values) > 1
     found = unread_labels(folder, len(folder.files))
     if not is_from_files and not has_classes:
+        found = found or list(_lists_of_images(folder, by_number=True))
         found = found or [path for path in _leftovers(folder) if path.lower().endswith(_TABLES)]
     if not found:
         return
@@ -41,7 +43,9 @@ def account_for_leftovers(folder: Folder, index: Index) -> None:
     )
     is_settled = folder.rules is not Rules.USUAL or config.has_own_task
     if is_from_files or is_settled:
-        index.warnings.append(f"{unread} If they hold boxes to find, give --task detection.")
+        index.warnings.append(
+            f"{unread} To learn from a table, give it as DATA; for boxes, give --task detection."
+        )
     elif not has_classes:
         raise PBAError(f"{unread} {_READABLE}")
     elif config.task or config.class_level or not any(_a_file_for_each(folder, len(folder.files))):
@@ -63,9 +67,12 @@ def _leftovers(folder: Folder) -> list[str]:
     others = [path for path in others if not folder.is_clutter(path)]
     if not others:
         return []
-    tables = {os.path.relpath(each.table.path, folder.tree.root) for each in folder.label_files}
-    if folder.builder.masks or folder.builder.boxes:
-        tables = set()  # any other layout reads such a table, or names it
+    # A layout reads or names a table of labels, unless it took masks or boxes from other files.
+    tables = set()
+    for table, _ in folder.label_files:
+        lists_masks = find_columns(table, folder.config).mask is not None
+        if lists_masks or not (folder.builder.masks or folder.builder.boxes):
+            tables.add(os.path.relpath(table.path, folder.tree.root))
     return [path for path in others if path not in tables and "submission" not in path.lower()]
 
 
@@ -86,7 +93,8 @@ def _a_file_for_each(folder: Folder, image_count: int) -> Iterator[str]:
             yield f"{counted(len(paths), suffix + ' file')} such as {paths[0]}"
 
 
-def _lists_of_images(folder: Folder) -> Iterator[str]:
+def _lists_of_images(folder: Folder, by_number: bool = False) -> Iterator[str]:
+    """Any file may hold numbers, so a bare one names an image only `by_number`."""
     by_suffix = _by_suffix(folder.remembered(_leftovers))
     few = [paths for paths in by_suffix.values() if len(paths) <= _MOST_OPENED]
     paths = [path for paths in few for path in paths][:_MOST_OPENED]
@@ -95,10 +103,7 @@ def _lists_of_images(folder: Folder) -> Iterator[str]:
     stems = set(map(stem_of, folder.tree.images()))
     for path in paths:
         words = set(re.findall(r"[^\s\"',;:=<>|/\\\[\]{}]+", _head(folder.tree.whole(path))))
-        # A bare number names no image, since any file may hold numbers.
-        names = {
-            stem_of(word + ".txt") for word in words if names_image(word) or not word.isdecimal()
-        }
+        names = {stem_of(word + ".txt") for word in words if by_number or not word.isdecimal()}
         if len(names & stems) >= min(_LEAST_NAMED, len(stems)):
             yield path
 

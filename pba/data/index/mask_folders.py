@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -118,6 +118,14 @@ class MaskPairs:
     def images(self) -> list[str]:
         """Those that have a mask."""
         return [path for path, _ in self._paired]
+
+    def is_image(self, path: str) -> bool:
+        """And no mask, of this kind or another."""
+        return path in self._image_paths
+
+    @cached_property
+    def _image_paths(self) -> set[str]:
+        return {path for path, _ in self._images}
 
     def example(self) -> str:
         image, key = self._paired[0]

@@ -173,28 +173,33 @@ def _rule(mask: str, photo: str) -> _Rule:
     return _Rule(mask_words.without(photo_words), photo_words.without(mask_words), suffix)
 
 
+def _marks(path: str) -> list[str]:
+    """Some sets have a folder for each image, and name all files alike."""
+    return sorted({*_words(path).name, os.path.dirname(path) + os.sep})
+
+
 class _Namesakes:
     def __init__(self, images: list[str]) -> None:
         self._with_word = defaultdict(list)
         for path in images:
-            for word in set(_words(path).name):
+            for word in _marks(path):
                 self._with_word[word].append(path)
 
     def of(self, path: str) -> Iterator[str]:
         """The files that share the rarest parts of its name, the most alike first."""
         words = _words(path)
         scores: dict[str, float] = defaultdict(float)
-        for word in sorted(set(words.name)):
+        for word in _marks(path):
             for other in self._with_word[word]:
                 scores[other] += 1 / len(self._with_word[word])
         scores.pop(path, None)
         likeliest = sorted(scores, key=lambda other: -scores[other])[: 10 * _CANDIDATES]
         split = split_of_folder(os.path.dirname(path))
 
-        def distance(other: str) -> tuple[int, bool, int]:
+        def distance(other: str) -> tuple[int, bool, int, float]:
             own_words = _words(other).without(words)
-            digits = sum(len(word) for word in own_words.name if word.isdecimal())
+            digits = sum(map(str.isdecimal, "".join(own_words.name)))
             is_elsewhere = split_of_folder(os.path.dirname(other)) != split
-            return digits, is_elsewhere, own_words.size()
+            return digits, is_elsewhere, own_words.size(), -scores[other]
 
         yield from sorted(likeliest, key=distance)[:_CANDIDATES]

@@ -83,7 +83,8 @@ class Folder:
     def warn_of_unlabelled_folders(self, labelled_images: Iterable[str]) -> None:
         labelled = {os.path.dirname(image) for image in labelled_images}
         for folder in self.tree.folders():
-            count = len(self.tree.contents(folder).images)
+            paths = (os.path.join(folder, name) for name in self.tree.contents(folder).images)
+            count = sum(not self.mask_pairs.is_mask(path) for path in paths)
             if count and folder not in labelled:
                 self.builder.warnings.append(
                     f"Ignored {counted(count, 'image')} in {self.tree.whole(folder)}, which has "

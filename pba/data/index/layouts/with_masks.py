@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from pba.data.index.entries import Rules
+from pba.data.index.layouts import with_label_files
 from pba.data.index.layouts.folder import Folder
 from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.mask_twins import find_twins
@@ -92,7 +93,7 @@ def _chosen(folder: Folder, kinds: list[MaskPairs]) -> MaskPairs | None:
     others = [kind for kind in kinds if kind is not likely[0]]
     chosen = likely[0].without({path for kind in others for path in kind.masks()})
     if not config.masks and not wanted_by(config.task).masks:
-        if folder.label_files:
+        if with_label_files.fits(folder):
             return None  # the table says what is to be learned
         if not chosen.are_named_as_masks():
             raise PBAError(

@@ -10,7 +10,6 @@ from pba.data.index.columns import find_columns
 from pba.data.index.entries import Index, Rules
 from pba.data.index.layouts.folder import Folder
 from pba.data.index.namesakes import stem_of
-from pba.data.index.tables import names_image
 from pba.errors import PBAError
 from pba.errors.wording import listing
 from pba.system.console import counted

@@ -69,6 +69,13 @@ def test_other_tasks_and_whole_images(task, tmp_path):
     torch.testing.assert_close(outputs_of(path, images), model(images), atol=1e-3, rtol=1e-4)
 
 
+def test_a_program_for_whole_images_takes_the_smallest(tmp_path):
+    run = trained(scenes(tmp_path / "data", 12), tmp_path / "run", resize="none")
+    images = noise(2, (48, 16))
+    found = outputs_of(pba.export(run, tmp_path / "model.pt2"), images)
+    torch.testing.assert_close(found, pba.load_model(run)(images))
+
+
 def test_only_an_earlier_export_is_replaced(run, tmp_path):
     path = pba.export(run, pba.export(run, tmp_path / "model.pt2"))
     path.write_text("mine")

@@ -126,7 +126,7 @@ def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
             [float(getattr(schedule.at(e - 1), knob)) for e in ROUND_ENDS]
         )
     assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
-    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 82
+    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 89
     copies = []
     for member in range(4):
         read = events(out / f"tensorboard/member-0{member}")

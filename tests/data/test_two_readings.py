@@ -251,3 +251,11 @@ def test_a_model_that_learned_nothing_gets_no_verdict(table, tmp_path, capsys):
     config = pba.CompareConfig(**shared, seeds=1, concurrency=1, out=tmp_path / "compared")
     result = pba.compare(config)
     assert (result.verdict, "commonest answer" in result.message) == ("none", True)
+
+
+def test_a_stack_of_slices_is_named(tmp_path, check):
+    first, *others = (picture(f"a/{n}").convert("L") for n in range(3))
+    first.save(
+        make_folder(tmp_path, splits()) / "train/a/s.tif", save_all=True, append_images=others
+    )
+    assert "1 TIFF of several pages" in check(tmp_path)["said"]

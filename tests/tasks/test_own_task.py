@@ -152,3 +152,21 @@ def test_a_failure_in_a_worker_is_reported_once_with_its_line(tmp_path):
     said = Command("search", *words, "--out", tmp_path, cwd=__file__.rpartition("/")[0]).finish(1)
     assert said.count("# fails in a worker") == 1
     assert record(tmp_path, "run")["asked"]["task"] == "test_own_task:Late"
+
+
+def test_four_bare_numbers_that_may_be_a_box_get_a_warning(tmp_path):
+    class Locate(pba.Task):
+        def model(self):
+            return torch.nn.Conv2d(3, 1, 1)
+
+        def score(self, model, images, targets):
+            return model(images).mean((1, 2, 3))
+
+        def loss(self, model, images, targets):
+            return self.score(model, images, targets).mean()
+
+    data = [(torch.full((3, 16, 16), n / 20), torch.tensor([1.0, 2, 9, 12])) for n in range(12)]
+    with pytest.warns(UserWarning, match="If they are a box"):
+        pba.train(
+            pba.TrainConfig(data=data, task=Locate(), schedule="mild", epochs=1, out=tmp_path)
+        )

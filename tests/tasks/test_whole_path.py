@@ -204,3 +204,11 @@ def test_the_policy_for_words_never_cuts_off_a_letter():
     assert (moved != corners).any()
     assert not {"cutout", "trivial"} & pba.Policy.named("words").knobs().keys()
     assert images.any()
+
+
+def test_an_encoder_that_puts_its_channels_last(tmp_path):
+    settings = {"model": "timm:test_mambaout", "epochs": 1, "out": tmp_path / "run"}
+    run = pba.train(
+        pba.TrainConfig(data=scenes(tmp_path / "data", 12), schedule="none", **settings)
+    )
+    assert pba.load_model(run.out).predict([scene(0)[0]])[0].shape == (24, 32)

@@ -27,6 +27,10 @@ class Effect(Record):
             verdict = "helps"
         return cls(words=words, change=change, interval=(low, high), verdict=verdict, basis=basis)
 
+    def without_verdict(self) -> Self:
+        low, high = self.interval
+        return self.of(self.words, self.change, min(low, 0), max(high, 0), self.basis)
+
     @property
     def is_only_a_bound(self) -> bool:
         """The screen let the knob pass, and no training measured it."""

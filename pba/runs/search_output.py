@@ -101,7 +101,7 @@ class SearchOutput:
         )
         if failure:
             message = failure
-            effects = {}
+            effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
         score = job.task.smooth_score(run.config.metric)
         page = run.page(job, schedule, commands)
         write_search_report(page, rounds, winner, message, effects, score, screening)

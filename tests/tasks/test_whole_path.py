@@ -116,7 +116,9 @@ def test_search_and_compare(task, ray, tmp_path):
     shared = {"data": data, "device": "cpu", "concurrency": 1}
     found = pba.search(pba.SearchConfig(**shared, population=2, epochs=3, out=tmp_path / "search"))
     summary = record(found.out)
-    assert bool(summary["effects"]) != ("commonest answer" in summary["message"])
+    verdicts = {effect["verdict"] for effect in summary["effects"].values()}
+    assert verdicts
+    assert verdicts == {"unclear"} or "commonest answer" not in summary["message"]
     assert task == pba.load_model(found.out).task.NAME
     result = pba.compare(
         pba.CompareConfig(**shared, schedule=found.out, seeds=1, epochs=1, out=tmp_path / "c")

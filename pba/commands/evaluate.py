@@ -21,6 +21,7 @@ from pba.runs.run import short_name, tell_findings
 from pba.screening.stress import STRENGTHS, STRESSES, stressed_errors, weakest_points
 from pba.system.console import progress, say
 from pba.system.threads import usable_cores
+from pba.tasks.full import FullTask
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
 from pba.training.footprint import laid_out
@@ -79,10 +80,7 @@ def evaluate(
     if found.figures:
         say(figures_in_words(found.figures))
     if stress:
-        say(f"\n{'':10}" + "".join(f"{strength:>10}" for strength in STRENGTHS))
-        for kind, own in errors.items():
-            say(f"{kind:10}" + "".join(f"{job.task.shown(each):>10}" for each in own))
-        say("\n".join(["", *weakest]))
+        _tell_stress(job.task, errors, weakest)
     say(f"Report: {report}")
     parts = {part.name: float(part.error) for part in found.parts}
     scores = vars(found.scores)
@@ -112,6 +110,13 @@ def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
             errors[kind] = own
             update(len(errors))
     return errors
+
+
+def _tell_stress(task: FullTask, errors: dict[str, list[float]], weakest: list[str]) -> None:
+    say(f"\n{'':10}" + "".join(f"{strength:>10}" for strength in STRENGTHS))
+    for kind, own in errors.items():
+        say(f"{kind:10}" + "".join(f"{task.shown(each):>10}" for each in own))
+    say("\n".join(["", *weakest]))
 
 
 def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:

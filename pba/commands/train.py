@@ -1,6 +1,5 @@
 """pba train"""
 
-from functools import partial
 from typing import Any
 
 from pba.config.settings import TrainConfig
@@ -30,26 +29,8 @@ def train(config: TrainConfig) -> TrainResult:
                 f"{run.folder.shown / MODEL_FILE} is missing. Restore it, or delete summary.json "
                 "there to train it again."
             )
-        shown = partial(run.catalog.task.shown, decimals=2)
         summary = TrainSummary.read(run.folder.summary)
-        counts = run.catalog.counts
-        catalog = run.catalog
-        for split, words in (("val", "Validation"), ("test", "Test")):
-            error = getattr(summary, f"{split}_error")
-            where = " from another site" if split in catalog.away else ""
-            if error is not None:
-                say(f"{words} error: {shown(error)} of {counts[split]:,} images{where}")
-        if catalog.home == HOME and summary.home_error is not None:
-            say(
-                f"Error at home: {shown(summary.home_error)} of {len(catalog.spans[HOME]):,} images"
-            )
-        if not run.catalog.task.HAS_ACCURACY:
-            say(f"The error is {run.catalog.task.ERROR}.")
-        if summary.figures:
-            say(figures_in_words(summary.figures))
-        failure = _failure(catalog, vars(summary))
-        if failure:
-            warn(failure)
+        _tell_errors(run.catalog, summary)
         say(f"Model: {run.folder.shown / MODEL_FILE}")
         report = run.folder.shown / "report.html"
         if report.exists():
@@ -57,6 +38,28 @@ def train(config: TrainConfig) -> TrainResult:
         return TrainResult(
             run.folder.shown, summary.val_error, summary.test_error, summary.home_error
         )
+
+
+def _tell_errors(catalog: Catalog, summary: TrainSummary) -> None:
+    lines = [
+        ("Validation error", "val", summary.val_error),
+        ("Test error", "test", summary.test_error),
+    ]
+    if catalog.home == HOME:
+        lines.append(("Error at home", HOME, summary.home_error))
+    for title, span, error in lines:
+        if error is not None:
+            images = f"{len(catalog.spans[span]):,} images"
+            if span in catalog.away:
+                images += " from another site"
+            say(f"{title}: {catalog.task.shown(error, decimals=2)} of {images}")
+    if not catalog.task.HAS_ACCURACY:
+        say(f"The error is {catalog.task.ERROR}.")
+    if summary.figures:
+        say(figures_in_words(summary.figures))
+    failure = _failure(catalog, vars(summary))
+    if failure:
+        warn(failure)
 
 
 def _train(run: Run[TrainConfig]) -> None:

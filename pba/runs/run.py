@@ -137,13 +137,11 @@ def open_run(
     if isinstance(config, ScheduledConfig):
         config, built, advised = inherited(config, out)
         schedule = _load_schedule(config)
-    operations = own_operations(config.operation)
-    own_names = [*operations, *(schedule.operations if schedule else ()), *_once_forbidden(config)]
-    config = replace(config, forbid=forbidden_names(config.forbid, own_names))
+    config = replace(config, forbid=forbidden_names(config.forbid, _own_names(config, schedule)))
     if schedule:
         schedule = permitted(schedule, config)
-        if not advised:
-            check_supplied(schedule, operations)
+    if schedule and not advised:
+        check_supplied(schedule, own_operations(config.operation))
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = replace(config, task="classification")
@@ -228,11 +226,16 @@ def _load_schedule(config: ScheduledConfig) -> Schedule:
     return as_schedule(config.schedule, config.schedule_epochs)
 
 
-def _once_forbidden(config: RunConfig) -> list[str]:
-    """A search may have forbidden an operation that its schedule therefore does not name."""
-    folder = source_folder(getattr(config, "schedule", None))
-    record = RunRecord.of(folder) if folder else None
-    return record.asked.get("operation", []) if record else []
+def _own_names(config: RunConfig, schedule: Schedule | None) -> list[str]:
+    """The user's operations that --forbid may name, also if it is inherited from a search."""
+    names = list(own_operations(config.operation))
+    if schedule and isinstance(config, ScheduledConfig):
+        names += schedule.operations
+        folder = source_folder(config.schedule)
+        record = RunRecord.of(folder) if folder else None
+        if record:
+            names += record.asked.get("operation", [])
+    return names
 
 
 def permitted(schedule: Schedule, config: RunConfig) -> Schedule:

@@ -70,6 +70,14 @@ def test_masks_under_another_column_are_not_left_behind(tmp_path, apply):
         assert (image[0] > 150).equal(mask == 1)
 
 
+@pytest.mark.parametrize("column", ["mask", "drawn"])
+def test_a_table_of_boxes_and_masks_leaves_neither_behind(tmp_path, apply, column):
+    data = scenes(tmp_path / "data", 6, "a/{n}.png", "b/{n}.png")
+    rows = "".join(f"a/{n}.png,b/{n}.png,1,2,9,9\n" for n in range(6))
+    path = write(data / "t.csv", f"image,{column},xmin,ymin,xmax,ymax\n{rows}")
+    assert "seem to mark places" in apply(path, status=2)
+
+
 def test_every_row_of_an_image_is_kept(tmp_path, apply):
     data = make_folder(tmp_path / "data", {"x": 3})
     rows = [f"x/{n}.png,{tag}\n" for n in range(3) for tag in ("wet", "torn")]

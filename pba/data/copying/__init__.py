@@ -9,6 +9,7 @@ from pba.data.copying.originals import Originals
 from pba.data.copying.tabled import TabledOriginals
 from pba.data.index import open_index
 from pba.data.index.box_columns import find_box_columns
+from pba.data.index.columns import find_columns
 from pba.data.index.entries import Rules
 from pba.data.index.folders import folder_described_by
 from pba.data.index.layouts.boxes import coco, voc, yolo
@@ -28,31 +29,49 @@ def originals_of(config: DataConfig) -> Originals:
     path = Path(str(config.data)).expanduser()
     if not path.exists():
         raise PBAError(f"{config.data} does not exist. Give images, or a folder or CSV of them.")
-    wanted = wanted_by(config.task)
-    may_have_boxes = wanted.is_open or wanted.boxes
-    as_boxes = replace(config, task="detection")
-    tables: list[tuple[Table, int | None]]
     if path.is_dir():
-        folder = Folder(path, config, Rules.LENIENT)
-        masks = None if wanted.boxes else _masks_in(folder)
-        tables = [(each.table, each.split) for each in folder.label_files]
-        if may_have_boxes and not masks and _has_box_files(Folder(path, as_boxes)):
-            return BoxedOriginals(open_index(as_boxes, Rules.LENIENT), config)
-        unread = unread_labels(folder, sum(1 for _ in folder.tree.images()))
-    elif folder_described_by(path, as_boxes):
-        return BoxedOriginals(open_index(as_boxes), config)
-    else:
-        masks = None
-        unread = []
-        tables = [(Table(path, config.path_column), None)] if is_table(path) else []
-    if may_have_boxes and not masks and any(find_box_columns(table, config) for table, _ in tables):
-        return BoxedOriginals(open_index(as_boxes, Rules.LENIENT), config)
-    if wanted.boxes:
-        raise PBAError(f"--task is detection, but {path} has no boxes that can be read.")
-    originals = TabledOriginals(path, config, masks, tables)
+        return _in_folder(path, config)
+    if folder_described_by(path, _for_boxes(config)):
+        return _boxed(config, [])
+    tables = [Table(path, config.path_column)] if is_table(path) else []
+    if _means_boxes(config, any(_lists_boxes(table, config) for table in tables)):
+        return _boxed(config, tables)
+    return TabledOriginals(path, config, None, [(table, None) for table in tables])
+
+
+def _in_folder(path: Path, config: DataConfig) -> Originals:
+    folder = Folder(path, config, Rules.LENIENT)
+    masks = None if wanted_by(config.task).boxes else _masks_in(folder)
+    tables = [table for table, _ in folder.label_files]
+    if not masks:
+        has_boxes = _has_box_files(Folder(path, _for_boxes(config)))
+        if _means_boxes(config, has_boxes or any(_lists_boxes(table, config) for table in tables)):
+            return _boxed(config, tables)
+    originals = TabledOriginals(path, config, masks, folder.label_files)
+    unread = unread_labels(folder, len(originals.files))
     if unread:
         warn(f"These may be labels, and the copies do not get them: {listing(unread)}.")
     return originals
+
+
+def _for_boxes(config: DataConfig) -> DataConfig:
+    """Boxes go along even where they may not be what is to be learned."""
+    return replace(config, task="detection")
+
+
+def _boxed(config: DataConfig, tables: list[Table]) -> Originals:
+    return BoxedOriginals(open_index(_for_boxes(config), Rules.LENIENT), config, tables)
+
+
+def _means_boxes(config: DataConfig, has_boxes: bool) -> bool:
+    wanted = wanted_by(config.task)
+    if wanted.boxes and not has_boxes:
+        raise PBAError(f"--task is detection, but {config.data} has no boxes that can be read.")
+    return has_boxes and (wanted.boxes or wanted.is_open)
+
+
+def _lists_boxes(table: Table, config: DataConfig) -> bool:
+    return bool(find_box_columns(table, config)) and find_columns(table, config).mask is None
 
 
 def _masks_in(folder: Folder) -> MaskPairs | None:

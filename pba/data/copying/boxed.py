@@ -11,9 +11,11 @@ from torch import Tensor
 from pba.config.settings import DataConfig
 from pba.data.catalog import scan_images
 from pba.data.copying.originals import Originals
-from pba.data.copying.places import columns_of_places
+from pba.data.copying.places import unmovable_columns
 from pba.data.index.box_table import Box, Copy
+from pba.data.index.columns import find_columns
 from pba.data.index.entries import TRAIN, Index
+from pba.data.index.tables import Table
 from pba.data.kinds.boxes import Boxes
 from pba.errors import PBAError
 from pba.images.boxes import Role
@@ -26,13 +28,17 @@ class BoxedOriginals(Originals):
     noun = "images"
     needs_fresh_copies = True
 
-    def __init__(self, index: Index, config: DataConfig) -> None:
+    def __init__(self, index: Index, config: DataConfig, tables: list[Table]) -> None:
+        """`tables` are any that the boxes may have come from."""
         assert index.boxes
         self._table = index.boxes
         self._splits = index.splits
         self._copies: list[Copy] = []
         self.files = index.source
-        self.unmovable = columns_of_places(self._table.carried_columns)
+        self.unmovable = []
+        for table in tables:
+            path_column = find_columns(table, config).path
+            self.unmovable += unmovable_columns(table, self._table.carried_columns, path_column)
         facts, _ = scan_images(replace(config, cache_gb=0), index)
         all_classes = replace(index, splits=np.full_like(index.splits, TRAIN))
         found = Boxes.read(Detection, config, all_classes, facts)

@@ -1,9 +1,11 @@
-"""Columns whose names say that they mark places or directions in an image."""
+"""The columns of a table that mark places or directions in an image, by their names or cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pba.data.index.split_names import words_of
+from pba.data.index.tables import Table, names_image
+from pba.tasks.list_cells import is_nested
 
 _PLACES = re.compile(
     r"b?box(es)?|bndbox|(key)?points?|kpts?|landmarks?|polygons?|coord(inate)?s?|contours?"
@@ -19,7 +21,32 @@ _AXES = (
 )
 
 
-def columns_of_places(columns: Iterable[str]) -> list[str]:
+def unmovable_columns(table: Table, copied: Collection[str], path_column: int) -> list[str]:
+    """Those of the `copied` that would be wrong once their images have been moved."""
+    named = _named_as_places(copied)
+    found = []
+    for column, name in enumerate(table.header):
+        if name not in copied or column == path_column:
+            continue
+        has_shapes = any(is_nested(row[column]) for row in table.sample)
+        if name in named or has_shapes or _names_other_images(table, column, path_column):
+            found.append(name)
+    return found
+
+
+def _names_other_images(table: Table, column: int, own: int) -> bool:
+    """Such as masks under an unusual name, or depth maps. A group only names its original."""
+    rows = [row for row in table.sample if row[column]]
+    if not rows or table.header[column].lower() == "group":
+        return False
+    folder = table.path.parent
+    return all(
+        names_image(row[column]) and row[column] != row[own] and (folder / row[column]).is_file()
+        for row in rows
+    )
+
+
+def _named_as_places(columns: Iterable[str]) -> list[str]:
     """Coordinates come in pairs, such as nose_x and nose_y."""
     words = {column: words_of(column) for column in columns}
     all_words = {tuple(each) for each in words.values()}

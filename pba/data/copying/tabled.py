@@ -10,14 +10,14 @@ from torch import Tensor
 
 from pba.config.settings import DataConfig
 from pba.data.copying.originals import Originals
-from pba.data.copying.places import columns_of_places
+from pba.data.copying.places import unmovable_columns
 from pba.data.index import images_without, list_images
 from pba.data.index.columns import find_columns
 from pba.data.index.entries import SPLITS, TRAIN
 from pba.data.index.mask_folders import MaskPairs
 from pba.data.index.sources import Files
 from pba.data.index.table_rows import listed_files
-from pba.data.index.tables import Table, names_image
+from pba.data.index.tables import Table
 from pba.data.index.tree import Tree
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.masks import Masks
@@ -27,7 +27,6 @@ from pba.data.pixels.mask_values import deduce_code
 from pba.errors import PBAError
 from pba.storage.outputs import as_csv, mirrored
 from pba.system.console import say, warn
-from pba.tasks.list_cells import is_nested
 
 
 class TabledOriginals(Originals):
@@ -87,12 +86,7 @@ class TabledOriginals(Originals):
             implied["split"] = SPLITS[split]
         names = [table.header[n] for n in kept]
         self._columns = list(dict.fromkeys([*self._columns, *names, *implied]))
-        self.unmovable += columns_of_places(names)
-        for column in kept:
-            has_shapes = any(is_nested(row[column]) for row in table.sample)
-            is_named = table.header[column] in self.unmovable
-            if not is_named and (has_shapes or _names_other_images(table, column, columns.path)):
-                self.unmovable.append(table.header[column])
+        self.unmovable += unmovable_columns(table, set(names), columns.path)
         for image, mask, row in listed_files(table, columns, split):
             self._rows_of[_key(image)].append(implied | {table.header[n]: row[n] for n in kept})
             if mask and _key(self._mask_of.setdefault(_key(image), mask)) != _key(mask):
@@ -107,18 +101,6 @@ class TabledOriginals(Originals):
         for warning in warnings:
             warn(warning)
         return Masks(source, code)
-
-
-def _names_other_images(table: Table, column: int, own: int) -> bool:
-    """Such as masks under an unusual name, or depth maps. A group only names its original."""
-    rows = [row for row in table.sample if row[column]]
-    if not rows or table.header[column].lower() == "group":
-        return False
-    folder = table.path.parent
-    return all(
-        names_image(row[column]) and row[column] != row[own] and (folder / row[column]).is_file()
-        for row in rows
-    )
 
 
 def _key(path: str) -> str:

@@ -69,63 +69,86 @@ def _columns_beside(table: Table, boxes: BoxColumns, config: DataConfig) -> Colu
     return columns._replace(labels=labels, mask=None)
 
 
+class _Rows:
+    """A table's boxes in flat arrays, and which of them each image has."""
+
+    def __init__(self, table: Table, columns: Columns, boxes: BoxColumns) -> None:
+        self._table = table
+        self._columns = columns
+        self._boxes = boxes
+        self.others = sorted(set(range(len(table.header))) - {*columns.labels, *boxes.all()})
+        self.varying: set[int] = set()  # those other columns that differ within an image
+        self.firsts: dict[str, Row] = {}
+        self.places: dict[str, list[int]] = defaultdict(list)
+        self.names: list[str] = []
+        self.roles = array("b")
+        self.values = array("d")
+
+    def add(self, row: Row) -> None:
+        first = self.firsts.setdefault(row.image, row)
+        if first.split != row.split:
+            raise PBAError(
+                f"{self._table.path}, lines {first.line} and {row.line}: one image is in two "
+                "splits. Give all of its boxes the same."
+            )
+        self.varying.update(n for n in self.others if row.cells[n] != first.cells[n])
+        numbers = _numbers(self._table, self._boxes, row)
+        if numbers:
+            self.places[row.image].append(len(self.names))
+            self.names.append(_name(self._table, self._columns, row))
+            self.roles.append(_role(self._boxes, row))
+            self.values.extend(numbers)
+
+    def carried(self) -> list[int]:
+        """The columns that still hold for an augmented copy."""
+        header = self._table.header
+        steady = [n for n in self.others if n not in self.varying]
+        return sorted(
+            {self._columns.path, *(n for n in steady if column_word(header[n]) != "area")}
+        )
+
+
 def add_box_manifest(
     table: Table, boxes: BoxColumns, builder: IndexBuilder, files: Files, config: DataConfig,
     usual: int,
 ) -> None:  # fmt: skip
     columns = _columns_beside(table, boxes, config)
-    carried = set(range(len(table.header))) - {*columns.labels, *boxes.all()}
-    others = sorted(carried)
-    firsts: dict[str, Row] = {}
-    places: dict[str, list[int]] = defaultdict(list)
-    names: list[str] = []
-    roles = array("b")
-    values = array("d")
+    rows = _Rows(table, columns, boxes)
     for row in checked_rows(table, columns, builder, usual):
-        first = firsts.setdefault(row.image, row)
-        if first.split != row.split:
-            raise PBAError(
-                f"{table.path}, lines {first.line} and {row.line}: one image is in two splits. "
-                "Give all of its boxes the same."
-            )
-        carried.difference_update(n for n in others if row.cells[n] != first.cells[n])
-        numbers = _numbers(table, boxes, row)
-        if numbers:
-            places[row.image].append(len(names))
-            names.append(_name(table, columns, row))
-            roles.append(_role(boxes, row))
-            values.extend(numbers)
-
-    given = np.array(values).reshape(-1, 4)
+        rows.add(row)
+    given = np.array(rows.values).reshape(-1, 4)
     in_shares = bool(len(given) and np.median(given.max(1)) <= _LARGEST_SHARE)
     form = boxes.form or _form(table, boxes, given, in_shares)
     corners = _as_corners(given, form)
+    builder.notes.append(_note(table, columns, boxes, form, in_shares))
+
+    path = str(table.path.absolute())
     writer = _open_box_table(table, builder, files, in_shares)
-    stale = {n for n in carried if column_word(table.header[n]) == "area"}
-    kept = sorted({*carried, columns.path} - stale)
-    writer.sheets[str(table.path.absolute())] = Sheet(
-        table.header, columns, boxes._replace(form=form), kept
-    )
     assert builder.boxes
-    builder.boxes.carried_columns += [table.header[n] for n in kept]
-    dropped = [repr(table.header[n]) for n in others if n not in kept and table.header[n]]
-    if dropped:
-        builder.boxes.left_behind = f"the columns {listing(dropped)}"
-    for image, first in firsts.items():
-        own = [Box(tuple(corners[n].tolist()), names[n], Role(roles[n])) for n in places[image]]
+    for image, first in rows.firsts.items():
+        places = rows.places[image]
+        own = [Box(tuple(corners[n].tolist()), rows.names[n], Role(rows.roles[n])) for n in places]
         files.append(image.removeprefix(os.path.join(files.root, "")))
         builder.add(None, first.split, first.group)
-        builder.boxes.add(own, str(table.path.absolute()), _stated_size(boxes, first))
+        builder.boxes.add(own, path, _stated_size(boxes, first))
         writer.first_rows.append("\0".join(first.cells))
-    note = (
-        f"The boxes of {table.path.name} are {_IN_WORDS[form]}, in "
-        f"{'shares of the image' if in_shares else 'pixels'}."
-    )
+
+    carried = rows.carried()
+    writer.sheets[path] = Sheet(table.header, columns, boxes._replace(form=form), carried)
+    builder.boxes.carried_columns += [table.header[n] for n in carried]
+    dropped = [repr(table.header[n]) for n in rows.others if n not in carried and table.header[n]]
+    if dropped:
+        builder.boxes.left_behind = f"the columns {listing(dropped)}"
+
+
+def _note(table: Table, columns: Columns, boxes: BoxColumns, form: str, in_shares: bool) -> str:
+    unit = "shares of the image" if in_shares else "pixels"
+    note = f"The boxes of {table.path.name} are {_IN_WORDS[form]}, in {unit}."
     if not boxes.form:
         note += " If that is wrong, give --box-format."
     if not columns.labels:
         note += " All are of one class, unless --label-column names a column."
-    builder.notes.append(note)
+    return note
 
 
 def _open_box_table(

@@ -15,7 +15,7 @@ from pba.tasks.choice import TAG_COLUMNS, built_in_task, column_word, task_meant
 from pba.tasks.labels import NO_LABEL, SEPARATOR, Labels
 from pba.tasks.list_cells import is_nested, listed
 from pba.tasks.reading import Wanted
-from pba.tasks.tag_cells import tags_of_values
+from pba.tasks.tag_cells import tag_separator, tags
 
 _MOST_CONFLICTS = 0.1  # of the images; fewer with two labels are slips, and get a warning
 
@@ -100,15 +100,16 @@ def _with_rows_joined(index: Index, wanted: Wanted) -> Index:
 def _joined(index: Index, groups: list[list[int]]) -> Index:
     """In a row for each tag, a space is part of the tag."""
     labels = index.labels
-    if not labels.separator:
-        labels = labels._replace(known=(" ",))
-    tags_of = [*tags_of_values(labels), []]  # NO_LABEL picks the last
+    separator = tag_separator(labels)
+    if separator == " " and not labels.separator:
+        separator = ";"
+    tags_of = [*(tags(value, separator) for value in labels.values), []]  # NO_LABEL picks the last
     places: dict[str, int] = {}
     numbers = []
     for rows in groups:
-        tags = sorted({tag for number in labels.numbers[rows] for tag in tags_of[number]})
-        value = json.dumps(tags, ensure_ascii=False)
-        numbers.append(places.setdefault(value, len(places)) if tags else NO_LABEL)
+        own = sorted({tag for number in labels.numbers[rows] for tag in tags_of[number]})
+        value = json.dumps(own, ensure_ascii=False)
+        numbers.append(places.setdefault(value, len(places)) if own else NO_LABEL)
     firsts = [rows[0] for rows in groups]
     return replace(
         index,

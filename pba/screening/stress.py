@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.colours import normalise
+from pba.augment.colours import constants_on, normalise
 from pba.augment.source_effects import WORST_QUALITY, jpeg
 from pba.augment.stream import PlanStream
 from pba.errors.wording import listing
@@ -83,9 +83,8 @@ def stressed_errors(evaluator: Evaluator, split: str) -> Iterator[tuple[str, lis
 def _on_bytes(evaluator: Evaluator, stress: Stress, level: float, images: Tensor) -> Tensor:
     """Changes a normalised batch as the bytes that it was."""
     assert stress.change
-    mean = images.new_tensor(evaluator.job.mean)[:, None, None]
-    std = images.new_tensor(evaluator.job.std)[:, None, None]
-    pixels = (255 * (images * std + mean)).round().clamp(0, 255).to(torch.uint8)
+    _, scale, offset = constants_on(evaluator.colours, 3, images.device)[:, :, None, None]
+    pixels = ((images - offset) / scale).round().clamp(0, 255).to(torch.uint8)
     return normalise(stress.change(pixels, level), evaluator.colours)
 
 

@@ -1,7 +1,7 @@
 """The default preset where validation is at another site.
 
-What is best at home is often the worst there. So most members start wide, and none finishes clean
-unless that turns out better at the other site.
+What is best at home is often the worst there, so most members start wide. Those never finish clean:
+a few clean epochs undo what protects a model at sites that validation cannot show.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,18 @@ class SiteSearch(KnobSearch):
             yield self._space.mutated(wide, factor, rng)
 
     def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
-        return policy
+        return policy if self._is_wide(policy) else super().carried_on(policy, rounds)
+
+    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
+        policy = rounds[-1].members[donor].policy
+        if not self._is_wide(policy):
+            return super().mutate(donor, siblings, rounds, rng)
+        factor = GENTLER if (siblings + len(rounds)) % 2 == 0 else STRONGER
+        return self._space.mutated(policy, factor, rng)
+
+    def _is_wide(self, policy: Policy) -> bool:
+        """No mutation changes the share, so it marks the lineage."""
+        return policy.share > self.usual.medium.share
 
     @property
     def _space(self) -> KnobSpace:

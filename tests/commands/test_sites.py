@@ -1,6 +1,7 @@
 """Validation and test images from other sites."""
 
 import json
+from random import Random
 
 import numpy as np
 import pytest
@@ -15,10 +16,13 @@ import pba
 from pba.cli.main import main
 from pba.config.settings import DataConfig
 from pba.data.sites import open_catalog
+from pba.evolution.history import Outcome, Round
 from pba.evolution.site_search import SiteSearch
 from pba.policy.starters import FOR_PICTURES
+from pba.policy.strength import is_clean
 from pba.screening.findings import Screening
 from pba.screening.stress import STRESSES
+from pba.tasks.scores import Scores
 
 
 def site(root, tint=(0, 0, 0), count=20, classes=("across", "down"), seed=0):
@@ -109,12 +113,19 @@ def test_datasets_as_sites(sites):
         open_catalog(DataConfig(data=sites["data"], val_data=datasets["val_data"]))
 
 
-def test_members_start_wide_and_nothing_makes_them_finish_clean():
+def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
     screening = Screening(scout_epochs=1, is_for_a_site=True)
     search = SiteSearch(4, 0, usual=FOR_PICTURES, screening=screening)
     policies = [member.policy for member in search.start()]
     assert sorted(policy.hue for policy in policies) == pytest.approx([0.05, 0.105, 0.15, 0.21])
-    assert search.carried_on(policies[0], []) == policies[0]
+    scores = Scores(1, 0.5, 0.5)
+    members = [
+        Outcome(parent=n, policy=each, scores=scores, blocks=[n, n + 1])
+        for n, each in enumerate(policies)
+    ]
+    rounds = [Round(start=0, stop=85, epochs=100, members=members)]
+    assert [is_clean(search.carried_on(each, rounds)) for each in policies] == [0, 0, 0, 1]
+    assert not any(is_clean(search.mutate(0, n, rounds, Random(n))) for n in range(4))
 
 
 @pytest.mark.slow

@@ -16,13 +16,15 @@ from pba.policy.knobs import SITE_KNOBS
 from pba.policy.policy import Policy
 from pba.policy.strength import scaled_value
 
+_WIDER = 1.2  # with much more, a small network no longer learns its own site
+
 
 class SiteSearch(KnobSearch):
     def starters(self, rng: Random) -> Iterator[Policy]:
         assert self.screening, "the screen runs first"
         wide = self.screening.with_operations(self.usual.wide())
         yield wide
-        yield replace(_widened(wide, STRONGER), share=1)
+        yield _widened(wide, _WIDER)
         if wide.operations:  # a twin without them shows what they do
             yield replace(wide, operations=())
         else:

@@ -33,7 +33,7 @@ class Rival:
             if inspect.isfunction(found):
                 parameters = inspect.signature(found).parameters.values()
                 needed = [each.name for each in parameters if each.default is each.empty]
-                if needed == ["epoch", "epochs"]:
+                if [each.name for each in parameters] == ["epoch", "epochs"]:
                     found = found(epoch, epochs)
                 elif not needed:
                     found = found()

@@ -12,14 +12,13 @@ from statistics import mean
 
 import pba
 
-FREE = ("trivial", "robust")
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("home")
     parser.add_argument("--val", nargs="*", help="only these validation sites")
+    parser.add_argument("--free", nargs="+", default=["trivial", "robust"], help="names or files")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--pretrained", action="store_true")
     parser.add_argument("--concurrency", type=int, help="of a search")
@@ -51,8 +50,8 @@ def main() -> None:
         print(name, {site: [round(100 * e, 1) for e in own] for site, own in found.items()})
         return {site: mean(own) for site, own in found.items()}
 
-    arms = {name: errors(name, name) for name in FREE}
-    print("| Validation site | " + " | ".join([*FREE, "Searched"]) + " |")
+    arms = {name: errors(Path(name).stem, name) for name in given.free}
+    print("| Validation site | " + " | ".join([*given.free, "Searched"]) + " |")
     for val in sites:
         if given.val is not None and val.name not in given.val:
             continue

@@ -15,10 +15,7 @@ from pba.policy.operations import Primitive
 def moved_boxes(
     boxes: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor, min_visibility: float
 ) -> Tensor:
-    """(k, 4) XYXY boxes, each in the image `owners` names. One that is dropped becomes zeros.
-
-    `rows` is the plan of those images, and `sizes` their heights and widths.
-    """
+    """In torch, for any device. See coordinates.moved_boxes."""
     maps = geometry.forwards(rows, sizes)[owners]
     moved = geometry.move_boxes(boxes, maps, sizes[owners])
     if not min_visibility and not rows[:, Column.ELLIPSE].any():

@@ -19,7 +19,7 @@ def check_box_format(name: str) -> str:
 
 
 def as_albumentations(
-    augment: Callable[[dict[str, Any]], dict[str, Any]], given: dict[str, Any], box_format: str
+    augment: Callable[..., Any], given: dict[str, Any], box_format: str
 ) -> dict[str, Any]:
     """Boxes and points that leave the image are removed, and so are their entries in any other
     list of their length, such as class_labels.
@@ -38,7 +38,7 @@ def as_albumentations(
         sample["boxes"] = _as_corners(rows["bboxes"], box_format, sides)
     if "keypoints" in rows:
         sample["keypoints"] = np.column_stack([rows["keypoints"], np.ones(len(rows["keypoints"]))])
-    moved = augment(sample)
+    moved = _moved(augment, sample)
 
     result = {**given, "image": moved["image"]}
     if "mask" in sample:
@@ -61,9 +61,19 @@ def as_albumentations(
     return result
 
 
+def _moved(augment: Callable[..., Any], sample: dict[str, Any]) -> dict[str, Any]:
+    """By keywords where they suffice, which is the faster call."""
+    if "masks" in sample or "keypoints" in sample:
+        return augment(sample)
+    moved = augment(sample["image"], masks=sample.get("mask"), boxes=sample.get("boxes"))
+    return dict(zip(sample, moved if len(sample) > 1 else [moved], strict=True))
+
+
 def _coordinates(given: dict[str, Any], key: str) -> np.ndarray:
     count = _COORDINATES[key]
     try:
+        if isinstance(given[key], np.ndarray) and given[key].ndim == 2:
+            return given[key][:, :count].astype(float).reshape(len(given[key]), count)
         return np.array([row[:count] for row in given[key]], float).reshape(len(given[key]), count)
     except (TypeError, ValueError, IndexError):
         raise PBAError(f"Each of {key}= must start with {count} numbers.") from None
@@ -76,7 +86,7 @@ def _as_corners(boxes: np.ndarray, box_format: str, sides: np.ndarray) -> np.nda
         raise PBAError(
             "The bboxes are all from 0 to 1. Give Augment their bbox_format, such as yolo."
         )
-    places, lengths = np.hsplit(boxes, 2)
+    places, lengths = boxes[:, :2], boxes[:, 2:]
     if box_format == "yolo":
         return np.hstack([places - lengths / 2, places + lengths / 2])
     if box_format == "coco":
@@ -87,7 +97,7 @@ def _as_corners(boxes: np.ndarray, box_format: str, sides: np.ndarray) -> np.nda
 
 
 def _in_format(corners: np.ndarray, box_format: str, sides: np.ndarray) -> np.ndarray:
-    low, high = np.hsplit(corners, 2)
+    low, high = corners[:, :2], corners[:, 2:]
     if box_format == "coco":
         return np.hstack([low, high - low])
     if box_format == "yolo":

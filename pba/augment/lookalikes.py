@@ -54,7 +54,7 @@ def refuse_target_among_images(images: Sequence[Any]) -> None:
 def check_units(coordinates: np.ndarray) -> None:
     """Of a call's boxes or points. In pixels, they would not all lie within the first one."""
     kind = _KIND_BY_COLUMNS[coordinates.shape[1]]
-    if coordinates.max() <= 1 and coordinates.min() >= 0 and (coordinates % 1).any():
+    if _are_fractions(coordinates):
         message = (
             f"The {kind} are all from 0 to 1, but Augment takes them in pixels. Multiply them by "
             "the image's width and height."
@@ -62,12 +62,18 @@ def check_units(coordinates: np.ndarray) -> None:
         if len(coordinates) > 1:
             raise PBAError(message)
         warnings.warn(message, stacklevel=2)  # a single one may just lie there
-    if kind == "boxes" and (coordinates[:, 2:] < coordinates[:, :2]).any():
+    if kind == "boxes" and np.count_nonzero(coordinates[:, 2:] < coordinates[:, :2]):
         warnings.warn(
             "Some boxes end before they begin, and become zeros. Augment takes x1, y1, x2, y2. "
             "Give any other form as torchvision's BoundingBoxes, with its format.",
             stacklevel=2,
         )
+
+
+def _are_fractions(coordinates: np.ndarray) -> bool:
+    if coordinates[0, -1] > 1:  # settles nearly every call
+        return False
+    return coordinates.max() <= 1 and coordinates.min() >= 0 and (coordinates % 1).any()
 
 
 def _shape_and_type(image: Any) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
+from pba.augment import backends, single
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
 from pba.augment.clock import Clock
@@ -150,6 +151,10 @@ class Augment(nn.Module):
             return self._forward_keywords(images, named, keywords)
         if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
             return torch.compiler.disable(self.forward)(images, other, *more, sizes=sizes, **named)
+        if other is None and not more and sizes is None and keypoints is None:
+            result = self._forward_single(images, masks, boxes)
+            if result is not None:
+                return result
         named = {kind: value for kind, value in named.items() if value is not None}
         if other is not None and sizes is None and looks_like_sizes(other):
             sizes = other
@@ -177,6 +182,29 @@ class Augment(nn.Module):
         given = keywords | {kind: value for kind, value in named.items() if value is not None}
         return as_albumentations(self.forward, given, self._box_format)
 
+    def _forward_single(self, image: Any, mask: Any, boxes: Any) -> Any:
+        """None if the short way is not for this call."""
+        if not self.training or not backends.is_numba_checked():
+            return None
+        if self._operations:  # beside targets they are checked first
+            return None
+        call = single.as_single(image, mask, boxes, self._colours, self._mask_fill)
+        if call is None:
+            return None
+        stream = self._current_stream()
+        window = stream.take(1)
+        if window.plan.extras:
+            stream.put_back(1)
+            return None
+        try:
+            results = single.augmented(call, window.rows(1), self._colours, self._min_visibility)
+        except Exception as error:
+            stream.put_back(1)
+            backends.fall_back(backends.CPU, error)
+            return None
+        self._warn_of_a_forgotten_clock()
+        return single.as_given(results, image, mask, boxes)
+
     def _forward_sample(self, parts: tuple[Any, ...], named: dict[str, Any], sizes: Any) -> Any:
         images = parts[0]
         is_batch = isinstance(images, Batch)
@@ -200,13 +228,7 @@ class Augment(nn.Module):
             return normalise(images, self._colours)
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
-        if len(self.schedule.stages) > 1 and not self._flatten and self._clock.is_forgotten():
-            warnings.warn(
-                f"The schedule has {len(self.schedule.stages)} stages, but set_epoch has not been "
-                "called, so only the first is used. Call set_epoch(epoch, epochs=...) before each "
-                "epoch, or give flatten=True.",
-                stacklevel=2,
-            )
+        self._warn_of_a_forgotten_clock()
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         if targets:
             for operation in self._operations.values():
@@ -214,6 +236,15 @@ class Augment(nn.Module):
             inputs = inputs._replace(min_visibility=self._min_visibility)
             return apply_with_targets(inputs, targets, self._mask_fill)
         return apply_plan(inputs).images
+
+    def _warn_of_a_forgotten_clock(self) -> None:
+        if len(self.schedule.stages) > 1 and not self._flatten and self._clock.is_forgotten():
+            warnings.warn(
+                f"The schedule has {len(self.schedule.stages)} stages, but set_epoch has not been "
+                "called, so only the first is used. Call set_epoch(epoch, epochs=...) before each "
+                "epoch, or give flatten=True.",
+                stacklevel=2,
+            )
 
     def _place_in_schedule(self) -> tuple[int, int]:
         epoch, epochs = self._clock.read()

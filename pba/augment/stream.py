@@ -73,6 +73,10 @@ class PlanStream:
         self.position += count
         return window
 
+    def put_back(self, count: int) -> None:
+        """The last rows that were taken come again."""
+        self.position -= count
+
     def _block(self, number: int) -> Plan:
         if number in self._blocks:
             window = Window(self._plan, (number - self._blocks.start) * BLOCK_ROWS)

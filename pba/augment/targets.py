@@ -10,10 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment import geometry
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
-from pba.augment.boxes import moved_boxes
+from pba.augment.coordinates import moved_boxes, moved_points
 from pba.augment.lookalikes import check_units
 from pba.errors import PBAError
 from pba.errors.wording import brief
@@ -123,7 +122,7 @@ def _apply_with_masks(inputs: Inputs, masks: list[Unpacked], fill: float) -> Ten
     """
     count, _, *size = inputs.images.shape
     device = inputs.images.device
-    fills = [_bits_of(fill, mask.tensor.dtype) for mask in masks]
+    fills = [bits_of(fill, mask.tensor.dtype) for mask in masks]
     planes = [_as_integers(mask.tensor.to(device)) for mask in masks]
     if len(masks) == 1 and planes[0].numel() and (masks[0].owner is None or count == 1):
         whole = planes[0].view(count, -1, *size)
@@ -187,8 +186,7 @@ def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
     if is_boxes:
         moved = moved_boxes(coordinates, index, rows, sizes, inputs.min_visibility)
     else:
-        maps = geometry.forwards(rows, sizes)[index]
-        moved = geometry.move_points(coordinates, maps, sizes[index])
+        moved = moved_points(coordinates, index, rows, sizes)
     xy = moved[:, :2]
     in_frame = ((xy >= -0.5) & (xy <= sizes[index].flip(1) - 0.5)).all(1, keepdim=True)
 
@@ -201,7 +199,7 @@ def _move_coordinates(inputs: Inputs, targets: list[Unpacked]) -> None:
 
 
 @lru_cache(maxsize=64)
-def _bits_of(fill: float, dtype: torch.dtype) -> int:
+def bits_of(fill: float, dtype: torch.dtype) -> int:
     if not holds(dtype, fill):
         raise PBAError(f"A {dtype} mask cannot hold mask_fill={fill}. Change one or the other.")
     return int(_as_integers(torch.tensor([fill], dtype=torch.float64).to(dtype)))

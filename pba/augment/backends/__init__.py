@@ -25,6 +25,8 @@ BACKENDS = {
     "torch": Backend("The reference", (), "pba.augment.backends.reference"),  # serves the rest
 }
 REFERENCE = "torch"
+NUMBA = "cpu"
+CPU = torch.device("cpu")
 
 _chosen: dict[torch.device, str] = {}
 
@@ -41,26 +43,37 @@ def apply_plan(inputs: Inputs) -> Outputs:
         extras = inputs.window.extras(count)
         images = with_extras(inputs.images, inputs.sizes, extras, inputs.batch_size or count)
         inputs = inputs._replace(images=images)
-    forced = _forced(device)
-    if forced:
-        return load(forced)(inputs)
-    name = _chosen.get(device) or _default(device)
+    name = name_for(device)
     if name != REFERENCE:
         try:
-            if device not in _chosen:
+            if device not in _chosen and not _forced(device):
                 import_module("pba.augment.backends.self_check").check(load(name), inputs)
                 _chosen[device] = name
             return load(name)(inputs)
-        except (torch.OutOfMemoryError, MemoryError):
-            raise
         except Exception as error:
-            _chosen[device] = REFERENCE
-            warnings.warn(
-                f"{BACKENDS[name].title} failed ({type(error).__name__}: {str(error)[:200]}). "
-                "Augmenting with torch instead: the same results, more slowly.",
-                stacklevel=2,
-            )
+            fall_back(device, error)
     return load(REFERENCE)(inputs)
+
+
+def name_for(device: torch.device) -> str:
+    return _forced(device) or _chosen.get(device) or _default(device)
+
+
+def is_numba_checked() -> bool:
+    """Whether it serves the CPU, and has passed its check or needs none."""
+    return (_forced(CPU) or _chosen.get(CPU)) == NUMBA
+
+
+def fall_back(device: torch.device, error: Exception) -> None:
+    """Leave the device to the reference from now on, if that is the remedy for `error`."""
+    if _forced(device) or isinstance(error, torch.OutOfMemoryError | MemoryError):
+        raise error
+    warnings.warn(
+        f"{BACKENDS[name_for(device)].title} failed ({type(error).__name__}: {str(error)[:200]}). "
+        "Augmenting with torch instead: the same results, more slowly.",
+        stacklevel=3,
+    )
+    _chosen[device] = REFERENCE
 
 
 def _default(device: torch.device) -> str:

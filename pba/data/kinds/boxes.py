@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pba.augment.backends import apply_plan
 from pba.augment.backends.interface import Inputs
-from pba.augment.boxes import moved_boxes
+from pba.augment.coordinates import moved_boxes
 from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
 from pba.augment.mosaics import with_mosaics

@@ -8,18 +8,16 @@ from functools import cache
 import numpy as np
 import torch
 
-from pba.augment.backends.cpu.kernel import augment_images, move_masks, scratch_words
+from pba.augment.backends.cpu.kernel import UNPADDED, augment_images, move_masks, new_scratch
 from pba.augment.backends.interface import Inputs, Outputs, dense
 from pba.augment.colours import constants
 from pba.augment.transforms import all_transforms
 
 _ITEMS = {torch.uint8: np.uint8, torch.bfloat16: np.int16}  # other floats are made from float32
 _PIXELS_PER_THREAD = 1 << 16  # less is done before another thread has woken
-_UNPADDED = np.zeros((0, 2), np.int64)
 
 
 def apply(inputs: Inputs) -> Outputs:
-    """On one small image each call into torch counts, so there are few."""
     images, channels_last = dense(inputs.images)
     dtype = inputs.colours.dtype
     count, channels, height, width = images.shape
@@ -38,7 +36,7 @@ def apply(inputs: Inputs) -> Outputs:
     rows = inputs.window.rows(count)
     transforms = all_transforms()
     colours = constants(inputs.colours, channels)
-    sizes = _UNPADDED
+    sizes = UNPADDED
     if inputs.sizes is not None:
         # The kernel trusts them with raw memory.
         sizes = np.array(inputs.sizes.cpu().numpy().clip(1, (height, width)), np.int64, order="C")
@@ -49,7 +47,7 @@ def apply(inputs: Inputs) -> Outputs:
         moved = np.empty_like(masks) if inputs.sizes is None else masks.copy()
 
     def run(part: slice) -> None:
-        scratch = np.empty(scratch_words(height, width), np.int32)
+        scratch = new_scratch(height, width)
         first = part.start * values_per_image
         plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
         addresses = source + first, target + first * pixels.itemsize

@@ -8,6 +8,8 @@ from pba.augment.backends.cpu.words import Frame, Lanes, clamp, inline, join, sp
 from pba.augment.plan import BLUR_BITS, COLOUR_BITS, HASH_FACTORS, NOISE_BITS, NOISE_MEAN, Column
 from pba.policy.operations import Primitive
 
+Weights = tuple[int, int, int, int]  # of red, green and blue, and an offset
+
 TABLE_WORDS = 3 * 256
 
 
@@ -25,17 +27,24 @@ def _mean_grey(image: int, frame: Frame) -> int:
 
 
 @inline
-def _colour_row(row: np.ndarray, channel: int, mean: int) -> tuple[int, int, int, int]:
+def _colour_row(row: np.ndarray, channel: int, mean: int) -> Weights:
     at = Column.COLOUR + 5 * channel
     offset = int(row[at + 3] + row[at + 4] * mean) + (1 << COLOUR_BITS - 1)
     return int(row[at]), int(row[at + 1]), int(row[at + 2]), offset
 
 
 @inline
-def _mixed(pixel: Lanes, weights: tuple[int, int, int, int]) -> Lanes:
+def _mixed(pixel: Lanes, weights: Weights) -> Lanes:
     red, green, blue = split(pixel)
     mixed = red * weights[0] + green * weights[1] + blue * weights[2] + weights[3]
     return clamp(mixed >> COLOUR_BITS, 255)
+
+
+@inline
+def _mix_channels(image: int, frame: Frame, red: Weights, green: Weights, blue: Weights) -> None:
+    for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
+        pixel = load(at)
+        store(at, join(_mixed(pixel, red), _mixed(pixel, green), _mixed(pixel, blue)))
 
 
 @stage
@@ -45,9 +54,13 @@ def recolour(image: int, frame: Frame, row: np.ndarray, channels: int) -> None:
     green = _colour_row(row, 1, mean)
     red = _colour_row(row, 0, mean) if channels == 3 else green
     blue = _colour_row(row, 2, mean) if channels == 3 else green
-    for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
-        pixel = load(at)
-        store(at, join(_mixed(pixel, red), _mixed(pixel, green), _mixed(pixel, blue)))
+    if red[1] or red[2] or green[0] or green[2] or blue[0] or blue[1]:
+        _mix_channels(image, frame, red, green, blue)
+    else:  # constant zeros spare two thirds of the products
+        red = (red[0], 0, 0, red[3])
+        green = (0, green[1], 0, green[3])
+        blue = (0, 0, blue[2], blue[3])
+        _mix_channels(image, frame, red, green, blue)
 
 
 @inline

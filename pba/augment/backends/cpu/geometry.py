@@ -9,10 +9,13 @@ from pba.augment.backends.cpu.simd import LANES, gather, lanes, load, minimum, s
 from pba.augment.backends.cpu.words import Frame, Lanes, clamp, contains, inline, join, stage
 from pba.augment.plan import ROUNDING_SLACK, Column
 
+Affine = tuple[float, float, float, float, float, float]  # as augment.geometry.maps_of gives it
 Map = tuple[int, int, int, int, int, int]  # as augment.geometry.for_pixels gives it
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 ONE = 1 << 16
 IDENTITY = (ONE, 0, ONE // 2, 0, ONE, ONE // 2)
+NO_BOX = (0, 0, 0, 0)
 _store_64 = simd.storer(32, 2)
 _gather_8 = simd.gatherer(8)
 _gather_16 = simd.gatherer(16)
@@ -28,37 +31,50 @@ def share_of(share: float, length: int) -> int:
     return int(share * length + ROUNDING_SLACK)
 
 
-@stage
-def map_of(affine: np.ndarray, frame: Frame) -> Map:
+@inline
+def affine_of(values: np.ndarray, frame: Frame) -> Affine:
+    """`values` are those of a policy.operations.Affine."""
     height, width, _ = frame
-    xx = affine[0]
-    xy = affine[1]
-    yx = affine[2]
-    yy = affine[3]
-    x0 = affine[4] * width + affine[5] * height + (affine[8] + int(affine[10] * width))
-    y0 = affine[6] * width + affine[7] * height + (affine[9] + int(affine[11] * height))
+    x0 = values[4] * width + values[5] * height + (values[8] + int(values[10] * width))
+    y0 = values[6] * width + values[7] * height + (values[9] + int(values[11] * height))
+    return values[0], values[1], x0, values[2], values[3], y0
+
+
+@inline
+def _for_pixels(affine: Affine) -> Map:
+    xx, xy, x0, yx, yy, y0 = affine
     x0 = x0 + (xx + xy) / 2
     y0 = y0 + (yx + yy) / 2
     return _fixed(xx), _fixed(xy), _fixed(x0), _fixed(yx), _fixed(yy), _fixed(y0)
 
 
+@stage
+def map_of(values: np.ndarray, frame: Frame) -> Map:
+    return _for_pixels(affine_of(values, frame))
+
+
 @inline
-def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[int, int]:
-    """The step from one pixel's source to the next's, and the source of the first."""
+def _finish_axis(row: np.ndarray, axis: int, side: int) -> tuple[float, float]:
+    """The direction of an axis in the source, and where it begins there."""
     reach = share_of(row[Column.SHIFT.value], side)
     shift = int(row[Column.SHIFT_XY + axis] * (2 * reach + 1)) - reach
     if row[Column.MIRROR + axis]:
-        return -ONE, (side + shift) * ONE - ONE // 2
-    return ONE, shift * ONE + ONE // 2
+        return -1.0, float(side + shift)
+    return 1.0, float(shift)
+
+
+@inline
+def finish_affine(row: np.ndarray, frame: Frame) -> Affine:
+    x_step, x0 = _finish_axis(row, 0, frame[1])
+    y_step, y0 = _finish_axis(row, 1, frame[0])
+    if row[Column.TRANSPOSE.value] and frame[0] == frame[1]:
+        return 0.0, x_step, x0, y_step, 0.0, y0
+    return x_step, 0.0, x0, 0.0, y_step, y0
 
 
 @stage
 def finish_map(row: np.ndarray, frame: Frame) -> Map:
-    (x_step, x0) = _finish_axis(row, 0, frame[1])
-    (y_step, y0) = _finish_axis(row, 1, frame[0])
-    if row[Column.TRANSPOSE.value] and frame[0] == frame[1]:
-        return 0, x_step, x0, y_step, 0, y0
-    return x_step, 0, x0, 0, y_step, y0
+    return _for_pixels(finish_affine(row, frame))
 
 
 @inline
@@ -153,11 +169,17 @@ def _is_inner(first: int, step: int, side: int) -> bool:
 
 
 @stage
-def bilinear(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
+def bilinear(
+    source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool,
+    shown: Box, hidden: Box,
+) -> None:  # fmt: skip
+    """Pixels outside `shown` or inside `hidden` may be left out."""
     height, width, stride = frame
     xx, xy, x0, yx, yy, y0 = map
-    for y in range(height):
-        for x in range(0, width, LANES):
+    for y in range(max(shown[1], 0), min(shown[3], height)):
+        for x in range(max(shown[0], 0) // LANES * LANES, min(shown[2], width), LANES):
+            if hidden[1] <= y < hidden[3] and hidden[0] <= x <= hidden[2] - LANES:
+                continue
             from_x = xx * x + xy * y + x0 - ONE // 2
             from_y = yx * x + yy * y + y0 - ONE // 2
             (left, across) = _along(from_x, xx)
@@ -188,17 +210,38 @@ def bilinear(source: int, target: int, frame: Frame, map: Map, fill: int, reflec
             store(target + 4 * (y * stride + x), where(covered, pixel, fill))
 
 
+@inline
+def square(frame: Frame, side: int, centre_x: float, centre_y: float) -> Box:
+    left = int(centre_x * frame[1]) - side // 2
+    top = int(centre_y * frame[0]) - side // 2
+    return left, top, left + side, top + side
+
+
 @stage
-def fill_box(
-    image: int, frame: Frame, side: int, centre_x: float, centre_y: float, fill: int
-) -> None:
+def source_of(box: Box, finish: Map) -> Box:
+    """Where the pixels of a box lie before they are shifted and flipped."""
+    left, top, right, bottom = box
+    if left == right:
+        return NO_BOX
+    xx, xy, x0, yx, yy, y0 = finish
+    first_x = xx * left + xy * top + x0 >> 16
+    first_y = yx * left + yy * top + y0 >> 16
+    last_x = xx * (right - 1) + xy * (bottom - 1) + x0 >> 16
+    last_y = yx * (right - 1) + yy * (bottom - 1) + y0 >> 16
+    left, right = min(first_x, last_x), max(first_x, last_x) + 1
+    top, bottom = min(first_y, last_y), max(first_y, last_y) + 1
+    return left, top, right, bottom
+
+
+@stage
+def fill_box(image: int, frame: Frame, box: Box, fill: int) -> None:
     height, width, stride = frame
-    left, top = int(centre_x * width) - side // 2, int(centre_y * height) - side // 2
-    for y in range(max(top, 0), min(top + side, height)):
-        for x in range(max(left, 0) // LANES * LANES, min(left + side, width), LANES):
+    left, top, right, bottom = box
+    for y in range(max(top, 0), min(bottom, height)):
+        for x in range(max(left, 0) // LANES * LANES, min(right, width), LANES):
             at = image + 4 * (y * stride + x)
             column = lanes() + x
-            store(at, where((column >= left) & (column < left + side), fill, load(at)))
+            store(at, where((column >= left) & (column < right), fill, load(at)))
 
 
 @stage

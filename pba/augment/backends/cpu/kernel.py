@@ -18,12 +18,14 @@ from numba.core.runtime import rtsys
 from pba.augment import plan
 from pba.augment.backends.cpu import colour, geometry
 from pba.augment.backends.cpu.colour import TABLE_WORDS
-from pba.augment.backends.cpu.geometry import IDENTITY, fill_box, map_of, nearest, share_of
+from pba.augment.backends.cpu.geometry import IDENTITY, fill_box, map_of, nearest, share_of, square
 from pba.augment.backends.cpu.simd import LANES
 from pba.augment.backends.cpu.words import OPTIONS, Canvas, Frame, inline, pack, unpack
 from pba.augment.plan import Column
 from pba.policy import matrices, operations
 from pba.policy.operations import Primitive
+
+UNPADDED = np.zeros((0, 2), np.int64)  # in the place of the images' sizes
 
 
 class _QuickCache(FunctionCache):
@@ -52,8 +54,8 @@ def _frame(height: int, width: int) -> Frame:
     return height, width, (width + LANES - 1) // LANES * LANES
 
 
-def scratch_words(height: int, width: int) -> int:
-    return TABLE_WORDS + 2 * height * (width + LANES) + 5 * LANES
+def new_scratch(height: int, width: int) -> np.ndarray:
+    return np.empty(TABLE_WORDS + 2 * height * (width + LANES) + 5 * LANES, np.int32)
 
 
 @inline
@@ -64,13 +66,20 @@ def _copies(scratch: np.ndarray, canvas: Frame) -> tuple[int, int, int]:
     return tables, first, first + 4 * (canvas[0] * canvas[2] + LANES)
 
 
+@inline
+def _reads_other_pixels(row: np.ndarray) -> bool:
+    """Whether a stage between the warp and the finish may."""
+    has_transform = row[Column.TRANSFORM.value] > 0 or row[Column.TRANSFORM + 1] > 0
+    return has_transform or row[Column.BLUR.value] > 0
+
+
 @entry
 def augment_images(
     images: int, out: int, canvas: Canvas, item_size: int, transform_tables: np.ndarray,
     constants: np.ndarray, sizes: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
     may_reflect: bool, scratch: np.ndarray,
 ) -> None:  # fmt: skip
-    """One image for each of `rows`. `sizes` is empty if none is padded."""
+    """One image for each of `rows`."""
     channels = canvas[0]
     whole = _frame(canvas[1], canvas[2])
     tables, image, spare = _copies(scratch, whole)
@@ -88,12 +97,20 @@ def augment_images(
             unpack(image, whole, out + start * item_size, canvas, item_size, constants)
         pack(images + start, canvas, image, frame)
 
+        finish = geometry.finish_map(row, frame)
+        side = share_of(row[Column.CUTOUT.value], shorter)
+        cutout = square(frame, side, row[Column.CUTOUT_XY.value], row[Column.CUTOUT_XY + 1])
+
         if row[Column.RECOLOURED.value]:
             colour.recolour(image, frame, row, channels)
         if row[Column.WARPED.value]:
-            geometry.bilinear(
-                image, spare, frame, map_of(row[Column.WARP.value :], frame), fill, reflects
-            )
+            shown = (0, 0, frame[1], frame[0])
+            hidden = geometry.NO_BOX
+            if not reflects and not _reads_other_pixels(row):
+                shown = geometry.source_of(shown, finish)
+                hidden = geometry.source_of(cutout, finish)
+            warp = map_of(row[Column.WARP.value :], frame)
+            geometry.bilinear(image, spare, frame, warp, fill, reflects, shown, hidden)
             image, spare = spare, image
         if row[Column.BLUR.value]:
             colour.blur(image, spare, frame, int(row[Column.BLUR.value]))
@@ -120,7 +137,8 @@ def augment_images(
                 image, spare = spare, image
             elif primitive == Primitive.BOX:
                 at = Column.BOX_XY + 2 * nth
-                fill_box(image, frame, 2 * share_of(value, shorter), row[at], row[at + 1], fill)
+                box = square(frame, 2 * share_of(value, shorter), row[at], row[at + 1])
+                fill_box(image, frame, box, fill)
             elif primitive == Primitive.TABLE:
                 for grey in range(256):
                     scratch[grey] = transform_tables[transform, grey]
@@ -130,14 +148,10 @@ def augment_images(
                 colour.look_up(image, frame, tables, np.intp(4 * 256))
             elif primitive != Primitive.NONE:
                 colour.blend(image, frame, primitive, value)
-        finish = geometry.finish_map(row, frame)
         if finish != IDENTITY:
             nearest(image, spare, frame, finish, fill, reflects)
             image, spare = spare, image
-        at = Column.CUTOUT_XY.value
-        fill_box(
-            image, frame, share_of(row[Column.CUTOUT.value], shorter), row[at], row[at + 1], fill
-        )
+        fill_box(image, frame, cutout, fill)
         unpack(image, frame, out + start * item_size, canvas, item_size, constants)
 
 

@@ -1,0 +1,186 @@
+"""Boxes and points in Numba, one after the other. The arithmetic is that of augment/boxes.py."""
+
+import math
+
+import numpy as np
+
+from pba.augment.backends.cpu.geometry import Affine, affine_of, finish_affine, share_of, square
+from pba.augment.backends.cpu.kernel import entry
+from pba.augment.backends.cpu.words import Frame, inline, stage
+from pba.augment.plan import Column
+from pba.policy.operations import Primitive
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+_STAGES = 4  # the warp, two transforms and the finish
+_NO_BOX = (0.0, 0.0, 0.0, 0.0)
+
+
+@inline
+def _transform(row: np.ndarray, nth: int, transforms: np.ndarray) -> np.ndarray:
+    return transforms[int(row[Column.TRANSFORM + nth])]
+
+
+@stage
+def _drawn_stages(rows: np.ndarray, transforms: np.ndarray) -> int:
+    """A bit for each stage that any of the images drew."""
+    drawn = 1 << _STAGES - 1
+    for number in range(len(rows)):
+        if rows[number, Column.WARPED.value]:
+            drawn |= 1
+        for nth in range(2):
+            if int(_transform(rows[number], nth, transforms)[0]) == Primitive.AFFINE:
+                drawn |= 2 << nth
+    return drawn
+
+
+@stage
+def _forwards(row: np.ndarray, number: int, transforms: np.ndarray, frame: Frame) -> Affine:
+    """The map of one stage, from its input to its output."""
+    backwards = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+    if number == 0:
+        backwards = affine_of(row[Column.WARP.value :], frame)
+    elif number == _STAGES - 1:
+        backwards = finish_affine(row, frame)
+    elif int(_transform(row, number - 1, transforms)[0]) == Primitive.AFFINE:
+        backwards = affine_of(_transform(row, number - 1, transforms)[1:], frame)
+    xx, xy, x0, yx, yy, y0 = backwards
+    scale = 1 / (xx * yy - xy * yx)
+    xx, xy, yx, yy = yy * scale, -xy * scale, -yx * scale, xx * scale
+    return xx, xy, -(xx * x0 + xy * y0), yx, yy, -(yx * x0 + yy * y0)
+
+
+@inline
+def _moved(map: Affine, x: float, y: float) -> tuple[float, float]:
+    return map[0] * x + map[1] * y + map[2], map[3] * x + map[4] * y + map[5]
+
+
+@inline
+def _after(second: Affine, first: Affine) -> Affine:
+    """The two maps as one."""
+    x0, y0 = _moved(second, first[2], first[5])
+    xx = second[0] * first[0] + second[1] * first[3]
+    xy = second[0] * first[1] + second[1] * first[4]
+    yx = second[3] * first[0] + second[4] * first[3]
+    yy = second[3] * first[1] + second[4] * first[4]
+    return xx, xy, x0, yx, yy, y0
+
+
+@stage
+def _around(box: Box, map: Affine, is_ellipse: bool) -> Box:
+    """The box around the moved rectangle, or around the ellipse inside it."""
+    left, top, right, bottom = box
+    x, y = _moved(map, (left + right) / 2, (top + bottom) / 2)
+    half_width = (right - left) / 2
+    half_height = (bottom - top) / 2
+    if is_ellipse:
+        across = math.hypot(map[0] * half_width, map[1] * half_height)
+        down = math.hypot(map[3] * half_width, map[4] * half_height)
+    else:
+        across = abs(map[0] * half_width) + abs(map[1] * half_height)
+        down = abs(map[3] * half_width) + abs(map[4] * half_height)
+    return x - across, y - down, x + across, y + down
+
+
+@inline
+def _intersection(one: Box, other: Box) -> Box:
+    left, top = max(one[0], other[0]), max(one[1], other[1])
+    right, bottom = min(one[2], other[2]), min(one[3], other[3])
+    return left, top, right, bottom
+
+
+@inline
+def _area(box: Box) -> float:
+    return max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0)
+
+
+@stage
+def _followed(
+    first: Box, stages: int, row: np.ndarray, transforms: np.ndarray, frame: Frame
+) -> tuple[Box, Affine]:
+    """What is left of a box after the `stages`, and their map."""
+    image = (0.0, 0.0, float(frame[1]), float(frame[0]))
+    box = first
+    whole_way = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+    for number in range(_STAGES):
+        if not _area(box) > 0:
+            break
+        if stages >> number & 1:
+            map = _forwards(row, number, transforms, frame)
+            whole_way = _after(map, whole_way)
+            # The first box does not swell with every turn; the last one knows the crops.
+            box = _around(box, map, np.bool_(0))
+            box = _intersection(box, _around(first, whole_way, np.bool_(0)))
+            box = _intersection(box, image)
+    return box if _area(box) > 0 else _NO_BOX, whole_way
+
+
+@stage
+def _covered_area(box: Box, row: np.ndarray, transforms: np.ndarray, frame: Frame) -> float:
+    """By the two transforms, should they be boxes, and by the cutout."""
+    shorter = min(frame[0], frame[1])
+    covered = 0.0
+    for nth in range(3):
+        if nth == 2:
+            side = share_of(row[Column.CUTOUT.value], shorter)
+            at = Column.CUTOUT_XY.value
+        elif int(_transform(row, nth, transforms)[0]) == Primitive.BOX:
+            side = 2 * share_of(_transform(row, nth, transforms)[1], shorter)
+            at = Column.BOX_XY + 2 * nth
+        else:
+            continue
+        left, top, right, bottom = square(frame, side, row[at], row[at + 1])
+        cutout = (float(left), float(top), float(right), float(bottom))
+        later_stages = -1 << nth + 2  # the warp comes first, and then its own place
+        cutout, _ = _followed(cutout, later_stages, row, transforms, frame)
+        covered += _area(_intersection(box, cutout))
+    return covered
+
+
+@entry
+def move_boxes(
+    boxes: np.ndarray, owners: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
+    sizes: np.ndarray, min_visibility: float,
+) -> None:  # fmt: skip
+    """In place. `owners` names each box's image among the `rows` and `sizes`."""
+    stages = _drawn_stages(rows, transforms)
+    for number in range(len(boxes)):
+        owner = owners[number]
+        row = rows[owner]
+        frame = (sizes[owner, 0], sizes[owner, 1], 0)
+        first = (boxes[number, 0], boxes[number, 1], boxes[number, 2], boxes[number, 3])
+        box, whole_way = _followed(first, stages, row, transforms, frame)
+        if _area(box) > 0:
+            whole = _around(first, whole_way, row[Column.ELLIPSE.value] > 0)
+            box = _intersection(box, whole)
+            in_sight = _area(box)
+            if min_visibility:
+                in_sight -= _covered_area(box, row, transforms, frame)
+            if in_sight <= 0 or in_sight < min_visibility * _area(whole):
+                box = _NO_BOX
+        for column in range(4):
+            boxes[number, column] = box[column]
+
+
+@entry
+def move_points(
+    points: np.ndarray, owners: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
+    sizes: np.ndarray,
+) -> None:  # fmt: skip
+    """In place. A point that was cropped away must not come back over the fill."""
+    stages = _drawn_stages(rows, transforms)
+    for number in range(len(points)):
+        owner = owners[number]
+        frame = (sizes[owner, 0], sizes[owner, 1], 0)
+        x = points[number, 0] + 0.5
+        y = points[number, 1] + 0.5
+        is_inside = True
+        was_outside = False
+        for nth in range(_STAGES):
+            if stages >> nth & 1:
+                x, y = _moved(_forwards(rows[owner], nth, transforms, frame), x, y)
+                is_inside = 0 <= x <= frame[1] and 0 <= y <= frame[0]
+                was_outside |= not is_inside
+        came_back = is_inside and was_outside
+        points[number, 0] = -1 if came_back else x - 0.5
+        points[number, 1] = -1 if came_back else y - 0.5

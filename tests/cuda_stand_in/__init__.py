@@ -1,0 +1,1 @@
+TASKS = ("classification", "multilabel", "regression", "segmentation", "text", "detection")

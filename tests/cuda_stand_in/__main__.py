@@ -1,0 +1,152 @@
+"""Runs the commands' CUDA branches without a GPU. In tests/:  python -m cuda_stand_in FOLDER [CASE]
+
+Each case leaves its outcome in FOLDER/CASE.json. Nothing here says anything of cuDNN, streams,
+speed, memory or Ray.
+"""
+
+import json
+import os
+import sys
+import traceback
+import warnings
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from box_data import yolo
+from folders import make_folder, splits
+from task_data import MAKERS
+
+import pba
+from cuda_stand_in import TASKS, runtime
+from cuda_stand_in.tensors import GPU, Factories, card
+from pba.commands import doctor
+from pba.commands.predict import predict
+from pba.data.catalog import build_catalog
+from pba.evolution.member import RoundSpec, train_round
+from pba.training.capture import captured
+from pba.training.checkpoint import CHECKPOINT_FILE
+from pba.training.job import plan_job
+from pba.training.resources import resolve_device
+from pba.training.trainer import Trainer
+
+ALL_MAKERS = MAKERS | {
+    "classification": lambda folder: make_folder(folder, splits()),
+    "detection": yolo,
+}
+SIDES = {"text": None, "detection": 32}
+# Each kind of stage: before the kernel, in it and after it.
+POLICY = pba.Policy(
+    gamma=0.3, jpeg=0.5, motion_blur=0.2, rotate=10, trivial=0.5, cutout=0.2, shift=0.1, share=1
+)
+
+
+def train_and_use(task, folder, **settings):
+    data = ALL_MAKERS[task](folder / "data")
+    policy = pba.Policy.named("yolo") if task == "detection" else POLICY
+    config = pba.TrainConfig(
+        data=data, schedule=pba.Schedule.constant(policy), out=folder / "run", epochs=1,
+        batch_size=8, train_size=8, image_size=SIDES.get(task, 16), **settings,
+    )  # fmt: skip
+    run = pba.train(config)
+    evaluation = pba.evaluate(run.out, data, out=folder / "evaluation")
+    assert evaluation.error == pytest.approx(run.test_error, abs=1e-4)
+    images = [path for path in (folder / "data").rglob("*.png") if "masks" not in path.parts]
+    masks = str(folder / "masks") if task == "segmentation" else None
+    predict(str(run.out), [str(min(images))], "auto", masks)
+    return config
+
+
+def from_scratch(task, folder):
+    """Then two rounds of a search's member, as a worker runs them."""
+    config = train_and_use(task, folder)
+    trainer = Trainer(plan_job(config, build_catalog(config), "cuda", 1))
+    parent = {"origin": None, "lineage": ""}
+    for start in range(2):
+        spec = RoundSpec(
+            member=0, policy=pba.Policy.named("mild"), start=start, stop=start + 1, epochs=2,
+            seed=0, metric="accuracy", averaged_share=1, is_smooth=True, give_up=None, **parent,
+        )  # fmt: skip
+        measurement, checkpoint = train_round(trainer, spec)
+        assert not measurement.failure
+        (folder / CHECKPOINT_FILE).write_bytes(checkpoint)
+        parent = {"origin": str(folder), "lineage": measurement.lineage}
+
+
+def pretrained_in_float16(task, folder):
+    card.has_bfloat16 = False
+    train_and_use(task, folder, pretrained=True, model="timm:test_resnet.r160_in1k")
+
+
+def augment_with_targets(_):
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randint(256, (4, 3, 20, 24), generator=generator).byte()
+    boxes = torch.tensor([[[2.0, 3, 15, 12]]] * 4)
+    given = {"images": images, "masks": images[:, 0], "boxes": boxes, "keypoints": boxes[..., :2]}
+    wanted = pba.Augment(POLICY, min_visibility=0.3)(**given)
+    given = {name: value.to(GPU) for name, value in given.items()}
+    found = pba.Augment(POLICY, min_visibility=0.3)(**given)
+    assert all(value.is_cuda for value in found)
+    torch.testing.assert_close([value.cpu() for value in found], list(wanted))
+
+
+def screen_and_stress(folder):
+    config = train_and_use("classification", folder)
+    pba.evaluate(config.out, config.data, out=folder / "stress", stress=True)
+    pba.screen(pba.ScreenConfig(data=config.data, image_size=16, epochs=2, out=folder / "screen"))
+
+
+def doctors_checks(folder):
+    doctor.draw_glyphs(folder, {"train": 4, "val": 2})
+    doctor._kernel("triton", "cuda:0")
+    doctor._kernel("torch", "cuda:0")
+    doctor._graphed_step(folder, resolve_device("auto").alone)
+
+
+def known_faults(_):
+    """The stand-in refuses what a GPU would."""
+    ones = torch.ones(3, device="cuda")
+    with pytest.raises(RuntimeError, match="same device"):
+        ones + torch.ones(3)
+    with pytest.raises((RuntimeError, TypeError)):
+        ones.numpy()
+    for waits in (lambda: ones[ones > 0], lambda: ones.sum().item(), lambda: ones.cpu()):
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            captured(waits, GPU)
+
+
+CASES = {}
+for check in (known_faults, augment_with_targets, screen_and_stress, doctors_checks):
+    CASES[check.__name__] = check
+for task in TASKS:
+    CASES[task] = partial(from_scratch, task)
+    CASES[f"{task}-pretrained"] = partial(pretrained_in_float16, task)
+
+
+def outcome_of(case, folder):
+    card.has_bfloat16 = True
+    card.replays = card.launches = 0
+    failure = ""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        try:
+            with Factories():
+                case(folder)
+        except (Exception, pytest.fail.Exception):
+            failure = traceback.format_exc()
+    said = [str(each.message) for each in caught]
+    return {
+        "failure": failure,
+        "warnings": said,
+        "replays": card.replays,
+        "launches": card.launches,
+    }
+
+
+if __name__ == "__main__":
+    runtime.install()
+    root = Path(sys.argv[1])
+    for name in sys.argv[2:] or CASES:
+        outcome = outcome_of(CASES[name], root / name)
+        (root / f"{name}.json").write_text(json.dumps(outcome))
+    os._exit(0)  # torch's own shutdown would call the replaced hooks after Python has freed them

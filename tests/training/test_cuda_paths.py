@@ -1,0 +1,54 @@
+"""Every task's CUDA branches, on the stand-in device of tests/cuda_stand_in."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from cuda_stand_in import TASKS
+
+FITS = sys.platform == "linux" and torch.__version__.startswith("2.14.") and torch.version.cuda
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.triton,
+    pytest.mark.skipif(not FITS, reason="the stand-in needs the CUDA build of torch 2.14 on Linux"),
+    pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU"),
+]
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cuda")
+    tests = Path(__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tests), str(tests.parent)])}
+    command = [sys.executable, "-m", "cuda_stand_in", folder]
+    subprocess.run(command, env=environment, check=True, timeout=900)
+
+    def of(case):
+        found = json.loads((folder / f"{case}.json").read_text())
+        assert not found["failure"], found["failure"]
+        return found
+
+    return of
+
+
+def test_the_stand_in_refuses_what_a_gpu_would(outcome):
+    assert outcome("known_faults")["replays"] == 0
+
+
+@pytest.mark.parametrize("weights", ["", "-pretrained"])
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
+    found = outcome(task + weights)
+    assert found["launches"] > 0
+    # CTC's loss waits for the device, so text trains without a graph.
+    assert (found["replays"] > 0) == (task != "text")
+    assert not [text for text in found["warnings"] if "graph" in text or "kernel" in text]
+
+
+@pytest.mark.parametrize("case", ["augment_with_targets", "screen_and_stress", "doctors_checks"])
+def test_the_other_users_of_the_kernel(outcome, case):
+    assert outcome(case)["launches"] > 0

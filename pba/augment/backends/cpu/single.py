@@ -31,5 +31,5 @@ def augment_single(
 
 def _address(array: np.ndarray) -> int:
     if array.flags.writeable:
-        return addressof(c_char.from_buffer(array))  # five times as fast as NumPy's own way
+        return addressof(c_char.from_buffer(array.data))  # five times as fast as NumPy's own way
     return array.ctypes.data

@@ -1,11 +1,12 @@
 """Every Python example of the manual runs, and every link in it leads somewhere."""
 
+import doctest
 import re
 
 import nbclient
 import nbformat
 import pytest
-from examples import PAGES, run_example, todays_examples
+from examples import PAGES, ROOT, run_example, todays_examples
 from folders import make_folder, splits
 from runs import TESTS
 
@@ -20,10 +21,24 @@ def test_examples_run(page, tmp_path):
     run_example(EXAMPLES[page], tmp_path)
 
 
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_librarys_first_example_prints_what_it_shows():
+    block = re.search(r"```pycon\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)
+    example = doctest.DocTestParser().get_doctest(block[1], {}, "library", None, 0)
+    assert doctest.DocTestRunner().run(example) == (0, 4)
 
 
 def test_the_documented_schedule_file_loads(tmp_path):

@@ -46,14 +46,21 @@ def check(config: DataConfig, as_json: bool, out: str | None = None) -> None:
     catalog.check_failures(config.strict)
 
 
+def _sizes_in_words(sizes: np.ndarray) -> str:
+    low, middle, high = np.quantile(sizes, [0, 0.5, 1], axis=0).astype(int)
+    count = len(np.unique(sizes, axis=0))
+    if count == 1:
+        return f"All images are {low[0]} high and {low[1]} wide."
+    return (
+        f"Height {low[0]} to {high[0]} (median {middle[0]}), width {low[1]} to {high[1]} "
+        f"(median {middle[1]}); {count:,} different sizes."
+    )
+
+
 def _lines(catalog: Catalog) -> list[str]:
     lines = [f"{len(catalog.rows):,} images. Task: {catalog.task}.", *catalog.notes]
     if len(catalog.rows):
-        low, middle, high = np.quantile(catalog.sizes, [0, 0.5, 1], axis=0).astype(int)
-        lines.append(
-            f"Height {low[0]} to {high[0]} (median {middle[0]}), width {low[1]} to {high[1]} "
-            f"(median {middle[1]}); {len(np.unique(catalog.sizes, axis=0)):,} different sizes."
-        )
+        lines.append(_sizes_in_words(catalog.sizes))
     lines += ["", "".join(f"{split:>9}" for split in catalog.spans)]
     tallies = [catalog.task.tally(catalog.targets_of(split)) for split in catalog.spans]
     for name in list(tallies[0])[:_ROWS_SHOWN]:

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -11,6 +12,7 @@ import pytest
 from folders import make_folder, splits
 from runs import Command
 
+from pba.cli.main import main
 from pba.system.signals import held_back
 
 COMMAND = """
@@ -53,7 +55,23 @@ def test_a_command_stops_cleanly(tmp_path, statement, printed):
         [sys.executable, "-m", "command"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (130, printed)
-    assert done.stderr == "Interrupted. The same command resumes.\n"
+    assert done.stderr == "Interrupted.\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["screen", "photos"], "Interrupted. The same command resumes.\n"),
+        (["doctor"], "Interrupted.\n"),
+    ],
+)
+def test_only_a_command_that_can_resume_says_so(monkeypatch, capsys, words, said):
+    def stop(**options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(import_module(f"pba.commands.{words[0]}"), words[0], stop)
+    assert main(words) == 130
+    assert capsys.readouterr().err == said
 
 
 @pytest.mark.parametrize(("signals", "expected"), [(1, ["end", "stop"]), (2, ["stop", "end"])])

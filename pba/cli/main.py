@@ -35,6 +35,7 @@ _CONFIGS: dict[str, type[DataConfig]] = {
     "train": TrainConfig,
     "compare": CompareConfig,
 }
+_RESUMABLE = ("demo", "screen", "search", "train", "compare", "apply")
 _OF_APPLY = (
     "task",
     "path_column",
@@ -160,8 +161,13 @@ def dispatch(given: Namespace) -> None:
     if name == "search":
         function = "search_since"
         options["started"] = started
-    module = import_module(f"pba.commands.{name}")
-    getattr(module, function)(**options)
+    try:
+        module = import_module(f"pba.commands.{name}")
+        getattr(module, function)(**options)
+    except KeyboardInterrupt as stop:
+        if name in _RESUMABLE:
+            stop.add_note("The same command resumes.")
+        raise
 
 
 def exit_status(action: Callable[[], None]) -> int:
@@ -179,8 +185,9 @@ def exit_status(action: Callable[[], None]) -> int:
     except OSError as error:
         say(f"Error: {error}.")
         return 1
-    except KeyboardInterrupt:
-        say("Interrupted. The same command resumes.")
+    except KeyboardInterrupt as stop:
+        notes = getattr(stop, "__notes__", [])
+        say(" ".join(["Interrupted.", *notes]))
         return INTERRUPTED
     return 0
 

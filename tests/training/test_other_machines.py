@@ -1,5 +1,6 @@
 """What goes wrong only on machines unlike CI's, with stand-ins for what those have."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -8,20 +9,26 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import ray
 import torch
 from filelock import FileLock
 from folders import make_folder, splits
+from numba.core import caching
 from task_data import scenes
 
 import pba
+from pba.augment.backends.cpu.kernel import entry
 from pba.data.catalog import build_catalog
 from pba.data.pixels import cache
 from pba.errors.advice import cause_in, explain
+from pba.models.dense import ctc_narrow
 from pba.runs import settings
+from pba.tasks.text import Text
 from pba.training import machine
 from pba.training.machine import GPU, Node
 from pba.training.recipe import plan_recipe
-from pba.training.resources import choose_device, plan_workers
+from pba.training.resources import Workers, choose_device, plan_workers
+from pba.tuning import cluster
 
 
 @pytest.mark.slow
@@ -53,6 +60,68 @@ def test_a_mac_that_only_claims_mps_uses_its_cpu(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     if sys.platform != "darwin":
         assert not machine.this_node("mps").has_mps
+
+
+class OnMPS(torch.Tensor):
+    """Refuses what MPS lacks in torch 2.11."""
+
+    is_mps = True
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        if function.__name__ in ("ctc_loss", "adaptive_avg_pool2d"):
+            raise NotImplementedError(function.__name__)
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def test_the_loss_of_text_on_a_mac_is_that_on_a_cpu():
+    task = Text(list("abc"))
+    model = ctc_narrow(task.output_count())
+    images = torch.rand(2, 3, 32, 64)
+    targets = torch.tensor([[1, 2, 3], [3, 1, 0]])
+    found = task.loss(model, images.as_subclass(OnMPS), targets.as_subclass(OnMPS))
+    assert found.item() == task.loss(model, images, targets).item()
+
+
+def test_a_mac_pools_six_rows_of_text_to_four():
+    model = ctc_narrow(4)
+    images = torch.rand(2, 3, 48, 64)
+    assert torch.equal(model(images.as_subclass(OnMPS)), model(images))
+
+
+def test_a_cached_kernel_that_windows_refuses_to_read_is_compiled(monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Another process has it open")
+
+    @entry
+    def count(numbers):
+        numbers[0] += 1
+
+    monkeypatch.setattr(caching, "os", SimpleNamespace(name="nt"))
+    monkeypatch.setattr(caching.Cache, "_load_overload", refuse)
+    monkeypatch.setattr(caching.Cache, "_save_overload", refuse)
+    numbers = np.zeros(1)
+    count(numbers)
+    assert numbers[0] == 1
+
+
+@pytest.mark.slow
+def test_a_node_whose_gpus_others_hold_is_left_out(monkeypatch, capsys):
+    @ray.remote(num_gpus=1, num_cpus=0)
+    class OtherUser:
+        pass
+
+    monkeypatch.setattr(cluster, "_NODE_TIMEOUT", 1)
+    with cluster.private_ray(Workers(1, gpus=(0,)), threads=1):
+        other = OtherUser.remote()
+        ray.get(other.__ray_ready__.remote())
+        with pytest.raises(pba.PBAError, match="no free node"):
+            cluster.cluster_nodes("cuda")
+        assert len(cluster.cluster_nodes("cpu")) == 1
+    assert "Others hold all GPUs" in capsys.readouterr().err
 
 
 def test_a_card_that_this_torch_cannot_see_is_named(monkeypatch):

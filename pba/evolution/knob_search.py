@@ -18,7 +18,6 @@ from pba.policy.strength import clean, is_clean, scaled, strength
 from pba.tasks.blocks import gap_between
 
 _ROUND = 0.15  # of the epochs
-_SHORT_SEARCH = 20  # epochs
 _CLEAR_LEAD = 0.02  # in the score, and also more than its standard error
 _LEAST_SHIFT_TO_CUT = 1 / 24
 _EASED = (0.8, 0.5, 0.25)  # the strengths at which a donor's children go on, as it finishes clean
@@ -47,23 +46,12 @@ class KnobSearch(PBT):
         phase = phase_after(rounds)
         if phase is Phase.WAIT:
             return []
-        others = [member for member in ranking[1:] if member != self.control(rounds)]
         if phase is Phase.LATE:
-            return others[-self.quarter :]
-        outdone = [member for member in others if _stronger_leaders(rounds[-1], member, ranking)]
+            return ranking[1:][-self.quarter :]
+        outdone = [member for member in ranking if _stronger_leaders(rounds[-1], member, ranking)]
         if phase is Phase.EARLY_FINISH and not outdone:
-            nearest = _nearest_to_outdone(rounds[-1], ranking)
-            return [member for member in nearest if member in others][:1]
+            return _nearest_to_outdone(rounds[-1], ranking)[:1]
         return outdone[-self.quarter :]
-
-    def control(self, rounds: list[Round]) -> int | None:
-        """The member that trains under `mild` to the end, so that the winner has to beat that.
-
-        A short search needs one. It must select while the ranks are still mostly noise.
-        """
-        if self.population <= 2:  # nobody would be left to evolve
-            return None
-        return 0 if rounds[0].epochs < _SHORT_SEARCH else None
 
     def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
         last = rounds[-1]
@@ -80,9 +68,8 @@ class KnobSearch(PBT):
             preferred = _stronger_leaders(last, loser, better)
         return (preferred or better)[: self.quarter]
 
-    def carried_on(self, member: int, rounds: list[Round]) -> Policy:
-        policy = rounds[-1].members[member].policy
-        if phase_after(rounds) is Phase.USUAL_FINISH and member != self.control(rounds):
+    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
+        if phase_after(rounds) is Phase.USUAL_FINISH:
             return clean(policy)
         return policy
 

@@ -63,8 +63,8 @@ class PBT(ABC):
         survivors = [member for member in ranking if member not in losers]
 
         members = [
-            Assignment(member, self.carried_on(member, rounds))
-            for member in range(len(last.members))
+            Assignment(member, self.carried_on(outcome.policy, rounds))
+            for member, outcome in enumerate(last.members)
         ]
         children: Counter[int] = Counter()
         for loser in losers:
@@ -105,9 +105,9 @@ class PBT(ABC):
         """Those that it may copy. The survivors come best first."""
         return survivors[: self.quarter]
 
-    def carried_on(self, member: int, rounds: list[Round]) -> Policy:
+    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
         """The next policy of a member that keeps its weights."""
-        return rounds[-1].members[member].policy
+        return policy
 
     @abstractmethod
     def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:

@@ -33,12 +33,8 @@ class SiteSearch(KnobSearch):
         for factor in cycle([STRONGER, GENTLER]):
             yield self._space.mutated(wide, factor, rng)
 
-    def control(self, rounds: list[Round]) -> int | None:
-        return None  # no member starts with `mild`
-
-    def carried_on(self, member: int, rounds: list[Round]) -> Policy:
-        policy = rounds[-1].members[member].policy
-        return policy if self._is_wide(policy) else super().carried_on(member, rounds)
+    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
+        return policy if self._is_wide(policy) else super().carried_on(policy, rounds)
 
     def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         policy = rounds[-1].members[donor].policy

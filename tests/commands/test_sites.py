@@ -124,7 +124,7 @@ def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
         for n, each in enumerate(policies)
     ]
     rounds = [Round(start=0, stop=85, epochs=100, members=members)]
-    assert [is_clean(search.carried_on(n, rounds)) for n in range(4)] == [0, 0, 0, 1]
+    assert [is_clean(search.carried_on(each, rounds)) for each in policies] == [0, 0, 0, 1]
     assert not any(is_clean(search.mutate(0, n, rounds, Random(n))) for n in range(4))
 
 

@@ -162,22 +162,6 @@ def test_in_three_rounds_or_more_a_member_copies_a_better_one_and_mutates_its_po
     assert selections >= 3
 
 
-@given(st.integers(4, 19), st.integers(3, 9), st.integers(0, 99))
-def test_a_short_search_exports_mild_where_that_trails_at_first_and_ends_best(
-    epochs, population, seed
-):
-    mild = pba.Policy.named("mild")
-
-    def loss(history, is_over):
-        if set(history) != {mild}:
-            return 1
-        return 0.8 if is_over else 1.3
-
-    rounds = simulate(search(population, seed), loss, seed, epochs=epochs)
-    schedule = exported(rounds)
-    assert {schedule.at(epoch) for epoch in range(epochs)} == {mild}
-
-
 def test_a_strong_starter_that_ranks_last_until_it_finishes_clean_still_wins():
     def loss(history, is_over):
         has_finished = is_clean(history[-1])

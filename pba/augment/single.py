@@ -38,18 +38,19 @@ def as_single(
     pixels = _array_of(image)
     if pixels is None or pixels.dtype != _UINT8 or colours.dtype not in _OUTPUTS:
         return None
+    channels_last = isinstance(image, np.ndarray)  # a tensor has them first
     if pixels.ndim == 2:
         channels = 1
         height, width = pixels.shape
     elif pixels.ndim != 3:
         return None
-    elif pixels is image:
+    elif channels_last:
         height, width, channels = pixels.shape
     else:
         channels, height, width = pixels.shape
     if channels not in (1, 3) or not pixels.size:
         return None
-    canvas = (channels, height, width, channels == 3 and pixels is image)
+    canvas = (channels, height, width, channels == 3 and channels_last)
 
     fill = 0
     if mask is not None:

@@ -1,6 +1,6 @@
 """The colours of classes, and boxes drawn on a picture."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -29,15 +29,50 @@ def class_colour(number: int) -> Colour:
     return red, green, blue
 
 
-def outlined(picture: Image.Image, outlines: Iterable[Outline]) -> Image.Image:
+def outlined(picture: Image.Image, outlines: Sequence[Outline]) -> Image.Image:
+    """The first outline lies on top, and has the first choice of a place for its caption."""
     result = picture.convert("RGB")
     pen = ImageDraw.Draw(result)
     line = max(1, round(min(result.size) / 200))
-    font = ImageFont.load_default(9 + 2 * line)
-    for (left, top, right, bottom), colour, caption in outlines:
+    for (left, top, right, bottom), colour, _ in reversed(outlines):
         box = (left, top, max(left, right - 1), max(top, bottom - 1))
         pen.rectangle(box, outline=colour, width=line)
-        if caption:
-            place = (left, max(0, top - 11 - 2 * line))
-            pen.text(place, caption, colour, font, stroke_width=1, stroke_fill="black")
+
+    font = ImageFont.load_default(9 + 2 * line)
+    height = 12 + 2 * line
+    taken: list[_Place] = []
+    for corners, colour, caption in outlines:
+        if not caption:
+            continue
+        width = pen.textlength(caption, font) + 2
+        for place in _places(corners, width, height, result.size):
+            if not any(place.overlaps(other) for other in taken):
+                taken.append(place)
+                start = (place.left + 1, place.top)
+                pen.text(start, caption, colour, font, stroke_width=1, stroke_fill="black")
+                break
     return result
+
+
+class _Place(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def overlaps(self, other: "_Place") -> bool:
+        across = self.left < other.right and other.left < self.right
+        down = self.top < other.bottom and other.top < self.bottom
+        return across and down
+
+
+def _places(
+    corners: list[float], width: float, height: int, size: tuple[int, int]
+) -> Iterator[_Place]:
+    """For a caption: above its box, then line by line down to just below it."""
+    left, top, _, bottom = corners
+    left = max(0, min(left, size[0] - width))
+    first = max(0, round(top) - height)
+    last = min(round(bottom), size[1] - height)
+    for y in range(first, max(first, last) + 1, height):
+        yield _Place(left, y, left + width, y + height)

@@ -88,7 +88,7 @@ class PredictsBoxes(Predicting):
             Outline(box, class_colour(number), f"{self.names[number]} {score:.0%}")
             for box, number, score in self._listed(output, extent)
         ]
-        return outlined(original, reversed(outlines))
+        return outlined(original, outlines)
 
     def gap(self, wanted: Any, found: Any) -> float:
         """Detections of all but equal score may swap places, or suppress each other."""

@@ -192,7 +192,7 @@ class Detection(PredictsBoxes, FullTask):
                 outlines.append(Outline((_ZOOM * box[:4]).tolist(), colour, name))
         large = picture.resize((_ZOOM * picture.width, _ZOOM * picture.height))
         found, missed, false = map(len, groups.values())
-        return outlined(large, outlines), f"{found} found, {missed} missed, {false} false"
+        return outlined(large, outlines[::-1]), f"{found} found, {missed} missed, {false} false"
 
 
 class OwnDetection(Detection):

@@ -10,9 +10,16 @@ from pba.augment.backends.cpu.words import Frame, inline, stage
 from pba.augment.plan import Column
 from pba.policy.operations import Primitive
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom
+Corners = tuple[float, float, float, float]  # left, top, right, bottom
 
-_STAGES = 4  # the warp, two transforms and the finish
+# The stages that may move a pixel, in their order.
+_WARP = 0
+_FIRST_TRANSFORM = 1
+_FINISH = 3
+_STAGES = 4
+_TRANSFORMS = 2
+
+_IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 _NO_BOX = (0.0, 0.0, 0.0, 0.0)
 
 
@@ -21,33 +28,54 @@ def _transform(row: np.ndarray, nth: int, transforms: np.ndarray) -> np.ndarray:
     return transforms[int(row[Column.TRANSFORM + nth])]
 
 
+@inline
+def _includes(stages: int, number: int) -> bool:
+    return stages & (1 << number) != 0
+
+
+@inline
+def _stages_after(number: int) -> int:
+    return (1 << _STAGES) - (1 << (number + 1))
+
+
 @stage
 def _drawn_stages(rows: np.ndarray, transforms: np.ndarray) -> int:
     """A bit for each stage that any of the images drew."""
-    drawn = 1 << _STAGES - 1
+    drawn = 1 << _FINISH
     for number in range(len(rows)):
         if rows[number, Column.WARPED.value]:
-            drawn |= 1
-        for nth in range(2):
+            drawn |= 1 << _WARP
+        for nth in range(_TRANSFORMS):
             if int(_transform(rows[number], nth, transforms)[0]) == Primitive.AFFINE:
-                drawn |= 2 << nth
+                drawn |= 1 << (_FIRST_TRANSFORM + nth)
     return drawn
 
 
 @stage
 def _forwards(row: np.ndarray, number: int, transforms: np.ndarray, frame: Frame) -> Affine:
     """The map of one stage, from its input to its output."""
-    backwards = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-    if number == 0:
+    backwards = _IDENTITY
+    if number == _WARP:
         backwards = affine_of(row[Column.WARP.value :], frame)
-    elif number == _STAGES - 1:
+    elif number == _FINISH:
         backwards = finish_affine(row, frame)
-    elif int(_transform(row, number - 1, transforms)[0]) == Primitive.AFFINE:
-        backwards = affine_of(_transform(row, number - 1, transforms)[1:], frame)
-    xx, xy, x0, yx, yy, y0 = backwards
-    scale = 1 / (xx * yy - xy * yx)
-    xx, xy, yx, yy = yy * scale, -xy * scale, -yx * scale, xx * scale
-    return xx, xy, -(xx * x0 + xy * y0), yx, yy, -(yx * x0 + yy * y0)
+    else:
+        transform = _transform(row, number - _FIRST_TRANSFORM, transforms)
+        if int(transform[0]) == Primitive.AFFINE:
+            backwards = affine_of(transform[1:], frame)
+    return _inverse(backwards)
+
+
+@inline
+def _inverse(map: Affine) -> Affine:
+    scale = 1 / (map[0] * map[4] - map[1] * map[3])
+    xx = map[4] * scale
+    xy = -map[1] * scale
+    yx = -map[3] * scale
+    yy = map[0] * scale
+    x0 = -(xx * map[2] + xy * map[5])
+    y0 = -(yx * map[2] + yy * map[5])
+    return xx, xy, x0, yx, yy, y0
 
 
 @inline
@@ -67,7 +95,7 @@ def _after(second: Affine, first: Affine) -> Affine:
 
 
 @stage
-def _around(box: Box, map: Affine, is_ellipse: bool) -> Box:
+def _around(box: Corners, map: Affine, is_ellipse: bool) -> Corners:
     """The box around the moved rectangle, or around the ellipse inside it."""
     left, top, right, bottom = box
     x, y = _moved(map, (left + right) / 2, (top + bottom) / 2)
@@ -83,29 +111,31 @@ def _around(box: Box, map: Affine, is_ellipse: bool) -> Box:
 
 
 @inline
-def _intersection(one: Box, other: Box) -> Box:
-    left, top = max(one[0], other[0]), max(one[1], other[1])
-    right, bottom = min(one[2], other[2]), min(one[3], other[3])
+def _intersection(one: Corners, other: Corners) -> Corners:
+    left = max(one[0], other[0])
+    top = max(one[1], other[1])
+    right = min(one[2], other[2])
+    bottom = min(one[3], other[3])
     return left, top, right, bottom
 
 
 @inline
-def _area(box: Box) -> float:
+def _area(box: Corners) -> float:
     return max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0)
 
 
 @stage
 def _followed(
-    first: Box, stages: int, row: np.ndarray, transforms: np.ndarray, frame: Frame
-) -> tuple[Box, Affine]:
+    first: Corners, stages: int, row: np.ndarray, transforms: np.ndarray, frame: Frame
+) -> tuple[Corners, Affine]:
     """What is left of a box after the `stages`, and their map."""
     image = (0.0, 0.0, float(frame[1]), float(frame[0]))
     box = first
-    whole_way = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+    whole_way = _IDENTITY
     for number in range(_STAGES):
         if not _area(box) > 0:
             break
-        if stages >> number & 1:
+        if _includes(stages, number):
             map = _forwards(row, number, transforms, frame)
             whole_way = _after(map, whole_way)
             # The first box does not swell with every turn; the last one knows the crops.
@@ -116,12 +146,12 @@ def _followed(
 
 
 @stage
-def _covered_area(box: Box, row: np.ndarray, transforms: np.ndarray, frame: Frame) -> float:
+def _covered_area(box: Corners, row: np.ndarray, transforms: np.ndarray, frame: Frame) -> float:
     """By the two transforms, should they be boxes, and by the cutout."""
     shorter = min(frame[0], frame[1])
     covered = 0.0
-    for nth in range(3):
-        if nth == 2:
+    for nth in range(_TRANSFORMS + 1):
+        if nth == _TRANSFORMS:  # the cutout, which is part of the finish
             side = share_of(row[Column.CUTOUT.value], shorter)
             at = Column.CUTOUT_XY.value
         elif int(_transform(row, nth, transforms)[0]) == Primitive.BOX:
@@ -131,7 +161,7 @@ def _covered_area(box: Box, row: np.ndarray, transforms: np.ndarray, frame: Fram
             continue
         left, top, right, bottom = square(frame, side, row[at], row[at + 1])
         cutout = (float(left), float(top), float(right), float(bottom))
-        later_stages = -1 << nth + 2  # the warp comes first, and then its own place
+        later_stages = _stages_after(_FIRST_TRANSFORM + nth)
         cutout, _ = _followed(cutout, later_stages, row, transforms, frame)
         covered += _area(_intersection(box, cutout))
     return covered
@@ -177,7 +207,7 @@ def move_points(
         is_inside = True
         was_outside = False
         for nth in range(_STAGES):
-            if stages >> nth & 1:
+            if _includes(stages, nth):
                 x, y = _moved(_forwards(rows[owner], nth, transforms, frame), x, y)
                 is_inside = 0 <= x <= frame[1] and 0 <= y <= frame[0]
                 was_outside |= not is_inside

@@ -120,6 +120,10 @@ class RunFolder:
         return self.summary.exists()
 
     @property
+    def has_begun(self) -> bool:
+        return self._record is not None
+
+    @property
     def planned(self) -> dict[str, Any]:
         """The settings as the first attempt filled them in; empty for a new run."""
         return self._record.planned if self._record else {}

@@ -163,6 +163,8 @@ def open_run(
             say(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
         if folder.is_finished:
             say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
+        elif folder.has_begun:
+            say(f"Resuming the {NOUNS[command]} in {folder.shown}.")
         yield Run(folder, config, catalog, fingerprints, schedule)
     release_gpu_memory()
 

@@ -10,6 +10,7 @@ from pba.storage.records import Record
 
 Verdict = Literal["keeps", "unclear", "changes"]
 _BEST_TO_WORST: tuple[Verdict, ...] = ("keeps", "unclear", "changes")
+_CHANCE_MISFITS = 0.1  # of the classes
 
 
 class ClassFit(Record):
@@ -19,6 +20,12 @@ class ClassFit(Record):
     misfits: list[str]
     turns_into: dict[str, str]
     is_ruinous: bool  # for some class, beyond any doubt
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Among many classes, a few seem not to fit by chance."""
+        judged = len(self.fits) + len(self.misfits)
+        return len(self.misfits) > _CHANCE_MISFITS * judged
 
 
 class Finding(Record):

@@ -185,6 +185,8 @@ def _verdict(lost: Gap, classes: ClassFit | None) -> Verdict:
         return "changes"
     if lost.value >= _CHANGES and low > _KEEPS:
         return "changes"
+    if classes and classes.is_doubtful:
+        return "unclear"
     if lost.value <= _KEEPS and high < _CHANGES:
         return "keeps"
     return "unclear"

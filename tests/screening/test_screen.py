@@ -18,6 +18,7 @@ from torch.nn import functional as F
 import pba
 from pba.cli.main import main
 from pba.commands.demo import draw_glyphs
+from pba.screening.findings import ClassFit
 from pba.training.trainer import Trainer
 
 CLASSES = ["<b>", "$x$", "=1+1"]
@@ -68,6 +69,16 @@ def test_where_colour_is_the_label_flips_fit_and_colour_changes_do_not(screened)
     assert screened.schedule.epochs == 60
 
 
+def test_a_flip_that_a_class_does_not_fit_is_left_out_of_the_schedule(
+    tinted, tmp_path, monkeypatch
+):
+    fit = ClassFit(fits=CLASSES[1:], misfits=CLASSES[:1], turns_into={}, is_ruinous=False)
+    monkeypatch.setattr("pba.screening.scout.class_fit", lambda *given: fit)
+    found = screen(tinted, tmp_path, model="networks:tiny", epochs=60)
+    assert (found.verdicts["mirror"], found.verdicts["turn"]) == ("unclear", "unclear")
+    assert not found.schedule.at(0).knobs().keys() & {"mirror", "turn"}
+
+
 def test_the_page_has_pictures_and_figures_and_names_stay_text(screened):
     html = (screened.out / "report.html").read_text()
     assert html.count("<img") > 6 * len(findings(screened.out))
@@ -108,7 +119,9 @@ def test_an_interrupted_screen_resumes_to_the_same_findings(tinted, screened, tm
         patch.setattr(Trainer, "train_epoch", interrupted_once)
         with pytest.raises(KeyboardInterrupt):
             screen(tinted, tmp_path, **settings)
+        assert "Resuming" not in capsys.readouterr().err
         screen(tinted, tmp_path, **settings)
+    assert f"Resuming the screen in {tmp_path}." in capsys.readouterr().err
     assert trained.count(0) == 1
     assert record(tmp_path)["screen"] == record(screened.out)["screen"]
     assert not (tmp_path / "work").exists()

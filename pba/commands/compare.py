@@ -42,23 +42,35 @@ def compare(config: CompareConfig) -> CompareResult:
             _compare(run)
         found = CompareSummary.read(run.folder.summary)
         out = run.folder.shown
-        arms = {}
-        last_column = "   at home" if run.catalog.home else ""
-        say(f"\n{'':18} test error   95% interval   validation error{last_column}")
-        shown = run.catalog.task.shown
-        for name, arm in found.arms.items():
-            test = shown(arm.test_error)
-            val = shown(arm.val_error)
-            low, high = map(shown, arm.interval)
-            home = "" if arm.home_error is None else f"{shown(arm.home_error):>12}"
-            say(f"{name:18} {test:>10}  {low:>6} to {high:>5} {val:>16}{home}")
-            arms[name] = Arm(
-                arm.test_error, arm.interval, arm.test_errors, arm.val_error, arm.home_error
-            )
+        _say_table(found, run.catalog)
         say(f"\n{found.message}\nReport: {out / 'report.html'}")
         for purpose, command in found.next.items():
             say(f"{purpose}\n  {command}")
+        arms = {
+            name: Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error, arm.home_error)
+            for name, arm in found.arms.items()
+        }
         return CompareResult(out, found.verdict, found.rival, found.use, found.message, arms)
+
+
+def _say_table(found: CompareSummary, catalog: Catalog) -> None:
+    heading = f"{'':18} test error   95% interval   validation error"
+    if catalog.home:
+        heading += "   at home"
+    if found.other_score:
+        heading += f"   {found.other_score + ': test':>20}   validation"
+    say(f"\n{heading}")
+    shown = catalog.task.shown
+    for name, arm in found.arms.items():
+        low, high = map(shown, arm.interval)
+        line = f"{name:18} {shown(arm.test_error):>10}  {low:>6} to {high:>5}"
+        line += f" {shown(arm.val_error):>16}"
+        if arm.home_error is not None:
+            line += f"{shown(arm.home_error):>12}"
+        if found.other_score:
+            line += f"{found.shown_score(arm.test_score):>23}"
+            line += f"{found.shown_score(arm.val_score):>13}"
+        say(line)
 
 
 def _compare(run: Run[CompareConfig]) -> None:
@@ -88,7 +100,8 @@ def _compare(run: Run[CompareConfig]) -> None:
         workers = placement.workers(job, len(trainings))
         run.begin(job)
         pass_on_seen(source_folder(config.schedule), folder.path)
-        say(f"      {len(arms)} policies, {config.seeds} seeds each, {workers.count} at a time.")
+        each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
+        say(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
         left = [training for training in trainings if not training.is_done()]
         with progress("Comparing", len(trainings)) as update:
             done = len(trainings) - len(left)

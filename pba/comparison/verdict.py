@@ -35,6 +35,15 @@ class Verdict(Record):
     difference_interval: tuple[float, float]
     arms: dict[str, ArmScores]
 
+    @property
+    def other_score(self) -> str | None:
+        """What it was judged by, if that is not the plain error."""
+        return None if self.metric == "accuracy" else _score_name(self.metric)
+
+    def shown_score(self, value: float) -> str:
+        """Of `other_score`. Only classes have a balanced error, so it is a share."""
+        return format(value, _number_format(self.metric, is_share=True))
+
 
 class Estimate(NamedTuple):
     value: float
@@ -141,7 +150,7 @@ def judge(
         rival=baseline,
         use=use,
         message=f"{advice(use, yours)}. {finding}{against_yours} Test "
-        f"{METRICS[metric].replace('_', ' ')}: {arms[SEARCHED].test_score:{form}} with the "
+        f"{_score_name(metric)}: {arms[SEARCHED].test_score:{form}} with the "
         f"searched schedule, and {arms[baseline].test_score:{form}} {_with(baseline, yours)}, "
         f"which was the best free choice on validation. The difference is {gap.value:+{form}}, "
         f"with a 95% interval of {gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
@@ -160,6 +169,10 @@ def _clipped_interval(error: Estimate, is_share: bool) -> tuple[float, float]:
     if is_share and error.value <= 1:
         high = min(1, high)
     return low, high
+
+
+def _score_name(metric: str) -> str:
+    return METRICS[metric].replace("_", " ")
 
 
 def _number_format(metric: str, is_share: bool) -> str:

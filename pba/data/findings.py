@@ -74,5 +74,5 @@ def noise_at_a_site(size: int) -> Iterator[str]:
     if size:
         yield (
             f"With {size:,} images at the other site, an error there is uncertain by up to "
-            f"{100 / np.sqrt(size):.0f} points. Members that lie closer are ranked by luck."
+            f"{100 / np.sqrt(size):.0f} points. Smaller differences may be luck."
         )

@@ -92,7 +92,10 @@ def _mistake(evaluator: Evaluator, index: int, fault: float) -> Mistake:
     job = evaluator.job
     catalog = job.catalog
     task = job.task
-    name = catalog.name(index).removeprefix(catalog.source.root).lstrip("/\\")
+    name = catalog.name(index)
+    root = catalog.source.root
+    if root and name.startswith(root):  # an image of another site keeps its whole path
+        name = name.removeprefix(root).lstrip("/\\")
     truth = task.caption(catalog.targets[index])
     if not task.KNOWS_OUTPUTS:
         return Mistake(name, [_original(catalog, index)], truth, f"error {fault:.4g}")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # `pba show` needs no torch
     from pba.comparison.verdict import Verdict
     from pba.report.mistakes import Examination
     from pba.tasks.full import FullTask
+    from pba.tasks.scores import Scores
     from pba.training.loop import Epoch
 
 Samples = Callable[[Policy, int], Sequence[Image.Image]]
@@ -52,6 +53,7 @@ def write_comparison_report(
     page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
 ) -> None:
     headlines = {"ties": "Too close to call", "none": "No verdict"}
+    lines = [(name, _points(curve)) for name, curve in curves]
     write_schedule_report(
         page,
         verdict=found.verdict,
@@ -59,11 +61,13 @@ def write_comparison_report(
         message=found.message,
         arms=found.arms,
         rival=found.rival,
+        score=found.other_score,
+        shown_score=found.shown_score,
         intervals=plots.arm_errors(found.arms, "searched", page.frame.is_share),
         tree=None,
         findings=None,
         screen=None,
-        curves=plots.learning_curves(*_curves(curves), "searched", page.frame.is_share),
+        curves=plots.learning_curves(lines, "searched", page.frame.is_share),
     )
 
 
@@ -74,7 +78,7 @@ def write_model_report(
     """`which` says what images were examined. `stress` has the errors under changes to them."""
     curves = scatter = None
     if curve:
-        curves = plots.learning_curves(*_curves([("model", curve)]), "model", frame.is_share)
+        curves = plots.learning_curves([("model", _points(curve))], "model", frame.is_share)
     numbers = task.true_and_predicted(found.evaluation) if found else None
     if numbers:
         true, predicted = numbers
@@ -94,15 +98,17 @@ def write_model_report(
     )
 
 
-def _curves(curves: Sequence[tuple[str, list["Epoch"]]]) -> tuple[plots.Curves, plots.Curves]:
-    """Of the validation error, and of the training loss."""
-    errors = []
-    losses = []
-    for name, curve in curves:
-        points = list(enumerate(curve, 1))
-        errors.append((name, [(epoch, point.val.error) for epoch, point in points if point.val]))
-        losses.append((name, [(epoch, point.train_loss) for epoch, point in points]))
-    return errors, losses
+def point_of(
+    epoch: int, val: "Scores | None", home: "Scores | None", train_loss: float | None
+) -> plots.Point:
+    return plots.Point(epoch, val.error if val else None, home.error if home else None, train_loss)
+
+
+def _points(curve: list["Epoch"]) -> list[plots.Point]:
+    return [
+        point_of(number, epoch.val, epoch.home, epoch.train_loss)
+        for number, epoch in enumerate(curve, 1)
+    ]
 
 
 def write_schedule_report(page: Page, **parts: Any) -> None:

@@ -4,7 +4,7 @@ import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -128,38 +128,46 @@ def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image
     return _picture(figure)
 
 
-Curves = Sequence[tuple[str, Sequence[tuple[int, float]]]]
+class Point(NamedTuple):
+    """Of a learning curve. What was not measured after that epoch is None."""
+
+    epoch: int
+    val_error: float | None
+    home_error: float | None
+    train_loss: float | None
 
 
-def learning_curves(
-    errors: Curves,
-    losses: Curves,
-    highlight: str,
-    is_share: bool,
-) -> Image.Image:
+Curves = Sequence[tuple[str, Sequence[Point]]]
+
+
+def learning_curves(curves: Curves, highlight: str, is_share: bool) -> Image.Image:
     """Curves that share a name share a colour."""
     figure = _figure(3.4)
-    names = list(dict.fromkeys(name for name, _ in errors if name != highlight))
+    names = list(dict.fromkeys(name for name, _ in curves if name != highlight))
     palette = _PALETTE if len(names) > 1 else [_MUTED]
     colours = {highlight: _ACCENT, **dict(zip(names, cycle(palette)))}
-    left, right = figure.subplots(1, 2)
-    for axes, curves, title in (
-        (left, errors, "validation error"),
-        (right, losses, "training loss"),
-    ):
-        handles = {}
+    titles = {"val_error": "validation error"}
+    if any(point.home_error is not None for _, points in curves for point in points):
+        titles["home_error"] = "error at home"
+    titles["train_loss"] = "training loss"
+    panels = figure.subplots(1, len(titles))
+    handles = {}
+    for axes, (field, title) in zip(panels, titles.items(), strict=True):
         for name, points in curves:
-            if points:
+            pairs = [(point.epoch, getattr(point, field)) for point in points]
+            measured = [(epoch, value) for epoch, value in pairs if value is not None]
+            if measured:
                 style: dict[str, Any] = (
                     {"linewidth": 2, "zorder": 3} if name == highlight else {"linewidth": 0.8}
                 )
-                marker = "o" if len(points) == 1 else ""
+                marker = "o" if len(measured) == 1 else ""
                 (handles[name],) = axes.plot(
-                    *np.array(points).T, color=colours[name], marker=marker, **style
+                    *np.array(measured).T, color=colours[name], marker=marker, **style
                 )
         axes.set_title(title, loc="left", fontsize=10)
         _epoch_axis(axes)
-    left.yaxis.set_major_formatter(_errors(is_share))
+    for axes in panels[:-1]:
+        axes.yaxis.set_major_formatter(_errors(is_share))
     if names:
         figure.legend(
             handles.values(), handles, loc="outside right upper", frameon=False, fontsize=8

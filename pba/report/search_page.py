@@ -6,7 +6,7 @@ from pba.evolution.effects import Effect, distinct, findings
 from pba.evolution.history import Round, ancestry
 from pba.report import plots
 from pba.report.describe import describe_policy
-from pba.report.page import Page, write_schedule_report
+from pba.report.page import Page, point_of, write_schedule_report
 from pba.report.screen_page import screen_section
 from pba.screening.findings import Screening
 
@@ -23,7 +23,6 @@ def write_search_report(
     screening: Screening | None,
 ) -> None:
     measured = [effect for effect in distinct(effects) if not effect.is_only_a_bound]
-    errors, losses = _curves(rounds, winner)
     write_schedule_report(
         page,
         verdict="untested",
@@ -35,25 +34,19 @@ def write_search_report(
         screen=screen_section(page, screening) if screening else None,
         starters=[describe_policy(outcome.policy) for outcome in rounds[0].members],
         tree=plots.family_tree(rounds, winner, page.frame.is_share),
-        curves=plots.learning_curves(errors, losses, _WINNER, page.frame.is_share),
+        curves=plots.learning_curves(_curves(rounds, winner), _WINNER, page.frame.is_share),
     )
 
 
-def _curves(rounds: list[Round], winner: int) -> tuple[plots.Curves, plots.Curves]:
-    """Of the validation error, and of the training loss."""
+def _curves(rounds: list[Round], winner: int) -> plots.Curves:
     lines = [("members", [member] * len(rounds)) for member in range(len(rounds[0].members))]
     lines.append((_WINNER, ancestry(rounds, winner)))
-    all_errors = []
-    all_losses = []
+    curves = []
     for name, line in lines:
-        errors = []
-        losses = []
+        points = []
         for finished, member in zip(rounds, line, strict=True):
             outcome = finished.members[member]
-            if outcome.scores:
-                errors.append((finished.stop, outcome.scores.error))
-            if outcome.train_loss is not None:
-                losses.append((finished.stop, outcome.train_loss))
-        all_errors.append((name, errors))
-        all_losses.append((name, losses))
-    return all_errors, all_losses
+            point = point_of(finished.stop, outcome.scores, outcome.home, outcome.train_loss)
+            points.append(point)
+        curves.append((name, points))
+    return curves

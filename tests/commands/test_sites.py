@@ -1,6 +1,8 @@
 """Validation and test images from other sites."""
 
 import json
+import re
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -140,13 +142,18 @@ def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, caps
     assert ("the validation site" in page, "the test site" in page) == (True, False)
 
     following = {"data": sites["data"], "schedule": found.out}
-    config = pba.CompareConfig(**following, seeds=1, concurrency=1, out=tmp_path / "compare")
+    config = pba.CompareConfig(
+        **following, seeds=1, concurrency=1, metric="loss", out=tmp_path / "compare"
+    )
     result = pba.compare(config)
+    robust = record(result.out)["arms"]["robust"]
+    scores = f"{robust['test_score']:.3f}\\D+{robust['val_score']:.3f}"
+    assert re.search(f"robust .*{scores}", capsys.readouterr().err)
+    assert re.search(scores, (result.out / "report.html").read_text())
     assert record(result.out)["splits"] == {"train": 32, "val": 12, "test": 10}
     assert result.arms["robust"].home_error is not None
     assert "At home their errors" in result.message
 
-    capsys.readouterr()
     run = pba.train(pba.TrainConfig(**following, test_data=sites["val_data"], out=tmp_path / "t"))
     assert run.test_error is None
     said = capsys.readouterr().err
@@ -184,3 +191,11 @@ def test_stress_finds_what_a_model_depends_on(tmp_path, capsys):
     assert (run.test_error, stress["colour"][0], stress["blur"][2]) == (0, 0, 0.5)
     assert "Weak under changes of blur" in said
     assert "Under stress" in (tmp_path / "e/report.html").read_text()
+
+
+def test_mistakes_at_another_site_are_named_by_paths_that_exist(sites, tmp_path):
+    quick = {"model": "networks:tiny", "epochs": 1, "lr": 1e-9, "schedule": "none"}
+    run = pba.train(pba.TrainConfig(**sites, **quick, out=tmp_path / "run"))
+    named = re.findall(r">([^<>]+\.png)<", (run.out / "report.html").read_text())
+    assert named
+    assert all(Path(name).is_file() for name in named)

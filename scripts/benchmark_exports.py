@@ -37,8 +37,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", default=["eurosat", "chars"])
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     given = parser.parse_args()
-    print("| Test error in %, each seed | " + " | ".join(ARMS) + " |")
+    print("| Test error in %, each seed | " + " | ".join(given.arms) + " |")
     for name in given.sets:
         schedule = pba.Schedule.load(SCHEDULES / f"{name}.json")
         config = pba.TrainConfig(data=given.folder / name, epochs=schedule.epochs)
@@ -46,7 +47,7 @@ def main() -> None:
         cells = []
         with torch_settings(job):
             trainer = Trainer(job)
-            for arm in ARMS:
+            for arm in given.arms:
                 seeds = range(1, 1 + given.seeds)
                 errors = [test_error(trainer, schedule, arm, seed) for seed in seeds]
                 cells.append(", ".join(f"{100 * error:.1f}" for error in errors))

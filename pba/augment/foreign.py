@@ -167,7 +167,9 @@ class Pipeline:
         if given.boxes is not None:
             named["bboxes"] = given.boxes.numpy()
         composed = self._composed[given.boxes is not None]
-        composed.set_random_seed(int(torch.randint(1 << 31, ())))
+        seed = int(torch.randint(1 << 31, ()))
+        # Its set_random_seed gives every step the same seed, so that all fire together.
+        composed.set_random_state(np.random.default_rng(seed), random.Random(seed))
         found = composed(**named)
         mask = boxes = None
         if given.mask is not None:

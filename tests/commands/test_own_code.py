@@ -140,6 +140,27 @@ def test_masks_and_boxes_follow_a_pipeline(tmp_path, pipeline):
             assert corners == pytest.approx(wanted, abs=2)
 
 
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        A.Compose([A.HorizontalFlip(), A.VerticalFlip()]),
+        A.Compose([A.Compose([A.HorizontalFlip()]), A.OneOf([A.VerticalFlip(p=1)], p=0.5)]),
+        v2.Compose([v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]),
+    ],
+)
+def test_the_steps_of_a_pipeline_draw_independently_and_repeat(pipeline):
+    corners = torch.arange(4).view(1, 2, 2).expand(3, 2, 2).byte()
+    piped = Pipeline(pipeline, "flips")
+
+    def top_left_corners():
+        torch.manual_seed(0)
+        return [int(piped(Piped(corners)).image[0, 0, 0]) for _ in range(200)]
+
+    found = top_left_corners()
+    assert all(30 < found.count(corner) < 70 for corner in range(4))
+    assert found == top_left_corners()
+
+
 def test_a_pipeline_that_would_leave_masks_behind_is_refused(tmp_path):
     with pytest.raises(pba.PBAError, match="cannot move masks"):
         piped_batch(scenes(tmp_path, 12), transforms.RandomHorizontalFlip())

@@ -187,7 +187,7 @@ def _against_yours(arm: str, gap: Estimate, theirs: float) -> str:
         how = "more error than" if gap.value else "the same error as"
     else:
         how = f"{abs(gap.value / theirs):.0%} {'less' if gap.value < 0 else 'more'} error than"
-    return f"It has {how} yours, `{arm}`{noise}."
+    return f"The searched schedule has {how} yours, `{arm}`{noise}."
 
 
 def advice(use: str, yours: Sequence[str] = ()) -> str:

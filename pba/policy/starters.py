@@ -54,8 +54,11 @@ FOR_TEXT = Starters(
 )
 
 # Colour and quarter turns aside, a detector gains most from objects in other places and sizes.
+# Rotation and shear leave boxes loose, so only a mutation tries them.
 _LIGHT_BOXES = replace(FOR_PICTURES.light, reflect=False, ellipse=True, rotate=0)
-_MEDIUM_BOXES = replace(_MEDIUM, reflect=False, ellipse=True, scale=0.3, shear=0, share=0.8)
+_MEDIUM_BOXES = replace(
+    _MEDIUM, reflect=False, ellipse=True, scale=0.3, rotate=0, shear=0, share=0.8
+)
 FOR_BOXES = Starters(
     scout=Policy(shift=1 / 8),
     light=_LIGHT_BOXES,

@@ -103,7 +103,7 @@ def _compare(run: Run[CompareConfig]) -> None:
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
         say(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
         left = [training for training in trainings if not training.is_done()]
-        with progress("Comparing", len(trainings)) as update:
+        with progress("Comparing", len(trainings), at_once=workers.count) as update:
             done = len(trainings) - len(left)
             update(done)
             if left:

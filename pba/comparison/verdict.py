@@ -101,6 +101,9 @@ def judge(
     def on_validation(arm: str, by: str) -> float:
         return fmean(task.scores(each.val).by(by) for each in results[arm])
 
+    def scores_at_home(arm: str, by: str) -> list[float]:
+        return [task.scores(each.home).by(by) for each in results[arm] if each.home]
+
     tables = {arm: table(arm, "error") for arm in results}
     miss: float = 1
     if not task.IS_SHARE:
@@ -116,7 +119,7 @@ def judge(
             val_score=on_validation(arm, metric),
             test_score=fmean(task.scores(each.test).by(metric) for each in results[arm]),
         )
-        homes = [task.scores(each.home).error for each in results[arm] if each.home]
+        homes = scores_at_home(arm, "accuracy")
         if homes:
             arms[arm].home_error = fmean(homes)
     baseline = min(
@@ -137,10 +140,10 @@ def judge(
     use = SEARCHED if gap.value < 0 else baseline
     form = _number_format(metric, task.IS_SHARE)
     at_home = ""
-    ours = arms[SEARCHED].home_error
-    theirs = arms[baseline].home_error
-    if ours is not None and theirs is not None:
-        at_home = f" At home their errors are {task.shown(ours)} and {task.shown(theirs)}."
+    ours = scores_at_home(SEARCHED, metric)
+    theirs = scores_at_home(baseline, metric)
+    if ours and theirs:
+        at_home = f" At home they have {fmean(ours):{form}} and {fmean(theirs):{form}}."
     against_yours = ""
     for arm in yours:
         own_gap = estimate(table(SEARCHED), table(arm), units, miss)

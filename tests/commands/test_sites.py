@@ -152,7 +152,7 @@ def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, caps
     assert re.search(scores, (result.out / "report.html").read_text())
     assert record(result.out)["splits"] == {"train": 32, "val": 12, "test": 10}
     assert result.arms["robust"].home_error is not None
-    assert "At home their errors" in result.message
+    assert "At home they have" in result.message
 
     run = pba.train(pba.TrainConfig(**following, test_data=sites["val_data"], out=tmp_path / "t"))
     assert run.test_error is None

@@ -52,3 +52,20 @@ def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metr
     assert summary.message.startswith(f"Train with {advice}")
     scale = {"accuracy": 1, "balanced-accuracy": 1000 / 900 / 2, "loss": 2}[metric]
     assert summary.arms["trivial"].test_score == pytest.approx(0.2 * scale)
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [
+        ("accuracy", "9.0% and 18.0%"),
+        ("balanced-accuracy", "5.0% and 10.0%"),
+        ("loss", "0.180 and 0.360"),
+    ],
+)
+def test_the_verdict_scores_home_as_it_scores_the_test_images(metric, expected):
+    arms = {}
+    for name, error in {"searched": 0.09, "none": 0.18}.items():
+        home = arm(error, error)[0].test
+        arms[name] = [result._replace(home=home) for result in arm(0.5, 0.5)]
+    summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
+    assert summary.message.endswith(f"At home they have {expected}.")

@@ -1,8 +1,6 @@
 import sys
 from types import SimpleNamespace
 
-import pytest
-
 from pba.system import console
 
 
@@ -16,23 +14,12 @@ def test_a_notebook_without_widgets_gets_progress_as_lines(monkeypatch, capsys, 
     assert not recwarn
 
 
-@pytest.mark.parametrize(
-    ("total", "at_once", "done", "seconds", "left"),
-    [
-        (10, 1, 1, 300, "45 min"),
-        (10, 2, 1, 300, "20 min"),
-        (10, 2, 2, 300, "20 min"),
-        (10, 2, 3, 600, "15 min"),
-        (24, 16, 1, 300, "5 min"),
-    ],
-)
-def test_the_time_left_allows_for_jobs_that_run_side_by_side(
-    monkeypatch, capsys, total, at_once, done, seconds, left
-):
+def test_the_time_left_follows_the_pace_since_the_first_update(monkeypatch, capsys):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(console, "time", clock)
-    with console.progress("Comparing", total, at_once=at_once) as update:
-        update(0)
-        clock.monotonic = lambda: seconds
-        update(done)
-    assert f"  {left} left" in capsys.readouterr().err
+    with console.progress("Comparing", 10, done=3) as update:
+        clock.monotonic = lambda: 600
+        update(4)
+        clock.monotonic = lambda: 900
+        update(4.5)
+    assert capsys.readouterr().err.endswith("Comparing  45%  55 min left  \n")

@@ -1,7 +1,7 @@
 """pba compare"""
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from statistics import fmean
 
@@ -103,14 +103,9 @@ def _compare(run: Run[CompareConfig]) -> None:
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
         say(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
         left = [training for training in trainings if not training.is_done()]
-        with progress("Comparing", len(trainings), at_once=workers.count) as update:
-            done = len(trainings) - len(left)
-            update(done)
-            if left:
-                with closing(_train_all(placement, job, workers, left)) as ended:
-                    for _ in ended:
-                        done += 1
-                        update(done, f"{done} of {len(trainings)} trainings")
+        if left:
+            with _progress_of(trainings) as show_progress:
+                _train_all(placement, job, workers, left, show_progress)
 
     results = {}
     for name in arms:
@@ -154,20 +149,38 @@ def _failure_of_all(catalog: Catalog, results: dict[str, list[ArmResult]]) -> st
     return failure_to_learn(catalog, catalog.home or "test", min(errors), min(balanced_errors))
 
 
+@contextmanager
+def _progress_of(trainings: list[ArmTraining]) -> Iterator[Callable[[], None]]:
+    def done_so_far() -> float:
+        return sum(training.share_done() for training in trainings)
+
+    def show() -> None:
+        done = done_so_far()
+        if done > at_start:  # or the start of Ray would count toward the pace
+            ended = sum(training.is_done() for training in trainings)
+            update(done, f"{ended} of {len(trainings)} trainings")
+
+    at_start = done_so_far()
+    with progress("Comparing", len(trainings), at_start) as update:
+        yield show
+
+
 def _train_all(
-    placement: Placement, job: Job, workers: Workers, trainings: list[ArmTraining]
-) -> Generator[None, None, None]:
-    """Yields as each ends."""
+    placement: Placement,
+    job: Job,
+    workers: Workers,
+    trainings: list[ArmTraining],
+    show_progress: Callable[[], None],
+) -> None:
     if workers.count == 1 and not placement.shared:
         device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
         job = replace(job, device=device, device_bytes=workers.device_bytes)
         with torch_settings(job):
             trainer = Trainer(job)
             for training in trainings:
-                training.run(trainer)
-                yield
+                training.run(trainer, show_progress)
         return
     from pba.tuning.worker import on_workers
 
     with placement.started(job, workers) as pool:
-        yield from on_workers([training.run for training in trainings], pool)
+        on_workers([training.run for training in trainings], pool, show_progress)

@@ -1,6 +1,7 @@
 """The arms of a comparison, one training of one, and its stored results for each image."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,15 +43,31 @@ class ArmTraining:
         self._events = tensorboard / name
         self._work = work / name
         self._result_file = work / f"{name}.safetensors"
+        # A byte for each epoch. Another process can see its size without opening it.
+        self._tally = self._work / "epochs"
 
     def is_done(self) -> bool:
         return self._result_file.exists()
 
-    def run(self, trainer: Trainer) -> None:
+    def share_done(self) -> float:
+        try:
+            return self._tally.stat().st_size / self.spec.epochs
+        except FileNotFoundError:
+            return float(self.is_done())
+
+    def run(self, trainer: Trainer, on_epoch: Callable[[], None] = lambda: None) -> None:
         if self.is_done():  # Ray retries a worker that was lost just after it finished
             return
         board = TrainingBoard(self._events, trainer.job, self.spec)
-        progress = train_to_end(trainer, self.spec, self._work, board.update)
+        self._work.mkdir(parents=True, exist_ok=True)
+
+        def on_progress(curve: list[Epoch]) -> None:
+            board.update(curve)
+            with self._tally.open("ab") as tally:
+                tally.truncate(len(curve))
+            on_epoch()
+
+        progress = train_to_end(trainer, self.spec, self._work, on_progress)
         spans = {"val": "val", "test": "test", "home": trainer.job.catalog.home}
         tensors = {}
         for part, span in spans.items():

@@ -1,6 +1,5 @@
 """Messages and progress. All of it goes to stderr, which keeps stdout clean for results."""
 
-import math
 import shutil
 import sys
 import textwrap
@@ -49,21 +48,9 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
-def _seconds_left(seconds: float, done: float, total: float, at_once: int) -> float:
-    if at_once > 1:  # when the first job of a turn ends, the others are about to
-        done = math.ceil(done / at_once)
-        total = math.ceil(total / at_once)
-    return seconds * (total - done) / done
-
-
 @contextmanager
-def progress(
-    title: str, total: float, done: float = 0, at_once: int = 1
-) -> Iterator[Callable[..., None]]:
-    """Yield `update(done, note)`: a live bar on a terminal, sparse lines in a log.
-
-    `at_once` is how many of the `total` jobs run side by side.
-    """
+def progress(title: str, total: float, done: float = 0) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, note)`: a live bar on a terminal, sparse lines in a log."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -82,7 +69,7 @@ def progress(
             first = (now, done)
         first_time, first_done = first
         if done > first_done:
-            left = _seconds_left(now - first_time, done - first_done, total - first_done, at_once)
+            left = (now - first_time) * (total - done) / (done - first_done)
             note = f"{duration(left)} left  {note}"
         bar.update(task, completed=done, description=note)
         if not live and now - last_line > _LOG_LINE_SECONDS:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -81,9 +81,12 @@ def _with_warnings(job_path: str, work: Callable[[Trainer], Result]) -> tuple[Re
 
 
 def _run_all(
-    works: Sequence[Callable[[Trainer], Result]], pool: Pool, keeps_workers: bool
-) -> Generator[Result, None, None]:
-    """Yield each result as it comes. Ray retries a killed work, which resumes by itself."""
+    works: Sequence[Callable[[Trainer], Result]],
+    pool: Pool,
+    keeps_workers: bool,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    """The results, in the order of their ending. Ray retries a killed work, which then resumes."""
     task = ray.remote(
         num_cpus=pool.threads,
         num_gpus=pool.workers.gpu_share,
@@ -92,6 +95,7 @@ def _run_all(
     )(_with_warnings)
     waiting = list(works)
     running: list[ray.ObjectRef] = []
+    results = []
     warned: set[str] = set()
     try:
         while waiting or running:
@@ -103,7 +107,8 @@ def _run_all(
                 for message in sorted(set(messages) - warned):
                     warned.add(message)
                     warn(message)
-                yield result
+                results.append(result)
+            meanwhile()
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         raise explain(cause) or RunError(f"A training failed: {cause!r}") from None
@@ -111,13 +116,14 @@ def _run_all(
         if pool.shared:  # a private Ray ends with all its tasks
             for reference in running:
                 ray.cancel(reference)
+    return results
 
 
 def on_workers(
-    works: Sequence[Callable[[Trainer], Result]], pool: Pool
-) -> Generator[Result, None, None]:
-    """The workers keep their trainers from one to the next."""
-    return _run_all(works, pool, keeps_workers=True)
+    works: Sequence[Callable[[Trainer], None]], pool: Pool, meanwhile: Callable[[], None]
+) -> None:
+    """The workers keep their trainers from one to the next. Calls `meanwhile` every second."""
+    _run_all(works, pool, keeps_workers=True, meanwhile=meanwhile)
 
 
 def on_a_worker(work: Callable[[Trainer], Result], pool: Pool) -> Result:

@@ -3,6 +3,7 @@
 import copy
 import csv
 import io
+import re
 import signal
 from dataclasses import replace
 from importlib.util import find_spec
@@ -232,6 +233,19 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     )
     assert whole == killed
     assert curves(tmp_path / "whole") == curves(tmp_path / "killed")
+
+
+def test_compare_shows_the_time_left_before_its_first_training_ends(
+    glyphs, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("pba.system.console._LOG_LINE_SECONDS", -1)
+    quick = {"model": "networks:tiny", "epochs": 2, "seeds": 1, "concurrency": 1, "device": "cpu"}
+    result = pba.compare(pba.CompareConfig(data=glyphs, schedule="mild", out=tmp_path, **quick))
+    said = capsys.readouterr().err
+    assert f" left  0 of {len(result.arms)} trainings" in said
+    epochs = 2 * len(result.arms)
+    shares = dict.fromkeys(re.findall(r"Comparing +(\d+%)", said))
+    assert list(shares) == [f"{done / epochs:.0%}" for done in range(1, epochs + 1)]
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The `pba` command."""
 
+import atexit
+import gc
 import os
 import sys
 import time
@@ -199,5 +201,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run(entry: Callable[[], int] = main) -> NoReturn:
     # Threads that spin while they wait can stall a training for minutes on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Python's last search for garbage would add seconds once torch is loaded.
+    atexit.register(gc.freeze)
     raise_on_signals()
     sys.exit(entry())

@@ -11,52 +11,52 @@ __version__ = "0.1.0"
 _HOMES = {
     "Augment": "augment.module",
     "Batch": "images",
-    "CompareConfig": "config.settings",
+    "CompareConfig": "core.settings",
     "CompareResult": "runs.results",
     "EvaluateResult": "runs.results",
     "ImageDataset": "data.dataset",
-    "PBAError": "errors",
+    "PBAError": "core.errors",
     "Policy": "policy.policy",
     "Schedule": "policy.schedule",
-    "ScreenConfig": "config.settings",
+    "ScreenConfig": "core.settings",
     "ScreenResult": "runs.results",
-    "SearchConfig": "config.settings",
+    "SearchConfig": "core.settings",
     "SearchResult": "runs.results",
     "Task": "tasks.task",
-    "TrainConfig": "config.settings",
+    "TrainConfig": "core.settings",
     "TrainResult": "runs.results",
-    "as_operation": "augment.own_operations",
-    "compare": "commands.compare",
-    "evaluate": "commands.evaluate",
-    "export": "commands.export",
+    "as_operation": "augment.interop.own_operations",
+    "compare": "cli.compare",
+    "evaluate": "cli.evaluate",
+    "export": "cli.export",
     "load_model": "training.predictor",
     "mosaic": "augment.mosaics",
     "pad_collate": "data.collate",
-    "screen": "commands.screen",
-    "search": "commands.search",
+    "screen": "cli.screen",
+    "search": "cli.search",
     "to_pil": "images",
     "to_tensor": "images",
-    "train": "commands.train",
+    "train": "cli.train",
 }
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from pba.augment.interop.own_operations import as_operation as as_operation
     from pba.augment.module import Augment as Augment
     from pba.augment.mosaics import mosaic as mosaic
-    from pba.augment.own_operations import as_operation as as_operation
-    from pba.commands.compare import compare as compare
-    from pba.commands.evaluate import evaluate as evaluate
-    from pba.commands.export import export as export
-    from pba.commands.screen import screen as screen
-    from pba.commands.search import search as search
-    from pba.commands.train import train as train
-    from pba.config.settings import CompareConfig as CompareConfig
-    from pba.config.settings import ScreenConfig as ScreenConfig
-    from pba.config.settings import SearchConfig as SearchConfig
-    from pba.config.settings import TrainConfig as TrainConfig
+    from pba.cli.compare import compare as compare
+    from pba.cli.evaluate import evaluate as evaluate
+    from pba.cli.export import export as export
+    from pba.cli.screen import screen as screen
+    from pba.cli.search import search as search
+    from pba.cli.train import train as train
+    from pba.core.errors import PBAError as PBAError
+    from pba.core.settings import CompareConfig as CompareConfig
+    from pba.core.settings import ScreenConfig as ScreenConfig
+    from pba.core.settings import SearchConfig as SearchConfig
+    from pba.core.settings import TrainConfig as TrainConfig
     from pba.data.collate import pad_collate as pad_collate
     from pba.data.dataset import ImageDataset as ImageDataset
-    from pba.errors import PBAError as PBAError
     from pba.images import Batch as Batch
     from pba.images import to_pil as to_pil
     from pba.images import to_tensor as to_tensor

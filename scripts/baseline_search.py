@@ -17,8 +17,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
+from pba.core.threads import usable_cores
 from pba.models.registry import build_model
-from pba.system.threads import usable_cores
 from pba.training.resources import Workers
 from pba.tuning.cluster import private_ray
 

@@ -26,7 +26,7 @@ from PIL import Image, ImageOps
 from torchvision.transforms import v2
 
 import pba
-from pba.system.threads import usable_cores
+from pba.core.threads import usable_cores
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from pillow_ops import apply_op

@@ -27,11 +27,11 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import pba
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
+from pba.core.threads import usable_cores
 from pba.data.catalog import build_catalog
 from pba.data.loader import Loader
 from pba.data.pixels.resize import Resize
-from pba.system.threads import usable_cores
 
 MEGABYTE = 1e6
 

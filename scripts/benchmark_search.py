@@ -19,7 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from pba.system.threads import usable_cores
+from pba.core.threads import usable_cores
 
 CASES = {
     "cpu": {

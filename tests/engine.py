@@ -7,10 +7,10 @@ import pytest
 import torch
 from PIL import Image
 
-from pba.augment.backends import load
-from pba.augment.backends.interface import Inputs
-from pba.augment.colours import Colours
-from pba.augment.stream import Plan, Window
+from pba.augment.engine.backends import load
+from pba.augment.engine.backends.interface import Inputs
+from pba.augment.engine.colours import Colours
+from pba.augment.engine.stream import Plan, Window
 
 FILL = (125, 122, 113)
 REFERENCE, NUMBA = ("torch", "cpu"), ("cpu", "cpu")

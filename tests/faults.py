@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from networks import tiny
 
-from pba.screening.scout import SCOUT
+from pba.evolution.screen import SCOUT
 from pba.training.trainer import Trainer
 
 _train_epoch = Trainer.train_epoch

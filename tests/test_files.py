@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pba
-from pba.storage.files import read_text
-from pba.storage.records import Record
+from pba.core.files import read_text
+from pba.core.records import Record
 
 WORDS = ["niño", "año", "café", "größe", "señal", "crème", "œuf", "São Tomé", "a", "IMG_0042"]
 WIDER = [*WORDS, "猫", "собака", "고양이", "قطة", "🐈", "λόγος", "°C", "½"]

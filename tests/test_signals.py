@@ -13,7 +13,7 @@ from folders import make_folder, splits
 from runs import Command
 
 from pba.cli.main import main
-from pba.system.signals import held_back
+from pba.core.signals import held_back
 
 COMMAND = """
 import time

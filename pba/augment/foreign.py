@@ -13,9 +13,9 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.errors import PBAError, UserCodeError
-from pba.errors.advice import user_code
-from pba.errors.wording import brief
+from pba.core.advice import user_code
+from pba.core.errors import PBAError, UserCodeError
+from pba.core.wording import brief
 from pba.images.conversion import to_pil, to_tensor
 
 _PROBE_SIDE = 96

@@ -13,20 +13,21 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
-from pba.augment import backends, single
-from pba.augment.backends import apply_plan
-from pba.augment.backends.interface import Inputs
+from pba.augment.call import single
+from pba.augment.call.conversion import through_batch
+from pba.augment.call.keywords import as_albumentations, check_box_format
+from pba.augment.call.samples import Sample, is_list_of_samples, looks_like_sizes
+from pba.augment.call.targets import Unpacked, apply_with_targets
 from pba.augment.clock import Clock
-from pba.augment.colours import Colours, normalise
-from pba.augment.conversion import through_batch
-from pba.augment.keywords import as_albumentations, check_box_format
-from pba.augment.own_operations import OwnOperation, check_supplied, own_operations
-from pba.augment.plan import Mixture
-from pba.augment.samples import Sample, is_list_of_samples, looks_like_sizes
-from pba.augment.stream import PlanStream
-from pba.augment.targets import Unpacked, apply_with_targets
-from pba.errors import PBAError
-from pba.errors.wording import brief
+from pba.augment.engine import backends
+from pba.augment.engine.backends import apply_plan
+from pba.augment.engine.backends.interface import Inputs
+from pba.augment.engine.colours import Colours, normalise
+from pba.augment.engine.plan import Mixture
+from pba.augment.engine.stream import PlanStream
+from pba.augment.interop.own_operations import OwnOperation, check_supplied, own_operations
+from pba.core.errors import PBAError
+from pba.core.wording import brief
 from pba.images.padding import Batch
 from pba.policy.policy import Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule

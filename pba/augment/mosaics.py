@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.images.boxes import BOX_WIDTH, CLASS, ROLE, Role, cut_to, with_corners
 from pba.images.devices import upload
 

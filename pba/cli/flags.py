@@ -6,10 +6,10 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from pba.config import values
-from pba.config.settings import DataConfig, flag
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.core import values
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig, flag
+from pba.core.wording import suggest
 
 Config = TypeVar("Config", bound=DataConfig)
 
@@ -72,7 +72,7 @@ def add_setting(add: Callable[..., Any], entry: Field[Any]) -> None:
 
 
 def config_from(arguments: argparse.Namespace, kind: type[Config]) -> Config:
-    from pba.config.yaml_file import read_config
+    from pba.core.config_file import read_config
 
     settings = read_config(Path(arguments.config).expanduser(), kind) if arguments.config else {}
     for entry in fields(kind):

@@ -14,8 +14,12 @@ from typing import Any, NoReturn
 
 import pba
 from pba.cli.flags import Parser, add_setting, add_settings, checked, config_from
-from pba.config import values
-from pba.config.settings import (
+from pba.cli.terminal import on_terminal, say
+from pba.core import values
+from pba.core.advice import with_advice
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.settings import (
     CompareConfig,
     DataConfig,
     Role,
@@ -24,10 +28,7 @@ from pba.config.settings import (
     TrainConfig,
     all_settings,
 )
-from pba.errors import PBAError
-from pba.errors.advice import with_advice
-from pba.system.console import say, warn
-from pba.system.signals import raise_on_signals
+from pba.core.signals import raise_on_signals
 
 INTERRUPTED = 130
 _CONFIGS: dict[str, type[DataConfig]] = {
@@ -164,7 +165,7 @@ def dispatch(given: Namespace) -> None:
         function = "search_since"
         options["started"] = started
     try:
-        module = import_module(f"pba.commands.{name}")
+        module = import_module(f"pba.cli.{name}")
         getattr(module, function)(**options)
     except KeyboardInterrupt as stop:
         if name in _RESUMABLE:
@@ -175,7 +176,7 @@ def dispatch(given: Namespace) -> None:
 def exit_status(action: Callable[[], None]) -> int:
     """Run `action`, turning what the user can act on into one message."""
     try:
-        with with_advice(""), warnings.catch_warnings():
+        with on_terminal(), with_advice(""), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             action()
     except PBAError as error:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pba.cli.flags import Parser, add_settings, checked
 from pba.cli.main import dispatch, exit_status
-from pba.config import values
-from pba.config.settings import SearchConfig, TrainConfig, flag
-from pba.errors import PBAError
-from pba.system.console import say
+from pba.cli.terminal import say
+from pba.core import values
+from pba.core.errors import PBAError
+from pba.core.settings import SearchConfig, TrainConfig, flag
 
 _RENAMED = {
     "model_name": "model",
@@ -119,7 +119,7 @@ def _translate_data(given: Namespace) -> None:
 
 
 def _translate_resources(given: Namespace) -> None:
-    from pba.system.threads import usable_cores
+    from pba.core.threads import usable_cores
 
     if given.cpu:
         given.threads = given.threads or max(1, min(int(given.cpu), usable_cores()))

@@ -12,24 +12,25 @@ from PIL import Image
 from torch import Tensor
 
 from pba.augment.module import Augment
-from pba.config import values
-from pba.config.settings import DataConfig
+from pba.cli.terminal import say
+from pba.core import values
+from pba.core.errors import PBAError
+from pba.core.files import write_atomically
+from pba.core.log import progress, warn
+from pba.core.outputs import mirrored
+from pba.core.settings import DataConfig
+from pba.core.threads import attempts, read_ahead
+from pba.core.wording import counted, listing
 from pba.data.copying import originals_of
 from pba.data.copying.originals import Originals
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.errors import PBAError
-from pba.errors.wording import listing
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.schedule import Schedule
 from pba.runs.folder import refuse_inside
-from pba.storage.files import write_atomically
-from pba.storage.outputs import mirrored
-from pba.system.console import counted, progress, say, warn
-from pba.system.threads import attempts, read_ahead
 from pba.tasks.segmentation import UNLABELLED
 from pba.training.resources import resolve_device
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pba.config.settings import DataConfig
+from pba.cli.terminal import say
+from pba.core.outputs import save_png
+from pba.core.settings import DataConfig
+from pba.core.wording import printable
 from pba.data.catalog import Catalog
 from pba.data.sites import open_catalog
 from pba.runs.folder import refuse_inside
-from pba.storage.outputs import save_png
-from pba.system.console import printable, say
 
 _ROWS_SHOWN = 50
 

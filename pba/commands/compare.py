@@ -7,24 +7,25 @@ from statistics import fmean
 
 import torch
 
+from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
+from pba.analysis.constant_answer import failure_to_learn
+from pba.analysis.verdict import judge
 from pba.augment.foreign import seeded
-from pba.comparison.arms import SEARCHED, ArmResult, ArmTraining, baselines
-from pba.comparison.verdict import judge
-from pba.config.settings import CompareConfig
+from pba.cli.terminal import say
+from pba.core.errors import PBAError
+from pba.core.log import progress, warn
+from pba.core.settings import CompareConfig
 from pba.data.catalog import Catalog
 from pba.data.loader import Chunk, Loader
-from pba.errors import PBAError
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.page import write_comparison_report
-from pba.runs.guessing import failure_to_learn
 from pba.runs.inheritance import source_folder
 from pba.runs.placement import Placement, placed
 from pba.runs.results import Arm, CompareResult, CompareSummary
 from pba.runs.run import Run, open_run, permitted
 from pba.runs.seen import pass_on_seen
 from pba.runs.settings import command_line
-from pba.system.console import progress, say, warn
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.rivals import Rival, rivals_of, through_pipeline

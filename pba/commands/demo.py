@@ -5,11 +5,11 @@ from random import Random
 
 from PIL import Image, ImageDraw, ImageFont
 
+from pba.cli.terminal import say
 from pba.commands.compare import compare
 from pba.commands.search import search
 from pba.commands.train import train
-from pba.config.settings import CompareConfig, SearchConfig, TrainConfig
-from pba.system.console import say
+from pba.core.settings import CompareConfig, SearchConfig, TrainConfig
 
 LETTERS = "bdpq"  # each is a flip of the others, so mirroring harms
 

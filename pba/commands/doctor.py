@@ -13,19 +13,20 @@ from pathlib import Path
 import torch
 
 import pba
-from pba.augment import backends
-from pba.augment.backends import self_check
-from pba.augment.backends.interface import Inputs
-from pba.augment.colours import Colours
-from pba.augment.stream import PlanStream
+from pba.augment.engine import backends
+from pba.augment.engine.backends import self_check
+from pba.augment.engine.backends.interface import Inputs
+from pba.augment.engine.colours import Colours
+from pba.augment.engine.stream import PlanStream
+from pba.cli.terminal import say
 from pba.commands.demo import draw_glyphs
 from pba.commands.search import search
-from pba.config.settings import SearchConfig, TrainConfig
+from pba.core.errors import RunError
+from pba.core.settings import SearchConfig, TrainConfig
+from pba.core.wording import printable
 from pba.data.catalog import build_catalog
-from pba.errors import RunError
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.system.console import printable, say
 from pba.training.job import plan_job
 from pba.training.machine import Node, this_node
 from pba.training.resources import Device, choose_device

@@ -6,11 +6,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from pba.config.settings import RunConfig, check_reading_settings
+from pba.analysis.stress import STRENGTHS, STRESSES, stressed_errors, weakest_points
+from pba.cli.terminal import say
+from pba.core.advice import with_advice
+from pba.core.errors import PBAError
+from pba.core.log import progress
+from pba.core.settings import RunConfig, check_reading_settings
+from pba.core.threads import usable_cores
+from pba.core.wording import suggest
 from pba.data.catalog import Catalog
-from pba.errors import PBAError
-from pba.errors.advice import with_advice
-from pba.errors.wording import suggest
 from pba.report.html import Frame, is_page_of
 from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
 from pba.report.page import write_model_report
@@ -18,9 +22,6 @@ from pba.runs.folder import refuse_inside
 from pba.runs.held_out import held_out
 from pba.runs.results import EvaluateResult
 from pba.runs.run import short_name, tell_findings
-from pba.screening.stress import STRENGTHS, STRESSES, stressed_errors, weakest_points
-from pba.system.console import progress, say
-from pba.system.threads import usable_cores
 from pba.tasks.full import FullTask
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
@@ -123,8 +124,8 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     device = resolve_device(config.device).alone
     resize = model.resize
     catalog = replace(catalog, white=resize.white)
-    config = replace(
-        config, model=model.card.model, image_size=resize.size, resize=model.card.resize
+    config = config.updated(
+        model=model.card.model, image_size=resize.size, resize=model.card.resize
     )
     # Batches are planned from the images that they will hold.
     as_training = replace(catalog, spans={**catalog.spans, "train": catalog.spans["test"]})

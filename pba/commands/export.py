@@ -18,13 +18,13 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shape_rules
 from torch.nn import functional as F
 
+from pba.cli.terminal import say
 from pba.commands.port import port
+from pba.core.advice import with_advice
+from pba.core.errors import PBAError, RunError, UserCodeError
+from pba.core.files import write_atomically
 from pba.data.pixels.resize import PAD_GREY
-from pba.errors import PBAError, RunError, UserCodeError
-from pba.errors.advice import with_advice
 from pba.models.registry import model_stride
-from pba.storage.files import write_atomically
-from pba.system.console import say
 from pba.tasks.task import Task
 from pba.training.predictor import Predictor, load_model
 

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.augment.interop.export import WRITERS
+from pba.augment.interop.export.python_file import MARK
+from pba.cli.terminal import say
+from pba.core.errors import PBAError
+from pba.core.files import write_atomically
+from pba.core.wording import suggest
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule, as_schedule
-from pba.porting import WRITERS
-from pba.porting.python_file import MARK
-from pba.storage.files import write_atomically
-from pba.system.console import say
 
 
 def port(schedule: Schedule | Policy | str | os.PathLike[str], path: Path, to: str) -> Path:

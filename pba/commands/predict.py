@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from pba.data.index import list_images
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.outputs import as_csv_text, mirrored, save_png
+from pba.core.threads import attempts
+from pba.data.inputs import list_images
 from pba.data.pixels.reading import decoded_file
 from pba.data.pixels.resize import Resize
-from pba.errors import PBAError
 from pba.runs.folder import refuse_inside
-from pba.storage.outputs import as_csv_text, mirrored, save_png
-from pba.system.console import warn
-from pba.system.threads import attempts
 from pba.tasks.predicting import Predicted
 from pba.training.predictor import load_model
 from pba.training.resources import resolve_device

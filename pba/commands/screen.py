@@ -3,7 +3,9 @@
 import time
 from dataclasses import replace
 
-from pba.config.settings import ScreenConfig
+from pba.cli.terminal import say
+from pba.core.log import progress
+from pba.core.settings import ScreenConfig
 from pba.evolution.knob_space import KnobSpace
 from pba.policy.schedule import Schedule
 from pba.report.screen_page import write_screen_report
@@ -13,7 +15,6 @@ from pba.runs.run import Run, open_run, permitted
 from pba.runs.screening import screen_of, tell_screening
 from pba.runs.seen import record_seen
 from pba.runs.settings import command_line
-from pba.system.console import progress, say
 from pba.training.trainer import Trainer, torch_settings
 
 

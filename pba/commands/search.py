@@ -4,11 +4,15 @@ import math
 import time
 from dataclasses import replace
 
-from pba.config.choices import DEFAULT_PRESET
-from pba.config.settings import SearchConfig
-from pba.errors import PBAError, RunError
+from pba.analysis.effects import findings
+from pba.cli.terminal import say, say_under
+from pba.core.choices import DEFAULT_PRESET
+from pba.core.errors import PBAError, RunError
+from pba.core.log import progress, warn
+from pba.core.settings import SearchConfig
+from pba.core.wording import counted
+from pba.evolution import screen as scout
 from pba.evolution.budget import Budget, seconds_per_image
-from pba.evolution.effects import findings
 from pba.evolution.journal import Journal
 from pba.evolution.knob_search import KnobSearch
 from pba.evolution.pbt import preset_named
@@ -22,8 +26,6 @@ from pba.runs.run import Run, open_run
 from pba.runs.screening import screened
 from pba.runs.search_output import SearchOutput
 from pba.runs.seen import SEEN_FILE, record_seen
-from pba.screening import scout
-from pba.system.console import counted, progress, say, say_under, warn
 from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
@@ -43,7 +45,7 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
         folder = run.folder
         if not folder.is_finished:
             preset = run.planned().preset or DEFAULT_PRESET
-            run = replace(run, config=replace(run.config, preset=preset))
+            run = replace(run, config=run.config.updated(preset=preset))
             with placed(run) as placement:
                 job, budget = _plan(run, placement, started)
                 _begin(run, job, budget)

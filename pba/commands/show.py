@@ -8,14 +8,15 @@ from pathlib import Path
 
 from PIL import Image
 
+from pba.cli.terminal import say
+from pba.core.outputs import save_png
+from pba.core.wording import counted, printable
 from pba.policy.schedule import Schedule
 from pba.report.describe import describe_stages
 from pba.report.page import example_rows
 from pba.report.plots import schedule_maps
 from pba.report.sheets import sheet, with_legend
 from pba.runs.folder import refuse_inside
-from pba.storage.outputs import save_png
-from pba.system.console import counted, printable, say
 
 
 def show(

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from pba.config.settings import TrainConfig
+from pba.analysis.constant_answer import failure_to_learn
+from pba.cli.terminal import say
+from pba.core.errors import PBAError
+from pba.core.log import progress, warn
+from pba.core.settings import TrainConfig
 from pba.data.catalog import HOME, Catalog
-from pba.errors import PBAError
 from pba.report.board import TrainingBoard
 from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
 from pba.report.page import write_model_report
-from pba.runs.guessing import failure_to_learn
 from pba.runs.placement import job_for_this_process
 from pba.runs.results import TrainResult, TrainSummary
 from pba.runs.run import Run, open_run
 from pba.runs.seen import record_seen
-from pba.system.console import progress, say, warn
 from pba.training.loop import Epoch, train_to_end
 from pba.training.predictor import MODEL_FILE, save_model
 from pba.training.trainer import Trainer, TrainingSpec, torch_settings

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pba.config.settings import DataConfig
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig
+from pba.core.wording import listing
 from pba.data import findings
-from pba.data.index import open_index
-from pba.data.index.entries import NO_GROUP, SPLITS, TEST, VAL, Index, Skipped
-from pba.data.index.sources import Source
+from pba.data.inputs import open_index
 from pba.data.kinds.kind import LabelKind, Labelled, Store
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
@@ -19,8 +19,8 @@ from pba.data.pixels.scan import scan
 from pba.data.pixels.store import Pixels
 from pba.data.splits import UNUSED, assign_splits
 from pba.data.targets import read_targets
-from pba.errors import PBAError
-from pba.errors.wording import listing
+from pba.formats.index import NO_GROUP, SPLITS, TEST, VAL, Index, Skipped
+from pba.formats.sources import Source
 from pba.tasks.full import FullTask
 
 HOME = "home"  # the span of DATA's own validation images, where val is from another site

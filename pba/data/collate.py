@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.images.conversion import tensor_of_array, to_tensor
 from pba.images.nesting import IMAGE_KEYS, TARGET_KEYS, children, like, rebuilt, tv_kind
 from pba.images.padding import Batch, holds, padded

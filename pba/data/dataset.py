@@ -2,25 +2,24 @@
 
 import os
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from pba.config.settings import RunConfig, check_reading_settings
+from pba.core.errors import PBAError
+from pba.core.settings import RunConfig, check_reading_settings
+from pba.core.wording import suggest
 from pba.data.catalog import build_catalog
-from pba.data.index import open_index
-from pba.data.index.entries import SPLITS, TRAIN, Rules
-from pba.data.index.split_names import split_named
+from pba.data.inputs import open_index
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.formats.index import SPLITS, TRAIN, Rules
+from pba.formats.split_names import split_named
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.
 _VERIFY_UP_TO = 2_000
@@ -74,7 +73,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         # Other labels must be checked against their images, or fitted to the training split.
         if verify or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None
-            catalog = build_catalog(replace(config, val_size=held_out, test_size=held_out), index)
+            catalog = build_catalog(config.updated(val_size=held_out, test_size=held_out), index)
             for path, reason in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
             indices = np.arange(len(catalog.rows))

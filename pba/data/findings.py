@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pba.core.wording import counted
 from pba.data.pixels.decode import white_for
-from pba.system.console import counted
 
 _SMALL_VALIDATION = 200
 

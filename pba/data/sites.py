@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pba.config.settings import DataConfig, Role, flag, settings_for
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig, Role, flag, settings_for
+from pba.core.wording import suggest
 from pba.data import findings
 from pba.data.catalog import HOME, Catalog, Scan, assembled, scan_images, with_findings
-from pba.data.foreign import as_test, open_like, translated
-from pba.data.index import open_index
-from pba.data.index.entries import NO_GROUP, TEST, Index, Rules, canonical
-from pba.data.index.sources import Files, joined
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.data.inputs import open_index
+from pba.data.relabelling import as_test, open_like, translated
+from pba.formats.index import NO_GROUP, TEST, Index, Rules, canonical
+from pba.formats.sources import Files, joined
 
 _FEWEST_GROUPS = 5  # fewer are sites, and nothing that a split or an interval could go by
 _PER_IMAGE = ("rows", "targets", "groups", "digests", "sizes")
@@ -99,7 +99,7 @@ def _home_catalog(
         sizes["val_size"] = None
     if "test" in away:
         sizes["test_size"] = 0
-    catalog = assembled(replace(config, **sizes), index, scanned, replaced=away)
+    catalog = assembled(config.updated(**sizes), index, scanned, replaced=away)
     if "val" in away:
         catalog.notes.append(f"{catalog.counts['val']:,} images are held out to score it at home.")
     return catalog

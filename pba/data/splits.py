@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pba.config.settings import DataConfig, flag
-from pba.data.index.entries import NO_GROUP, SPLITS, TEST, TRAIN, VAL
-from pba.errors import PBAError
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig, flag
+from pba.formats.index import NO_GROUP, SPLITS, TEST, TRAIN, VAL
 
 UNUSED = -1
 HELD_OUT_SHARE = 0.2

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pba.config.settings import DataConfig
-from pba.data.index.entries import Index
+from pba.core.settings import DataConfig
 from pba.data.kinds.boxes import Boxes
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind, Targets
 from pba.data.kinds.masks import Masks
+from pba.formats.index import Index
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask, own_task, task_name
 from pba.tasks.reading import Reading

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
+from pba.core.log import note
 from pba.policy.schedule import Schedule
-from pba.system.console import say
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Trainer, TrainingSpec, torch_settings
@@ -36,7 +36,7 @@ class Budget:
     def note_cut(self, what: str, before: int, after: int) -> None:
         if after < before:
             self.cuts.append(f"{what} from {before} to {after}")
-            say(f"To fit --time-limit, cut {self.cuts[-1]}.")
+            note(f"To fit --time-limit, cut {self.cuts[-1]}.")
 
     def cut_in_advance(self, job: Job, interval: Callable[[int], int], per_image: float) -> None:
         """Epochs go first; members only when few epochs are left."""

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
+from pba.core.records import Record
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.storage.records import Record
 from pba.tasks.scores import Scores
 
 StoredPolicy = Annotated[

@@ -8,8 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
+from pba.core.records import Record
 from pba.evolution.history import Round
-from pba.storage.records import Record
 from pba.training.checkpoint import CHECKPOINT_FILE
 
 

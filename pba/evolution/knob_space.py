@@ -7,12 +7,12 @@ from random import Random
 from typing import Any
 
 from pba.evolution.phases import USUAL_FINISH
+from pba.evolution.screening import Screening
 from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import NAMED_POLICIES, Policy
 from pba.policy.schedule import Schedule
 from pba.policy.starters import Starters
 from pba.policy.strength import clean, scaled, scaled_value
-from pba.screening.findings import Screening
 
 STRONGER = 1.4
 GENTLER = 0.7

@@ -4,10 +4,10 @@ import hashlib
 from pathlib import Path
 from statistics import fmean
 
+from pba.core.records import Record
 from pba.data.catalog import Catalog
 from pba.evolution.history import Measurement, StoredPolicy
 from pba.policy.schedule import Schedule
-from pba.storage.records import Record
 from pba.tasks.blocks import BLOCKS, block_means
 from pba.tasks.scores import Evaluation, Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file

@@ -21,12 +21,12 @@ from pkgutil import resolve_name
 from random import Random
 from typing import ClassVar, NamedTuple
 
-from pba.config.choices import PRESETS
+from pba.core.choices import PRESETS
 from pba.evolution.history import Round
+from pba.evolution.screening import Screening
 from pba.policy.forbid import without
 from pba.policy.policy import Policy
 from pba.policy.starters import FOR_PICTURES, Starters
-from pba.screening.findings import Screening
 
 
 class Assignment(NamedTuple):

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pba.errors import RunError
+from pba.core.errors import RunError
+from pba.core.log import warn
 from pba.evolution.budget import Budget
 from pba.evolution.history import Measurement, Outcome, Round
 from pba.evolution.journal import Journal
 from pba.evolution.member import RoundSpec
 from pba.evolution.pbt import PBT, Assignment
 from pba.policy.policy import Policy
-from pba.system.console import warn
 
 _CRASHES_OF_A_MEMBER = 3
 _CRASHES_IN_A_ROUND = 8

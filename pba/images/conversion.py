@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.images.devices import is_tracing
 
 _CHANNELS = {"1": 1, "L": 1, "I;16": 1, "I": 1, "F": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.images.nesting import map_leaves
 
 

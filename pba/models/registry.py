@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError
-from pba.errors.advice import user_code
-from pba.errors.wording import suggest
+from pba.core.advice import user_code
+from pba.core.errors import PBAError
+from pba.core.importing import imported
+from pba.core.wording import suggest
 from pba.models import dense, detector
 from pba.models.compact import compact, compact_narrow
 from pba.models.shake import pyramidnet, shake_shake
 from pba.models.wide_resnet import wide_resnet
-from pba.system.importing import imported
 
 
 class Outputs(Enum):

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.core.errors import PBAError
+from pba.core.wording import suggest
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy

@@ -4,7 +4,7 @@ import ast
 import json
 from typing import Any, NamedTuple
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.policy.policy import Policy, whole_number
 
 # Python's parser needs hundreds of bytes of memory for each byte of a literal.

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
-from pba.errors import PBAError
-from pba.errors.wording import brief, suggest
+from pba.core.errors import PBAError
+from pba.core.wording import brief, suggest
 from pba.policy.knobs import KNOBS, Knobs
 from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS, Primitive
 

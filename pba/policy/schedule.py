@@ -12,11 +12,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pba.errors import PBAError
-from pba.errors.wording import suggest
+from pba.core.errors import PBAError
+from pba.core.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
+from pba.core.wording import suggest
 from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
-from pba.storage.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
 
 FORMAT = "pba-schedule"
 VERSION = 3

@@ -14,12 +14,12 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from pba.core.wording import printable
 from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy, Slot
 from pba.report.sheets import sheet
-from pba.system.console import printable
 from pba.tasks.scores import Scores
 
 # TensorBoard opens on the first groups in the alphabet.

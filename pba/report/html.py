@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from pba.core.files import write_atomically
 from pba.report.sheets import thumbnail
-from pba.storage.files import write_atomically
 
 if TYPE_CHECKING:
     from pba.report.sites import Site

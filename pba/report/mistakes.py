@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from pba.core.wording import listing, printable
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
-from pba.errors.wording import listing
 from pba.images.conversion import to_pil
 from pba.images.drawing import Colour
 from pba.models.registry import model_stride
-from pba.system.console import printable
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.scoring import Part
 from pba.training.evaluator import Evaluator

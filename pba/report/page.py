@@ -12,7 +12,7 @@ from pba.report.describe import describe_stages, span_name
 from pba.report.html import Frame, write_page
 
 if TYPE_CHECKING:  # `pba show` needs no torch
-    from pba.comparison.verdict import Verdict
+    from pba.analysis.verdict import Verdict
     from pba.report.mistakes import Examination
     from pba.tasks.full import FullTask
     from pba.tasks.scores import Scores

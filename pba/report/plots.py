@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, PercentFormatter, ScalarFormatter
 from PIL import Image
 
-from pba.evolution.effects import Effect
+from pba.analysis.effects import Effect
 from pba.evolution.history import Round, ancestry
 from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS, knob_named

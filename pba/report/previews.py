@@ -10,21 +10,21 @@ import torch
 from PIL import Image
 
 from pba.augment.module import Augment
-from pba.config.settings import DataConfig
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig
+from pba.core.threads import attempts
 from pba.data.catalog import Catalog, build_catalog
-from pba.data.index import BUILT_IN, list_images, open_index
-from pba.data.index.entries import Rules
-from pba.data.index.sources import Source
+from pba.data.inputs import BUILT_IN, list_images, open_index
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
-from pba.errors import PBAError
+from pba.formats.index import Rules
+from pba.formats.sources import Source
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.policy import Policy
-from pba.system.threads import attempts
 from pba.tasks.segmentation import UNLABELLED
 from pba.training.job import Job
 

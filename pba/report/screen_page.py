@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from pba.evolution.screening import Finding, Screening
 from pba.policy.policy import Policy
 from pba.report.describe import describe_stages
 from pba.report.html import write_page
 from pba.report.page import Page, example_rows
-from pba.screening.findings import Finding, Screening
-from pba.screening.words import HEADINGS, change_name, class_lines, headline
+from pba.report.screen_words import HEADINGS, change_name, class_lines, headline
 
 _CLASSES_NAMED = 200
 _FLIPS = {

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from pba.evolution.effects import Effect, distinct, findings
+from pba.analysis.effects import Effect, distinct, findings
 from pba.evolution.history import Round, ancestry
+from pba.evolution.screening import Screening
 from pba.report import plots
 from pba.report.describe import describe_policy
 from pba.report.page import Page, point_of, write_schedule_report
 from pba.report.screen_page import screen_section
-from pba.screening.findings import Screening
 
 _WINNER = "winner's lineage"
 

@@ -12,13 +12,13 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from pba.config.settings import RunConfig, SearchConfig, flag
-from pba.config.yaml_file import write_config
-from pba.data.index.entries import Rules
-from pba.errors import PBAError, RunError
-from pba.errors.advice import explain
-from pba.storage.records import Record
-from pba.system.importing import name_of
+from pba.core.advice import explain
+from pba.core.config_file import write_config
+from pba.core.errors import PBAError, RunError
+from pba.core.importing import name_of
+from pba.core.records import Record
+from pba.core.settings import RunConfig, SearchConfig, flag
+from pba.formats.index import Rules
 from pba.tasks.own import task_name
 
 # Like DATA, these are compared by content. They are recorded for later runs to inherit.

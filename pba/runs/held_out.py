@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pba.config.settings import DataConfig, Role, settings_for
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig, Role, settings_for
+from pba.core.wording import counted
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
-from pba.data.foreign import as_test, only, open_like, translated
-from pba.data.index import open_index
-from pba.data.index.entries import Index, Rules
-from pba.errors import PBAError
+from pba.data.inputs import open_index
+from pba.data.relabelling import as_test, only, open_like, translated
+from pba.formats.index import Index, Rules
 from pba.runs.folder import RunRecord
 from pba.runs.seen import which_seen
-from pba.system.console import counted
 from pba.tasks.full import FullTask
 
 
@@ -43,7 +43,7 @@ def held_out(
     else:
         auto_sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
         index = replace(index, labels=index.labels._replace(known=tuple(task.names)))
-        catalog = only(build_catalog(replace(config, **auto_sizes), index, scanned), split)
+        catalog = only(build_catalog(config.updated(**auto_sizes), index, scanned), split)
     if not len(catalog.rows):
         raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
     catalog.check_failures(config.strict)

@@ -2,21 +2,20 @@
 
 import os
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pba.comparison.arms import SEARCHED
-from pba.comparison.verdict import advice
-from pba.config.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
+from pba.analysis.arms import SEARCHED
+from pba.analysis.verdict import advice
+from pba.core.errors import PBAError
+from pba.core.log import note, warn
+from pba.core.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
 from pba.data.catalog import Catalog
-from pba.data.index import BUILT_IN
+from pba.data.inputs import BUILT_IN
 from pba.data.sites import open_catalog
-from pba.errors import PBAError
 from pba.policy.policy import NAMED_POLICIES
 from pba.runs.folder import A_DATASET, NOUNS, SITE_DATA, RunRecord
 from pba.runs.results import CompareSummary
-from pba.system.console import say, warn
 
 Config = TypeVar("Config", bound=ScheduledConfig)
 
@@ -78,13 +77,13 @@ def inherited(config: Config, out: Path) -> Inheritance:
     of_data = settings_for(Role.DATA)
     if taken.keys() & set(of_data) and isinstance(config.data, str):
         try:  # a schedule may be used on other data than it was found on
-            catalog = open_catalog(replace(config, **taken))
+            catalog = open_catalog(config.updated(**taken))
         except PBAError as error:
             warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
             taken = {name: value for name, value in taken.items() if name not in of_data}
     if taken:
         flags = [_as_flag(name, value) for name, value in taken.items()]
-        say(f"From the {noun}: {' '.join(flags)}")
+        note(f"From the {noun}: {' '.join(flags)}")
     advised = None
     is_whole_folder = folder == Path(str(config.schedule)).expanduser()
     is_advised = source.command == "compare" and isinstance(config, TrainConfig)
@@ -95,10 +94,10 @@ def inherited(config: Config, out: Path) -> Inheritance:
                 f"The comparison in {folder} advises keeping your own pipeline {use}. To train "
                 f"with the schedule all the same, give --schedule {folder / 'schedule.json'}."
             )
-        say(f"The comparison's advice is followed. {advice(use)}.")
+        note(f"The comparison's advice is followed. {advice(use)}.")
         if use != SEARCHED:
             advised = use
-    return Inheritance(replace(config, **taken), catalog, advised)
+    return Inheritance(config.updated(**taken), catalog, advised)
 
 
 def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pba.config.settings import ParallelConfig
-from pba.data.index.sources import Files
-from pba.errors import PBAError
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.settings import ParallelConfig
+from pba.formats.sources import Files
 from pba.runs.folder import LOCK_FILE
 from pba.runs.run import Run
-from pba.system.console import warn
 from pba.training.job import Job, plan_job
 from pba.training.machine import Node, this_node
 from pba.training.resources import MOST_THREADS, Device, Workers, plan_workers, resolve_device

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from pba.comparison.verdict import Verdict
-from pba.evolution.effects import Effect
+from pba.analysis.effects import Effect
+from pba.analysis.verdict import Verdict
+from pba.core.records import Record
+from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
-from pba.screening.findings import Screening
-from pba.storage.records import Record
 from pba.training.loop import Epoch
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pba.augment.own_operations import check_supplied, own_operations
-from pba.config.settings import Role, RunConfig, ScheduledConfig, TrainConfig, settings_for
+from pba.augment.interop.own_operations import check_supplied, own_operations
+from pba.core.advice import with_advice
+from pba.core.errors import PBAError
+from pba.core.files import short_digest
+from pba.core.log import note, warn
+from pba.core.settings import Role, RunConfig, ScheduledConfig, TrainConfig, settings_for
 from pba.data.catalog import Catalog
-from pba.data.index.entries import SPLITS, Rules
 from pba.data.sites import open_catalog
-from pba.errors import PBAError
-from pba.errors.advice import with_advice
+from pba.formats.index import SPLITS, Rules
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
@@ -26,8 +28,6 @@ from pba.runs.folder import NOUNS, RunFolder, RunRecord, locked_folder
 from pba.runs.inheritance import inherited, source_folder
 from pba.runs.seen import without_seen
 from pba.runs.settings import as_typed, command_line, written_settings
-from pba.storage.files import short_digest
-from pba.system.console import say, warn
 from pba.training.job import Job
 from pba.training.machine import release_gpu_memory
 
@@ -54,15 +54,15 @@ class Run(Generic[Config]):
         if schedule and schedule.epochs > 1 and not is_named and not config.epochs:
             changes_regime = config.pretrained and not schedule.source.get("pretrained")
             if not changes_regime:
-                config = replace(config, epochs=schedule.epochs)
-        return replace(config, **self.folder.planned)
+                config = config.updated(epochs=schedule.epochs)
+        return config.updated(**self.folder.planned)
 
     def begin(self, job: Job, **planned: Any) -> None:
         written = written_settings(self.config, job.recipe) | planned
         self.folder.begin(asdict(job.recipe) | planned, self.fingerprints, written)
         if self.schedule:
             self.schedule.save(self.folder.path / "schedule.json")
-        say(f"Plan: {job}.")
+        note(f"Plan: {job}.")
 
     def source(self, job: Job, **more: Any) -> dict[str, Any]:
         """What a schedule records of the run that found it. No path, so that its bytes repeat."""
@@ -90,9 +90,9 @@ class Run(Generic[Config]):
         else:
             schedule = str(self.folder.shown)
         untuned: dict[str, Any] = dict.fromkeys(["epochs", *settings_for(Role.OPTIMIZER)])
-        command = command_line("train", replace(config, **untuned), job.recipe, schedule)
+        command = command_line("train", config.updated(**untuned), job.recipe, schedule)
         out = as_typed([f"{self.folder.shown}-pretrained"])
-        say(
+        note(
             f"      The images are shrunk from about {side:,} to {min(size)} px, for a small "
             "network. Fine-tuning a\n      pretrained one mostly gives a better model:\n"
             f"        {command} --pretrained --out {out}"
@@ -137,14 +137,14 @@ def open_run(
     if isinstance(config, ScheduledConfig):
         config, built, advised = inherited(config, out)
         schedule = _load_schedule(config)
-    config = replace(config, forbid=forbidden_names(config.forbid, _own_names(config, schedule)))
+    config = config.updated(forbid=forbidden_names(config.forbid, _own_names(config, schedule)))
     if schedule:
         schedule = permitted(schedule, config)
     if schedule and not advised:
         check_supplied(schedule, own_operations(config.operation))
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
-            config = replace(config, task="classification")
+            config = config.updated(task="classification")
         if not built or folder.rules is not Rules.USUAL:
             built = open_catalog(config, folder.rules)
         catalog = _checked(built, config)
@@ -160,11 +160,11 @@ def open_run(
         folder.check_inputs(fingerprints)
         if isinstance(config, TrainConfig) and config.train_on_val:
             catalog = catalog.with_val_in_train()
-            say(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
+            note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
         if folder.is_finished:
-            say(f"The {NOUNS[command]} in {folder.shown} has already finished.")
+            note(f"The {NOUNS[command]} in {folder.shown} has already finished.")
         elif folder.has_begun:
-            say(f"Resuming the {NOUNS[command]} in {folder.shown}.")
+            note(f"Resuming the {NOUNS[command]} in {folder.shown}.")
         yield Run(folder, config, catalog, fingerprints, schedule)
     release_gpu_memory()
 
@@ -197,7 +197,7 @@ def _checked(catalog: Catalog, config: RunConfig) -> Catalog:
         raise PBAError(
             f"--metric {config.metric} is for classification. Leave it out, or give loss."
         )
-    say(f"Data: {catalog.task}; {_counts(catalog)} images.")
+    note(f"Data: {catalog.task}; {_counts(catalog)} images.")
     tell_findings(catalog)
     return catalog
 
@@ -209,8 +209,8 @@ def _warn_of_mosaics(schedule: Schedule | None, catalog: Catalog) -> None:
 
 
 def tell_findings(catalog: Catalog) -> None:
-    for note in catalog.notes:
-        say(f"      {note}")
+    for each in catalog.notes:
+        note(f"      {each}")
     for path, reason in catalog.skipped[:_SKIPPED_SHOWN]:
         warn(f"Skipped {path}: {reason}.")
     if len(catalog.skipped) > _SKIPPED_SHOWN:

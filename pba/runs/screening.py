@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from pba.cli.terminal import say, say_under
+from pba.evolution.screen import Screen
+from pba.evolution.screening import Screening
+from pba.report.screen_words import class_lines, headline, verdict_lines
 from pba.runs.run import Run
-from pba.screening.findings import Screening
-from pba.screening.scout import Screen
-from pba.screening.words import class_lines, headline, verdict_lines
-from pba.system.console import say, say_under
 from pba.tasks.full import FullTask
 from pba.training.job import Job
 from pba.training.trainer import Trainer, torch_settings

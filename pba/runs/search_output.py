@@ -2,9 +2,11 @@
 
 from collections import Counter
 
-from pba.config.settings import SearchConfig
+from pba.analysis.constant_answer import failure_to_learn
+from pba.analysis.contrasts import measure_effects
+from pba.core.settings import SearchConfig
+from pba.core.wording import duration
 from pba.evolution.budget import Budget
-from pba.evolution.contrasts import measure_effects
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.member import Lineage
@@ -12,11 +14,9 @@ from pba.evolution.pbt import PBT
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
 from pba.report.search_page import write_search_report
-from pba.runs.guessing import failure_to_learn
 from pba.runs.results import SearchSummary
 from pba.runs.run import Run
 from pba.runs.settings import as_typed, command_line
-from pba.system.console import duration
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
 from pba.training.job import Job

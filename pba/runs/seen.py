@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from pba.core.files import short_digest, write_atomically
+from pba.core.log import warn
+from pba.core.threads import read_ahead
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import Resize
 from pba.policy.schedule import Schedule
-from pba.storage.files import short_digest, write_atomically
-from pba.system.console import warn
-from pba.system.threads import read_ahead
 from pba.training.job import Job
 
 SEEN_FILE = "seen.npz"
@@ -84,18 +84,18 @@ def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> C
     if is_seen is None:
         if is_same:
             return catalog
-        note = (
+        message = (
             "The schedule was searched on other images or splits, of which there is no record. If "
             "any of these test images were among them, the test error flatters it."
         )
-        return _warned(catalog, note)
+        return _warned(catalog, message)
     if not is_seen.any():
         return catalog
-    note = (
+    message = (
         f"{is_seen.sum():,} of the {len(test):,} test images are left out, because the search "
         "trained or selected on them."
     )
-    return _warned(catalog.without(np.array(test)[is_seen]), note)
+    return _warned(catalog.without(np.array(test)[is_seen]), message)
 
 
 def _warned(catalog: Catalog, message: str) -> Catalog:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from pba.config import values
-from pba.config.settings import Role, RunConfig, TrainConfig, flag
+from pba.core import values
+from pba.core.settings import Role, RunConfig, TrainConfig, flag
 from pba.training.recipe import Recipe
 
 

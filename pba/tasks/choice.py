@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from pba.config.choices import TASKS
-from pba.errors import PBAError
-from pba.errors.wording import brief, listing
+from pba.core.choices import TASKS
+from pba.core.errors import PBAError
+from pba.core.wording import brief, listing
+from pba.formats.labels import NO_LABEL, Labels
+from pba.formats.list_cells import listed
+from pba.formats.tag_cells import tag_separator, tags_of_values
 from pba.tasks.classification import Classification
 from pba.tasks.full import FullTask
-from pba.tasks.labels import NO_LABEL, Labels
-from pba.tasks.list_cells import listed
 from pba.tasks.multilabel import Multilabel, refuse_unsure_flags
 from pba.tasks.reading import Wanted
 from pba.tasks.regression import Regression
-from pba.tasks.tag_cells import tag_separator, tags_of_values
 from pba.tasks.text import Text
 
 CLASS_COLUMNS = ("label", "class", "classname", "category")

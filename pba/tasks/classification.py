@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError
-from pba.errors.wording import listing
+from pba.core.errors import PBAError
+from pba.core.wording import listing
+from pba.formats.labels import Labels, as_number, is_missing
 from pba.tasks.defaults import Defaults
 from pba.tasks.full import FullTask
-from pba.tasks.labels import Labels, as_number, is_missing
 from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation, Scores
 from pba.tasks.scoring import Part

@@ -7,15 +7,15 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError
-from pba.errors.wording import listing
+from pba.core.errors import PBAError
+from pba.core.wording import listing
+from pba.formats.labels import NO_LABEL, Labels
+from pba.formats.tag_cells import ask_if_unclear, tags_of_values
 from pba.tasks.classification import spelling_warnings
 from pba.tasks.full import FullTask
-from pba.tasks.labels import NO_LABEL, Labels
 from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation
 from pba.tasks.scoring import Part
-from pba.tasks.tag_cells import ask_if_unclear, tags_of_values
 
 _MOST_CELLS = 2 * 10**9
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from pba.errors import PBAError
-from pba.errors.advice import user_code
+from pba.core.advice import user_code
+from pba.core.errors import PBAError
 from pba.models.registry import Head, Outputs, Pretrained, build_model, is_custom, load_pretrained
 from pba.tasks.defaults import Defaults
 

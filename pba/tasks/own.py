@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError, UserCodeError
-from pba.errors.advice import user_code
-from pba.errors.wording import brief
+from pba.core.advice import user_code
+from pba.core.errors import PBAError, UserCodeError
+from pba.core.importing import imported
+from pba.core.wording import brief
 from pba.models.registry import materialised
 from pba.policy.starters import FOR_POSITIONS
-from pba.system.importing import imported
 from pba.tasks.defaults import Defaults
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Translation

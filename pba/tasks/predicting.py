@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.errors import PBAError
+from pba.core.errors import PBAError
 from pba.images.nesting import leaves
 
 

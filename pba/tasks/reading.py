@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
-from pba.tasks.labels import Labels
+from pba.formats.labels import Labels
 
 if TYPE_CHECKING:
     from pba.tasks.full import FullTask

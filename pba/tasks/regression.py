@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor, nn
 
-from pba.errors import PBAError
-from pba.errors.wording import brief
+from pba.core.errors import PBAError
+from pba.core.wording import brief
+from pba.formats.labels import Labels
 from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.defaults import Defaults
 from pba.tasks.full import FullTask
-from pba.tasks.labels import Labels
 from pba.tasks.reading import Reading, Translation
 from pba.tasks.scores import Evaluation
 from pba.tasks.scoring import Part

@@ -17,14 +17,14 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError
-from pba.errors.wording import brief, listing
+from pba.core.errors import PBAError
+from pba.core.wording import brief, listing
+from pba.formats.labels import Labels
 from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import Outputs, is_custom
 from pba.policy.starters import FOR_TEXT
 from pba.tasks.defaults import Defaults
 from pba.tasks.full import FullTask
-from pba.tasks.labels import Labels
 from pba.tasks.reading import Reading, Translation, Wanted
 from pba.tasks.scores import Evaluation
 from pba.tasks.scoring import Part

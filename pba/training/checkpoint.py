@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from pba.errors import PBAError
-from pba.storage.records import Record
+from pba.core.errors import PBAError
+from pba.core.records import Record
 
 CHECKPOINT_FILE = "state.safetensors"
 Note = TypeVar("Note", bound=Record)

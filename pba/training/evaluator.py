@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.colours import Colours
-from pba.augment.stream import Draws
+from pba.augment.engine.colours import Colours
+from pba.augment.engine.stream import Draws
 from pba.data.loader import Loader
 from pba.models.registry import model_stride
 from pba.tasks.scores import Evaluation

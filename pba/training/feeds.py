@@ -10,19 +10,19 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.backends.interface import Inputs
-from pba.augment.colours import Colours, normalise
-from pba.augment.conversion import through_batch
+from pba.augment.call.conversion import through_batch
+from pba.augment.call.samples import Sample
+from pba.augment.call.targets import Target, Unpacked, apply_with_targets, unpack
+from pba.augment.engine.backends.interface import Inputs
+from pba.augment.engine.colours import Colours, normalise
+from pba.augment.engine.stream import Draws, Window
 from pba.augment.foreign import Pipeline
-from pba.augment.samples import Sample
-from pba.augment.stream import Draws, Window
-from pba.augment.targets import Target, Unpacked, apply_with_targets, unpack
 from pba.data.catalog import Catalog
-from pba.data.index.sources import Samples
 from pba.data.kinds.kind import LabelKind
 from pba.data.loader import Chunk, Loader, epoch_order
 from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
+from pba.formats.sources import Samples
 from pba.images.conversion import tensor_of_array
 from pba.images.nesting import like, map_leaves, tv_kind
 from pba.images.padding import padded

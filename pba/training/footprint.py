@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pba.errors import PBAError, UserCodeError
+from pba.core.errors import PBAError, UserCodeError
 from pba.models.registry import is_custom
 from pba.tasks.full import FullTask
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pba.augment.colours import Colours, normalise
+from pba.augment.engine.colours import Colours, normalise
 from pba.tasks.full import FullTask
 
 

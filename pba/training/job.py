@@ -8,15 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.own_operations import OwnOperation, own_operations
-from pba.config.settings import RunConfig, ScheduledConfig
+from pba.augment.interop.own_operations import OwnOperation, own_operations
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.settings import RunConfig, ScheduledConfig
+from pba.core.wording import counted
 from pba.data.catalog import Catalog
 from pba.data.kinds.kind import Store
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
-from pba.errors import PBAError
-from pba.system.console import counted, warn
 from pba.tasks.full import FullTask
 from pba.training.footprint import Footprint
 from pba.training.machine import GPU, total_memory

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pba.core.errors import PBAError
+from pba.core.files import write_atomically
+from pba.core.records import Record
 from pba.data.catalog import HOME
-from pba.errors import PBAError
-from pba.storage.files import write_atomically
-from pba.storage.records import Record
 from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.trainer import Trainer, TrainingSpec

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from pba.system.cgroups import memory_limit
-from pba.system.threads import usable_cores
+from pba.core.cgroups import memory_limit
+from pba.core.threads import usable_cores
 
 _PROBE_SECONDS = 300
 TOO_NEW = "too new for this build of torch"

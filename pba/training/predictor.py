@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.colours import Colours
+from pba.augment.engine.colours import Colours
+from pba.core.errors import PBAError
+from pba.core.files import write_atomically
+from pba.core.records import Record
 from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.data.pixels.store import round_up
-from pba.errors import PBAError
 from pba.images.conversion import as_uint8
 from pba.images.padding import padded
 from pba.models.registry import model_stride
-from pba.storage.files import write_atomically
-from pba.storage.records import Record
 from pba.tasks.choice import built_in_task
 from pba.tasks.full import FullTask
 from pba.tasks.own import OwnTask, own_task

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from pba.config.settings import RunConfig
+from pba.core.errors import PBAError
+from pba.core.settings import RunConfig
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
-from pba.errors import PBAError
 from pba.models.registry import model_stride, native_size
 from pba.training.feeds import first_batch
 from pba.training.footprint import IMAGES, Footprint, measure, measure_by_loss

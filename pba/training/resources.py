@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from pba.errors import PBAError, RunError
-from pba.errors.wording import listing
-from pba.system.console import warn
+from pba.core.errors import PBAError, RunError
+from pba.core.log import warn
+from pba.core.wording import listing
 from pba.training.machine import GPU, NO_CUDA_BUILD, TOO_NEW, Node, this_node
 
 # What a process holds before it has a model: Python and torch, or a CUDA context and its caches.

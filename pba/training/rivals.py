@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from pba.augment.foreign import Pipeline, is_transform, seeded
+from pba.core.advice import user_code
+from pba.core.importing import imported, name_of
 from pba.data.kinds.kind import LabelKind
 from pba.data.loader import Chunk
-from pba.errors.advice import user_code
-from pba.system.importing import imported, name_of
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pba.augment.engine.stream import Draws, PlanStream
 from pba.augment.foreign import Pipeline
 from pba.augment.module import mixture_at
-from pba.augment.stream import Draws, PlanStream
 from pba.data.loader import steps_per_epoch
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule

@@ -15,9 +15,9 @@ import ray
 from filelock import FileLock, Timeout
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from pba.errors import PBAError, RunError
-from pba.system.console import warn
-from pba.system.signals import held_back
+from pba.core.errors import PBAError, RunError
+from pba.core.log import warn
+from pba.core.signals import held_back
 from pba.training.machine import Node, this_node
 from pba.training.resources import Workers
 from pba.tuning.ray_internals import (

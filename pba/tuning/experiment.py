@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from pyarrow.fs import LocalFileSystem
 from ray import tune
 
-from pba.errors.advice import explain
+from pba.core.advice import explain
 from pba.evolution.population import Population
 from pba.tuning.ray_internals import environment, on_started_workers
 from pba.tuning.scheduler import BarrierPBT, WorkerLost

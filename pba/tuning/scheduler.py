@@ -10,8 +10,8 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
-from pba.errors import PBAError, RunError
-from pba.errors.advice import cause_in
+from pba.core.advice import cause_in
+from pba.core.errors import PBAError, RunError
 from pba.evolution.history import Measurement
 from pba.evolution.population import Population
 from pba.tuning.ray_internals import SteerablePBT

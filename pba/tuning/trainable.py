@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from ray import tune
 
-from pba.errors import UserCodeError
-from pba.errors.advice import explain
+from pba.core.advice import explain
+from pba.core.errors import UserCodeError
 from pba.evolution.history import Measurement
 from pba.evolution.member import RoundSpec, train_round
 from pba.policy.knobs import KNOBS

@@ -15,11 +15,11 @@ from typing import NamedTuple, TypeVar
 import ray
 from ray import cloudpickle
 
-from pba.errors import RunError
-from pba.errors.advice import cause_in, explain
-from pba.storage.files import write_atomically
-from pba.system.console import warn
-from pba.system.importing import imported
+from pba.core.advice import cause_in, explain
+from pba.core.errors import RunError
+from pba.core.files import write_atomically
+from pba.core.importing import imported
+from pba.core.log import warn
 from pba.training.job import Job
 from pba.training.resources import Workers
 from pba.training.trainer import Trainer, torch_settings

@@ -4,8 +4,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from pba.augment.backends.triton import BLOCK, LAUNCH_OPTIONS
-from pba.augment.backends.triton.kernel import augment_kernel
+from pba.augment.engine.backends.triton import BLOCK, LAUNCH_OPTIONS
+from pba.augment.engine.backends.triton.kernel import augment_kernel
 
 
 def compiled(capability, channels, channels_last, padded, out, masks):

@@ -13,10 +13,10 @@ from pillow_ops import OPS, apply_op
 from torchvision.transforms import v2
 
 import pba
-from pba.augment.backends import reference
-from pba.augment.backends.self_check import every_path
-from pba.augment.plan import Column, blank_plan, sample_plan
-from pba.augment.transforms import all_transforms
+from pba.augment.engine.backends import reference
+from pba.augment.engine.backends.self_check import every_path
+from pba.augment.engine.plan import Column, blank_plan, sample_plan
+from pba.augment.engine.transforms import all_transforms
 
 GEOMETRIC = {"Rotate", "TranslateX", "TranslateY", "ShearX", "ShearY"}
 

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from torchvision.transforms.v2 import functional as TF
 
 import pba
-from pba.augment.plan import Column, sample_plan
+from pba.augment.engine.plan import Column, sample_plan
 from pba.policy.forbid import forbidden_names, without
 from pba.policy.knobs import KNOBS
 from pba.report.describe import describe_policy

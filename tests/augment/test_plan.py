@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import pba
-from pba.augment.plan import Column, sample_mixed_plan, sample_plan
-from pba.augment.transforms import all_transforms
+from pba.augment.engine.plan import Column, sample_mixed_plan, sample_plan
+from pba.augment.engine.transforms import all_transforms
 from pba.policy.chances import operation_shares
 from pba.report.describe import describe_policy
 

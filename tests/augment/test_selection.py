@@ -13,8 +13,8 @@ from engine import REFERENCE, START_METHODS, TRITON
 from torch.utils.data import DataLoader
 
 import pba
-from pba.augment import backends
-from pba.augment.backends import reference
+from pba.augment.engine import backends
+from pba.augment.engine.backends import reference
 
 POLICY = pba.Policy(trivial=1, rotate=30, noise=0.1, shift=0.2, mirror=True)
 IMAGES = torch.randint(256, (6, 3, 160, 160), generator=torch.Generator().manual_seed(0)).byte()
@@ -116,7 +116,7 @@ def test_threads_work_in_loader_workers_after_the_parent_used_them(
 
 LOADS = """
 import torch, pba
-from pba.augment.backends.cpu.kernel import augment_images as kernel
+from pba.augment.engine.backends.cpu.kernel import augment_images as kernel
 augment, image = pba.Augment(pba.Policy(invert=1)), torch.zeros(3, 2, 2).byte()
 assert augment(image, masks=image[0])[0].min() == 255
 print(pba.__file__, "loaded" if kernel.stats.cache_hits else "compiled")

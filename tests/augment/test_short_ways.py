@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pba
-from pba.augment import backends, coordinates, single
+from pba.augment.call import single
+from pba.augment.engine import backends, coordinates
 
 MOVERS = [(name, 0.6, 7) for name in ("Rotate", "ShearX", "TranslateY", "Cutout")]
 POLICIES = st.builds(

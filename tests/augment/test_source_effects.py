@@ -9,8 +9,8 @@ from scipy import ndimage
 from torchvision.transforms.v2 import functional as TF
 
 import pba
-from pba.augment import source_effects as effects
-from pba.augment.stream import PlanStream
+from pba.augment.engine import source_effects as effects
+from pba.augment.engine.stream import PlanStream
 
 IMAGE = pba.to_tensor(noise(40, 50))
 NAMES = list(effects.EFFECTS)

@@ -17,10 +17,10 @@ from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as TF
 
 import pba
-from pba.augment.conversion import through_batch
-from pba.augment.plan import Column, blank_plan, set_warp
-from pba.augment.targets import Target, apply_with_targets
-from pba.augment.transforms import all_transforms
+from pba.augment.call.conversion import through_batch
+from pba.augment.call.targets import Target, apply_with_targets
+from pba.augment.engine.plan import Column, blank_plan, set_warp
+from pba.augment.engine.transforms import all_transforms
 from pba.policy import matrices
 
 SIDE = 32

@@ -16,7 +16,7 @@ import pba
 from pba.cli.flags import config_from
 from pba.cli.main import build_parser, main
 from pba.cli.original import translate
-from pba.config.yaml_file import read_config
+from pba.core.config_file import read_config
 from pba.models.registry import model_stride
 
 

@@ -15,15 +15,15 @@ from runs import curves, record
 from task_data import MAKERS, save, scenes
 
 import pba
+from pba.analysis.stress import STRESSES
 from pba.cli.main import main
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
 from pba.data.sites import open_catalog
 from pba.evolution.history import Outcome, Round
+from pba.evolution.screening import Screening
 from pba.evolution.site_search import SiteSearch
 from pba.policy.starters import FOR_PICTURES
 from pba.policy.strength import is_clean
-from pba.screening.findings import Screening
-from pba.screening.stress import STRESSES
 from pba.tasks.scores import Scores
 
 

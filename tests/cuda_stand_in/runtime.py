@@ -10,9 +10,9 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from cuda_stand_in.tensors import GPU, CudaTensor, Graph, card, on_host
-from pba.augment import backends
-from pba.augment.backends import reference
-from pba.augment.backends import triton as launcher
+from pba.augment.engine import backends
+from pba.augment.engine.backends import reference
+from pba.augment.engine.backends import triton as launcher
 from pba.training import machine
 
 _TENSOR_ARGUMENTS = 10  # of the Triton kernel, before its whole numbers

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pba
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.splits import assign_splits
 

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from pba import PBAError
-from pba.data.index.sources import Files
 from pba.data.pixels.decode import UnreadableImage, decode
 from pba.data.pixels.jpeg import abridged
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.formats.sources import Files
 
 RAMP = np.linspace(0, 1, 32 * 32).reshape(32, 32)
 BLOCKS = Image.fromarray(

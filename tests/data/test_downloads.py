@@ -12,7 +12,7 @@ from task_data import save
 
 import pba
 from pba.cli.main import main
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
 from pba.data.catalog import build_catalog
 
 CLEAN = {"train": 16, "val": 8, "test": 8}

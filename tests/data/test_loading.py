@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 from torchvision import datasets
 
 import pba
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.loader import Loader
 from pba.data.pixels import store

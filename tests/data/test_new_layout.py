@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import pba
-from pba.data.index import folders
-from pba.data.index.layouts.folder import Layout
+from pba.formats import folders
+from pba.formats.layouts.folder import Layout
 
 
 def fits(folder):

@@ -10,7 +10,7 @@ from folders import picture
 from ray import cloudpickle
 
 import pba
-from pba.config.settings import DataConfig
+from pba.core.settings import DataConfig
 from pba.data.catalog import build_catalog
 from pba.data.pixels.resize import Resize
 

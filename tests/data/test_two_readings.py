@@ -14,7 +14,7 @@ from task_data import save
 
 import pba
 from pba.cli.main import main
-from pba.tasks.list_cells import listed
+from pba.formats.list_cells import listed
 
 TAGS = [["wet"], ["torn", "wet"], ["Oslo, Norway"], ["it's new", "torn"], []] * 4
 

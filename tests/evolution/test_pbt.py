@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from test_knob_search import screening
 
 import pba
-from pba.config.choices import PRESETS
+from pba.core.choices import PRESETS
 from pba.evolution.history import Outcome, Round, schedule_of
 from pba.evolution.pbt import preset_named
 from pba.evolution.slot_search import mutate_paper, perturb

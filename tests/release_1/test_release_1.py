@@ -17,7 +17,7 @@ from runs import Command, curves, record
 
 import pba
 from pba.cli.main import build_parser, main
-from pba.config.yaml_file import read_config
+from pba.core.config_file import read_config
 from pba.models.registry import build_model
 from release_1 import cases
 

@@ -16,7 +16,7 @@ from runs import Command, curves, record
 
 import pba
 from pba.cli.main import build_parser, main
-from pba.config.yaml_file import read_config
+from pba.core.config_file import read_config
 from pba.models.registry import Head, build_model
 from pba.tasks.choice import built_in_task
 from release_2 import cases

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from torch.nn import functional as F
 
-from pba.comparison.arms import ArmResult
-from pba.comparison.verdict import judge
+from pba.analysis.arms import ArmResult
+from pba.analysis.verdict import judge
 from pba.tasks.classification import Classification
 from pba.tasks.multilabel import Multilabel
 from pba.tasks.regression import Regression

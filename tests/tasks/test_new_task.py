@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 import pba
 from pba.cli.main import main
-from pba.config.choices import TASKS
+from pba.core.choices import TASKS
 from pba.tasks.defaults import Defaults
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Reading, Translation

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pba
+from pba.core.cgroups import core_limit, memory_limit
 from pba.data.catalog import build_catalog
-from pba.system.cgroups import core_limit, memory_limit
 from pba.tasks.classification import Classification
 from pba.training import machine
 from pba.training.footprint import measure

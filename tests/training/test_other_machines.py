@@ -17,10 +17,10 @@ from numba.core import caching
 from task_data import scenes
 
 import pba
-from pba.augment.backends.cpu.kernel import entry
+from pba.augment.engine.backends.cpu.kernel import entry
+from pba.core.advice import cause_in, explain
 from pba.data.catalog import build_catalog
 from pba.data.pixels import cache
-from pba.errors.advice import cause_in, explain
 from pba.models.dense import ctc_narrow
 from pba.runs import settings
 from pba.tasks.text import Text

@@ -16,11 +16,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import pba
+from pba.core import signals
 from pba.data.catalog import build_catalog
 from pba.evolution.budget import seconds_per_image
 from pba.evolution.history import Outcome, Round
 from pba.evolution.journal import Journal
-from pba.system import signals
 from pba.training.capture import captured
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job

@@ -17,7 +17,7 @@ from runs import Command, curves, record
 from torch.nn import functional as F
 
 import pba
-from pba.augment import backends
+from pba.augment.engine import backends
 from pba.cli.main import main
 from pba.commands.demo import draw_glyphs
 from pba.data.catalog import build_catalog
@@ -238,7 +238,7 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
 def test_compare_shows_the_time_left_before_its_first_training_ends(
     glyphs, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("pba.system.console._LOG_LINE_SECONDS", -1)
+    monkeypatch.setattr("pba.core.log._LOG_LINE_SECONDS", -1)
     quick = {"model": "networks:tiny", "epochs": 2, "seeds": 1, "concurrency": 1, "device": "cpu"}
     result = pba.compare(pba.CompareConfig(data=glyphs, schedule="mild", out=tmp_path, **quick))
     said = capsys.readouterr().err

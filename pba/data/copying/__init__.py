@@ -1,26 +1,25 @@
 """Whole images, with the labels that must go along with augmented copies of them."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from pba.config.settings import DataConfig
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.settings import DataConfig
+from pba.core.wording import listing
 from pba.data.copying.boxed import BoxedOriginals
 from pba.data.copying.originals import Originals
 from pba.data.copying.tabled import TabledOriginals
-from pba.data.index import open_index
-from pba.data.index.box_columns import find_box_columns
-from pba.data.index.columns import find_columns
-from pba.data.index.entries import Rules
-from pba.data.index.folders import folder_described_by
-from pba.data.index.layouts.boxes import coco, voc, yolo
-from pba.data.index.layouts.folder import Folder
-from pba.data.index.layouts.with_masks import meant_masks
-from pba.data.index.leftovers import unread_labels
-from pba.data.index.mask_folders import MaskPairs
-from pba.data.index.tables import Table, is_table
-from pba.errors import PBAError
-from pba.errors.wording import listing
-from pba.system.console import warn
+from pba.data.inputs import open_index
+from pba.formats.box_columns import find_box_columns
+from pba.formats.columns import find_columns
+from pba.formats.folders import folder_described_by
+from pba.formats.index import Rules
+from pba.formats.layouts.boxes import coco, voc, yolo
+from pba.formats.layouts.folder import Folder
+from pba.formats.layouts.with_masks import meant_masks
+from pba.formats.leftovers import unread_labels
+from pba.formats.mask_folders import MaskPairs
+from pba.formats.tables import Table, is_table
 from pba.tasks.choice import wanted_by
 
 
@@ -56,7 +55,7 @@ def _in_folder(path: Path, config: DataConfig) -> Originals:
 
 def _for_boxes(config: DataConfig) -> DataConfig:
     """Boxes go along even where they may not be what is to be learned."""
-    return replace(config, task="detection")
+    return config.updated(task="detection")
 
 
 def _boxed(config: DataConfig, tables: list[Table]) -> Originals:
@@ -81,7 +80,7 @@ def _masks_in(folder: Folder) -> MaskPairs | None:
         return named
     is_open = wanted_by(folder.config.task).is_open
     if named.are_common() and is_open:
-        folder.config = replace(folder.config, task="segmentation")
+        folder.config = folder.config.updated(task="segmentation")
     return meant_masks(folder) or (named if named.are_common() else None)
 
 

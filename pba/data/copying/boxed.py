@@ -8,19 +8,19 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from pba.config.settings import DataConfig
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.outputs import mirrored
+from pba.core.settings import DataConfig
 from pba.data.catalog import scan_images
 from pba.data.copying.originals import Originals
 from pba.data.copying.places import unmovable_columns
-from pba.data.index.box_table import Box, Copy
-from pba.data.index.columns import find_columns
-from pba.data.index.entries import TRAIN, Index
-from pba.data.index.tables import Table
 from pba.data.kinds.boxes import Boxes
-from pba.errors import PBAError
+from pba.formats.box_table import Box, Copy
+from pba.formats.columns import find_columns
+from pba.formats.index import TRAIN, Index
+from pba.formats.tables import Table
 from pba.images.boxes import Role
-from pba.storage.outputs import mirrored
-from pba.system.console import say, warn
 from pba.tasks.detection import Detection
 
 
@@ -39,14 +39,14 @@ class BoxedOriginals(Originals):
         for table in tables:
             path_column = find_columns(table, config).path
             self.unmovable += unmovable_columns(table, self._table.carried_columns, path_column)
-        facts, _ = scan_images(replace(config, cache_gb=0), index)
+        facts, _ = scan_images(config.updated(cache_gb=0), index)
         all_classes = replace(index, splits=np.full_like(index.splits, TRAIN))
         found = Boxes.read(Detection, config, all_classes, facts)
         self.kind = found.kind
         self._names = found.reading.task.names
         self._skipped = dict(found.skipped)
-        for note in index.notes:
-            say(note)
+        for line in index.notes:
+            note(line)
         for path, reason in index.skipped:
             warn(f"Skipped {path}: {reason}.")
         for warning in index.warnings + found.warnings:

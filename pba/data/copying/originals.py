@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.data.index.sources import Source
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.formats.sources import Source
 
 
 class Originals(ABC):

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 
-from pba.data.index.split_names import words_of
-from pba.data.index.tables import Table, names_image
-from pba.tasks.list_cells import is_nested
+from pba.formats.list_cells import is_nested
+from pba.formats.split_names import words_of
+from pba.formats.tables import Table, names_image
 
 _PLACES = re.compile(
     r"b?box(es)?|bndbox|(key)?points?|kpts?|landmarks?|polygons?|coord(inate)?s?|contours?"

@@ -8,25 +8,25 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from pba.config.settings import DataConfig
+from pba.core.errors import PBAError
+from pba.core.log import warn
+from pba.core.outputs import as_csv, mirrored
+from pba.core.settings import DataConfig
 from pba.data.copying.originals import Originals
 from pba.data.copying.places import unmovable_columns
-from pba.data.index import images_without, list_images
-from pba.data.index.columns import find_columns
-from pba.data.index.entries import SPLITS, TRAIN
-from pba.data.index.mask_folders import MaskPairs
-from pba.data.index.sources import Files
-from pba.data.index.table_rows import listed_files
-from pba.data.index.tables import Table
-from pba.data.index.tree import Tree
+from pba.data.inputs import images_without, list_images
 from pba.data.kinds.cells import Cells
 from pba.data.kinds.masks import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import deduce_code
-from pba.errors import PBAError
-from pba.storage.outputs import as_csv, mirrored
-from pba.system.console import say, warn
+from pba.formats.columns import find_columns
+from pba.formats.index import SPLITS, TRAIN
+from pba.formats.mask_folders import MaskPairs
+from pba.formats.sources import Files
+from pba.formats.table_rows import listed_files
+from pba.formats.tables import Table
+from pba.formats.tree import Tree
 
 
 class TabledOriginals(Originals):
@@ -97,7 +97,7 @@ class TabledOriginals(Originals):
         source = Files("", (self._mask_of.get(_key(image), "") for image in images))
         scan = scan_masks(source, np.full(len(source), TRAIN), None, Cache(0))
         code, note, warnings = deduce_code(scan, config.unlabelled, config.mask_values)
-        say(note)
+        note(line)
         for warning in warnings:
             warn(warning)
         return Masks(source, code)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pba.data.index.box_table import BoxTable
-from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
-from pba.errors import PBAError
-from pba.errors.wording import listing
+from pba.core.errors import PBAError
+from pba.core.wording import counted, listing
+from pba.formats.box_table import BoxTable
+from pba.formats.index import SPLITS, TRAIN, Index, Skipped
 from pba.images.boxes import CLASS, ROLE, Role
-from pba.system.console import counted
 
 # For each EXIF orientation, what sets stored pixels upright: swap the axes, then flip x, flip y.
 _UPRIGHT = np.array(

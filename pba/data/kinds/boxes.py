@@ -8,21 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.backends import apply_plan
-from pba.augment.backends.interface import Inputs
-from pba.augment.coordinates import moved_boxes
+from pba.augment.engine.backends import apply_plan
+from pba.augment.engine.backends.interface import Inputs
+from pba.augment.engine.coordinates import moved_boxes
+from pba.augment.engine.plan import Column
 from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
 from pba.augment.mosaics import with_mosaics
-from pba.augment.plan import Column
-from pba.config.settings import DataConfig
-from pba.data.index.entries import Index
-from pba.data.index.sources import Source, joined
+from pba.core.errors import PBAError
+from pba.core.files import short_digest
+from pba.core.settings import DataConfig
 from pba.data.kinds.box_checks import checked_boxes
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
-from pba.errors import PBAError
+from pba.formats.index import Index
+from pba.formats.sources import Source, joined
 from pba.images.boxes import (
     BOX_WIDTH,
     CLASS,
@@ -38,7 +39,6 @@ from pba.images.boxes import (
 from pba.images.conversion import to_pil, to_tensor
 from pba.images.devices import upload
 from pba.images.drawing import Colour, Outline, class_colour, outlined
-from pba.storage.files import short_digest
 from pba.tasks.choice import built_in_task
 from pba.tasks.detection import Detection
 from pba.tasks.detection.targets import summarised

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from pba.augment.backends import apply_plan
-from pba.augment.backends.interface import Inputs
+from pba.augment.engine.backends import apply_plan
+from pba.augment.engine.backends.interface import Inputs
 from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
-from pba.config.settings import DataConfig
-from pba.data.index.entries import SPLITS, TRAIN, Index, Skipped
+from pba.core.settings import DataConfig
+from pba.core.wording import listing
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
-from pba.errors.wording import listing
+from pba.formats.index import SPLITS, TRAIN, Index, Skipped
+from pba.formats.labels import NO_LABEL
 from pba.tasks.choice import built_in_task, task_meant
 from pba.tasks.full import FullTask
-from pba.tasks.labels import NO_LABEL
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.backends.interface import Inputs
+from pba.augment.engine.backends.interface import Inputs
 from pba.augment.foreign import Pipeline
 from pba.augment.module import Augment
-from pba.config.settings import DataConfig
-from pba.data.index.entries import Index, Skipped
+from pba.core.settings import DataConfig
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
+from pba.formats.index import Index, Skipped
 from pba.images.drawing import Colour
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Reading

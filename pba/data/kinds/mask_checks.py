@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pba.data.index.entries import Skipped
-from pba.data.index.sources import Source
+from pba.core.wording import counted
 from pba.data.pixels.mask_scan import MaskScan
 from pba.data.pixels.mask_values import survives_jpeg
 from pba.data.pixels.masks import MaskCode
-from pba.system.console import counted
+from pba.formats.index import Skipped
+from pba.formats.sources import Source
 
 
 def unfit_masks(

@@ -10,13 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.backends import apply_plan
-from pba.augment.backends.interface import Inputs
+from pba.augment.engine.backends import apply_plan
+from pba.augment.engine.backends.interface import Inputs
 from pba.augment.foreign import Piped, Pipeline
 from pba.augment.module import Augment
-from pba.config.settings import DataConfig
-from pba.data.index.entries import SPLITS, TEST, TRAIN, VAL, Index
-from pba.data.index.sources import Files, Source, joined
+from pba.core.errors import PBAError
+from pba.core.outputs import mirrored
+from pba.core.settings import DataConfig
 from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
 from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
 from pba.data.pixels.cache import Cache
@@ -25,9 +25,9 @@ from pba.data.pixels.mask_values import class_pixels, deduce_code
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
-from pba.errors import PBAError
+from pba.formats.index import SPLITS, TEST, TRAIN, VAL, Index
+from pba.formats.sources import Files, Source, joined
 from pba.images.drawing import Colour, class_colour, class_colours
-from pba.storage.outputs import mirrored
 from pba.tasks.choice import built_in_task
 from pba.tasks.full import FullTask
 from pba.tasks.reading import Reading

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from pba.storage.files import cache_folder
-from pba.system.console import warn
+from pba.core.files import cache_folder
+from pba.core.log import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
 MAGIC = b"pba-cache 3\n".ljust(52, b"\0")

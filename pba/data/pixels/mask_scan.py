@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pba.data.index.entries import Skipped
-from pba.data.index.sources import Files, Source
+from pba.core.log import progress
+from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
 from pba.data.pixels.masks import StoredMask, are_inner, channels, read_mask
 from pba.data.pixels.reading import threads_for
 from pba.data.pixels.scan import stamps_of
-from pba.system.console import progress
-from pba.system.threads import read_ahead
+from pba.formats.index import Skipped
+from pba.formats.sources import Files, Source
 
 # A row of `MaskScan.tally` is for one value in one kind of file. Its last four columns count the
 # masks that hold it, its pixels, those amid their like, and those on a slope between two others.

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pba.data.index.entries import SPLITS, TRAIN
+from pba.core.errors import PBAError
+from pba.core.wording import listing
 from pba.data.pixels.mask_scan import (
     BETWEEN,
     COLOUR,
@@ -20,8 +21,7 @@ from pba.data.pixels.mask_scan import (
     MaskScan,
 )
 from pba.data.pixels.masks import GREY, MaskCode, channels, distances
-from pba.errors import PBAError
-from pba.errors.wording import listing
+from pba.formats.index import SPLITS, TRAIN
 from pba.tasks.segmentation import UNLABELLED
 
 _CLASS_NUMBERS = 64  # up to here, values are class numbers and not grey levels

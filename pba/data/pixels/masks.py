@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from pba.data.index.sources import Samples, Source
+from pba.core.files import short_digest
 from pba.data.pixels.decode import UnreadableImage, decode_as_stored
 from pba.data.pixels.reading import file_digest, opened, reading
 from pba.data.pixels.resize import Resize
-from pba.storage.files import short_digest
+from pba.formats.sources import Samples, Source
 from pba.tasks.segmentation import UNLABELLED
 
 GREY = 0x010101

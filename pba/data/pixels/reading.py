@@ -10,13 +10,13 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from pba.data.index.sources import Files, Samples, Source
+from pba.core.errors import PBAError
+from pba.core.files import short_digest
 from pba.data.pixels.decode import Decoded, UnreadableImage, decode, flatten_to_rgb
 from pba.data.pixels.jpeg import abridged
 from pba.data.pixels.resize import Resize
-from pba.errors import PBAError
+from pba.formats.sources import Files, Samples, Source
 from pba.images.conversion import as_uint8, to_pil, to_tensor
-from pba.storage.files import short_digest
 
 _READ_AT_ONCE = 16 << 20
 

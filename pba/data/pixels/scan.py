@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pba.data.index.entries import Skipped
-from pba.data.index.sources import Files, Source
+from pba.core.files import short_digest
+from pba.core.log import progress
+from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
 from pba.data.pixels.reading import inspect, threads_for
-from pba.storage.files import short_digest
-from pba.system.console import progress
-from pba.system.threads import read_ahead
+from pba.formats.index import Skipped
+from pba.formats.sources import Files, Source
 
 # A size of zero marks an image that cannot be read.
 FACTS = np.dtype(

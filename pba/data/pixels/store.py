@@ -8,14 +8,14 @@ import numpy as np
 import PIL
 import torch
 
-from pba.data.index.sources import Source
+from pba.core.log import progress
+from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.formats.sources import Source
 from pba.images.padding import padded
-from pba.system.console import progress
-from pba.system.threads import read_ahead
 from pba.tasks.segmentation import UNLABELLED
 
 _STATISTICS_IMAGES = 2000

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pba.errors import PBAError
-from pba.errors.wording import brief
+from pba.core.errors import PBAError
+from pba.core.wording import brief
 from pba.images.boxes import as_dict
 from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE
 

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from pba.errors.wording import listing
+from pba.core.wording import listing
 from pba.images.boxes import CLASS, ROLE, Role, as_dict
 from pba.images.drawing import Outline, outlined
 from pba.models.detector import CELL

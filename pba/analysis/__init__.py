@@ -1,0 +1,1 @@
+"""What the trainings show: the effect of each knob, the verdict of a comparison, and stress."""

@@ -1,0 +1,204 @@
+"""Intervals and the verdict of a comparison."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pba.analysis.arms import SEARCHED, ArmResult
+from pba.core.records import Record
+from pba.tasks.full import FullTask
+from pba.tasks.scores import METRICS
+
+_JACKKNIFE_BLOCKS = 100
+
+
+class ArmScores(Record):
+    test_error: float
+    interval: tuple[float, float]
+    test_errors: tuple[float, ...]
+    val_error: float
+    val_score: float
+    test_score: float
+    home_error: float | None = None  # only with another site
+
+
+class Verdict(Record):
+    verdict: Literal["wins", "ties", "loses", "none"]  # the last if no model learned anything
+    rival: str  # the baseline that was best on validation
+    use: str
+    message: str
+    metric: str
+    difference: float
+    difference_interval: tuple[float, float]
+    arms: dict[str, ArmScores]
+
+    @property
+    def other_score(self) -> str | None:
+        """What it was judged by, if that is not the plain error."""
+        return None if self.metric == "accuracy" else _score_name(self.metric)
+
+    def shown_score(self, value: float) -> str:
+        """Of `other_score`. Only classes have a balanced error, so it is a share."""
+        return format(value, _number_format(self.metric, is_share=True))
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def estimate(
+    ours: np.ndarray,
+    theirs: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+    miss: float = 1,
+) -> Estimate:
+    """The mean of a (seeds, images) table, or its difference from another, with a 95% interval.
+
+    The variance is that between images plus that between seeds. A difference is paired image by
+    image, and the images of a unit count as one observation. Degrees of freedom follow Welch and
+    Satterthwaite, so that few seeds widen the interval as they should.
+    """
+    per_image = ours.mean(0) - (0 if theirs is None else theirs.mean(0))
+    value = float(per_image.mean())
+    count = len(per_image)
+    deviations = np.bincount(np.arange(count) if units is None else units, per_image - value)
+    freedom = max(1, len(deviations) - 1)
+    squares = (deviations**2).sum() * len(deviations) / freedom
+    # One imagined miss keeps the interval open when every image came out the same.
+    between_images = (squares + miss**2) / count**2
+    parts = [(between_images, freedom)]
+    for table in (ours, theirs):
+        if table is not None and len(table) > 1:
+            between_seeds = table.mean(1).var(ddof=1) / len(table)
+            parts.append((between_seeds, len(table) - 1))
+    variance = sum(part for part, _ in parts)
+    joint_freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+    margin = float(stdtrit(joint_freedom, 0.975) * np.sqrt(variance))
+    return Estimate(value, value - margin, value + margin)
+
+
+def judge(
+    task: FullTask, results: dict[str, list[ArmResult]], metric: str, units: np.ndarray,
+    yours: Sequence[str] = (),
+) -> Verdict:  # fmt: skip
+    """The baseline to beat is chosen on validation data alone. `units` are the test images'.
+
+    `yours` are the arms that are the user's own pipelines.
+    """
+    if task.image_errors(results[SEARCHED][0].test, "error") is None:
+        units = units % _JACKKNIFE_BLOCKS
+
+    def table(arm: str, score: str = METRICS[metric]) -> np.ndarray:
+        return np.array(
+            [task.image_scores(each.test, score, units) for each in results[arm]], float
+        )
+
+    def on_validation(arm: str, by: str) -> float:
+        return fmean(task.scores(each.val).by(by) for each in results[arm])
+
+    def scores_at_home(arm: str, by: str) -> list[float]:
+        return [task.scores(each.home).by(by) for each in results[arm] if each.home]
+
+    tables = {arm: table(arm, "error") for arm in results}
+    miss: float = 1
+    if not task.IS_SHARE:
+        miss = float(np.abs(tables[SEARCHED]).mean()) or 1e-9
+    arms = {}
+    for arm, errors in tables.items():
+        error = estimate(errors, None, units, miss)
+        arms[arm] = ArmScores(
+            test_error=error.value,
+            interval=_clipped_interval(error, task.IS_SHARE),
+            test_errors=errors.mean(1).tolist(),
+            val_error=on_validation(arm, "accuracy"),
+            val_score=on_validation(arm, metric),
+            test_score=fmean(task.scores(each.test).by(metric) for each in results[arm]),
+        )
+        homes = scores_at_home(arm, "accuracy")
+        if homes:
+            arms[arm].home_error = fmean(homes)
+    baseline = min(
+        (arm for arm in results if arm != SEARCHED),
+        key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
+    )
+    gap = estimate(table(SEARCHED), table(baseline), units, miss)
+    verdict: Literal["wins", "ties", "loses"]
+    if gap.high < 0:
+        verdict = "wins"
+        finding = "The searched schedule clearly beats the best free choice."
+    elif gap.low > 0:
+        verdict = "loses"
+        finding = "The searched schedule is clearly worse."
+    else:
+        verdict = "ties"
+        finding = "The gap is within noise, so either would do; more --seeds would look closer."
+    use = SEARCHED if gap.value < 0 else baseline
+    form = _number_format(metric, task.IS_SHARE)
+    at_home = ""
+    ours = scores_at_home(SEARCHED, metric)
+    theirs = scores_at_home(baseline, metric)
+    if ours and theirs:
+        at_home = f" At home they have {fmean(ours):{form}} and {fmean(theirs):{form}}."
+    against_yours = ""
+    for arm in yours:
+        own_gap = estimate(table(SEARCHED), table(arm), units, miss)
+        against_yours += " " + _against_yours(arm, own_gap, arms[arm].test_score)
+    return Verdict(
+        verdict=verdict,
+        rival=baseline,
+        use=use,
+        message=f"{advice(use, yours)}. {finding}{against_yours} Test "
+        f"{_score_name(metric)}: {arms[SEARCHED].test_score:{form}} with the "
+        f"searched schedule, and {arms[baseline].test_score:{form}} {_with(baseline, yours)}, "
+        f"which was the best free choice on validation. The difference is {gap.value:+{form}}, "
+        f"with a 95% interval of {gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
+        metric=metric,
+        difference=gap.value,
+        difference_interval=(gap.low, gap.high),
+        arms=arms,
+    )
+
+
+def _clipped_interval(error: Estimate, is_share: bool) -> tuple[float, float]:
+    low = error.low
+    high = error.high
+    if error.value >= 0:
+        low = max(0, low)
+    if is_share and error.value <= 1:
+        high = min(1, high)
+    return low, high
+
+
+def _score_name(metric: str) -> str:
+    return METRICS[metric].replace("_", " ")
+
+
+def _number_format(metric: str, is_share: bool) -> str:
+    if metric == "loss":
+        return ".3f"
+    return ".1%" if is_share else ".4g"
+
+
+def _against_yours(arm: str, gap: Estimate, theirs: float) -> str:
+    noise = ", which is within noise" if gap.low <= 0 <= gap.high else ""
+    if not theirs or not gap.value:
+        how = "more error than" if gap.value else "the same error as"
+    else:
+        how = f"{abs(gap.value / theirs):.0%} {'less' if gap.value < 0 else 'more'} error than"
+    return f"The searched schedule has {how} yours, `{arm}`{noise}."
+
+
+def advice(use: str, yours: Sequence[str] = ()) -> str:
+    return f"Train {_with(use, yours)}"
+
+
+def _with(arm: str, yours: Sequence[str]) -> str:
+    if arm in yours:
+        return f"with your own pipeline `{arm}`"
+    plain = {SEARCHED: "with the searched schedule", "none": "without augmentation"}
+    return plain.get(arm, f"with the policy `{arm}`")

@@ -1,0 +1,1 @@
+"""Applies policies: samples a plan for each image, then has a back end carry it out."""

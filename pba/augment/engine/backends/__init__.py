@@ -1,0 +1,97 @@
+"""Chooses the back end for a device, checks it on first use, and falls back if it fails."""
+
+import os
+import warnings
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+import torch
+
+from pba.augment.engine.backends.interface import Apply, Inputs, Outputs
+from pba.augment.engine.source_stage import with_extras
+from pba.core.errors import PBAError
+
+
+class Backend(NamedTuple):
+    title: str
+    devices: tuple[str, ...]
+    module: str  # has `apply`, and is imported on first use
+
+
+BACKENDS = {
+    "triton": Backend("The Triton kernel", ("cuda",), "pba.augment.engine.backends.triton"),
+    "cpu": Backend("The Numba kernel", ("cpu",), "pba.augment.engine.backends.cpu"),
+    # It serves every other device.
+    "torch": Backend("The reference", (), "pba.augment.engine.backends.reference"),
+}
+REFERENCE = "torch"
+NUMBA = "cpu"
+CPU = torch.device("cpu")
+
+_chosen: dict[torch.device, str] = {}
+
+
+@cache
+def load(name: str) -> Apply:
+    return import_module(BACKENDS[name].module).apply
+
+
+def apply_plan(inputs: Inputs) -> Outputs:
+    device = inputs.images.device
+    if inputs.window.plan.extras:
+        count = len(inputs.images)
+        extras = inputs.window.extras(count)
+        images = with_extras(inputs.images, inputs.sizes, extras, inputs.batch_size or count)
+        inputs = inputs._replace(images=images)
+    name = name_for(device)
+    if name != REFERENCE:
+        try:
+            if device not in _chosen and not _forced(device):
+                import_module("pba.augment.engine.backends.self_check").check(load(name), inputs)
+                _chosen[device] = name
+            return load(name)(inputs)
+        except Exception as error:
+            fall_back(device, error)
+    return load(REFERENCE)(inputs)
+
+
+def name_for(device: torch.device) -> str:
+    return _forced(device) or _chosen.get(device) or _default(device)
+
+
+def is_numba_checked() -> bool:
+    """Whether it serves the CPU, and has passed its check or needs none."""
+    return (_forced(CPU) or _chosen.get(CPU)) == NUMBA
+
+
+def fall_back(device: torch.device, error: Exception) -> None:
+    """Leave the device to the reference from now on, if that is the remedy for `error`."""
+    if _forced(device) or isinstance(error, torch.OutOfMemoryError | MemoryError):
+        raise error
+    warnings.warn(
+        f"{BACKENDS[name_for(device)].title} failed ({type(error).__name__}: {str(error)[:200]}). "
+        "Augmenting with torch instead: the same results, more slowly.",
+        stacklevel=3,
+    )
+    _chosen[device] = REFERENCE
+
+
+def _default(device: torch.device) -> str:
+    for name, backend in BACKENDS.items():
+        if device.type in backend.devices:
+            return name
+    return REFERENCE
+
+
+def _forced(device: torch.device) -> str | None:
+    """PBA_BACKEND forces a back end, unchecked and with no fallback, wherever it can run."""
+    name = os.environ.get("PBA_BACKEND")
+    if not name:
+        return None
+    if name not in BACKENDS:
+        raise PBAError(f"PBA_BACKEND must be {', '.join(BACKENDS)} or unset, not {name!r}.")
+    is_interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if is_interpreted or name in (REFERENCE, _default(device)):
+        return name
+    return None

@@ -1,0 +1,86 @@
+"""Applies a plan with the Numba kernel, on as many threads as torch uses."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+
+import numpy as np
+import torch
+
+from pba.augment.engine.backends.cpu.kernel import UNPADDED, augment_images, move_masks, new_scratch
+from pba.augment.engine.backends.interface import Inputs, Outputs, dense
+from pba.augment.engine.colours import constants
+from pba.augment.engine.transforms import all_transforms
+
+_ITEMS = {torch.uint8: np.uint8, torch.bfloat16: np.int16}  # other floats are made from float32
+_PIXELS_PER_THREAD = 1 << 16  # less is done before another thread has woken
+
+
+def apply(inputs: Inputs) -> Outputs:
+    images, channels_last = dense(inputs.images)
+    dtype = inputs.colours.dtype
+    count, channels, height, width = images.shape
+    canvas = (channels, height, width, channels_last)
+    item = _ITEMS.get(dtype, np.float32)
+    # NumPy asks for huge pages. Without them, page faults take longer than the kernel.
+    if channels_last:
+        pixels = np.empty((count, height, width, channels), item)
+        out = torch.from_numpy(pixels.transpose(0, 3, 1, 2))
+    else:
+        pixels = np.empty((count, channels, height, width), item)
+        out = torch.from_numpy(pixels)
+    source = images.data_ptr()
+    target = out.data_ptr()
+    values_per_image = channels * height * width
+    rows = inputs.window.rows(count)
+    transforms = all_transforms()
+    colours = constants(inputs.colours, channels)
+    sizes = UNPADDED
+    if inputs.sizes is not None:
+        # The kernel trusts them with raw memory.
+        sizes = np.array(inputs.sizes.cpu().numpy().clip(1, (height, width)), np.int64, order="C")
+    masks = None
+    moved = None
+    if inputs.masks is not None:
+        masks = np.ascontiguousarray(inputs.masks.numpy())
+        moved = np.empty_like(masks) if inputs.sizes is None else masks.copy()
+
+    def run(part: slice) -> None:
+        scratch = new_scratch(height, width)
+        first = part.start * values_per_image
+        plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
+        addresses = source + first, target + first * pixels.itemsize
+        augment_images(*addresses, canvas, pixels.itemsize, transforms.tables, colours, *plan)
+        if masks is not None and moved is not None:
+            addresses = masks[part].ctypes.data, moved[part].ctypes.data
+            move_masks(*addresses, masks.shape[1:], masks.itemsize, inputs.mask_fill, *plan)
+
+    parts = min(count, count * height * width // _PIXELS_PER_THREAD)
+    if parts > 1 and torch.get_num_threads() > 1:
+        _in_parts(run, count, min(parts, torch.get_num_threads()))
+    else:
+        run(slice(0, count))
+    if out.dtype != dtype:
+        out = out.view(dtype) if dtype in _ITEMS else out.to(dtype)
+    return Outputs(out, None if moved is None else torch.from_numpy(moved))
+
+
+def _in_parts(run: Callable[[slice], None], count: int, parts: int) -> None:
+    own, *others = (slice(count * n // parts, count * (n + 1) // parts) for n in range(parts))
+    futures = [_pool(os.getpid()).submit(run, part) for part in others]
+    try:
+        run(own)
+    finally:
+        wait(futures)
+    for future in futures:
+        future.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork has none of its parent's threads.
+
+    Numba's own threads would not survive a fork at all.
+    """
+    return ThreadPoolExecutor(os.cpu_count(), "pba-augment")

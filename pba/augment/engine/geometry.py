@@ -1,0 +1,117 @@
+"""A plan's geometry at the images' own sizes. Pixels, masks, boxes and points all follow it.
+
+An image passes through four maps: the warp, two transforms, and the finish (shift and flips). A
+map is 2 x 3, and takes a point of its output back to its input. Pixel (0, 0) spans 0 to 1.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pba.augment.engine.plan import ROUNDING_SLACK, Column, transforms_of
+from pba.augment.engine.transforms import all_transforms
+from pba.images.devices import upload
+from pba.policy.operations import Affine, Primitive
+
+ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
+
+
+def maps_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
+    """(n, 4, 2, 3), on the device of `sizes`, which holds each image's height and width."""
+    transforms = all_transforms().affines[transforms_of(rows)]
+    warp = rows[:, None, Column.WARP : Column.WARP + len(Affine._fields)]
+    affines = _upload_like(sizes, np.hstack([warp, transforms])).unflatten(2, (-1, 2))
+    matrix, of_sides, pixels, shares = affines.split([2, 2, 1, 1], 2)
+    extent = sizes.flip(1)[:, None, None]
+    offset = (of_sides * extent).sum(3, keepdim=True) + (pixels + (shares * extent).trunc()).mT
+    first_three = torch.cat([matrix, offset], 3)
+    return torch.cat([first_three, _finish(rows, sizes)[:, None]], 1)
+
+
+def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
+    plan = _upload_like(sizes, rows)
+    extent = sizes.flip(1)
+    reach = _share_of(plan[:, Column.SHIFT, None], extent)
+    shift = (plan[:, Column.SHIFT_XY : Column.SHIFT_XY + 2] * (2 * reach + 1)).floor() - reach
+    flips = plan[:, Column.MIRROR : Column.FLIP + 1]
+    matrix = torch.diag_embed(1 - 2 * flips)
+    transposed = (plan[:, Column.TRANSPOSE] > 0) & (sizes[:, 0] == sizes[:, 1])
+    matrix = torch.where(transposed[:, None, None], matrix.flip(2), matrix)
+    return torch.cat([matrix, (shift + flips * extent)[..., None]], 2)
+
+
+def for_pixels(maps: Tensor) -> Tensor:
+    """Maps from a pixel's indices to where its centre comes from, in fixed point."""
+    matrix, offset = maps.split([2, 1], -1)
+    centred = torch.cat([matrix, offset + matrix.sum(-1, keepdim=True) / 2], -1)
+    return (centred * ONE + 0.5).floor().long()
+
+
+def cutouts_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
+    """(n, 3, 4): the XYXY boxes of the two transforms, should they be boxes, and of the cutout."""
+    halves = all_transforms().rows[transforms_of(rows), 1]
+    shares = _upload_like(sizes, np.c_[halves, rows[:, Column.CUTOUT]])
+    sides = _share_of(shares, sizes.amin(1, keepdim=True))[..., None]
+    sides[:, :2] *= 2
+    columns = np.add.outer([Column.BOX_XY, Column.BOX_XY + 2, Column.CUTOUT_XY], [0, 1])
+    centres = (_upload_like(sizes, rows[:, columns]) * sizes.flip(1)[:, None]).floor()
+    corners = centres - sides // 2
+    return torch.cat([corners, corners + sides], 2).long()
+
+
+def forwards(rows: np.ndarray, sizes: Tensor) -> Tensor:
+    """(n, k, 2, 3): from input to output, for those of the four maps that any image drew."""
+    is_affine = all_transforms().rows[transforms_of(rows), 0] == Primitive.AFFINE
+    drawn = np.flatnonzero(np.r_[rows[:, Column.WARPED].any(), is_affine.any(0), True])
+    return inverted(maps_of(rows, sizes).index_select(1, upload(drawn, sizes.device)))
+
+
+def inverted(maps: Tensor) -> Tensor:
+    inverse = torch.linalg.inv_ex(maps[..., :2]).inverse  # inv would wait for the device
+    return torch.cat([inverse, -inverse @ maps[..., 2:]], 3)
+
+
+def move_points(points: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
+    """Each of (k, 2) points by its own `forwards` maps. Pixel (0, 0) has its centre at (0, 0).
+
+    A point that was cropped away must not come back over the fill: it goes to (-1, -1).
+    """
+    way = [points[..., None] + 0.5]
+    for stage in maps.unbind(1):
+        way.append(torch.baddbmm(stage[..., 2:], stage[..., :2], way[-1]))
+    passed = torch.cat(way[1:], 2)
+    inside = ((passed >= 0) & (passed <= sizes.flip(1)[..., None])).all(1)
+    came_back = inside[:, -1:] & ~inside.all(1, keepdim=True)
+    return torch.where(came_back, -1, passed[..., -1] - 0.5)
+
+
+def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
+    """Each of (k, 4) XYXY boxes by its own `forwards` maps. One with nothing left becomes zeros."""
+    low, high = boxes.split(2, 1)
+    first = _corners(low, high)
+    extent = sizes.flip(1)
+    least = high - low
+    for stage in maps.unbind(1):
+        # The first corners keep a box from swelling with every turn; the last box knows the crops.
+        both = torch.cat([first, _corners(low, high)], 2)
+        both = torch.baddbmm(stage[..., 2:], stage[..., :2], both).unflatten(2, (2, 4))
+        first = both[:, :, 0]
+        low = both.amin(3).amax(2).clamp(min=0)
+        high = both.amax(3).amin(2).minimum(extent)
+        least = least.minimum(high - low)
+    return torch.where((least > 0).all(1, keepdim=True), torch.cat([low, high], 1), 0)
+
+
+def _corners(low: Tensor, high: Tensor) -> Tensor:
+    """(k, 2, 4)"""
+    left, top = low.unbind(1)
+    right, bottom = high.unbind(1)
+    return torch.stack([left, right, right, left, top, top, bottom, bottom], 1).view(-1, 2, 4)
+
+
+def _share_of(share: Tensor, length: Tensor) -> Tensor:
+    return (share * length + ROUNDING_SLACK).floor()
+
+
+def _upload_like(sizes: Tensor, values: np.ndarray) -> Tensor:
+    return upload(values.astype(np.float32 if sizes.is_mps else np.float64), sizes.device)

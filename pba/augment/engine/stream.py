@@ -1,0 +1,95 @@
+"""An endless, seekable supply of plan rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from pba.augment.engine.plan import Mixture, sample_mixed_plan
+from pba.augment.engine.source_stage import Extra, sample_extras
+from pba.augment.interop.own_operations import OwnOperation
+from pba.images.devices import upload
+
+BLOCK_ROWS = 4096
+
+
+class Plan:
+    """Rows on the host, and their copy on a device, made once for the many batches they serve."""
+
+    def __init__(self, rows: np.ndarray, extras: Sequence[Extra] = ()) -> None:
+        self.rows = rows
+        self.extras = extras
+        self._copies: dict[torch.device, torch.Tensor] = {}
+
+    def on(self, device: torch.device) -> torch.Tensor:
+        if device not in self._copies:
+            self._copies[device] = upload(self.rows, device)
+        return self._copies[device]
+
+
+class Window(NamedTuple):
+    """The rows of `plan` from `first` on belong to the batch at hand."""
+
+    plan: Plan
+    first: int = 0
+
+    def rows(self, count: int) -> np.ndarray:
+        return self.plan.rows[self.first : self.first + count]
+
+    def extras(self, count: int) -> list[Extra]:
+        return [extra.part(slice(self.first, self.first + count)) for extra in self.plan.extras]
+
+
+class Draws(Protocol):
+    """Whatever supplies the plan for one batch after another."""
+
+    def take(self, count: int) -> Window: ...
+
+
+class PlanStream:
+    """Row n depends on `key` and n alone, so neither batch sizes nor a resume change a draw."""
+
+    def __init__(
+        self, mixture: Mixture, key: tuple[int, ...], position: int = 0,
+        operations: Mapping[str, OwnOperation] | None = None,
+    ) -> None:  # fmt: skip
+        self._operations = operations or {}
+        self.mixture = mixture
+        self.key = key
+        self.position = position
+        self._plan = Plan(np.empty((0, 0)))
+        self._blocks = range(0)
+
+    def take(self, count: int) -> Window:
+        first = self.position // BLOCK_ROWS
+        last = (self.position + count - 1) // BLOCK_ROWS
+        if first not in self._blocks or last not in self._blocks:
+            blocks = range(first, last + 1)
+            plans = [self._block(number) for number in blocks]
+            self._plan = _joined(plans) if len(plans) > 1 else plans[0]
+            self._blocks = blocks
+        window = Window(self._plan, self.position - self._blocks.start * BLOCK_ROWS)
+        self.position += count
+        return window
+
+    def put_back(self, count: int) -> None:
+        """The last rows that were taken come again."""
+        self.position -= count
+
+    def _block(self, number: int) -> Plan:
+        if number in self._blocks:
+            window = Window(self._plan, (number - self._blocks.start) * BLOCK_ROWS)
+            return Plan(window.rows(BLOCK_ROWS), window.extras(BLOCK_ROWS))
+        # Text keeps the parts apart: NumPy would run (1, 0) and (1,) together.
+        rng = np.random.default_rng(int.from_bytes(repr((*self.key, number)).encode(), "little"))
+        rows = sample_mixed_plan(self.mixture, BLOCK_ROWS, rng)
+        return Plan(rows, sample_extras(self.mixture, rows, self._operations, rng))
+
+
+def _joined(plans: list[Plan]) -> Plan:
+    extras = []
+    for parts in zip(*(plan.extras for plan in plans), strict=True):
+        effects, levels, draws = zip(*parts, strict=True)
+        extras.append(Extra(effects[0], np.concatenate(levels), np.concatenate(draws)))
+    return Plan(np.concatenate([plan.rows for plan in plans]), extras)

@@ -1,0 +1,1 @@
+"""Other libraries, both ways: their pipelines run here, and our schedules written for them."""

@@ -1,0 +1,196 @@
+"""A policy's steps in torchvision.transforms.v2."""
+
+import math
+from collections.abc import Iterator
+
+from pba.augment.interop.export.python_file import Library, either_way, number, visible_side
+from pba.policy.operations import OPERATIONS
+from pba.policy.policy import Policy
+
+_REFLECTED = '''class Reflected(torch.nn.Module):
+    """Shows the image's reflection where `inner` would uncover its border."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *inputs):
+        height, width = v2.functional.get_size(first_of(inputs))
+        pad = v2.Pad((width // 2, height // 2), padding_mode="reflect")
+        return v2.Compose([pad, self.inner, v2.CenterCrop((height, width))])(*inputs)
+'''
+_TRANSPOSED = '''class TransposeSquares(torch.nn.Module):
+    """Transposes half of the images, if they are square."""
+
+    def forward(self, *inputs):
+        height, width = v2.functional.get_size(first_of(inputs))
+        transpose = [v2.RandomRotation((90, 90)), v2.RandomVerticalFlip(1)]
+        return v2.RandomApply(transpose, 0.5 if height == width else 0)(*inputs)
+'''
+_FIRST_OF = """def first_of(inputs):
+    return first_of(inputs[0]) if isinstance(inputs, (list, tuple)) else inputs
+"""
+_JITTERS = {"Brightness": "brightness", "Color": "saturation", "Contrast": "contrast"}
+_PLAIN = {
+    "Invert": "v2.RandomInvert",
+    "Equalize": "v2.RandomEqualize",
+    "AutoContrast": "v2.RandomAutocontrast",
+}
+
+
+def _sometimes(steps: list[str], chance: float) -> Iterator[str]:
+    if steps and chance >= 1:
+        yield from steps
+    elif steps and chance:
+        yield f"v2.RandomApply([{', '.join(steps)}], p={number(chance)})"
+
+
+def _affine(arguments: str, is_reflected: bool = False, is_smooth: bool = False) -> str:
+    if is_smooth:
+        arguments += ", interpolation=v2.InterpolationMode.BILINEAR"
+    if is_reflected:
+        return f"Reflected(v2.RandomAffine({arguments}))"
+    return f"v2.RandomAffine({arguments}, fill={{tv_tensors.Image: FILL, 'others': 0}})"
+
+
+def _erasing(side: float, chance: float) -> str:
+    area = number(visible_side(side) ** 2)
+    return f"v2.RandomErasing({number(chance)}, ({area}, {area}), ratio=(1, 1), value=FILL)"
+
+
+def _one_of(steps: list[str]) -> str:
+    return f"v2.RandomChoice([{', '.join(steps)}])"
+
+
+class Torchvision(Library):
+    IMPORTS = (
+        "import torch\nfrom torchvision import tv_tensors\nfrom torchvision.transforms import v2"
+    )
+    USAGE = "It takes an RGB PIL image or uint8 tensor, and gives a uint8 tensor of the same size."
+    COMPOSE = "v2.Compose"
+    HELPERS = {"Reflected(": _REFLECTED, "TransposeSquares(": _TRANSPOSED, "first_of(": _FIRST_OF}
+
+    def before_slots(self, policy: Policy) -> Iterator[str]:
+        yield "v2.ToImage()"
+        for name in ("stain", "defocus", "motion_blur", "gamma", "tint", "ellipse"):
+            if policy.level(name):
+                self.lacks(name)
+        if policy.jpeg:
+            yield from _sometimes(
+                [f"v2.JPEG(({round(100 - 95 * policy.jpeg)}, 100))"], policy.share
+            )
+        jitters = ("brightness", "contrast", "saturation", "hue")
+        amounts = [f"{name}={number(policy.level(name))}" for name in jitters if policy.level(name)]
+        if amounts:
+            yield from _sometimes([f"v2.ColorJitter({', '.join(amounts)})"], policy.share)
+        # One of its six orders changes nothing.
+        yield from _sometimes(["v2.RandomChannelPermutation()"], 1.2 * policy.channel_order)
+        if policy.grey:
+            yield f"v2.RandomGrayscale({number(policy.grey)})"
+        if policy.invert:
+            yield f"v2.RandomInvert({number(policy.invert)})"
+        yield from self._geometry(policy)
+        detail = []
+        if policy.blur:
+            detail.append(f"v2.GaussianBlur(3, (0.1, {number(0.35 + 0.5 * policy.blur)}))")
+        if policy.noise:
+            self.differs("noise has one deviation, and not a range of them.")
+            detail.append(f"v2.GaussianNoise(sigma={number(policy.noise / math.sqrt(3))})")
+        yield from _sometimes(detail, policy.share)
+
+    def _geometry(self, policy: Policy) -> Iterator[str]:
+        if policy.zoom < 1:
+            self.differs("zoom enlarges the middle. With a known size, use RandomResizedCrop.")
+            usual_area = (1 + policy.zoom) / 2
+            yield _affine(f"0, scale=(1, {number(2 / math.sqrt(usual_area) - 1)})", is_smooth=True)
+        if policy.shrink:
+            self.differs("shrink narrows the width and the height alike.")
+        if not (policy.rotate or policy.scale or policy.shrink or policy.shear):
+            return
+        arguments = number(policy.rotate)
+        if policy.scale or policy.shrink:
+            least = (1 - policy.shrink) / (1 + policy.scale)
+            arguments += f", scale=({number(least)}, {number(1 + policy.scale)})"
+        if policy.shear:
+            arguments += f", shear={either_way(math.degrees(math.atan(policy.shear)))} * 2"
+        yield from _sometimes([_affine(arguments, policy.reflect, is_smooth=True)], policy.share)
+
+    def operation(self, name: str, level: int, chance: float) -> str | None:
+        p = number(min(1, chance))
+        factor = number(0.1 + 0.18 * level)
+        if name in _PLAIN:
+            return f"{_PLAIN[name]}({p})"
+        if name == "Sharpness":
+            return f"v2.RandomAdjustSharpness({factor}, {p})"
+        if name == "Posterize":
+            return f"v2.RandomPosterize({4 - level * 4 // 10}, {p})"
+        if name in _JITTERS:
+            step = f"v2.ColorJitter({_JITTERS[name]}=({factor}, {factor}))"
+        elif not level:
+            return None  # at which the others change nothing
+        elif name == "Solarize":
+            return f"v2.RandomSolarize({256 - level * 256 // 10}, {p})"
+        elif name == "Cutout":
+            return _erasing(level / 16, min(1, chance))
+        elif name.startswith("Translate"):
+            self.differs("TranslateX and TranslateY draw up to twice their distance.")
+            step = _moved(name, 0, level / 16)
+        else:
+            amount = 3 * level if name == "Rotate" else math.degrees(math.atan(0.03 * level))
+            step = _one_of([_moved(name, sign * amount, sign * amount) for sign in (1, -1)])
+        return next(_sometimes([step], chance))
+
+    def trivial(self, names: list[str], chance: float) -> str:
+        step = "v2.TrivialAugmentWide(fill={tv_tensors.Image: FILL, 'others': 0})"
+        self.differs("TrivialAugment takes images alone, and no masks or boxes.")
+        if len(names) < sum(bool(operation.trivial) for operation in OPERATIONS.values()):
+            self.differs("Without some operations, TrivialAugment is a choice among fixed ranges.")
+            lines = "".join(f"    {each},\n" for each in ["v2.Identity()", *map(_in_full, names)])
+            step = f"v2.RandomChoice([\n{lines}])"
+        return next(_sometimes([step], chance))
+
+    def after_slots(self, policy: Policy) -> Iterator[str]:
+        if policy.shift:
+            share = number(
+                policy.shift / 2 if policy.reflect else policy.shift
+            )  # of twice the side
+            yield _affine(f"0, translate=({share}, {share})", policy.reflect)
+        if policy.mirror:
+            yield "v2.RandomHorizontalFlip()"
+        if policy.turn:
+            yield "v2.RandomVerticalFlip()"
+            yield "TransposeSquares()"
+        if policy.cutout:
+            yield _erasing(policy.cutout, 1)
+
+
+def _moved(name: str, low: float, high: float) -> str:
+    """By an amount from `low` to `high`; a translation goes either way."""
+    limits = f"{number(low)}, {number(high)}"
+    return _affine(
+        {
+            "Rotate": f"({limits})",
+            "ShearX": f"0, shear=({limits}, 0, 0)",
+            "ShearY": f"0, shear=(0, 0, {limits})",
+            "TranslateX": f"0, translate=({number(high)}, 0)",
+            "TranslateY": f"0, translate=(0, {number(high)})",
+        }[name]
+    )
+
+
+def _in_full(name: str) -> str:
+    """Over TrivialAugment's range."""
+    if name in _PLAIN:
+        return f"{_PLAIN[name]}(1)"
+    if name in _JITTERS:
+        return f"v2.ColorJitter({_JITTERS[name]}=0.99)"
+    choices = {
+        "Sharpness": ("v2.RandomAdjustSharpness", (0.25, 0.75, 1.25, 1.75)),
+        "Posterize": ("v2.RandomPosterize", (2, 4, 6, 8)),
+        "Solarize": ("v2.RandomSolarize", (32, 96, 160, 224)),
+    }
+    if name in choices:
+        kind, values = choices[name]
+        return f"v2.RandomChoice([{kind}(value, 1) for value in {values}])"
+    most = {"Rotate": 135, "ShearX": 45, "ShearY": 45}.get(name, 0.5)
+    return _moved(name, -most, most)

@@ -1,1 +1,0 @@
-"""A schedule against the free baselines: the trainings, and the verdict."""

@@ -1,1 +1,0 @@
-"""One typed definition of the settings, for flags, YAML and Python."""

@@ -1,0 +1,33 @@
+"""The user's own code, named as package.module:name."""
+
+import importlib
+import os
+import sys
+from functools import partial
+from typing import Any
+
+from pba.core.errors import PBAError
+
+
+def name_of(given: Any) -> str:
+    """Of a function, of another object's class, or of what package.module:name names."""
+    if isinstance(given, str):
+        return given.rpartition(":")[2]
+    inner = given.func if isinstance(given, partial) else given
+    return getattr(inner, "__name__", type(inner).__name__)
+
+
+def imported(name: str, setting: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # as `python -m` would; an installed command does not
+    remedy = "It must be importable from here, as package.module:name."
+    try:
+        found = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # something that their module imports
+        raise PBAError(f"{setting} {name}: there is no module {module!r}. {remedy}") from None
+    if not hasattr(found, attribute):
+        raise PBAError(f"{setting} {name}: {module} has no {attribute!r}. {remedy}")
+    return getattr(found, attribute)

@@ -1,0 +1,192 @@
+"""Indexes the built-in sets, and the user's own Dataset."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
+from itertools import chain
+from numbers import Number, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch.utils.data import IterableDataset
+
+from pba.core.errors import PBAError
+from pba.core.files import short_digest
+from pba.core.wording import brief
+from pba.data.spool import Spool
+from pba.formats.index import TEST, TRAIN, Index, IndexBuilder, canonical
+from pba.formats.labels import SEPARATOR
+from pba.formats.sources import LABEL_KEYS, Samples
+from pba.formats.split_names import split_named
+from pba.images.nesting import leaves, tv_kind
+
+BUILT_IN = ("cifar10", "cifar100", "svhn")
+
+
+def index_built_in(name: str, root: Path) -> Index:
+    """torchvision checks each file against its published checksum before it reads it."""
+    from torchvision import datasets
+
+    try:
+        with redirect_stdout(sys.stderr):
+            if name == "svhn":
+                parts = [datasets.SVHN(root, split, download=True) for split in ("train", "test")]
+            else:
+                kind = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100
+                parts = [_cifar(kind, root, train) for train in (True, False)]
+    except (OSError, RuntimeError) as error:
+        raise PBAError(
+            f"Cannot load {name} from {root} or download it ({error}). "
+            "Put the official files in a folder and name it with --data-root."
+        ) from None
+    classes = list(getattr(parts[0], "classes", "0123456789"))
+    builder = IndexBuilder()
+    for split, part in zip((TRAIN, TEST), parts, strict=True):
+        labels = part.labels if name == "svhn" else part.targets
+        for label in labels:
+            builder.add(classes[label], split)
+    return builder.finish(Samples(parts), classes)
+
+
+def _cifar(kind: Any, root: Path, train: bool) -> Any:
+    try:
+        return kind(root, train)
+    except RuntimeError:
+        return kind(root, train, download=True)
+
+
+def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
+    """Of one Dataset or iterable, or of a dict of them under the names of splits."""
+    is_split = isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
+    parts = dict(given) if is_split else {"train": given}
+    for name in parts:
+        if split_named(name) is None:
+            raise PBAError(f"The data has a part {name!r}. Keep only train, val and test.")
+    room = cache_gb * 1e9 / 2 / len(parts) if parts else 0
+    datasets = [_indexable(part, room) for part in parts.values()]
+    source = Samples(datasets)
+    if not len(source):
+        message = "The Dataset is empty."
+        if isinstance(given, Iterator):
+            message += " If it is a generator that was used before, make a new one."
+        raise PBAError(message)
+    split_of_part = np.array([split_named(name) for name in parts], np.int8)
+    splits = np.repeat(split_of_part, [len(dataset) for dataset in datasets])
+    if has_own_task:
+        index = _index_own_targets(source)
+    else:
+        first_part = next(iter(parts.values()))
+        index = _index_labels(source, _class_names(first_part))
+    return replace(index, splits=splits)
+
+
+def _indexable(dataset: Any, room: float) -> Any:
+    is_indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    if is_indexable and not isinstance(dataset, IterableDataset):
+        return dataset
+    if not isinstance(dataset, Iterable):
+        raise PBAError(f"data must be a path, a Dataset or an iterable, not {brief(dataset)}.")
+    return Spool(dataset, room)
+
+
+def _class_names(dataset: Any) -> list[Any]:
+    """As torchvision keeps them, or Hugging Face."""
+    return list(getattr(dataset, "classes", _names_in_features(dataset)))
+
+
+def _names_in_features(dataset: Any) -> Iterable[Any]:
+    features = getattr(dataset, "features", None)
+    if not isinstance(features, Mapping):
+        return ()
+    label_keys = [key for key in LABEL_KEYS if key in features]
+    for key in label_keys or list(features):
+        names = getattr(features[key], "names", ())
+        if names:
+            return names
+    return ()
+
+
+def _index_labels(source: Samples, known: list[Any]) -> Index:
+    builder = IndexBuilder()
+    if len(_shape(source.label(0))) >= 2:
+        builder.masks = source.masks()
+        for _ in range(len(source)):
+            builder.add(None)
+        return builder.finish(source)
+    labels = [_plain_label(source.label(row), row) for row in range(len(source))]
+    if any(isinstance(label, float | list) for label in labels):
+        vectors = [label if isinstance(label, list) else [label] for label in labels]
+        return _index_vectors(source, vectors)
+    used = set(labels)
+    if known:
+        used.discard(-1)  # among named classes, it stands for no label
+    names = {}
+    for label in sorted(used, key=lambda label: (isinstance(label, str), label)):
+        name = known[label] if label in range(len(known)) else label
+        names[label] = canonical(str(name))
+    for label in labels:
+        builder.add(names.get(label))
+    if any(isinstance(label, str) for label in names):
+        builder.columns = ["label"]
+    return builder.finish(source, list(dict.fromkeys(names.values())))
+
+
+def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
+    builder = IndexBuilder()
+    has_text = any(isinstance(cell, str) for cell in chain.from_iterable(vectors))
+    lengths = set(map(len, vectors))
+    if has_text or len(lengths) != 1:  # lists of class names or of class numbers
+        builder.columns = ["tags"]
+        separator = ";"
+    else:
+        builder.columns = [f"value {n}" for n in range(lengths.pop())]
+        separator = SEPARATOR
+    for vector in vectors:
+        builder.add(separator.join(map(str, vector)) or None)
+    return builder.finish(source)
+
+
+def _index_own_targets(source: Samples) -> Index:
+    builder = IndexBuilder()
+    digests = []
+    shapes = set()
+    for row in range(len(source)):
+        target = source.sample(row)[1]
+        is_plain = isinstance(target, Number | Image.Image) or hasattr(target, "shape")
+        shapes.add(_shape(target) if is_plain and tv_kind(target) in ("", "Mask") else None)
+        digests.append(short_digest(b"".join(_contents(target))))
+        builder.add(None)
+    source.stacks = len(shapes) == 1 and None not in shapes
+    return replace(builder.finish(source), own_targets=np.array(digests, np.uint64))
+
+
+def _contents(target: Any) -> Iterator[bytes]:
+    for leaf in leaves(target):
+        if isinstance(leaf, Image.Image) or hasattr(leaf, "shape"):
+            yield np.asarray(leaf).tobytes()
+        elif isinstance(leaf, Number | str):
+            yield repr(leaf).encode()
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, Image.Image):
+        return value.height, value.width
+    return tuple(getattr(value, "shape", ()))
+
+
+def _plain_label(label: Any, row: int) -> Any:
+    value = label.tolist() if hasattr(label, "tolist") else label
+    if isinstance(value, tuple):
+        value = list(value)
+    if _shape(label) == (1,):
+        value = value[0]
+    cells = value if isinstance(value, list) else [value]
+    if not all(isinstance(cell, Real | str) for cell in cells):
+        raise PBAError(
+            f"dataset[{row}] has the label {brief(label)}. Give a class, numbers, a text or a "
+            "mask, or a pba.Task of your own."
+        )
+    return value

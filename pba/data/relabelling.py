@@ -1,0 +1,66 @@
+"""Images from elsewhere than a model's training data, labelled as that model counts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pba.core.errors import PBAError
+from pba.core.settings import DataConfig, Role, settings_for
+from pba.core.wording import listing
+from pba.data.catalog import Catalog, Scan, assembled
+from pba.data.inputs import open_index
+from pba.formats.index import TRAIN, Index
+from pba.tasks.full import FullTask
+
+
+def open_like(usual: dict[str, Any], given: dict[str, Any]) -> tuple[DataConfig, Index]:
+    """With the `usual` settings too, if those fit. Other data need not have the same columns."""
+    usual = usual | dict.fromkeys(settings_for(Role.SITE))
+    plain = DataConfig(**given)
+    config = DataConfig(**usual | given)
+    try:
+        return config, open_index(config)
+    except PBAError:
+        if config == plain:
+            raise
+        return plain, open_index(plain)
+
+
+def as_test(config: DataConfig, index: Index, scanned: Scan, task: FullTask) -> Catalog:
+    """All of its images are the test split."""
+    index = replace(
+        index,
+        splits=np.full_like(index.splits, TRAIN),
+        labels=index.labels._replace(known=tuple(task.names)),
+    )
+    whole = config.updated(train_size=None, val_size=0, test_size=0)
+    return only(assembled(whole, index, scanned), "train")
+
+
+def only(catalog: Catalog, split: str) -> Catalog:
+    """That split's images, as the test split."""
+    spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
+    others = np.setdiff1d(spans["test"], catalog.spans[split]).astype(int)
+    return replace(catalog, spans=spans).without(others)
+
+
+def translated(catalog: Catalog, task: FullTask, which: str = "this data") -> Catalog:
+    theirs = catalog.task
+    targets, known, unknown_labels = task.translated(theirs, catalog.targets)
+    if not known.any():
+        raise PBAError(
+            f"The labels of {which} ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
+            f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
+            "as in training. For images without labels, use `pba predict`."
+        )
+    if unknown_labels:
+        named = listing(list(map(repr, unknown_labels)))
+        catalog.warnings.append(
+            f"The model does not know these labels of {which}, which {task.UNKNOWN_LABELS}: "
+            f"{named}."
+        )
+    catalog = replace(
+        catalog, task=task.for_scoring(theirs), targets=targets, kind=catalog.kind.as_read_by(task)
+    )
+    return catalog.without(np.flatnonzero(~known))

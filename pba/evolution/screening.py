@@ -1,0 +1,123 @@
+"""What a screen found, as it is stored, and what that allows a policy to do."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pba.core.records import Record
+from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS, knob_named
+from pba.policy.policy import Policy
+
+Verdict = Literal["keeps", "unclear", "changes"]
+_BEST_TO_WORST: tuple[Verdict, ...] = ("keeps", "unclear", "changes")
+_CHANCE_MISFITS = 0.1  # of the classes
+
+
+class ClassFit(Record):
+    """Of one flip. A class in neither list has too few images, or was not learned well enough."""
+
+    fits: list[str]
+    misfits: list[str]
+    turns_into: dict[str, str]
+    is_ruinous: bool  # for some class, beyond any doubt
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Among many classes, a few seem not to fit by chance."""
+        judged = len(self.fits) + len(self.misfits)
+        return len(self.misfits) > _CHANCE_MISFITS * judged
+
+
+class Finding(Record):
+    """What one change to the images did to the scout.
+
+    Its skill is the distance from its own error to that of guessing. `skill_lost` is the share of
+    that which the change cost. `rise` is the relative change in the score that a search ranks by.
+    """
+
+    knob: str
+    words: str
+    level: float
+    verdict: Verdict
+    error: float
+    skill_lost: float
+    skill_lost_interval: tuple[float, float]
+    rise: float
+    rise_interval: tuple[float, float]
+    classes: ClassFit | None = None
+
+
+class Screening(Record):
+    """Without `findings`, the scout learned too little to judge."""
+
+    FORMAT = "pba-screen"
+    scout_epochs: int
+    images: int = 0
+    error: float | None = None  # None if the scout diverged
+    guessing_error: float | None = None
+    can_judge: bool = False
+    findings: list[Finding] = []
+    forbidden: list[str] = []  # knobs that were not tried
+    # Validation is at another site. The scout judged at home, and left SITE_KNOBS to the search.
+    is_for_a_site: bool = Field(default=False, exclude_if=lambda flag: not flag)
+
+    operations: list[str] = Field(default=[], exclude_if=lambda names: not names)  # the user's
+
+    @property
+    def searched(self) -> list[str]:
+        return [*SEARCHED_KNOBS, *self.operations]
+
+    def finding(self, knob: str) -> Finding | None:
+        """The one that decides: a flip's worst, or another knob's gentlest."""
+        tried = [finding for finding in self.findings if finding.knob == knob]
+        if not tried:
+            return None
+        if knob_named(knob).is_flip:
+            return max(tried, key=lambda each: (_BEST_TO_WORST.index(each.verdict), each.rise))
+        return tried[-1]
+
+    def verdict(self, knob: str) -> Verdict:
+        finding = self.finding(knob)
+        return finding.verdict if finding else "unclear"
+
+    def limit(self, knob: str) -> float | None:
+        """The level that still fits, if a stronger one changed the label."""
+        tried = [finding for finding in self.findings if finding.knob == knob]
+        if len(tried) < 2 or knob_named(knob).is_flip:
+            return None
+        return tried[-1].level
+
+    def allows(self, knob: str) -> bool:
+        if knob in self.forbidden:
+            return False
+        if self.is_for_a_site and knob in SITE_KNOBS:
+            return True
+        # An operation that changed the label in full must clearly keep it at half its strength.
+        is_suspect = knob in self.operations and self.limit(knob) and not self.is_for_a_site
+        if knob_named(knob).is_all_or_nothing or is_suspect:
+            return self.verdict(knob) == "keeps"
+        return self.verdict(knob) != "changes"
+
+    def fitted(self, policy: Policy) -> Policy:
+        """The policy without what the screen does not allow, and within its limits."""
+        for name in self.searched:
+            knob = knob_named(name)
+            limit = self.limit(name)
+            if not self.allows(name):
+                policy = policy.with_level(name, knob.off)
+            elif limit is not None:
+                policy = policy.with_level(name, min(policy.level(name), limit, key=knob.strength))
+        return policy
+
+    def without_doubts(self, policy: Policy) -> Policy:
+        """Also without the knobs that cost the scout something, yet too little to rule them out."""
+        for name in self.searched:
+            if self.can_judge and self.verdict(name) == "unclear":
+                policy = policy.with_level(name, knob_named(name).off)
+        return self.fitted(policy)
+
+    def with_operations(self, policy: Policy) -> Policy:
+        """Also with each of the user's, as far as the screen allows."""
+        for name in self.operations:
+            policy = policy.with_level(name, knob_named(name).usual)
+        return self.fitted(policy)

@@ -1,0 +1,1 @@
+"""Readers and writers of folder layouts and label files."""

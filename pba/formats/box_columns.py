@@ -1,0 +1,89 @@
+"""Which columns of a table hold a box, and in which form."""
+
+import re
+from typing import NamedTuple
+
+from pba.core.settings import DataConfig
+from pba.formats.labels import is_number
+from pba.formats.list_cells import listed
+from pba.formats.tables import Table
+
+_PREFIX = re.compile(r"(boundingbox|bndbox|bbox|box|roi|rect)(es|s)?")
+_CORNERS = (
+    "xmin ymin xmax ymax",
+    "minx miny maxx maxy",
+    "x1 y1 x2 y2",
+    "x0 y0 x1 y1",
+    "left top right bottom",
+    "xtl ytl xbr ybr",
+    "startx starty endx endy",
+)
+_CENTRES = (
+    "xcenter ycenter",
+    "centerx centery",
+    "xcentre ycentre",
+    "centrex centrey",
+    "cx cy",
+    "xc yc",
+)
+_STARTS = ("xmin ymin", "left top", "x1 y1", "x0 y0")
+_SIDES = ("w h", "width height")
+# A form is None where the names leave it open.
+_FORMS: tuple[tuple[str, str | None], ...] = (
+    *((names, "xyxy") for names in _CORNERS),
+    *((f"{place} {sides}", "cxcywh") for place in _CENTRES for sides in _SIDES),
+    *((f"{place} {sides}", "xywh") for place in _STARTS for sides in _SIDES),
+    *((f"x y {sides}", None) for sides in _SIDES),
+)
+
+
+class BoxColumns(NamedTuple):
+    values: list[int]  # four columns, or one whose cells hold four numbers
+    form: str | None  # as --box-format
+    size: list[int]  # of the image's height and width, if it gives them
+    crowd: int | None
+    difficult: int | None
+
+    def all(self) -> list[int]:
+        flags = [column for column in (self.crowd, self.difficult) if column is not None]
+        return [*self.values, *self.size, *flags]
+
+
+def find_box_columns(table: Table, config: DataConfig) -> BoxColumns | None:
+    names = ["".join(filter(str.isalnum, name)).lower() for name in table.header]
+    plain = {name: column for column, name in enumerate(names)}
+    prefixed = {_PREFIX.sub("", name, 1): plain[name] for name in names if _PREFIX.match(name)}
+    found = _four_columns(prefixed) or _four_columns(plain)
+    if found and _has_more_points(names):
+        return None
+    if not found and "" in prefixed:
+        cells = [row[prefixed[""]] for row in table.sample if row[prefixed[""]]]
+        if all(is_number(number) for cell in cells for number in numbers_in(cell)):
+            found = [prefixed[""]], None
+    if not found:
+        return None
+    values, form = found
+    size: list[int] = []
+    for prefix in ("", "image", "img"):
+        columns = [plain.get(prefix + side, -1) for side in ("height", "width")]
+        if -1 not in columns and columns[0] not in values:
+            size = columns
+    crowd = plain.get("iscrowd", plain.get("isgroupof"))
+    return BoxColumns(values, config.box_format or form, size, crowd, plain.get("difficult"))
+
+
+def _four_columns(columns: dict[str, int]) -> tuple[list[int], str | None] | None:
+    for names, form in _FORMS:
+        if columns.keys() >= set(names.split()):
+            return [columns[name] for name in names.split()], form
+    return None
+
+
+def _has_more_points(names: list[str]) -> bool:
+    """x1, y1, x2 and y2 are then landmarks, or the first corners of a polygon."""
+    return "x3" in names or ("x0" in names and "x2" in names)
+
+
+def numbers_in(cell: str) -> list[str]:
+    items = listed(cell)
+    return re.split(r"[\s,;]+", cell) if items is None else items

@@ -1,0 +1,65 @@
+"""A screen's findings in words."""
+
+from collections.abc import Callable
+
+from pba.core.wording import listing
+from pba.evolution.screening import Finding, Screening
+from pba.policy.knobs import knob_named
+
+HEADINGS = {"changes": "Changes the label", "unclear": "Unclear", "keeps": "Keeps the label"}
+_FLIPPING = {
+    "mirror": "Mirroring",
+    "upside down": "Turning upside down",
+    "quarter turns": "A quarter turn",
+}
+_REMEDY = "More --epochs, more images or --pretrained would help it"
+
+Shown = Callable[[float], str]  # an error, as its task writes it
+
+
+def headline(screening: Screening, shown: Shown) -> str:
+    if screening.error is None or screening.guessing_error is None:
+        return "The scout's training diverged, so it judges nothing. Lower --lr."
+    errors = (
+        f"{shown(screening.error)} on {screening.images:,} validation images, where guessing has "
+        f"{shown(screening.guessing_error)}"
+    )
+    if screening.can_judge:
+        return f"The scout's error is {errors}."
+    return f"The scout learned too little to judge: its error is {errors}. {_REMEDY}."
+
+
+def change_name(finding: Finding) -> str:
+    if knob_named(finding.knob).is_all_or_nothing:
+        return finding.words
+    return f"{finding.words} {finding.level:.3g}"
+
+
+def verdict_lines(screening: Screening, shown: Shown) -> dict[str, str]:
+    """Under each heading, the changes with the scout's error, the costliest first."""
+    lines = {}
+    for verdict, heading in HEADINGS.items():
+        findings = [each for each in screening.findings if each.verdict == verdict]
+        findings.sort(key=lambda each: -each.error)
+        if findings:
+            parts = [f"{change_name(each)} ({shown(each.error)})" for each in findings]
+            lines[heading] = ", ".join(parts)
+    return lines
+
+
+def class_lines(screening: Screening, most: int) -> list[str]:
+    """For each flip that does not fit some class. Each list names at `most` so many."""
+    lines = []
+    for finding in screening.findings:
+        classes = finding.classes
+        if not classes or not classes.misfits:
+            continue
+        line = _FLIPPING[finding.words]
+        if classes.fits:
+            line += f" fits {listing(classes.fits, most)}; it"
+        line += f" does not fit {listing(classes.misfits, most)}"
+        if classes.turns_into:
+            swaps = [f"{before} into {after}" for before, after in classes.turns_into.items()]
+            line += f"; it turns {listing(swaps, most)}"
+        lines.append(line + ".")
+    return lines

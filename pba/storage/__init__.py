@@ -1,1 +1,0 @@
-"""Reading and writing files: users' text, our own records, and outputs that replace nothing."""

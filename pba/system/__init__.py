@@ -1,1 +1,0 @@
-"""The process and its machine: limits, threads, signals, the terminal, users' code."""

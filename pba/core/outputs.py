@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +16,23 @@ from pba.core.files import write_atomically
 from pba.core.wording import printable
 
 
-def save_png(picture: Image.Image, path: Path, command: str) -> None:
-    """It replaces only a picture that the same command wrote."""
-    if os.path.lexists(path) and _software(path) != command:
+def refuse_inside(out: Path, data: Path) -> None:
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
+        raise PBAError(
+            f"--out {out} lies inside {data}, which is never written to. Give one outside it."
+        )
+
+
+def refuse_to_overwrite(path: Path, command: str, is_ours: Callable[[Path], bool]) -> None:
+    """A command replaces only a file that `is_ours` recognises as its own output."""
+    if not os.path.lexists(path):
+        return
+    if not path.is_file() or not is_ours(path):
         raise PBAError(f"{path} exists, and `{command}` did not write it. Give another --out.")
+
+
+def save_png(picture: Image.Image, path: Path, command: str) -> None:
+    refuse_to_overwrite(path, command, lambda existing: _software(existing) == command)
     info = PngInfo()
     info.add_text("Software", command)
     png = io.BytesIO()

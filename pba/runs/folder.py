@@ -16,9 +16,9 @@ from pba.core.advice import explain
 from pba.core.config_file import write_config
 from pba.core.errors import PBAError, RunError
 from pba.core.importing import name_of
+from pba.core.outputs import refuse_inside as refuse_inside
 from pba.core.records import Record
 from pba.core.settings import RunConfig, SearchConfig, flag
-from pba.formats.index import Rules
 from pba.tasks.own import task_name
 
 # Like DATA, these are compared by content. They are recorded for later runs to inherit.
@@ -73,11 +73,6 @@ class RunRecord(Record):
     def is_of_release_1(self) -> bool:
         return "task" not in self.asked
 
-    @property
-    def rules(self) -> Rules:
-        """By which its data was read."""
-        return Rules.USUAL if "masks" in self.asked else Rules.RELEASE_2
-
 
 class RunFolder:
     """`work` holds what only a resume needs. summary.json is written last and marks the end."""
@@ -131,10 +126,6 @@ class RunFolder:
     @property
     def is_of_release_1(self) -> bool:
         return bool(self._record and self._record.is_of_release_1)
-
-    @property
-    def rules(self) -> Rules:
-        return self._record.rules if self._record else Rules.USUAL
 
     def _has_trained(self) -> bool:
         if any((self.path / name).exists() for name in _RESULTS):
@@ -224,13 +215,6 @@ def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunF
         lock.release()
         if not existed and os.listdir(shown) in ([], [LOCK_FILE]):  # refused before it began
             shutil.rmtree(shown, ignore_errors=True)
-
-
-def refuse_inside(out: Path, data: Path) -> None:
-    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
-        raise PBAError(
-            f"--out {out} lies inside {data}, which is never written to. Give one outside it."
-        )
 
 
 def _remembered(data: Any) -> str | None:

@@ -10,9 +10,8 @@ from pba.core.errors import PBAError
 from pba.core.settings import DataConfig, Role, settings_for
 from pba.core.wording import counted
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
-from pba.data.inputs import open_index
 from pba.data.relabelling import as_test, only, open_like, translated
-from pba.formats.index import Index, Rules
+from pba.formats.index import Index
 from pba.runs.folder import RunRecord
 from pba.runs.seen import which_seen
 from pba.tasks.full import FullTask
@@ -32,8 +31,6 @@ def held_out(
     config, index = open_like(asked, {**given, "task": task.as_setting()})
     scanned = scan_images(config, index)
     own = _own_catalog(config, index, scanned, record)
-    if record and record.rules is not Rules.USUAL and not own:
-        own = _own_catalog(config, open_index(config, record.rules), None, record)
     if not split:
         split = "test" if own else "all"
     if split == "all":

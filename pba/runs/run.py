@@ -16,7 +16,7 @@ from pba.core.log import note, warn
 from pba.core.settings import Role, RunConfig, ScheduledConfig, TrainConfig, settings_for
 from pba.data.catalog import Catalog
 from pba.data.sites import open_catalog
-from pba.formats.index import SPLITS, Rules
+from pba.formats.index import SPLITS
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
@@ -145,8 +145,8 @@ def open_run(
     with with_advice(command), locked_folder(command, config, out) as folder:
         if folder.is_of_release_1 and not config.task:  # it knew no other
             config = config.updated(task="classification")
-        if not built or folder.rules is not Rules.USUAL:
-            built = open_catalog(config, folder.rules)
+        if not built:
+            built = open_catalog(config)
         catalog = _checked(built, config)
         _warn_of_mosaics(schedule, catalog)
         if schedule and not folder.is_of_release_1:

@@ -5,7 +5,10 @@ of zeros is no box. torchvision's own functions index by masks, which a CUDA gra
 """
 
 from enum import IntEnum
+from functools import cache
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +18,8 @@ BOX_WIDTH = 6
 # A box of which less is left after a crop or a cutout is dropped.
 MIN_VISIBILITY = 0.4
 
+Boxes = TypeVar("Boxes", Tensor, np.ndarray)
+
 
 class Role(IntEnum):
     NOTHING = 0
@@ -22,6 +27,24 @@ class Role(IntEnum):
     DIFFICULT = 2  # as in Pascal VOC: trained on, but neither found nor missed in a score
     CROWD = 3  # as in COCO: a region in which nothing is right or wrong
     FRAME = 4  # the image itself, without its padding
+
+
+def convert_boxes(boxes: Boxes, old: str, new: str) -> Boxes:
+    """Convert (..., 4) boxes between "xyxy", "xywh" and "cxcywh". Arrays come back as float64."""
+    if isinstance(boxes, np.ndarray):
+        if old == new:
+            return boxes.astype(float)
+        with np.errstate(invalid="ignore"):  # a box with an infinite number becomes NaN
+            return boxes @ _conversion_matrix(old, new)
+    from torchvision.ops import box_convert  # slow to import
+
+    return box_convert(boxes, old, new) if boxes.numel() else boxes
+
+
+@cache
+def _conversion_matrix(old: str, new: str) -> np.ndarray:
+    """Each conversion is linear, and on a few boxes a product takes a tenth of torch's time."""
+    return convert_boxes(torch.eye(4, dtype=torch.float64, device="cpu"), old, new).numpy()
 
 
 def are_objects(boxes: Tensor) -> Tensor:

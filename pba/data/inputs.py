@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from pba.core.advice import user_code
@@ -11,6 +12,7 @@ from pba.core.importing import imported
 from pba.core.settings import DataConfig
 from pba.data.datasets import BUILT_IN, index_built_in, index_dataset
 from pba.formats.copies import with_copies_grouped
+from pba.formats.doubts import Topic
 from pba.formats.folders import folder_described_by, index_folder
 from pba.formats.index import Index, Rules
 from pba.formats.layouts.folder import Folder
@@ -22,8 +24,12 @@ from pba.formats.tables import is_table
 from pba.formats.tree import Tree
 
 
-def open_index(config: DataConfig, rules: Rules = Rules.USUAL) -> Index:
+def open_index(
+    config: DataConfig, rules: Rules = Rules.USUAL, *, passing_over: Collection[Topic] = ()
+) -> Index:
     """From whatever was given as DATA."""
+    if Topic.UNREAD_LABELS in passing_over:
+        rules = Rules.LENIENT
     data = config.data
     data_root = config.data_root
     if data is None:

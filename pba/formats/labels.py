@@ -8,6 +8,10 @@ import numpy as np
 
 SEPARATOR = "\x1f"  # between the cells of a label that spans several columns
 NO_LABEL = -1
+# The names of columns, as `column_word` gives them.
+CLASS_COLUMNS = ("label", "class", "classname", "category")
+TEXT_COLUMNS = ("text", "transcription", "transcript", "word")
+TAG_COLUMNS = ("tags", "tag")
 _MISSING = re.compile(r"|n/?a|nan|null|none|-+|\?|#[a-z0-9/]+[!?]|#n/?[av]", re.IGNORECASE)
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -54,6 +58,11 @@ class Labels(NamedTuple):
 
     def used(self, images: np.ndarray) -> list[str]:
         return [self.values[n] for n in np.unique(self.numbers[images]) if n != NO_LABEL]
+
+
+def column_word(name: str) -> str:
+    """The letters of a column's name, in lower case."""
+    return "".join(filter(str.isalpha, name)).lower()
 
 
 def is_missing(cell: str) -> bool:

@@ -21,7 +21,7 @@ from pba.core.config_file import read_config
 from pba.models.registry import build_model
 from release_1 import cases
 
-ARCHIVE = Path(__file__).with_name("stored.tar.xz")
+ARCHIVE = Path(__file__).parents[1] / "stored/release-1.tar.xz"
 with tarfile.open(ARCHIVE) as archive:
     FACTS = json.load(archive.extractfile("facts.json"))
 # Another processor rounds the training differently, and may use bfloat16.

@@ -21,7 +21,7 @@ from pba.models.registry import Head, build_model
 from pba.tasks.choice import built_in_task
 from release_2 import cases
 
-ARCHIVE = Path(__file__).with_name("stored.tar.xz")
+ARCHIVE = Path(__file__).parents[1] / "stored/release-2.tar.xz"
 with tarfile.open(ARCHIVE) as archive:
     FACTS = json.load(archive.extractfile("facts.json"))
 # Another processor rounds the training differently, and may use bfloat16.

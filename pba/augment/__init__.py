@@ -1,1 +1,5 @@
-"""The engine: sample a plan for each image, then have a back end apply it."""
+"""Augmentation. call/ reads users' arguments, engine/ moves pixels, interop/ meets libraries."""
+
+from pba.augment.old_pickles import register_old_modules
+
+register_old_modules()

@@ -1,6 +1,7 @@
 """The epoch, in memory that a DataLoader's workers share with the process that started them."""
 
 import ctypes
+from contextlib import suppress
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.sharedctypes import RawArray
 from typing import Any
@@ -14,15 +15,21 @@ class Clock:
     All clocks lie in multiprocessing's heap, so none has a file descriptor of its own.
     """
 
-    def __init__(self, epoch: int = 0, epochs: int = 0, patience: int | None = None) -> None:
-        if patience is None:
-            patience = _PATIENCE if epoch == 0 else 0
-        values = [epoch, epochs, patience]
-        self._values: Any
-        try:
-            self._values = RawArray(ctypes.c_int64, values)
-        except OSError:  # without shared memory there are no loader workers either
-            self._values = values
+    def __init__(self, epoch: int = 0, epochs: int = 0, patience: int = _PATIENCE) -> None:
+        self._values: Any = [epoch, epochs, patience]
+        with suppress(OSError):  # without shared memory there are no loader workers either
+            self._values = RawArray(ctypes.c_int64, self._values)
+
+    def state(self) -> Any:
+        """For a pickle: the memory itself for a process that is being spawned, else its numbers."""
+        return self._values if get_spawning_popen() else self._values[:]
+
+    @classmethod
+    def from_state(cls, state: Any) -> "Clock":
+        clock = cls(*state)
+        if not isinstance(state, list):
+            clock._values = state
+        return clock
 
     def read(self) -> list[int]:
         return self._values[:2]
@@ -36,9 +43,3 @@ class Clock:
         if left > 0:
             self._values[2] = left - 1
         return bool(left == 1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A process that is being spawned shares this clock. Any other copy gets its own."""
-        if get_spawning_popen():
-            return Clock, (), self.__dict__
-        return Clock, tuple(self._values[:])

@@ -84,7 +84,7 @@ class Pipeline:
         if not callable(transform):
             raise PBAError(f"{name} must be a transform or a Compose, not {brief(transform)}.")
         self.name = name
-        self._transform = transform
+        self.transform = transform
         self._is_albumentations = _library_of(transform) == "albumentations"
 
     def on_batch(self, images: Tensor) -> Tensor:
@@ -115,16 +115,16 @@ class Pipeline:
 
     @cached_property
     def _moves_labels(self) -> bool:
-        modules = [type(step).__module__ for step in _steps(self._transform)]
+        modules = [type(step).__module__ for step in _steps(self.transform)]
         is_v2 = all(module != "torchvision.transforms.transforms" for module in modules)
-        return self._is_albumentations or (is_v2 and is_transform(self._transform))
+        return self._is_albumentations or (is_v2 and is_transform(self.transform))
 
     @cached_property
     def _takes_pil(self) -> bool:
         """Some pipelines begin at a tensor."""
         with suppress(Exception), seeded(0, torch.device("cpu")):
             for _ in range(_PROBES):
-                self._transform(Image.new("RGB", (512, 512)))
+                self.transform(Image.new("RGB", (512, 512)))
             return True
         return False
 
@@ -133,14 +133,14 @@ class Pipeline:
 
         image = to_pil(given.image, layout="CHW") if self._takes_pil else given.image
         if given.mask is not None:
-            image, mask = self._transform(image, tv_tensors.Mask(given.mask))
+            image, mask = self.transform(image, tv_tensors.Mask(given.mask))
             return image, mask.as_subclass(Tensor).byte(), None
         if given.boxes is None:
-            return self._transform(image), None, None
+            return self.transform(image), None, None
         canvas = tuple(given.image.shape[1:])
         corners = tv_tensors.BoundingBoxes(given.boxes[:, :4], format="XYXY", canvas_size=canvas)
         numbered = {"boxes": corners, "labels": torch.arange(len(corners))}
-        image, moved = self._transform(image, numbered)
+        image, moved = self.transform(image, numbered)
         rows = [moved["boxes"].as_subclass(Tensor), given.boxes[moved["labels"], 4:]]
         return image, None, torch.cat(rows, 1)
 
@@ -149,7 +149,7 @@ class Pipeline:
         """Without boxes, and with them in our format."""
         import albumentations
 
-        own = self._transform
+        own = self.transform
         is_whole = type(own) is albumentations.Compose
         steps, chance = (own.transforms, own.p) if is_whole else ([own], 1)
         asked = own.processors["bboxes"].params if is_whole and "bboxes" in own.processors else None
@@ -201,7 +201,7 @@ class Pipeline:
     def _normalisations(self) -> list[tuple[Tensor, Tensor]]:
         """Each mean and deviation, on the 0 to 1 scale."""
         found = []
-        for step in _steps(self._transform):
+        for step in _steps(self.transform):
             is_fixed = getattr(step, "normalization", "standard") == "standard"
             if type(step).__name__ == "Normalize" and is_fixed:
                 scale = getattr(step, "max_pixel_value", 255) / 255

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
 from numbers import Real
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
+from pba.augment import old_pickles
 from pba.augment.call import single
 from pba.augment.call.conversion import through_batch
 from pba.augment.call.keywords import as_albumentations, check_box_format
@@ -25,7 +26,7 @@ from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
 from pba.augment.engine.plan import Mixture
 from pba.augment.engine.stream import PlanStream
-from pba.augment.interop.own_operations import OwnOperation, check_supplied, own_operations
+from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
 from pba.core.wording import brief
 from pba.images.padding import Batch
@@ -62,11 +63,6 @@ class Augment(nn.Module):
         operations: the functions of your own that the schedule names.
         bbox_format: of `bboxes=`, by albumentations' name: pascal_voc, coco, yolo, albumentations.
     """
-
-    # For modules that earlier releases pickled.
-    _min_visibility: float = 0
-    _operations: Mapping[str, OwnOperation] = MappingProxyType({})
-    _box_format = "pascal_voc"
 
     def __init__(
         self,
@@ -194,7 +190,7 @@ class Augment(nn.Module):
             return None
         stream = self._current_stream()
         window = stream.take(1)
-        if window.plan.extras:
+        if window.plan.effects:
             stream.put_back(1)
             return None
         try:
@@ -280,18 +276,23 @@ class Augment(nn.Module):
         self._current_stream().position = position
 
     def __getstate__(self) -> dict[str, Any]:
-        # Rows drawn ahead are large and may lie on a GPU; they can be drawn again.
-        stream = PlanStream(
-            self._stream.mixture, self._stream.key, self._stream.position, dict(self._operations)
-        )
-        return {**self.__dict__, "_stream": stream}
+        """Plain settings and the position, so that a stored pickle outlives the engine's layout."""
+        return {
+            **self.__dict__,
+            "_colours": asdict(self._colours),
+            "_operations": [operation.given for operation in self._operations.values()],
+            "_clock": self._clock.state(),
+            "_stream": (self._stream.key, self._stream.position),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state["_clock"], Tensor):  # pickled by release 1
-            state = {**state, "_clock": Clock(*state["_clock"].tolist()), "_mask_fill": 0}
+        state = old_pickles.upgraded(state)
         super().__setstate__(state)
-        vars(self._stream).setdefault("_operations", {})  # pickled by release 1 or 2
-        vars(self._stream._plan).setdefault("extras", ())
+        self._colours = Colours(**state["_colours"])
+        self._operations = own_operations(state["_operations"])
+        self._clock = Clock.from_state(state["_clock"])
+        self._stream = PlanStream([], *state["_stream"])
+        self._stream_clock = []
 
     def extra_repr(self) -> str:
         return f"stages={len(self.schedule.stages)}, seed={self._seed}"

@@ -179,6 +179,16 @@ def test_pickles_and_state_dicts_keep_their_place():
     assert all(torch.equal(twin(BATCH), wanted) for twin in twins)
 
 
+def test_a_pickle_names_nothing_of_the_engine():
+    invert = pba.as_operation(v2.RandomInvert(0.5), "flicker")
+    augment = pba.Augment(pba.Policy(gamma=1, operations=[("flicker", 1, 1)]), operations=[invert])
+    augment(BATCH)
+    stored = pickle.dumps(augment)
+    assert b"pba.augment.engine" not in stored
+    assert b"Clock" not in stored
+    assert torch.equal(pickle.loads(stored)(BATCH), augment(BATCH))
+
+
 def test_past_the_end_the_last_policy_stays_on_with_a_warning():
     augment = pba.Augment(INVERT_FROM_2)
     with pytest.warns(UserWarning, match="epochs="):

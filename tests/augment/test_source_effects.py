@@ -86,6 +86,6 @@ def test_draws_follow_their_policy_across_blocks_and_none_are_made_when_off():
     stream = PlanStream(mixture, (0,))
     stream.take(4090)
     window = stream.take(40)
-    (extra,) = window.extras(40)
-    assert (extra.levels == 0).tolist() == (window.rows(40)[:, 10] == 0.5).tolist()
-    assert not PlanStream([(pba.Policy.named("robust"), 1)], (0,)).take(1).plan.extras
+    (gamma,) = window.effects(40)
+    assert (gamma.levels == 0).tolist() == (window.rows(40)[:, 10] == 0.5).tolist()
+    assert not PlanStream([(pba.Policy.named("robust"), 1)], (0,)).take(1).plan.effects

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from pba.augment.engine.plan import Mixture, sample_mixed_plan
-from pba.augment.engine.source_stage import Extra, sample_extras
-from pba.augment.interop.own_operations import OwnOperation
+from pba.augment.engine.source_stage import DrawnEffect, Operation, sample_effects
 from pba.images.devices import upload
 
 BLOCK_ROWS = 4096
@@ -17,9 +16,9 @@ BLOCK_ROWS = 4096
 class Plan:
     """Rows on the host, and their copy on a device, made once for the many batches they serve."""
 
-    def __init__(self, rows: np.ndarray, extras: Sequence[Extra] = ()) -> None:
+    def __init__(self, rows: np.ndarray, effects: Sequence[DrawnEffect] = ()) -> None:
         self.rows = rows
-        self.extras = extras
+        self.effects = effects
         self._copies: dict[torch.device, torch.Tensor] = {}
 
     def on(self, device: torch.device) -> torch.Tensor:
@@ -37,8 +36,8 @@ class Window(NamedTuple):
     def rows(self, count: int) -> np.ndarray:
         return self.plan.rows[self.first : self.first + count]
 
-    def extras(self, count: int) -> list[Extra]:
-        return [extra.part(slice(self.first, self.first + count)) for extra in self.plan.extras]
+    def effects(self, count: int) -> list[DrawnEffect]:
+        return [effect.part(slice(self.first, self.first + count)) for effect in self.plan.effects]
 
 
 class Draws(Protocol):
@@ -51,9 +50,12 @@ class PlanStream:
     """Row n depends on `key` and n alone, so neither batch sizes nor a resume change a draw."""
 
     def __init__(
-        self, mixture: Mixture, key: tuple[int, ...], position: int = 0,
-        operations: Mapping[str, OwnOperation] | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        mixture: Mixture,
+        key: tuple[int, ...],
+        position: int = 0,
+        operations: Mapping[str, Operation] | None = None,
+    ) -> None:
         self._operations = operations or {}
         self.mixture = mixture
         self.key = key
@@ -80,16 +82,16 @@ class PlanStream:
     def _block(self, number: int) -> Plan:
         if number in self._blocks:
             window = Window(self._plan, (number - self._blocks.start) * BLOCK_ROWS)
-            return Plan(window.rows(BLOCK_ROWS), window.extras(BLOCK_ROWS))
+            return Plan(window.rows(BLOCK_ROWS), window.effects(BLOCK_ROWS))
         # Text keeps the parts apart: NumPy would run (1, 0) and (1,) together.
         rng = np.random.default_rng(int.from_bytes(repr((*self.key, number)).encode(), "little"))
         rows = sample_mixed_plan(self.mixture, BLOCK_ROWS, rng)
-        return Plan(rows, sample_extras(self.mixture, rows, self._operations, rng))
+        return Plan(rows, sample_effects(self.mixture, rows, self._operations, rng))
 
 
 def _joined(plans: list[Plan]) -> Plan:
-    extras = []
-    for parts in zip(*(plan.extras for plan in plans), strict=True):
-        effects, levels, draws = zip(*parts, strict=True)
-        extras.append(Extra(effects[0], np.concatenate(levels), np.concatenate(draws)))
-    return Plan(np.concatenate([plan.rows for plan in plans]), extras)
+    effects = []
+    for parts in zip(*(plan.effects for plan in plans), strict=True):
+        functions, levels, draws = zip(*parts, strict=True)
+        effects.append(DrawnEffect(functions[0], np.concatenate(levels), np.concatenate(draws)))
+    return Plan(np.concatenate([plan.rows for plan in plans]), effects)

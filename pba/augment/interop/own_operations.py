@@ -115,6 +115,9 @@ class _Adapter:
         self._pipeline = pipeline
         self.__name__ = pipeline.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_operation, (self._pipeline.transform, self.__name__)
+
     def __call__(self, images: Tensor, strength: float) -> Tensor:
         changed = self._pipeline.on_batch(images)
         if self._pipeline.moves_pixels:

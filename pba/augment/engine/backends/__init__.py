@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from pba.augment.engine.backends.interface import Apply, Inputs, Outputs
-from pba.augment.engine.source_stage import with_extras
+from pba.augment.engine.source_stage import apply_effects
 from pba.core.errors import PBAError
 
 
@@ -39,10 +39,10 @@ def load(name: str) -> Apply:
 
 def apply_plan(inputs: Inputs) -> Outputs:
     device = inputs.images.device
-    if inputs.window.plan.extras:
+    if inputs.window.plan.effects:
         count = len(inputs.images)
-        extras = inputs.window.extras(count)
-        images = with_extras(inputs.images, inputs.sizes, extras, inputs.batch_size or count)
+        effects = inputs.window.effects(count)
+        images = apply_effects(inputs.images, inputs.sizes, effects, inputs.batch_size or count)
         inputs = inputs._replace(images=images)
     name = name_for(device)
     if name != REFERENCE:

@@ -109,6 +109,8 @@ STAGED = {
     2: pba.Schedule(6, [(0, _COLOURS), (2, _SHAPES)]),
     3: pba.Schedule(6, [(0, _SHAPES), (2, _SOURCES), (5, _COLOURS)]),
 }
+# The seed and the run's epochs of each pickled Augment. Releases 1 and 2 kept only the first.
+PICKLES = {"augment": (9, 6), "augment-operation": (4, 12), "augment-options": (5, 6)}
 # Release 3 saved each under its name.
 BY_HAND = {
     "by-hand.json": pba.Schedule(4, [(0, _DUSTY), (3, _SOURCES)]),
@@ -155,26 +157,28 @@ def noise(*shape):
     return torch.frombuffer(bytearray(raw), dtype=torch.uint8).view(shape) // 2 + 40
 
 
+def new_augment(release, name, seed):
+    if name == "augment":
+        return pba.Augment(STAGED[release], seed, fill=7)
+    if name == "augment-operation":
+        return pba.Augment(BY_HAND["by-hand.json"], seed, operations=[dust])
+    return pba.Augment(
+        pba.Policy(rotate=30, shift=0.4, contrast=0.3),
+        seed,
+        mean=(0.5, 0.4, 0.3),
+        std=(0.2, 0.25, 0.3),
+        dtype=torch.float16,
+        mask_fill=255,
+        min_visibility=0.6,
+        bbox_format="coco",
+    )
+
+
 def augment_of(release, name):
     """The module that the release kept in NAME.pickle: one batch into its fourth epoch."""
-    if name == "augment":
-        augment = pba.Augment(STAGED[release], seed=9, fill=7)
-        augment.set_epoch(3, epochs=6)
-    elif name == "augment-operation":
-        augment = pba.Augment(BY_HAND["by-hand.json"], seed=4, operations=[dust])
-        augment.set_epoch(3, epochs=12)
-    else:
-        augment = pba.Augment(
-            pba.Policy(rotate=30, shift=0.4, contrast=0.3),
-            seed=5,
-            mean=(0.5, 0.4, 0.3),
-            std=(0.2, 0.25, 0.3),
-            dtype=torch.float16,
-            mask_fill=255,
-            min_visibility=0.6,
-            bbox_format="coco",
-        )
-        augment.set_epoch(3, epochs=6)
+    seed, epochs = PICKLES[name]
+    augment = new_augment(release, name, seed)
+    augment.set_epoch(3, epochs=epochs)
     augment(noise(4, 3, 8, 8))
     return augment
 

@@ -124,7 +124,7 @@ def make():
     make_data()
     for name, schedule in cases.BY_HAND.items():
         schedule.save(name)
-    for name in ("augment", "augment-operation", "augment-options"):
+    for name in cases.PICKLES:
         augment = cases.augment_of(3, name)
         Path(f"{name}.pickle").write_bytes(pickle.dumps((augment, augment.state_dict())))
     shutil.copytree(RELEASE / "configs", "configs")

@@ -13,7 +13,7 @@ from pba.augment.engine.source_effects import WORST_QUALITY, jpeg
 from pba.augment.engine.stream import PlanStream
 from pba.core.wording import listing
 from pba.policy.policy import Policy
-from pba.tasks.full import FullTask
+from pba.tasks.parts.scoring import Scorer
 from pba.training.evaluator import Evaluator
 
 STRENGTHS = ("slight", "clear", "strong")
@@ -77,7 +77,7 @@ def stressed_errors(evaluator: Evaluator, split: str) -> Iterator[tuple[str, lis
         for level in stress.levels:
             changed = partial(_on_bytes, evaluator, stress, level)
             evaluations.append(evaluator.score(images, swap=changed))
-        yield name, list(map(evaluator.job.task.error, evaluations))
+        yield name, list(map(evaluator.job.task.scoring.error, evaluations))
 
 
 def _on_bytes(evaluator: Evaluator, stress: Stress, level: float, images: Tensor) -> Tensor:
@@ -88,15 +88,15 @@ def _on_bytes(evaluator: Evaluator, stress: Stress, level: float, images: Tensor
     return normalise(stress.change(pixels, level), evaluator.colours)
 
 
-def weakest_points(task: FullTask, plain: float, errors: dict[str, list[float]]) -> list[str]:
-    """In words, the worst first."""
+def weakest_points(scoring: Scorer, plain: float, errors: dict[str, list[float]]) -> list[str]:
+    """A sentence on each change that raises the error most, the worst first."""
     means = {name: float(np.mean(own)) for name, own in errors.items()}
     weak = [name for name in errors if means[name] > plain + _LEAST_RISE * abs(plain)]
     lines = []
     for name in sorted(weak, key=lambda name: -means[name])[:_WEAKEST]:
         knobs = listing(list(STRESSES[name].knobs))
         lines.append(
-            f"Weak under changes of {name}: the error goes from {task.shown(plain)} to "
-            f"{task.shown(max(errors[name]))}. Train with more {knobs}."
+            f"Weak under changes of {name}: the error goes from {scoring.shown(plain)} to "
+            f"{scoring.shown(max(errors[name]))}. Train with more {knobs}."
         )
     return lines or ["None of these changes raises the error by a tenth."]

@@ -1,65 +1,70 @@
 """pba evaluate"""
 
-import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pba.analysis.stress import STRENGTHS, STRESSES, stressed_errors, weakest_points
-from pba.cli.terminal import say
+from pba.analysis.stress import STRESSES, stressed_errors, weakest_points
 from pba.core.advice import with_advice
 from pba.core.errors import PBAError
 from pba.core.log import progress
+from pba.core.outputs import refuse_inside, refuse_to_overwrite
 from pba.core.settings import RunConfig, check_reading_settings
 from pba.core.threads import usable_cores
 from pba.core.wording import suggest
 from pba.data.catalog import Catalog
+from pba.models.footprint import laid_out
 from pba.report.html import Frame, is_page_of
-from pba.report.mistakes import IMAGES_OF, examine, figures_in_words
+from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
-from pba.runs.folder import refuse_inside
 from pba.runs.held_out import held_out
 from pba.runs.results import EvaluateResult
 from pba.runs.run import short_name, tell_findings
-from pba.tasks.full import FullTask
+from pba.tasks.parts.scoring import Scorer
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
-from pba.training.footprint import laid_out
 from pba.training.job import Job
 from pba.training.predictor import Predictor, load_model, model_file
 from pba.training.recipe import plan_recipe
 from pba.training.resources import MOST_THREADS, resolve_device
 from pba.training.trainer import torch_settings
 
-_WHICH = {**IMAGES_OF, "all": "images"}
+IMAGES = {**IMAGES_OF, "all": "images"}  # what each --split is called
+REPORT = "report.html"
+
+
+class Evaluated(NamedTuple):
+    result: EvaluateResult
+    scoring: Scorer
+    weakest: list[str]  # what the model is weak under, in words
 
 
 def evaluate(
-    run: str | os.PathLike[str], data: Any, *, split: str | None = None,
-    out: str | os.PathLike[str] | None = None, device: str = "auto", task: Task | None = None,
-    stress: bool = False, **reading: Any,
-) -> EvaluateResult:  # fmt: skip
-    """Score a run's model on the test split of its own data, or on all of any other data.
-
-    `reading` are settings such as `label_column`. `task` is as for `load_model`. `stress` also
-    scores it under changes of light, colour, blur, noise, JPEG, scale and rotation.
-    """
+    run: str | os.PathLike[str],
+    data: Any,
+    *,
+    split: str | None,
+    out: str | os.PathLike[str] | None,
+    device: str,
+    task: Task | None,
+    stress: bool,
+    reading: dict[str, Any],
+) -> Evaluated:
+    """Scores a run's model on labelled data, and writes a report."""
     check_reading_settings(reading, "evaluate")
-    if split is not None and split not in _WHICH:
-        raise PBAError(f"There is no split {split!r}. {suggest(split, _WHICH)}")
+    if split is not None and split not in IMAGES:
+        raise PBAError(f"There is no split {split!r}. {suggest(split, IMAGES)}")
     given = {name: value for name, value in reading.items() if value is not None}
     config = RunConfig(data=data, device=device, **given)
     folder = model_file(run).parent
     name = f"evaluate-{folder.resolve().name}-{short_name(config.data)}"
-    report = Path(out or Path("results", name)).expanduser() / "report.html"
+    report = Path(out or Path("results", name)).expanduser() / REPORT
     with with_advice("evaluate"):
         if isinstance(config.data, str):
             refuse_inside(report.parent, Path(config.data).expanduser())
-        if os.path.lexists(report) and not is_page_of("evaluate", report):
-            raise PBAError(
-                f"{report} exists, and `pba evaluate` did not write it. Give another --out."
-            )
+        refuse_to_overwrite(report, "pba evaluate", partial(is_page_of, "evaluate"))
         model = load_model(run, task=task)
         catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
         tell_findings(catalog)
@@ -69,39 +74,23 @@ def evaluate(
             evaluator = Evaluator(job, network, feed_for(job))
             found = examine(evaluator, "test")
             errors = _stressed(evaluator) if stress else {}
-        weakest = weakest_points(job.task, found.scores.error, errors) if stress else []
+        scoring = job.task.scoring
+        weakest = weakest_points(scoring, found.scores.error, errors) if stress else []
         settings = {"run": run, "task": job.task, "model": model.card.model, "split": split}
         title = f"Evaluation: {short_name(config.data)}"
-        frame = Frame(report, "evaluate", title, settings, catalog.warnings, job.task.IS_SHARE)
-        write_model_report(frame, job.task, found, _WHICH[split], [], errors, weakest)
-    error = job.task.shown(found.scores.error, decimals=2)
-    say(f"The error on {found.images:,} {_WHICH[split]} is {error}.")
-    if not job.task.HAS_ACCURACY:
-        say(f"That is {job.task.ERROR}.")
-    if found.figures:
-        say(figures_in_words(found.figures))
-    if stress:
-        _tell_stress(job.task, errors, weakest)
-    say(f"Report: {report}")
-    parts = {part.name: float(part.error) for part in found.parts}
-    scores = vars(found.scores)
-    return EvaluateResult(
+        frame = Frame(report, "evaluate", title, settings, catalog.warnings, scoring.IS_SHARE)
+        write_model_report(frame, job.task, found, IMAGES[split], [], errors, weakest)
+    result = EvaluateResult(
         report.parent,
         job.task.NAME,
         split,
         found.images,
-        **scores,
-        parts=parts,
+        **vars(found.scores),
+        parts={part.name: float(part.error) for part in found.parts},
         figures=found.figures,
         stress=errors,
     )
-
-
-def print_evaluation(as_json: bool, **options: Any) -> None:
-    result = evaluate(**options)
-    if as_json:
-        document = {"format": "pba-evaluation", "version": 1, **asdict(result)}
-        print(json.dumps(document, indent=2, default=str))
+    return Evaluated(result, scoring, weakest)
 
 
 def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
@@ -111,13 +100,6 @@ def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
             errors[kind] = own
             update(len(errors))
     return errors
-
-
-def _tell_stress(task: FullTask, errors: dict[str, list[float]], weakest: list[str]) -> None:
-    say(f"\n{'':10}" + "".join(f"{strength:>10}" for strength in STRENGTHS))
-    for kind, own in errors.items():
-        say(f"{kind:10}" + "".join(f"{task.shown(each):>10}" for each in own))
-    say("\n".join(["", *weakest]))
 
 
 def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
@@ -131,8 +113,14 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     as_training = replace(catalog, spans={**catalog.spans, "train": catalog.spans["test"]})
     recipe, footprint = plan_recipe(config, as_training, device.name, device.card)
     return Job(
-        recipe=recipe, footprint=footprint, catalog=catalog, device=device.name,
-        threads=min(usable_cores(), MOST_THREADS), decode_threads=config.workers,
-        cache_gb=0, mean=model.mean, std=model.std,
+        recipe=recipe,
+        footprint=footprint,
+        catalog=catalog,
+        device=device.name,
+        threads=min(usable_cores(), MOST_THREADS),
+        decode_threads=config.workers,
+        cache_gb=0,
+        mean=model.mean,
+        std=model.std,
         fill=tuple(round(255 * each) for each in model.mean),
-    )  # fmt: skip
+    )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,11 +18,10 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shape_rules
 from torch.nn import functional as F
 
-from pba.cli.terminal import say
-from pba.commands.port import port
 from pba.core.advice import with_advice
 from pba.core.errors import PBAError, RunError, UserCodeError
 from pba.core.files import write_atomically
+from pba.core.outputs import refuse_to_overwrite
 from pba.data.pixels.resize import PAD_GREY
 from pba.models.registry import model_stride
 from pba.tasks.task import Task
@@ -40,24 +39,22 @@ _RESIZING = {
 Runner = Callable[[Tensor], Any]
 
 
-def export(
-    run: Any, out: str | os.PathLike[str], *, task: Task | None = None, to: str | None = None
-) -> Path:
-    """Write a run's model as .onnx or .pt2, once it has been checked against the original.
+class Exported(NamedTuple):
+    notes: Path  # the file of its classes and preprocessing
+    gap: float  # between its outputs and the model's, relative to their size
 
-    It takes uint8 NCHW of any batch size. OUT.json tells its classes and how to resize for it.
-    With `to`, `run` is a schedule, which is written for torchvision, albumentations or ultralytics.
-    """
-    path = Path(out).expanduser()
-    if to:
-        return port(run, path, to)
+
+def export(run: str | os.PathLike[str], path: Path, task: Task | None) -> Exported:
+    """Writes a run's model to `path`, if the export gives the model's outputs."""
     write = {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())
     if not write:
-        raise PBAError(f"--out {out} must end in .onnx or .pt2. For a schedule, give --to.")
+        raise PBAError(f"--out {path} must end in .onnx or .pt2. For a schedule, give --to.")
     if write is _as_onnx and not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise PBAError("ONNX needs the extra `onnx`: pip install 'pba-augment[onnx]'. Or use .pt2.")
     notes = path.with_name(f"{path.name}.json")
-    _refuse_to_overwrite(path, notes)
+    earlier = _exported_digest(notes)
+    refuse_to_overwrite(path, "pba export", lambda file: _digest(file.read_bytes()) == earlier)
+    refuse_to_overwrite(notes, "pba export", lambda _: earlier is not None)
     model = load_model(run, task=task)
     try:
         with _quiet(), with_advice("export"):
@@ -82,26 +79,16 @@ def export(
         write_atomically(notes, json.dumps(_notes(model, content), indent=2) + "\n")
     except OSError as error:
         raise PBAError(f"Cannot write {path}: {error.strerror}. Give another --out.") from None
-    if gap:
-        outputs = f"differ from the model's by at most {gap:.0e} of their size"
-    else:
-        outputs = "are the same as the model's"
-    say(f"Wrote {path}. On sample images its outputs {outputs}.")
-    say(f"Its classes and preprocessing are in {notes}.")
-    return path
+    return Exported(notes, gap)
 
 
-def _refuse_to_overwrite(path: Path, notes: Path) -> None:
-    """Only an earlier export is replaced."""
+def _exported_digest(notes: Path) -> str | None:
+    """The digest of the model that these notes describe, if `pba export` wrote them."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         earlier = json.loads(notes.read_bytes())
-        if earlier["format"] == _FORMAT and (
-            not os.path.lexists(path) or earlier["sha256"] == _digest(path.read_bytes())
-        ):
-            return
-    for file in (path, notes):
-        if os.path.lexists(file):
-            raise PBAError(f"{file} exists, and `pba export` did not write it. Give another --out.")
+        if earlier["format"] == _FORMAT:
+            return earlier["sha256"]
+    return None
 
 
 def _examples(model: Predictor) -> list[Tensor]:
@@ -149,7 +136,7 @@ def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
 
 @torch.no_grad()
 def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
-    return model.task.gap(model(images), exported(images))
+    return model.task.predicting().export_gap(model(images), exported(images))
 
 
 def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
@@ -161,7 +148,7 @@ def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
         "task": card.task,
         "classes": card.classes,
         "input": "images: uint8 RGB, as (batch, 3, height, width). The model normalises them",
-        "output": model.task.OUTPUT,
+        "output": model.task.predicting().OUTPUT,
         "image_size": resize.size,
         "resize": resize.mode,
         "preprocessing": f"turn upright by EXIF, and {_RESIZING[resize.mode]}. Scale as Pillow's "
@@ -181,7 +168,7 @@ def _digest(content: bytes) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporters narrate their work, and print the whole graph when they fail."""
+    """Silences the exporters, which narrate their work, and print the whole graph when they fail."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

@@ -21,15 +21,17 @@ from pba.data.splits import UNUSED, assign_splits
 from pba.data.targets import read_targets
 from pba.formats.index import NO_GROUP, SPLITS, TEST, VAL, Index, Skipped
 from pba.formats.sources import Source
-from pba.tasks.full import FullTask
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.label_space import LabelSpace
 
 HOME = "home"  # the span of DATA's own validation images, where val is from another site
+PER_IMAGE = ("rows", "targets", "groups", "digests", "sizes")  # the arrays of a Catalog
 
 
 @dataclass
 class Catalog:
     source: Source
-    task: FullTask
+    task: ComposedTask
     spans: dict[str, range]
     rows: np.ndarray  # each image's number in the source
     targets: np.ndarray
@@ -77,9 +79,8 @@ class Catalog:
         return self.kind.store(images, resize, Cache(cache_gb), threads)
 
     def without(self, left_out: np.ndarray) -> "Catalog":
-        """`left_out` are indices of test images."""
-        fields = ("rows", "targets", "groups", "digests", "sizes")
-        kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in fields}
+        """A copy without the test images at these indices."""
+        kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in PER_IMAGE}
         test = range(self.spans["test"].start, len(self.rows) - len(left_out))
         gone = (*self.left_out, *self.digests[left_out].tolist())
         return replace(self, spans={**self.spans, "test": test}, left_out=gone, **kept)
@@ -120,7 +121,7 @@ def scan_images(config: DataConfig, index: Index) -> Scan:
 def build_catalog(
     config: DataConfig, index: Index | None = None, scanned: Scan | None = None
 ) -> Catalog:
-    """Of DATA alone. With `scanned`, several catalogs of one index read its images only once."""
+    """The catalog of DATA, without other sites. `scanned` saves reading its images again."""
     index = index or open_index(config)
     return with_findings(assembled(config, index, scanned or scan_images(config, index)))
 
@@ -128,23 +129,24 @@ def build_catalog(
 def assembled(
     config: DataConfig, index: Index, scanned: Scan, replaced: Collection[str] = ()
 ) -> Catalog:
-    """`replaced` are the splits that will come from elsewhere, and so need no remark."""
+    """Reads the labels and makes the splits. The `replaced` ones will come from another site."""
     facts, unreadable = scanned
     readable = facts["size"][:, 0] > 0
     if not readable.any():
         first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
         raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
     found = read_targets(config, index, facts)
-    task, targets, known = found.reading
+    labels = found.task.labels
+    targets = found.targets
     warnings = index.warnings + found.warnings
 
-    rows = np.flatnonzero(readable & known)
-    rows = rows[_in_labelled_splits(task, targets[rows], index.splits[rows], warnings)]
+    rows = np.flatnonzero(readable & found.known)
+    rows = rows[_in_labelled_splits(labels, targets[rows], index.splits[rows], warnings)]
     if not len(rows):
         first = listing([f"{path} ({reason})" for path, reason in found.skipped], 3)
         raise PBAError(f"No image has a label that can be used: {first or listing(found.warnings)}")
     given_splits = index.splits[rows]
-    strata = _strata(task, targets, rows, given_splits)
+    strata = _strata(labels, targets, rows, given_splits)
     digests = facts["digest"][rows]
     splits = assign_splits(given_splits, strata, digests, index.groups[rows], config)
     for split in (VAL, TEST):
@@ -154,7 +156,7 @@ def assembled(
                 f"--{SPLITS[split]}-size is 0, so the {given.sum():,} images of {SPLITS[split]} "
                 "are not used at all. To train on them, move them to train."
             )
-    splits[~_in_labelled_splits(task, targets[rows], splits, warnings)] = UNUSED
+    splits[~_in_labelled_splits(labels, targets[rows], splits, warnings)] = UNUSED
     made = [SPLITS[split] for split in np.setdiff1d(splits, index.splits[rows]) if split != UNUSED]
     if len(made) == 1 and not replaced:
         warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
@@ -166,7 +168,7 @@ def assembled(
     whites = facts["white"][rows]
     catalog = Catalog(
         source=index.source,
-        task=task.fitted(targets[rows[: ends[1]]]),
+        task=replace(found.task, labels=labels.fitted(targets[rows[: ends[1]]])),
         spans={name: range(ends[i], ends[i + 1]) for i, name in enumerate(SPLITS)},
         rows=rows,
         targets=targets[rows],
@@ -177,7 +179,7 @@ def assembled(
         warnings=warnings,
         skipped=index.skipped + unreadable + found.skipped,
         unreadable=len(unreadable) + found.unreadable,
-        notes=index.notes + found.notes + task.notes(),
+        notes=index.notes + found.notes + labels.notes(),
         kind=found.kind,
         has_own_targets=index.own_targets is not None,
     )
@@ -188,20 +190,20 @@ def assembled(
 
 
 def with_findings(catalog: Catalog) -> Catalog:
-    """Those that hold its splits against each other."""
+    """Adds the warnings that come from comparing the splits."""
     splits = np.repeat(range(len(catalog.spans)), list(map(len, catalog.spans.values())))
     duplicates = findings.duplicates(catalog.digests, splits, catalog.targets, catalog.name)
     return replace(catalog, warnings=[*catalog.warnings, *duplicates, *_label_warnings(catalog)])
 
 
 def _in_labelled_splits(
-    task: FullTask, targets: np.ndarray, splits: np.ndarray, warnings: list[str]
+    labels: LabelSpace, targets: np.ndarray, splits: np.ndarray, warnings: list[str]
 ) -> np.ndarray:
-    """A split without any label could only be given an error that means nothing."""
+    """Marks the images to keep. The error on a split without any label would mean nothing."""
     is_kept = np.ones(len(splits), bool)
     for split in (VAL, TEST):
         in_split = splits == split
-        if in_split.any() and task.names and not task.has_labels(targets[in_split]):
+        if in_split.any() and labels.names and not labels.has_labels(targets[in_split]):
             is_kept[in_split] = False
             warnings.append(
                 f"The {in_split.sum():,} images of {SPLITS[split]} have no label that train has, "
@@ -211,22 +213,23 @@ def _in_labelled_splits(
 
 
 def _strata(
-    task: FullTask, targets: np.ndarray, rows: np.ndarray, splits: np.ndarray
+    labels: LabelSpace, targets: np.ndarray, rows: np.ndarray, splits: np.ndarray
 ) -> np.ndarray:
-    """For each of `rows`. Split by split, so that test labels sway no other split."""
+    """The stratum of each of `rows`, found split by split, so that test labels sway no other split."""
     strata = np.zeros(len(rows), int)
     for split in np.unique(splits):
         in_split = splits == split
-        strata[in_split] = task.strata(targets[rows[in_split]])
+        strata[in_split] = labels.strata(targets[rows[in_split]])
     return strata
 
 
 def _label_warnings(catalog: Catalog) -> list[str]:
-    obstacle = catalog.task.obstacle()
+    labels = catalog.task.labels
+    obstacle = labels.obstacle()
     if obstacle:
         return [obstacle]
-    warnings = list(catalog.task.warnings({split: catalog.targets_of(split) for split in SPLITS}))
-    # With shapes each image has many labels, and another site gets a note of its own.
-    if not catalog.kind.HAS_SHAPES and "val" not in catalog.away:
-        warnings += findings.small_validation(catalog.counts["val"])
+    warnings = list(labels.warnings({split: catalog.targets_of(split) for split in SPLITS}))
+    if "val" not in catalog.away:  # another site gets a note of its own
+        count = catalog.counts["val"]
+        warnings += findings.small_validation(count, catalog.kind.error_margin(count))
     return warnings

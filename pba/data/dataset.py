@@ -18,7 +18,8 @@ from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
-from pba.formats.index import SPLITS, TRAIN, Rules
+from pba.formats.doubts import Topic
+from pba.formats.index import SPLITS, TRAIN
 from pba.formats.split_names import split_named
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.
@@ -59,7 +60,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         wanted = None if split is None else split_named(split)
         if split is not None and wanted is None:
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
-        index = open_index(config, Rules.LENIENT)
+        index = open_index(config, passing_over=[Topic.UNREAD_LABELS])
         self._source = index.source
         white = 0.0
         self._kind: LabelKind = Cells()
@@ -80,18 +81,18 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             if wanted is not None:
                 indices = indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
-            self._task = catalog.task
+            self._labels = catalog.task.labels
             self._kind = catalog.kind
             white = catalog.white
             self._rows = catalog.rows[indices]
             self.targets = catalog.targets[indices]
         else:
-            self._task, targets, kept = reader.read(index.labels, index.splits == TRAIN)
+            self._labels, targets, kept, _ = reader.LABELS.read(index.labels, index.splits == TRAIN)
             if wanted is not None:
                 kept = kept & (index.splits == wanted)
             self._rows = np.flatnonzero(kept)
             self.targets = targets[self._rows]
-        self.classes = self._task.names
+        self.classes = self._labels.names
         self._resize = Resize(str(config.resize) if config.size else "none", config.size, white)
 
     def __len__(self) -> int:
@@ -100,7 +101,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
     def __getitem__(self, index: int) -> tuple[torch.Tensor, Any]:
         row = int(self._rows[index])
         image = torch.from_numpy(load(self._source, row, self._resize))
-        return image, self._kind.sample(self._task, self.targets[index], row, self._resize)
+        return image, self._kind.for_dataset(self._labels, self.targets[index], row, self._resize)
 
     def path(self, index: int) -> str:
         return self._source.name(int(self._rows[index]))

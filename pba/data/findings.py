@@ -61,18 +61,18 @@ def stacks(is_stack: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
         )
 
 
-def small_validation(size: int) -> Iterator[str]:
-    if 0 < size < _SMALL_VALIDATION:
+def small_validation(size: int, margin: float | None) -> Iterator[str]:
+    if margin and size < _SMALL_VALIDATION:
         yield (
             f"The validation set is too small to rank members reliably: with {size} images, "
-            f"accuracy is uncertain by up to {100 / np.sqrt(size):.0f} points. Add images or raise "
+            f"accuracy is uncertain by up to {margin:.0f} points. Add images or raise "
             f"--val-size to {_SMALL_VALIDATION} or more, and trust `pba compare` over the search."
         )
 
 
-def noise_at_a_site(size: int) -> Iterator[str]:
-    if size:
+def noise_at_a_site(size: int, margin: float | None) -> Iterator[str]:
+    if margin:
         yield (
             f"With {size:,} images at the other site, an error there is uncertain by up to "
-            f"{100 / np.sqrt(size):.0f} points. Smaller differences may be luck."
+            f"{margin:.0f} points. Smaller differences may be luck."
         )

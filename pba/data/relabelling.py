@@ -11,11 +11,11 @@ from pba.core.wording import listing
 from pba.data.catalog import Catalog, Scan, assembled
 from pba.data.inputs import open_index
 from pba.formats.index import TRAIN, Index
-from pba.tasks.full import FullTask
+from pba.tasks.composed import ComposedTask
 
 
 def open_like(usual: dict[str, Any], given: dict[str, Any]) -> tuple[DataConfig, Index]:
-    """With the `usual` settings too, if those fit. Other data need not have the same columns."""
+    """Opens data with the `given` settings, and also the `usual` ones if it has their columns."""
     usual = usual | dict.fromkeys(settings_for(Role.SITE))
     plain = DataConfig(**given)
     config = DataConfig(**usual | given)
@@ -27,8 +27,8 @@ def open_like(usual: dict[str, Any], given: dict[str, Any]) -> tuple[DataConfig,
         return plain, open_index(plain)
 
 
-def as_test(config: DataConfig, index: Index, scanned: Scan, task: FullTask) -> Catalog:
-    """All of its images are the test split."""
+def as_test(config: DataConfig, index: Index, scanned: Scan, task: ComposedTask) -> Catalog:
+    """A catalog whose test split is all of the index's images."""
     index = replace(
         index,
         splits=np.full_like(index.splits, TRAIN),
@@ -39,28 +39,32 @@ def as_test(config: DataConfig, index: Index, scanned: Scan, task: FullTask) -> 
 
 
 def only(catalog: Catalog, split: str) -> Catalog:
-    """That split's images, as the test split."""
+    """A catalog whose test split is this split's images."""
     spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
     others = np.setdiff1d(spans["test"], catalog.spans[split]).astype(int)
     return replace(catalog, spans=spans).without(others)
 
 
-def translated(catalog: Catalog, task: FullTask, which: str = "this data") -> Catalog:
-    theirs = catalog.task
-    targets, known, unknown_labels = task.translated(theirs, catalog.targets)
+def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -> Catalog:
+    """The catalog with its labels numbered as `task` does. Images that lose theirs are left out."""
+    theirs = catalog.task.labels
+    labels, targets, known, unknown_names = task.labels.translated(theirs, catalog.targets)
     if not known.any():
         raise PBAError(
             f"The labels of {which} ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
             f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
             "as in training. For images without labels, use `pba predict`."
         )
-    if unknown_labels:
-        named = listing(list(map(repr, unknown_labels)))
+    if unknown_names:
+        named = listing(list(map(repr, unknown_names)))
         catalog.warnings.append(
-            f"The model does not know these labels of {which}, which {task.UNKNOWN_LABELS}: "
+            f"The model does not know these labels of {which}, which {labels.UNKNOWN_NAMES}: "
             f"{named}."
         )
     catalog = replace(
-        catalog, task=task.for_scoring(theirs), targets=targets, kind=catalog.kind.as_read_by(task)
+        catalog,
+        task=replace(task, labels=labels),
+        targets=targets,
+        kind=catalog.kind.translated(labels),
     )
     return catalog.without(np.flatnonzero(~known))

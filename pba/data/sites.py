@@ -9,19 +9,18 @@ from pba.core.errors import PBAError
 from pba.core.settings import DataConfig, Role, flag, settings_for
 from pba.core.wording import suggest
 from pba.data import findings
-from pba.data.catalog import HOME, Catalog, Scan, assembled, scan_images, with_findings
+from pba.data.catalog import HOME, PER_IMAGE, Catalog, Scan, assembled, scan_images, with_findings
 from pba.data.inputs import open_index
 from pba.data.relabelling import as_test, open_like, translated
-from pba.formats.index import NO_GROUP, TEST, Index, Rules, canonical
+from pba.formats.index import NO_GROUP, TEST, Index, canonical
 from pba.formats.sources import Files, joined
 
 _FEWEST_GROUPS = 5  # fewer are sites, and nothing that a split or an interval could go by
-_PER_IMAGE = ("rows", "targets", "groups", "digests", "sizes")
 
 
-def open_catalog(config: DataConfig, rules: Rules = Rules.USUAL) -> Catalog:
-    """Of all the data that the settings name."""
-    index = open_index(config, rules)
+def open_catalog(config: DataConfig) -> Catalog:
+    """The catalog of all the data that the settings name."""
+    index = open_index(config)
     scanned = scan_images(config, index)
     away = [split for split in ("val", "test") if _is_away(config, split)]
     if not away:
@@ -45,7 +44,8 @@ def open_catalog(config: DataConfig, rules: Rules = Rules.USUAL) -> Catalog:
             other = replace(other, warnings=[], skipped=[], unreadable=0)
         else:
             other = _catalog_at(config, getattr(config, f"{split}_data"), home)
-        other = translated(_as_read(other), home.task.reader(), f"the {split} site")
+        other = replace(other, groups=_usable_groups(other.groups))
+        other = translated(other, home.task, f"the {split} site")
         size = getattr(config, f"{split}_size")
         spans[split] = len(catalog.rows) + np.sort(np.argsort(other.digests, stable=True)[:size])
         catalog = _joined(catalog, other)
@@ -54,8 +54,9 @@ def open_catalog(config: DataConfig, rules: Rules = Rules.USUAL) -> Catalog:
         catalog.notes.append(
             "The test images are from home. --test-data takes them from elsewhere."
         )
-    if "val" in away and not catalog.kind.HAS_SHAPES:
-        catalog.notes += findings.noise_at_a_site(catalog.counts["val"])
+    if "val" in away:
+        count = catalog.counts["val"]
+        catalog.notes += findings.noise_at_a_site(count, catalog.kind.error_margin(count))
     return catalog
 
 
@@ -80,7 +81,7 @@ def _in_groups(config: DataConfig, index: Index, split: str) -> np.ndarray:
 
 
 def _scan_of(scanned: Scan, chosen: np.ndarray) -> Scan:
-    """A catalog passes over the images that have no size."""
+    """The scan with all but the `chosen` images marked as unreadable, which a catalog skips."""
     facts, unreadable = scanned
     facts = facts.copy()
     facts["size"][~chosen] = 0
@@ -90,10 +91,10 @@ def _scan_of(scanned: Scan, chosen: np.ndarray) -> Scan:
 def _home_catalog(
     config: DataConfig, index: Index, scanned: Scan, is_home: np.ndarray, away: list[str]
 ) -> Catalog:
-    """Its own validation images stay, to show the error at home."""
+    """The catalog of the home site. Its validation images stay, to show the error at home."""
     index = replace(index, splits=np.where(is_home, index.splits, TEST).astype(index.splits.dtype))
     if not is_home.all():
-        index = replace(index, groups=_unless_few(index.groups, is_home))
+        index = replace(index, groups=_usable_groups(index.groups, is_home))
     sizes: dict[str, Any] = {}
     if "val" in away:
         sizes["val_size"] = None
@@ -105,7 +106,7 @@ def _home_catalog(
     return catalog
 
 
-def _unless_few(groups: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+def _usable_groups(groups: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
     if len(np.unique(groups[chosen])) < _FEWEST_GROUPS:
         return np.full_like(groups, NO_GROUP)
     return groups
@@ -122,12 +123,8 @@ def _catalog_at(config: DataConfig, data: Any, home: Catalog) -> Catalog:
     return replace(catalog, warnings=list(index.warnings))
 
 
-def _as_read(catalog: Catalog) -> Catalog:
-    return replace(catalog, task=catalog.task.reader(), groups=_unless_few(catalog.groups))
-
-
 def _joined(catalog: Catalog, other: Catalog) -> Catalog:
-    """The other's images come after these, in no span yet."""
+    """Appends the other catalog's images, which are in no span yet."""
     first_group = catalog.groups.max() + 1
     other = replace(
         other,
@@ -135,12 +132,12 @@ def _joined(catalog: Catalog, other: Catalog) -> Catalog:
         groups=np.where(other.groups == NO_GROUP, NO_GROUP, other.groups + first_group),
     )
     arrays: dict[str, Any] = {
-        name: _stacked(getattr(catalog, name), getattr(other, name)) for name in _PER_IMAGE
+        name: _stacked(getattr(catalog, name), getattr(other, name)) for name in PER_IMAGE
     }
     return replace(
         catalog,
         source=joined(catalog.source, other.source),
-        kind=catalog.kind.followed_by(other.kind),
+        kind=catalog.kind.concatenated(other.kind),
         warnings=catalog.warnings + other.warnings,
         skipped=catalog.skipped + other.skipped,
         **arrays,
@@ -148,7 +145,7 @@ def _joined(catalog: Catalog, other: Catalog) -> Catalog:
 
 
 def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Texts are padded to the longest."""
+    """Concatenates two arrays, with texts padded to the longest."""
     parts = [first, second.astype(first.dtype)]
     if first.ndim == 2:
         width = max(first.shape[1], second.shape[1])
@@ -164,5 +161,5 @@ def _in_order(catalog: Catalog, indices: dict[str, np.ndarray]) -> Catalog:
             spans[name] = range(start, start + len(indices[name]))
             start = spans[name].stop
     order = np.concatenate([indices[name] for name in spans])
-    arrays: dict[str, Any] = {name: getattr(catalog, name)[order] for name in _PER_IMAGE}
+    arrays: dict[str, Any] = {name: getattr(catalog, name)[order] for name in PER_IMAGE}
     return replace(catalog, spans=spans, **arrays)

@@ -8,10 +8,10 @@ from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
 from pba.formats.labels import is_number
+from pba.formats.options import Wanted
 from pba.formats.split_names import split_in_name, split_named, words_of
 from pba.formats.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
 from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word, wanted_by
-from pba.tasks.reading import Wanted
 
 _LABEL_COLUMNS = ("labels", "target", "tags", "tag", "classes", "labelname", "classid", "labelid")
 _MASK_COLUMN = re.compile(r"(mask|segmentation|annotation|label|gt)s?(path|file|filename|name)?")

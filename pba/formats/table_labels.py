@@ -12,10 +12,10 @@ from pba.core.wording import brief
 from pba.formats.index import Index
 from pba.formats.labels import NO_LABEL, SEPARATOR, Labels
 from pba.formats.list_cells import is_nested, listed
+from pba.formats.options import Wanted
 from pba.formats.sources import Files
 from pba.formats.tag_cells import tag_separator, tags
 from pba.tasks.choice import TAG_COLUMNS, built_in_task, column_word, task_meant
-from pba.tasks.reading import Wanted
 
 _MOST_CONFLICTS = 0.1  # of the images; fewer with two labels are slips, and get a warning
 

@@ -25,9 +25,13 @@ class Detector(nn.Module):
     """The encoder's coarse stages are added onto its finer ones, down to the size of a cell."""
 
     def __init__(
-        self, encoder: nn.Module, widths: Sequence[int], strides: Sequence[int], width: int,
+        self,
+        encoder: nn.Module,
+        widths: Sequence[int],
+        strides: Sequence[int],
+        width: int,
         classes: int,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.stages = [number for number, stride in enumerate(strides) if stride >= CELL]

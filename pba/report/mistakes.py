@@ -1,20 +1,22 @@
 """Where a trained model fails: by class, by confusion, and image by image."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
 from pba.core.wording import listing, printable
-from pba.data.catalog import Catalog
+from pba.data.kinds.kind import Store
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.evolution.scores import Evaluation, Scores
 from pba.images.conversion import to_pil
 from pba.images.drawing import Colour
 from pba.models.registry import model_stride
-from pba.tasks.scores import Evaluation, Scores
-from pba.tasks.scoring import Part
+from pba.tasks.parts.reporting import Part
 from pba.training.evaluator import Evaluator
 
 IMAGES_OF = {"train": "training images", "val": "validation images", "test": "test images"}
@@ -52,20 +54,21 @@ def examine(evaluator: Evaluator, split: str) -> Examination:
     task = evaluator.job.task
     span = evaluator.job.catalog.spans[split]
     evaluation = evaluator.evaluate(split)
-    faults = task.faults(evaluation)
+    reporting = task.reporting
+    faults = reporting.faults(evaluation)
     worst = [n for n in np.argsort(-faults, kind="stable")[:_WORST] if faults[n] > 0]
-    classes = task.true_and_found(evaluation)
+    classes = task.scoring.true_and_found(evaluation)
     mistakes = [_mistake(evaluator, span[n], faults[n]) for n in worst]
     shows_labels = any(len(mistake.pictures) > 1 for mistake in mistakes)
     legend = evaluator.job.catalog.kind.legend() if shows_labels else []
     return Examination(
         len(span),
-        task.scores(evaluation),
-        sorted(task.parts(evaluation), key=lambda part: -part.error),
+        task.scoring.scores(evaluation),
+        sorted(reporting.parts(evaluation), key=lambda part: -part.error),
         mistakes,
         _confusion(task.names, *classes) if classes else None,
         evaluation,
-        task.figures(evaluation),
+        reporting.figures(evaluation),
         legend,
     )
 
@@ -76,7 +79,7 @@ def figures_in_words(figures: dict[str, float]) -> str:
 
 
 def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusion:
-    """Of the classes that take part in most mistakes, if there are many."""
+    """The confusion matrix. Of many classes, it keeps those that take part in most mistakes."""
     pairs = np.stack([true, found])
     involved = np.bincount(pairs[:, true != found].ravel(), minlength=len(names))
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
@@ -88,36 +91,43 @@ def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusi
 
 
 def _mistake(evaluator: Evaluator, index: int, fault: float) -> Mistake:
-    job = evaluator.job
-    catalog = job.catalog
-    task = job.task
+    catalog = evaluator.job.catalog
     name = catalog.name(index)
     root = catalog.source.root
     if root and name.startswith(root):  # an image of another site keeps its whole path
         name = name.removeprefix(root).lstrip("/\\")
-    truth = task.caption(catalog.targets[index])
-    if not task.KNOWS_OUTPUTS:
-        return Mistake(name, [_original(catalog, index)], truth, f"error {fault:.4g}")
-    groups = [np.array([index])]
-    stride = model_stride(task.model_name)
-    pixels = next(job.pixels().batches(groups, stride))
-    output = evaluator.output_for(pixels)
-    if not catalog.kind.HAS_SHAPES:
-        return Mistake(name, [_original(catalog, index)], truth, task.described(output))
-
-    image = torch.tensor(pixels[0])
-    true = torch.tensor(next(job.labels().batches(groups, stride))[0])
-    height, width = job.pixels().sizes[index]
-    marked = task.marked(to_pil(image[:, :height, :width], layout="CHW"), output, true)
-    if marked:
-        picture, words = marked
-        return Mistake(name, [picture], truth, words)
-    predicted = task.drawable(output)
-    padded = [image, catalog.kind.drawn(image, true), catalog.kind.drawn(image, predicted)]
-    pictures = [to_pil(each[:, :height, :width], layout="CHW") for each in padded]
-    return Mistake(name, pictures, truth, "")
+    pictures, answer = catalog.task.reporting.mistake(_Example(evaluator, index, fault))
+    return Mistake(name, pictures, catalog.task.labels.caption(catalog.targets[index]), answer)
 
 
-def _original(catalog: Catalog, index: int) -> Image.Image:
-    pixels = load(catalog.source, int(catalog.rows[index]), Resize("none", _PICTURE, catalog.white))
-    return to_pil(torch.from_numpy(pixels), layout="CHW")
+@dataclass(frozen=True)
+class _Example:
+    """The `Example` that a task's reporting asks about: one image of the evaluator's job."""
+
+    evaluator: Evaluator
+    index: int
+    fault: float
+
+    def original(self) -> Image.Image:
+        catalog = self.evaluator.job.catalog
+        resize = Resize("none", _PICTURE, catalog.white)
+        pixels = load(catalog.source, int(catalog.rows[self.index]), resize)
+        return to_pil(torch.from_numpy(pixels), layout="CHW")
+
+    def output(self) -> Tensor:
+        return self.evaluator.output_for(self._batch(self.evaluator.job.pixels()))
+
+    def label(self) -> Tensor:
+        return torch.tensor(self._batch(self.evaluator.job.labels())[0])
+
+    def network_input(self, drawn: Tensor | None = None) -> Image.Image:
+        job = self.evaluator.job
+        image = torch.tensor(self._batch(job.pixels())[0])
+        if drawn is not None:
+            image = job.catalog.kind.drawn(image, drawn)
+        height, width = job.pixels().sizes[self.index]
+        return to_pil(image[:, :height, :width], layout="CHW")
+
+    def _batch(self, store: Store) -> np.ndarray:
+        stride = model_stride(self.evaluator.job.recipe.model)
+        return next(store.batches([np.array([self.index])], stride))

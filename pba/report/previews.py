@@ -20,7 +20,7 @@ from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
-from pba.formats.index import Rules
+from pba.formats.doubts import Topic
 from pba.formats.sources import Source
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
@@ -48,13 +48,14 @@ class Previews:
 
     @classmethod
     def of_data(cls, data: str) -> Self:
-        """With the masks or boxes, if it has any that need no flag."""
+        """Previews of DATA, with its masks or boxes if reading those needs no flag."""
         config = DataConfig(data=data, val_size=0, test_size=0)
         if data in BUILT_IN:
             return cls.of_files(open_index(config).source)
         with suppress(PBAError):
-            index = open_index(config, Rules.LENIENT)
-            if kind_and_task(config, index)[0].HAS_SHAPES:
+            index = open_index(config, passing_over=[Topic.UNREAD_LABELS])
+            kind, _ = kind_and_task(config, index)
+            if kind is not Cells:
                 catalog = build_catalog(config, index)
                 return cls.of_catalog(catalog, Resize(white=catalog.white))
         return cls.of_files(list_images(data))
@@ -72,12 +73,12 @@ class Previews:
             pixels = load(catalog.source, row, resize)
             images.append(torch.from_numpy(pixels[:, :height, :width]))
             shapes.append(catalog.kind.shape(row, resize, (height, width)))
-        labels = [catalog.task.caption(target) for target in catalog.targets[indices]]
+        labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
         return cls(images, catalog.kind, shapes, labels, fill)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:
-        """Without labels. A file that cannot be read is passed over."""
+        """Previews without labels. A file that cannot be read is passed over."""
         resize = Resize("none", _LARGEST)
         rows = sorted({number * len(files) // _COUNT for number in range(_COUNT)})
         failures: list[PBAError] = []
@@ -96,7 +97,7 @@ class Previews:
             min_visibility=MIN_VISIBILITY,
             operations=self.operations,
         )
-        images, shapes = self.kind.augmented(augment, self.images, self.shapes)
+        images, shapes = self.kind.transform.by_augment(augment, self.images, self.shapes)
         return [to_pil(image, layout="CHW") for image in map(self.kind.drawn, images, shapes)]
 
     def _mean_colour(self) -> list[float]:

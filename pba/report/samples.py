@@ -42,4 +42,4 @@ def _drawn(catalog: Catalog, index: int, resize: Resize) -> Image.Image:
 
 def _caption(catalog: Catalog, index: int) -> list[str]:
     name = catalog.name(index).replace("\\", "/").rpartition("/")[2]
-    return [catalog.task.caption(catalog.targets[index]), name]
+    return [catalog.task.labels.caption(catalog.targets[index]), name]

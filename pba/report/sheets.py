@@ -14,16 +14,18 @@ _MOST_IN_A_LEGEND = 60
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    """Pillow's own has hardly more than Latin letters."""
+    """Matplotlib's font, since Pillow's own has hardly more than Latin letters."""
     from matplotlib import get_data_path  # slow to import
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13)
 
 
 def sheet(
-    rows: Sequence[Sequence[Image.Image]], cell: int = 96, titles: Sequence[str] = (),
+    rows: Sequence[Sequence[Image.Image]],
+    cell: int = 96,
+    titles: Sequence[str] = (),
     captions: Sequence[Sequence[Sequence[str]]] = (),
-) -> Image.Image:  # fmt: skip
+) -> Image.Image:
     """Rows of images, `cell` pixels high. A row may have a title, and an image lines below it."""
     font = _font()
     margin = max((int(font.getlength(title)) + 4 * _GAP for title in titles), default=0)
@@ -51,7 +53,7 @@ def sheet(
 
 
 def with_legend(picture: Image.Image, legend: Sequence[tuple[str, Colour]]) -> Image.Image:
-    """Below it, in as many lines as that takes."""
+    """The picture with a legend below it, in as many lines as that takes."""
     entries = []
     left = _GAP
     top = picture.height + _GAP
@@ -75,7 +77,7 @@ def with_legend(picture: Image.Image, legend: Sequence[tuple[str, Colour]]) -> I
 
 
 def _cut(text: str, width: int) -> str:
-    """To one line of at most so many pixels."""
+    """Cuts a text to one line of at most so many pixels."""
     line = " ".join(text.encode(errors="replace").decode().split())
     fitting = line[:100]
     while fitting and _font().getlength(fitting + "…") > width:

@@ -22,7 +22,7 @@ class Site(NamedTuple):
 
 
 def sites_of(catalog: Catalog, shows_test: bool) -> list[Site]:
-    """Home first. Nothing if all images are from there."""
+    """The sites, with home first. The list is empty if all images are from home."""
     titles = {"train": "home", "val": "the validation site", "test": "the test site"}
     away = [split for split in catalog.away if catalog.spans[split]]
     if not shows_test:
@@ -31,7 +31,7 @@ def sites_of(catalog: Catalog, shows_test: bool) -> list[Site]:
 
 
 def _site(catalog: Catalog, split: str, title: str) -> Site:
-    """A split is in the order of its labels, so the columns mostly show the same ones."""
+    # A split is in the order of its labels, so all sites mostly show the same ones.
     span = catalog.spans[split]
     indices = np.linspace(span.start, span.stop - 1, min(len(span), _MEASURED)).round().astype(int)
     resize = Resize("stretch", _SIZE, catalog.white)

@@ -1,1 +1,1 @@
-"""What a network learns: targets, loss and scores. One module a task."""
+"""What is learned, scored and predicted. Each task is one module, built from those of `parts`."""

@@ -11,26 +11,30 @@ import numpy as np
 from pba.core.choices import TASKS
 from pba.core.errors import PBAError
 from pba.core.wording import brief, listing
-from pba.formats.labels import NO_LABEL, Labels
+from pba.formats.labels import (
+    CLASS_COLUMNS,
+    NO_LABEL,
+    TAG_COLUMNS,
+    TEXT_COLUMNS,
+    Labels,
+    column_word,
+)
 from pba.formats.list_cells import listed
+from pba.formats.options import ANY_LABELS, Wanted
 from pba.formats.tag_cells import tag_separator, tags_of_values
 from pba.tasks.classification import Classification
-from pba.tasks.full import FullTask
+from pba.tasks.composed import ComposedTask
 from pba.tasks.multilabel import Multilabel, refuse_unsure_flags
-from pba.tasks.reading import Wanted
 from pba.tasks.regression import Regression
 from pba.tasks.text import Text
 
-CLASS_COLUMNS = ("label", "class", "classname", "category")
-TEXT_COLUMNS = Text.WANTED.columns
-TAG_COLUMNS = ("tags", "tag")
 _LABEL_WORDS = (*CLASS_COLUMNS, "labels", "classes", "classid", "labelid")
 _CODES = re.compile("code|captcha|plate|serial|digits")
 _FEW = 20  # values, up to which numbers may as well name classes
 _LEAST_IMAGES_A_CLASS = 2  # on average; with fewer, labels are hardly classes
 
 
-def built_in_task(given: Any) -> type[FullTask] | None:
+def built_in_task(given: Any) -> type[ComposedTask] | None:
     """The task that --task names, unless it was left open or is the user's own."""
     if isinstance(given, str) and given in TASKS:
         return resolve_name(TASKS[given])
@@ -39,15 +43,11 @@ def built_in_task(given: Any) -> type[FullTask] | None:
 
 def wanted_by(given: Any) -> Wanted:
     task = built_in_task(given)
-    return task.WANTED if task else Wanted(is_open=True)
+    return task.WANTED if task else ANY_LABELS
 
 
-def column_word(name: str) -> str:
-    return "".join(filter(str.isalpha, name)).lower()
-
-
-def task_meant(labels: Labels) -> type[FullTask]:
-    """Raises where the labels could mean two things."""
+def task_meant(labels: Labels) -> type[ComposedTask]:
+    """The task of a table's or folders' labels. Raises where they could mean two things."""
     if not labels.columns or not labels.values:
         return Classification
     if len(labels.columns) > 1:
@@ -69,7 +69,7 @@ def task_meant(labels: Labels) -> type[FullTask]:
 
 
 def _is_numeric(column: np.ndarray) -> bool:
-    """Of a column of `Labels.table`, without its empty cells."""
+    """`column` is one of `Labels.table`, without its empty cells."""
     return bool(np.isfinite(column).mean() >= 0.9)
 
 
@@ -79,7 +79,7 @@ def _is_sparse(labels: Labels) -> bool:
     return len(labels.values) > max(_FEW, labelled / _LEAST_IMAGES_A_CLASS)
 
 
-def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[FullTask]:
+def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[ComposedTask]:
     """One column of numbers, called `word`, holds either amounts or the numbers of classes."""
     count = len(labels.values)
     names_classes = word in _LABEL_WORDS
@@ -132,7 +132,7 @@ def _ask_if_written(labels: Labels, word: str) -> None:
         )
 
 
-def _of_several_columns(labels: Labels) -> type[FullTask]:
+def _of_several_columns(labels: Labels) -> type[ComposedTask]:
     flags = labels.flags()
     if flags is not None:
         is_complete = ~np.isnan(flags).any(1)

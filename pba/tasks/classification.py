@@ -2,22 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
 from pba.core.wording import listing
+from pba.evolution.scores import Evaluation, Scores
 from pba.formats.labels import Labels, as_number, is_missing
-from pba.tasks.defaults import Defaults
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading, Translation, Wanted
-from pba.tasks.scores import Evaluation, Scores
-from pba.tasks.scoring import Part
+from pba.formats.options import Wanted
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.predicting import Extent, Predicting
+from pba.tasks.parts.reporting import Example, Part, Reporting
+from pba.tasks.parts.scoring import Scorer
 
 _TINY_CLASS = 2
 _STRONG_IMBALANCE = 10
@@ -25,126 +30,21 @@ _MANY = 20
 _SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
 
 
-@dataclass(frozen=True)
-class Classification(FullTask):
-    top: int = field(default=1, kw_only=True)  # how many classes `pba predict` gives
-
-    NAME = "classification"
-    NOUNS = ("class", "classes")
-    WANTED = Wanted(classes=True)
-    DEFAULTS = Defaults(resize="crop")
-    ERROR = "the share of images that are wrong"
-    HAS_ACCURACY = True
-    OUTPUT = "(batch, classes) of logits; their softmax gives probabilities"
-
+class Classes(LabelSpace):
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
         """The classes are those of the training images. Without any, every target is -1."""
-        labels = single_label(labels)
-        task = cls(labels.used(trained))
-        known = {name: number for number, name in enumerate(task.names)}
-        numbers = np.array([known.get(value, -1) for value in labels.values], np.int32)
-        targets = labels.spread(numbers, -1)
-        return Reading(task, targets, (targets >= 0) | (not labels.values))
+        labels = _single_label(labels)
+        classes = cls(labels.used(trained))
+        targets = labels.spread(classes.numbers_of(labels.values), -1)
+        return Reading(classes, targets, (targets >= 0) | (not labels.values))
+
+    def translated(self, other: Self, targets: np.ndarray) -> Reading:
+        numbers = np.append(self.numbers_of(other.names), np.int32(-1))[targets]
+        return Reading(self, numbers, numbers >= 0, self.lacks(other.names))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets
-
-    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(self.outputs(model, images), targets.long())
-
-    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        logits = self.outputs(model, images).float()
-
-        def losses(sharpness: float) -> Tensor:
-            return F.cross_entropy(logits * sharpness, targets.long(), reduction="none")
-
-        return {
-            "labels": targets,
-            "found": logits.argmax(1),
-            "wrong": logits.argmax(1) != targets,
-            "losses": losses(1),
-            "tempered": torch.stack([losses(sharpness) for sharpness in _SHARPNESSES], 1),
-        }
-
-    def error(self, scores: Evaluation) -> float:
-        return float(scores["wrong"].mean(dtype=float))
-
-    def scores(self, evaluation: Evaluation) -> Scores:
-        def mean(score: str) -> float:
-            return float(self.image_errors(evaluation, score).mean(dtype=float))
-
-        return Scores(mean("loss"), mean("error"), mean("balanced_error"))
-
-    def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
-        if score == "balanced_error":
-            return evaluation["wrong"] * _balancing(evaluation["labels"])
-        return evaluation["losses" if score == "loss" else "wrong"]
-
-    def constant_error(self, targets: np.ndarray, metric: str) -> float:
-        _, counts = np.unique(targets, return_counts=True)
-        if metric == "balanced-accuracy":
-            return 1 - 1 / len(counts)
-        return 1 - float(counts.max() / counts.sum())
-
-    def smooth_score(self, metric: str) -> str:
-        return "loss"
-
-    def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
-        """The loss at its best temperature, since augmentation also shifts mere confidence."""
-        if metric == "loss":
-            return evaluation["losses"]
-        losses = evaluation["tempered"].astype(float)
-        if metric == "balanced-accuracy":
-            losses *= _balancing(evaluation["labels"])[:, None]
-        return losses[:, losses.mean(0).argmin()]
-
-    def true_and_found(self, evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
-        return evaluation["labels"], evaluation["found"]
-
-    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        numbers = np.append(self.places(other.names), np.int32(-1))[targets]
-        return Translation(numbers, numbers >= 0, self.unknown_labels(other))
-
-    def parts(self, evaluation: Evaluation) -> list[Part]:
-        counts = np.bincount(evaluation["labels"])
-        wrong = np.bincount(evaluation["labels"], evaluation["wrong"])
-        return [Part(self.names[n], counts[n], wrong[n] / counts[n]) for n in counts.nonzero()[0]]
-
-    def faults(self, evaluation: Evaluation) -> np.ndarray:
-        return evaluation["losses"] * evaluation["wrong"]
-
-    def described(self, output: Tensor) -> str:
-        return f"{self.names[int(output.argmax())]} ({output.softmax(0).max():.0%})"
-
-    def predictions(self, outputs: Tensor) -> list[str]:
-        return [self.names[number] for number in outputs.argmax(1).tolist()]
-
-    def probabilities(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(1)
-
-    def with_top(self, top: int) -> Self:
-        return replace(self, top=top)
-
-    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
-        order = outputs.argsort(dim=1, descending=True, stable=True)[:, : self.top]
-        chances = outputs.softmax(1).gather(1, order)
-        columns = {}
-        for rank in range(order.shape[1]):
-            ending = f"_{rank + 1}" if rank else ""
-            columns[f"label{ending}"] = [self.names[n] for n in order[:, rank].tolist()]
-            columns[f"probability{ending}"] = [f"{p:.4f}" for p in chances[:, rank].tolist()]
-        return columns
-
-    def caption(self, target: np.ndarray) -> str:
-        return self.names[target] if self.names else ""
-
-    def sample_target(self, target: np.ndarray) -> int:
-        return int(target)
-
-    def tally(self, targets: np.ndarray) -> dict[str, str]:
-        counts = np.bincount(targets[targets >= 0], minlength=len(self.names))
-        return {name: f"{count:,}" for name, count in zip(self.names, counts, strict=True)}
 
     def obstacle(self) -> str | None:
         if len(self.names) >= 2:
@@ -176,9 +76,138 @@ class Classification(FullTask):
             if counts[split].any() and not counts[split].all():
                 yield f"{split} has no image of {named(counts[split] == 0)}."
 
+    def summary(self, targets: np.ndarray) -> dict[str, str]:
+        counts = np.bincount(targets[targets >= 0], minlength=len(self.names))
+        return {name: f"{count:,}" for name, count in zip(self.names, counts, strict=True)}
 
-def single_label(labels: Labels) -> Labels:
-    """Of several 0/1 columns, the one that is set names the class."""
+    def caption(self, target: np.ndarray) -> str:
+        return self.names[target] if self.names else ""
+
+    def for_dataset(self, target: np.ndarray) -> int:
+        return int(target)
+
+
+class ClassLearning(Learning):
+    DEFAULTS = Defaults(resize="crop")
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.outputs(model, images), targets.long())
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        logits = self.outputs(model, images).float()
+
+        def losses(sharpness: float) -> Tensor:
+            return F.cross_entropy(logits * sharpness, targets.long(), reduction="none")
+
+        return {
+            "labels": targets,
+            "found": logits.argmax(1),
+            "wrong": logits.argmax(1) != targets,
+            "losses": losses(1),
+            "tempered": torch.stack([losses(sharpness) for sharpness in _SHARPNESSES], 1),
+        }
+
+
+class ClassScorer(Scorer):
+    ERROR = "the share of images that are wrong"
+
+    def check_metric(self, metric: str) -> None:
+        """Every metric suits classes."""
+
+    def error(self, evaluation: Evaluation) -> float:
+        return float(evaluation["wrong"].mean(dtype=float))
+
+    def scores(self, evaluation: Evaluation) -> Scores:
+        def mean(score: str) -> float:
+            return float(self.image_errors(evaluation, score).mean(dtype=float))
+
+        return Scores(mean("loss"), mean("error"), mean("balanced_error"))
+
+    def constant_scores(self, targets: np.ndarray) -> dict[str, float]:
+        _, counts = np.unique(targets, return_counts=True)
+        return {
+            "error": 1 - float(counts.max() / counts.sum()),
+            "balanced_error": 1 - 1 / len(counts),
+        }
+
+    def image_errors(self, evaluation: Evaluation, score: str) -> np.ndarray:
+        if score == "balanced_error":
+            return evaluation["wrong"] * _balancing_weights(evaluation["labels"])
+        return evaluation["losses" if score == "loss" else "wrong"]
+
+    def smooth_score(self, metric: str) -> str:
+        return "loss"
+
+    def smooth_scores(self, evaluation: Evaluation, metric: str, blocks: np.ndarray) -> np.ndarray:
+        """The loss at its best temperature, since augmentation also shifts mere confidence."""
+        if metric == "loss":
+            return evaluation["losses"]
+        losses = evaluation["tempered"].astype(float)
+        if metric == "balanced-accuracy":
+            losses *= _balancing_weights(evaluation["labels"])[:, None]
+        return losses[:, losses.mean(0).argmin()]
+
+    def true_and_found(self, evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+        return evaluation["labels"], evaluation["found"]
+
+    def explanation(self) -> list[str]:
+        return []
+
+    def curves(self, scores: Scores) -> dict[str, float]:
+        return {"accuracy": 1 - scores.error, "balanced_accuracy": 1 - scores.balanced_error}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassPredicting(Predicting):
+    top: int = 1  # how many of the likeliest classes a row has
+
+    OUTPUT = "(batch, classes) of logits; their softmax gives probabilities"
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def prediction(self, output: Tensor, extent: Extent) -> str:
+        return self.labels.names[int(output.argmax())]
+
+    def cells(self, output: Tensor, extent: Extent) -> dict[str, str]:
+        likeliest = output.argsort(descending=True, stable=True)[: self.top].tolist()
+        chances = output.softmax(0)
+        cells = {}
+        for rank, number in enumerate(likeliest, 1):
+            ending = f"_{rank}" if rank > 1 else ""
+            cells[f"label{ending}"] = self.labels.names[number]
+            cells[f"probability{ending}"] = f"{chances[number]:.4f}"
+        return cells
+
+
+class ClassReporting(Reporting):
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        names = self.labels.names
+        counts = np.bincount(evaluation["labels"])
+        wrong = np.bincount(evaluation["labels"], evaluation["wrong"])
+        return [Part(names[n], counts[n], wrong[n] / counts[n]) for n in counts.nonzero()[0]]
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation["losses"] * evaluation["wrong"]
+
+    def mistake(self, example: Example) -> tuple[list[Image.Image], str]:
+        output = example.output()
+        name = self.labels.names[int(output.argmax())]
+        return [example.original()], f"{name} ({output.softmax(0).max():.0%})"
+
+
+class Classification(ComposedTask):
+    NAME = "classification"
+    WANTED = Wanted(classes=True)
+    LABELS = Classes
+    LEARNING = ClassLearning
+    SCORING = ClassScorer
+    PREDICTING = ClassPredicting
+    REPORTING = ClassReporting
+
+
+def _single_label(labels: Labels) -> Labels:
+    """Merges several 0/1 columns into one. The column that is set names the class."""
     if len(labels.columns) <= 1:
         return labels
     flags = labels.flags()
@@ -207,7 +236,7 @@ def spelling_warnings(names: list[str]) -> Iterator[str]:
         yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."
 
 
-def _balancing(labels: np.ndarray) -> np.ndarray:
+def _balancing_weights(labels: np.ndarray) -> np.ndarray:
     """Weights of mean 1, by which every class counts alike."""
     counts = np.bincount(labels)
     return len(labels) / np.count_nonzero(counts) / counts[labels]

@@ -2,34 +2,35 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
 from pba.core.wording import listing
+from pba.evolution.scores import Evaluation
 from pba.formats.labels import NO_LABEL, Labels
+from pba.formats.options import Wanted
 from pba.formats.tag_cells import ask_if_unclear, tags_of_values
 from pba.tasks.classification import spelling_warnings
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading, Translation, Wanted
-from pba.tasks.scores import Evaluation
-from pba.tasks.scoring import Part
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.predicting import Extent, Predicting
+from pba.tasks.parts.reporting import Example, Part, Reporting
+from pba.tasks.parts.scoring import Scorer
 
 _MOST_CELLS = 2 * 10**9
 
 
 @dataclass(frozen=True)
-class Multilabel(FullTask):
+class Tags(LabelSpace):
     untrained: tuple[str, ...] = ()  # the tags that only other splits have
 
-    NAME = "multilabel"
     NOUNS = ("tag", "tags")
-    WANTED = Wanted(tags=True, columns=("tags", "labels"))
-    ERROR = "1 - mean average precision"
-    PART = "tag"
-    OUTPUT = "(batch, classes) of logits; an image has the tags above 0"
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -63,12 +64,11 @@ class Multilabel(FullTask):
         targets = labels.spread((flags == 1).astype(np.uint8), 0)
         return Reading(cls(labels.columns), targets, is_whole)
 
-    def has_labels(self, targets: np.ndarray) -> bool:
-        return bool(targets.any())
-
-    def constant_error(self, targets: np.ndarray, metric: str) -> float:
-        shares = targets.mean(0)
-        return 1 - float(shares[shares > 0].mean())
+    def translated(self, other: Self, targets: np.ndarray) -> Reading:
+        numbers = self.numbers_of(other.names)
+        table = np.zeros((len(targets), len(self.names)), np.uint8)
+        table[:, numbers[numbers >= 0]] = targets[:, numbers >= 0]
+        return Reading(self, table, np.full(len(table), table.any()), self.lacks(other.names))
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Each image's rarest tag."""
@@ -76,63 +76,8 @@ class Multilabel(FullTask):
         rarity = targets * (1 + ranks).astype(np.int32)
         return rarity.max(1, initial=0)
 
-    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
-        return _losses(self.outputs(model, images), targets).mean()
-
-    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        logits = self.outputs(model, images).float()
-        return {"tags": targets, "logits": logits, "losses": _losses(logits, targets)}
-
-    def error(self, scores: Evaluation) -> float:
-        """Over the tags that at least one image has."""
-        columns = zip(scores["tags"].T, scores["logits"].T, strict=True)
-        precisions = [average_precision(truth, logits) for truth, logits in columns if truth.any()]
-        return 1 - float(np.mean(precisions or 0))
-
-    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        places = self.places(other.names)
-        table = np.zeros((len(targets), len(self.names)), np.uint8)
-        table[:, places[places >= 0]] = targets[:, places >= 0]
-        return Translation(table, np.full(len(table), table.any()), self.unknown_labels(other))
-
-    def parts(self, evaluation: Evaluation) -> list[Part]:
-        columns = zip(self.names, evaluation["tags"].T, evaluation["logits"].T, strict=True)
-        return [
-            Part(name, int(truth.sum()), 1 - average_precision(truth, logits))
-            for name, truth, logits in columns
-            if truth.any()
-        ]
-
-    def faults(self, evaluation: Evaluation) -> np.ndarray:
-        return evaluation["losses"] * ((evaluation["logits"] > 0) != evaluation["tags"]).any(1)
-
-    def described(self, output: Tensor) -> str:
-        return self.caption((output > 0).numpy())
-
-    def predictions(self, outputs: Tensor) -> list[list[str]]:
-        return [[self.names[n] for n in np.flatnonzero(row)] for row in (outputs > 0).cpu().numpy()]
-
-    def probabilities(self, outputs: Tensor) -> Tensor:
-        return outputs.sigmoid()
-
-    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
-        chances = zip(self.names, outputs.sigmoid().T.tolist(), strict=True)
-        return {
-            "tags": [";".join(found) for found in self.predictions(outputs)],
-            **{f"p({name})": [f"{p:.4f}" for p in column] for name, column in chances},
-        }
-
-    def caption(self, target: np.ndarray) -> str:
-        return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"
-
-    def sample_target(self, target: np.ndarray) -> Tensor:
-        return Tensor(target.tolist())
-
-    def for_own_task(self, targets: Tensor) -> Tensor:
-        return targets.float()
-
-    def tally(self, targets: np.ndarray) -> dict[str, str]:
-        return {name: f"{count:,}" for name, count in zip(self.names, targets.sum(0), strict=True)}
+    def has_labels(self, targets: np.ndarray) -> bool:
+        return bool(targets.any())
 
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a tag. Check --label-column."
@@ -148,6 +93,85 @@ class Multilabel(FullTask):
             absent = [repr(self.names[number]) for number in np.flatnonzero(~rows.any(0))]
             if absent:
                 yield f"{split} has no image with {listing(absent)}."
+
+    def summary(self, targets: np.ndarray) -> dict[str, str]:
+        return {name: f"{count:,}" for name, count in zip(self.names, targets.sum(0), strict=True)}
+
+    def caption(self, target: np.ndarray) -> str:
+        return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"
+
+    def for_dataset(self, target: np.ndarray) -> Tensor:
+        return Tensor(target.tolist())
+
+    def for_own_task(self, targets: Tensor) -> Tensor:
+        return targets.float()
+
+
+class TagLearning(Learning):
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        return _losses(self.outputs(model, images), targets).mean()
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        logits = self.outputs(model, images).float()
+        return {"tags": targets, "logits": logits, "losses": _losses(logits, targets)}
+
+
+class TagScorer(Scorer):
+    ERROR = "1 - mean average precision"
+
+    def error(self, evaluation: Evaluation) -> float:
+        """The mean is over the tags that at least one image has."""
+        columns = zip(evaluation["tags"].T, evaluation["logits"].T, strict=True)
+        precisions = [average_precision(truth, logits) for truth, logits in columns if truth.any()]
+        return 1 - float(np.mean(precisions or 0))
+
+    def constant_scores(self, targets: np.ndarray) -> dict[str, float]:
+        shares = targets.mean(0)
+        return {"error": 1 - float(shares[shares > 0].mean())}
+
+
+class TagPredicting(Predicting):
+    OUTPUT = "(batch, classes) of logits; an image has the tags above 0"
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def prediction(self, output: Tensor, extent: Extent) -> list[str]:
+        return [self.labels.names[number] for number in np.flatnonzero((output > 0).numpy())]
+
+    def cells(self, output: Tensor, extent: Extent) -> dict[str, str]:
+        cells = {"tags": ";".join(self.prediction(output, extent))}
+        for name, chance in zip(self.labels.names, output.sigmoid().tolist(), strict=True):
+            cells[f"p({name})"] = f"{chance:.4f}"
+        return cells
+
+
+class TagReporting(Reporting):
+    PART = "tag"
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        columns = zip(self.labels.names, evaluation["tags"].T, evaluation["logits"].T, strict=True)
+        return [
+            Part(name, int(truth.sum()), 1 - average_precision(truth, logits))
+            for name, truth, logits in columns
+            if truth.any()
+        ]
+
+    def faults(self, evaluation: Evaluation) -> np.ndarray:
+        return evaluation["losses"] * ((evaluation["logits"] > 0) != evaluation["tags"]).any(1)
+
+    def mistake(self, example: Example) -> tuple[list[Image.Image], str]:
+        return [example.original()], self.labels.caption((example.output() > 0).numpy())
+
+
+class Multilabel(ComposedTask):
+    NAME = "multilabel"
+    WANTED = Wanted(tags=True, columns=("tags", "labels"))
+    LABELS = Tags
+    LEARNING = TagLearning
+    SCORING = TagScorer
+    PREDICTING = TagPredicting
+    REPORTING = TagReporting
 
 
 def refuse_unsure_flags(labels: Labels) -> None:

@@ -1,7 +1,9 @@
 """A class for each pixel. A target is a mask of class numbers, which streams like its image."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,37 +11,70 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pba.evolution.scores import Evaluation
+from pba.formats.options import Wanted
 from pba.models.registry import Outputs
-from pba.tasks.defaults import Defaults
-from pba.tasks.full import FullTask
-from pba.tasks.predicting import Extent
-from pba.tasks.reading import Translation, Wanted
-from pba.tasks.scores import Evaluation
-from pba.tasks.scoring import Part
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.predicting import Extent, PictureFolder, Predicted, Predicting, Row, uncropped
+from pba.tasks.parts.reporting import Example, Part, Reporting
+from pba.tasks.parts.scoring import Scorer
 
 UNLABELLED = 255  # also padding, and whatever an augmentation uncovers
 
 
 @dataclass(frozen=True)
-class Segmentation(FullTask):
+class MaskClasses(LabelSpace):
     values: tuple[int, ...] = ()  # what the user's masks hold for each class
     is_colour: bool = False  # those are 0xRRGGBB
     ignored: tuple[int, ...] = ()  # what they hold for unlabelled
     palette: tuple[int, ...] = ()  # the colours of both, if the masks have one palette
     commonest: float = 0  # the share of the training pixels that the largest class has
 
-    NAME = "segmentation"
-    NOUNS = ("class", "classes")
-    WANTED = Wanted(masks=True)
+    def translated(self, other: Self, targets: np.ndarray) -> Reading:
+        """The targets are only digests. Masks are translated as they are read."""
+        theirs = set(other.values)
+        if self.is_colour and not other.is_colour:
+            theirs = {grey * 0x010101 for grey in other.values}
+        names = dict(zip(sorted(theirs), other.names, strict=True))
+        if self.palette and other.palette:  # these are matched by their colours
+            theirs -= {
+                value
+                for value, colour in zip(other.values, other.palette, strict=False)
+                if colour in self.palette
+            }
+        # A value that is a class there would be lost, even if it means unlabelled here.
+        unknown = tuple(names[value] for value in sorted(theirs - set(self.values)))
+        can_be_read = self.is_colour or not other.is_colour
+        fits = can_be_read and len(unknown) < len(names) / 2
+        return Reading(self, targets, np.full(len(targets), fits), unknown)
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "values": self.values,
+            "is_colour": self.is_colour,
+            "ignored": self.ignored,
+            "palette": self.palette,
+        }
+
+    def obstacle(self) -> str | None:
+        if len(self.names) >= 2:
+            return None
+        found = f"only {self.names[0]}" if self.names else "no class"
+        return (
+            f"The training masks hold {found}. "
+            "They need at least two. Save masks as PNG, and check --unlabelled."
+        )
+
+
+class MaskLearning(Learning):
     DEFAULTS = Defaults(cpu_model="unet-narrow", gpu_model="unet", adamw_rate=1e-2, batch_divisor=4)
     OUTPUTS = Outputs.EACH_PIXEL
-    ERROR = "1 - mean IoU"
-    OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
-    WRITES_PICTURES = True
-    MISTAKES = "Each shows the image, its mask, and the predicted mask."
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
-        return (len(self.names), *images.shape[2:])
+        return (self.output_count(), *images.shape[2:])
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         losses = _pixel_losses(self.outputs(model, images), targets)
@@ -53,7 +88,7 @@ class Segmentation(FullTask):
 
         def by_class(classes: Tensor, counted: Tensor) -> Tensor:
             table = torch.zeros(
-                len(images), len(self.names), dtype=torch.int32, device=truth.device
+                len(images), self.output_count(), dtype=torch.int32, device=truth.device
             )
             return table.scatter_add_(1, classes, counted.int())
 
@@ -66,58 +101,36 @@ class Segmentation(FullTask):
             "losses": _pixel_losses(logits, targets).sum((1, 2)) / counts.sum(1).clamp(min=1),
         }
 
-    def error(self, scores: Evaluation) -> float:
+
+class MaskScorer(Scorer):
+    labels: MaskClasses
+
+    ERROR = "1 - mean IoU"
+
+    def error(self, evaluation: Evaluation) -> float:
         """Pixels are summed over all images, for each class that is present or predicted."""
-        both, either = _pixel_totals(scores)
+        both, either = _pixel_totals(evaluation)
         if not either.any():
             return 1  # nothing was found
         occurs = either > 0
         return 1 - float(np.mean(both[occurs] / either[occurs]))
 
-    def constant_error(self, targets: np.ndarray, metric: str) -> float:
-        return 1 - self.commonest / len(self.names)
+    def constant_scores(self, targets: np.ndarray) -> dict[str, float]:
+        return {"error": 1 - self.labels.commonest / len(self.names)}
 
-    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        """The targets are only digests. Masks are translated as they are read."""
-        assert isinstance(other, Segmentation)
-        theirs = set(other.values)
-        if self.is_colour and not other.is_colour:
-            theirs = {grey * 0x010101 for grey in other.values}
-        names = dict(zip(sorted(theirs), other.names, strict=True))
-        if self.palette and other.palette:  # these are matched by their colours
-            theirs -= {
-                value
-                for value, colour in zip(other.values, other.palette, strict=False)
-                if colour in self.palette
-            }
-        # A value that is a class there would be lost, even if it means unlabelled here.
-        unknown_labels = [names[value] for value in sorted(theirs - set(self.values))]
-        can_be_read = self.is_colour or not other.is_colour
-        fits = can_be_read and len(unknown_labels) < len(names) / 2
-        return Translation(targets, np.full(len(targets), fits), unknown_labels)
 
-    def parts(self, evaluation: Evaluation) -> list[Part]:
-        both, either = _pixel_totals(evaluation)
-        images = evaluation["present"].sum(0)
-        return [
-            Part(self.names[n], images[n], 1 - both[n] / either[n]) for n in either.nonzero()[0]
-        ]
+@dataclass(frozen=True)
+class MaskPredicting(Predicting):
+    labels: MaskClasses
+    out: str = field(default="results/masks", kw_only=True)
 
-    def details(self) -> dict[str, Any]:
-        return {
-            "values": self.values,
-            "is_colour": self.is_colour,
-            "ignored": self.ignored,
-            "palette": self.palette,
-        }
+    OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
 
-    @classmethod
-    def resize_to_predict(cls, trained_with: str) -> str:
-        """A mask must cover the whole image."""
-        return "stretch" if trained_with == "crop" else trained_with
+    def resize_mode(self, trained_with: str) -> str:
+        return uncropped(trained_with)
 
     def prediction(self, output: Tensor, extent: Extent) -> np.ndarray:
-        """Class by class, so that a large image needs little memory."""
+        # Class by class, so that a large image needs little memory.
         height, width = extent.resized
         best = torch.full(extent.original, -torch.inf)
         classes = torch.zeros(extent.original, dtype=torch.uint8)
@@ -127,28 +140,46 @@ class Segmentation(FullTask):
             best = best.maximum(scores)
         return classes.numpy()
 
-    def picture(self, output: Tensor, extent: Extent) -> Image.Image:
-        classes = self.prediction(output, extent)
-        return Image.fromarray(spelled(classes, self.values, self.is_colour, self.ignored))
+    def results(self, images: Iterable[Predicted], inputs: Sequence[Path]) -> Iterator[Row]:
+        """Writes each mask in the user's values, and names its file."""
+        labels = self.labels
+        folder = PictureFolder(self.out, inputs)
+        for image in images:
+            classes = self.prediction(image.output, image.extent)
+            mask = spelled(classes, labels.values, labels.is_colour, labels.ignored)
+            path = folder.save(Image.fromarray(mask), image)
+            yield Row(image.path, {"mask": str(path)})
 
-    def drawable(self, output: Tensor) -> Tensor:
-        return output.argmax(0)
 
-    def obstacle(self) -> str | None:
-        if len(self.names) >= 2:
-            return None
-        found = f"only {self.names[0]}" if self.names else "no class"
-        return (
-            f"The training masks hold {found}. "
-            "They need at least two. Save masks as PNG, and check --unlabelled."
-        )
+class MaskReporting(Reporting):
+    MISTAKES = "Each shows the image, its mask, and the predicted mask."
+
+    def parts(self, evaluation: Evaluation) -> list[Part]:
+        names = self.labels.names
+        both, either = _pixel_totals(evaluation)
+        images = evaluation["present"].sum(0)
+        return [Part(names[n], images[n], 1 - both[n] / either[n]) for n in either.nonzero()[0]]
+
+    def mistake(self, example: Example) -> tuple[list[Image.Image], str]:
+        masks = [None, example.label(), example.output().argmax(0)]
+        return [example.network_input(mask) for mask in masks], ""
+
+
+class Segmentation(ComposedTask):
+    NAME = "segmentation"
+    WANTED = Wanted(masks=True)
+    LABELS = MaskClasses
+    LEARNING = MaskLearning
+    SCORING = MaskScorer
+    PREDICTING = MaskPredicting
+    REPORTING = MaskReporting
 
 
 def spelled(
     classes: np.ndarray, values: tuple[int, ...], is_colour: bool, ignored: tuple[int, ...]
 ) -> np.ndarray:
-    """A mask of class numbers, spelled as the user's are. Where they have no value for
-    unlabelled, it becomes the first class.
+    """Turns a mask of class numbers into the values that the user's masks hold. Where they have
+    no value for unlabelled, it becomes the first class.
     """
     void = next((value for value in ignored if value >= 0), values[0])
     table = np.full(256, void, np.int32)

@@ -9,56 +9,41 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
 from pba.core.wording import brief, listing
-from pba.formats.labels import Labels
+from pba.evolution.scores import Evaluation
+from pba.formats.labels import TEXT_COLUMNS, Labels
+from pba.formats.options import Wanted
 from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import Outputs, is_custom
 from pba.policy.starters import FOR_TEXT
-from pba.tasks.defaults import Defaults
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading, Translation, Wanted
-from pba.tasks.scores import Evaluation
-from pba.tasks.scoring import Part
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.predicting import Extent, Predicting
+from pba.tasks.parts.reporting import Example, Part, Reporting
+from pba.tasks.parts.scoring import Scorer
 
 LONGEST = 200
 _HEIGHT = 32
 
 
 @dataclass(frozen=True)
-class Text(FullTask):
+class Alphabet(LabelSpace):
     is_right_to_left: bool = False
 
-    NAME = "text"
     NOUNS = ("character", "characters")
-    WANTED = Wanted(text=True, columns=("text", "transcription", "transcript", "word"))
-    UNKNOWN_LABELS = "count as errors"
-    DEFAULTS = Defaults(
-        cpu_model="ctc-narrow",
-        gpu_model="ctc",
-        adamw_rate=3e-3,
-        batch_divisor=4,
-        may_pad=False,
-        suggests_fine_tuning=False,
-        free_policies=("words",),
-        starters=FOR_TEXT,
-    )
-    OUTPUTS = Outputs.EACH_STEP
-    CAN_GRAPH = False
-    ERROR = "the character error rate"
-    PART = "length"
-    OUTPUT = (
-        "(batch, steps, 1 + classes) of logits; take each step's largest, merge repeats, and drop "
-        "the blank, 0. Any other n is classes[n - 1]"
-    )
+    UNKNOWN_NAMES = "count as errors"
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -82,27 +67,64 @@ class Text(FullTask):
         targets = labels.spread(table, 0)
         return Reading(cls(names, is_right_to_left), targets, targets[:, 0] > 0)
 
+    def translated(self, other: Self, targets: np.ndarray) -> Reading:
+        places = np.append(self.numbers_of(other.names), -1)
+        numbers = np.array([0, *np.where(places < 0, len(self.names), places) + 1], np.int32)
+        return Reading(self, numbers[targets], np.ones(len(targets), bool), self.lacks(other.names))
+
+    def details(self) -> dict[str, Any]:
+        return {"is_right_to_left": True} if self.is_right_to_left else {}
+
+    def obstacle(self) -> str | None:
+        return None if self.names else "No training image has a text. Check --label-column."
+
+    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
+        for split, rows in targets.items():
+            count = int((rows > len(self.names)).sum())
+            if count:
+                yield f"{split} has {count:,} characters that train lacks. They count as errors."
+
     def notes(self) -> list[str]:
         if not self.is_right_to_left:
             return []
         return ["The script runs right to left: a text's first character is its rightmost."]
 
-    def details(self) -> dict[str, Any]:
-        return {"is_right_to_left": True} if self.is_right_to_left else {}
+    def summary(self, targets: np.ndarray) -> dict[str, str]:
+        lengths = (targets > 0).sum(1)
+        return {"characters": f"{lengths.sum():,}", "longest text": f"{lengths.max(initial=0)}"}
 
-    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
-        outputs = super().outputs(model, images)
-        is_built_in = not is_custom(self.model_name)  # the user's own has its own order
-        return outputs.flip(1) if self.is_right_to_left and is_built_in else outputs
+    def caption(self, target: np.ndarray) -> str:
+        characters = ["", *self.names, "\ufffd"]
+        return "".join(characters[number] for number in target)
 
-    def own_size(self, sizes: np.ndarray, targets: np.ndarray) -> tuple[int, int]:
+    def for_dataset(self, target: np.ndarray) -> str:
+        return self.caption(target)
+
+
+class TextLearning(Learning):
+    labels: Alphabet
+
+    DEFAULTS = Defaults(
+        cpu_model="ctc-narrow",
+        gpu_model="ctc",
+        adamw_rate=3e-3,
+        batch_divisor=4,
+        may_pad=False,
+        cuda_graph=False,
+        suggests_fine_tuning=False,
+        free_policies=("words",),
+        starters=FOR_TEXT,
+    )
+    OUTPUTS = Outputs.EACH_STEP
+
+    def image_size(self, sizes: np.ndarray, targets: np.ndarray) -> tuple[int, int]:
         usual_width = _HEIGHT * np.median(sizes[:, 1] / sizes[:, 0])
-        needed_width = TEXT_STRIDE * steps_needed(targets).max()
+        needed_width = TEXT_STRIDE * _steps_needed(targets).max()
         return _HEIGHT, 8 * math.ceil(max(usual_width, needed_width) / 8)
 
     def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
         widths = self.size[1] if self.size else sizes[:, 1]
-        too_narrow = int((TEXT_STRIDE * steps_needed(targets) > widths).sum())
+        too_narrow = int((TEXT_STRIDE * _steps_needed(targets) > widths).sum())
         if is_custom(self.model_name) or not too_narrow:
             return None
         return (
@@ -111,24 +133,15 @@ class Text(FullTask):
         )
 
     def output_count(self) -> int:
-        return len(self.names) + 1
+        return len(self.labels.names) + 1
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
         return ("steps", self.output_count())
 
-    def _losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        steps = torch.full((len(outputs),), outputs.shape[1])
-        log_chances = outputs.float().log_softmax(2).transpose(0, 1)
-        known = targets.clamp(max=len(self.names)).long()
-        lengths = (targets > 0).sum(1).cpu()
-        # A text too long for its steps has no alignment, and is left out.
-        if outputs.is_mps:  # which has no CTC before torch 2.14
-            log_chances = log_chances.cpu()
-            known = known.cpu()
-        losses = F.ctc_loss(
-            log_chances, known, steps, lengths, reduction="none", zero_infinity=True
-        )
-        return losses.to(outputs.device)
+    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        outputs = super().outputs(model, images)
+        is_built_in = not is_custom(self.model_name)  # the user's own has its own order
+        return outputs.flip(1) if self.labels.is_right_to_left and is_built_in else outputs
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         return self._losses(self.outputs(model, images), targets).sum() / (targets > 0).sum()
@@ -143,21 +156,49 @@ class Text(FullTask):
             "losses": self._losses(outputs, targets),
         }
 
-    def error(self, scores: Evaluation) -> float:
-        return float(scores["edits"].sum() / scores["lengths"].sum())
+    def _losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        steps = torch.full((len(outputs),), outputs.shape[1])
+        log_chances = outputs.float().log_softmax(2).transpose(0, 1)
+        known = targets.clamp(max=len(self.labels.names)).long()
+        lengths = (targets > 0).sum(1).cpu()
+        # A text too long for its steps has no alignment, and is left out.
+        if outputs.is_mps:  # which has no CTC before torch 2.14
+            log_chances = log_chances.cpu()
+            known = known.cpu()
+        losses = F.ctc_loss(
+            log_chances, known, steps, lengths, reduction="none", zero_infinity=True
+        )
+        return losses.to(outputs.device)
 
-    def constant_error(self, targets: np.ndarray, metric: str) -> float:
-        texts = list(map(self.caption, targets))
+
+class TextScorer(Scorer):
+    ERROR = "the character error rate"
+
+    def error(self, evaluation: Evaluation) -> float:
+        return float(evaluation["edits"].sum() / evaluation["lengths"].sum())
+
+    def constant_scores(self, targets: np.ndarray) -> dict[str, float]:
+        texts = list(map(self.labels.caption, targets))
         commonest = Counter(texts).most_common(1)[0][0]
         edits = sum(Levenshtein.distance(commonest, text) for text in texts)
-        return min(1, edits / sum(map(len, texts)))
+        return {"error": min(1, edits / sum(map(len, texts)))}
 
-    def translated(self, other: FullTask, targets: np.ndarray) -> Translation:
-        places = np.append(self.places(other.names), -1)
-        numbers = np.array([0, *np.where(places < 0, len(self.names), places) + 1], np.int32)
-        return Translation(
-            numbers[targets], np.ones(len(targets), bool), self.unknown_labels(other)
-        )
+
+class TextPredicting(Predicting):
+    OUTPUT = (
+        "(batch, steps, 1 + classes) of logits; take each step's largest, merge repeats, and drop "
+        "the blank, 0. Any other n is classes[n - 1]"
+    )
+
+    def prediction(self, output: Tensor, extent: Extent) -> str:
+        return _decoded(self.labels, output)
+
+    def cells(self, output: Tensor, extent: Extent) -> dict[str, str]:
+        return {"text": _decoded(self.labels, output)}
+
+
+class TextReporting(Reporting):
+    PART = "length"
 
     def parts(self, evaluation: Evaluation) -> list[Part]:
         counts = np.bincount(evaluation["lengths"])
@@ -167,38 +208,22 @@ class Text(FullTask):
     def faults(self, evaluation: Evaluation) -> np.ndarray:
         return evaluation["edits"] / evaluation["lengths"]
 
-    def described(self, output: Tensor) -> str:
-        return self.predictions(output[None])[0] or "(nothing)"
-
-    def predictions(self, outputs: Tensor) -> list[str]:
-        return [self.caption(np.array(path, int)) for path in _best_paths(outputs)]
-
-    def csv_columns(self, outputs: Tensor) -> dict[str, list[str]]:
-        return {"text": self.predictions(outputs)}
-
-    def caption(self, target: np.ndarray) -> str:
-        characters = ["", *self.names, "\ufffd"]
-        return "".join(characters[number] for number in target)
-
-    def sample_target(self, target: np.ndarray) -> str:
-        return self.caption(target)
-
-    def tally(self, targets: np.ndarray) -> dict[str, str]:
-        lengths = (targets > 0).sum(1)
-        return {"characters": f"{lengths.sum():,}", "longest text": f"{lengths.max(initial=0)}"}
-
-    def obstacle(self) -> str | None:
-        return None if self.names else "No training image has a text. Check --label-column."
-
-    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        for split, rows in targets.items():
-            count = int((rows > len(self.names)).sum())
-            if count:
-                yield f"{split} has {count:,} characters that train lacks. They count as errors."
+    def mistake(self, example: Example) -> tuple[list[Image.Image], str]:
+        return [example.original()], _decoded(self.labels, example.output()) or "(nothing)"
 
 
-def steps_needed(targets: np.ndarray) -> np.ndarray:
-    """One for each character, and a blank between two that are the same."""
+class Text(ComposedTask):
+    NAME = "text"
+    WANTED = Wanted(text=True, columns=TEXT_COLUMNS)
+    LABELS = Alphabet
+    LEARNING = TextLearning
+    SCORING = TextScorer
+    PREDICTING = TextPredicting
+    REPORTING = TextReporting
+
+
+def _steps_needed(targets: np.ndarray) -> np.ndarray:
+    """A step for each character, and a blank between two that are the same."""
     doubles = (targets[:, 1:] == targets[:, :-1]) & (targets[:, 1:] > 0)
     return (targets > 0).sum(1) + doubles.sum(1)
 
@@ -206,3 +231,8 @@ def steps_needed(targets: np.ndarray) -> np.ndarray:
 def _best_paths(outputs: Tensor) -> list[list[int]]:
     best = outputs.argmax(2).cpu()
     return [[number for number in row.unique_consecutive().tolist() if number] for row in best]
+
+
+def _decoded(alphabet: LabelSpace, output: Tensor) -> str:
+    (path,) = _best_paths(output[None])
+    return alphabet.caption(np.array(path, int))

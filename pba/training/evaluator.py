@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from pba.augment.engine.colours import Colours
 from pba.augment.engine.stream import Draws
 from pba.data.loader import Loader
+from pba.evolution.scores import Evaluation
 from pba.models.registry import model_stride
-from pba.tasks.scores import Evaluation
 from pba.training.feeds import Feed, SampleFeed
 from pba.training.inference import Inference
 from pba.training.job import Job
@@ -39,7 +39,7 @@ class Evaluator:
         self.job = job
         self.colours = Colours.checked(job.fill, job.mean, job.std, dtype)
         self._feed = feed
-        self._inference = Inference(job.task, network, self.colours, job.footprint.layout)
+        self._inference = Inference(job.learning, network, self.colours, job.footprint.layout)
 
     def evaluate(self, split: str) -> Evaluation:
         return self.score(np.array(self.job.catalog.spans[split]))
@@ -51,7 +51,7 @@ class Evaluator:
         draws: Draws | None = None,
         swap: Callable[[Tensor], Tensor] | None = None,
     ) -> Evaluation:
-        """The images at the `chosen` indices, with the rows in the catalog's order.
+        """Scores the images at the `chosen` indices, with the rows in the catalog's order.
 
         `draws` augments them, with their targets. `swap` gives a batch's targets other images.
         """
@@ -72,6 +72,6 @@ class Evaluator:
 
     @torch.no_grad()
     def output_for(self, pixels: np.ndarray) -> Tensor:
-        """For a batch of one image, as it is stored."""
+        """The network's outputs for a batch of one image, as it is stored."""
         self._inference.network.eval()
         return self._inference.outputs(torch.tensor(pixels, device=self.job.device))[0].cpu()

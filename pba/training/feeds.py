@@ -32,7 +32,7 @@ Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
 
 
 class Feed:
-    """From the cached pixels, with labels of one of our kinds."""
+    """Batches from the cached pixels, with labels of one of our kinds."""
 
     def __init__(self, loader: Loader, kind: LabelKind) -> None:
         self._loader = loader
@@ -73,13 +73,15 @@ class Feed:
         window = draws.take(len(chunk.images))
         images, targets = self._augmented(chunk, window, colours, size)
         plans = np.split(window.rows(len(images)), len(images) // size)
-        return list(map(self._kind.mixed, images.split(size), targets.split(size), plans))
+        return list(
+            map(self._kind.transform.mosaics, images.split(size), targets.split(size), plans)
+        )
 
     def _augmented(
         self, chunk: Chunk, window: Window, colours: Colours, batch_size: int = 0
     ) -> tuple[Tensor, Tensor]:
         inputs = Inputs(chunk.images, window, colours, chunk.sizes, batch_size=batch_size)
-        return self._kind.moved(inputs, chunk.targets)
+        return self._kind.transform.by_engine(inputs, chunk.targets)
 
 
 class SampleFeed:

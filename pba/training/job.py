@@ -18,19 +18,20 @@ from pba.data.kinds.kind import Store
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
-from pba.tasks.full import FullTask
-from pba.training.footprint import Footprint
+from pba.models.footprint import Footprint
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.learning import Learning
 from pba.training.machine import GPU, total_memory
 from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
 
 _LARGE_SIDE = 64
 
 
-class _OfThisProcess(dict):
-    """It reaches a worker empty."""
+class _ProcessCache(dict):
+    """A cache that is pickled as empty, so that each worker fills its own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _OfThisProcess, ()
+        return _ProcessCache, ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,18 +49,24 @@ class Job:
     pretrained_weights: dict[str, Tensor] | None = None
     device_bytes: int = 0  # how much of the device's memory the images may take
     operations: dict[str, OwnOperation] = field(default_factory=dict)
-    _stores: dict[str, Any] = field(default_factory=_OfThisProcess, compare=False, repr=False)
+    _stores: dict[str, Any] = field(default_factory=_ProcessCache, compare=False, repr=False)
 
     @property
     def resize(self) -> Resize:
         return Resize(self.recipe.resize, self.recipe.image_size, self.catalog.white)
 
     @property
-    def task(self) -> FullTask:
-        return self.catalog.task.with_model(self.recipe.model, self.resize.canvas)
+    def task(self) -> ComposedTask:
+        task = replace(self.catalog.task)  # TEMPORARY
+        vars(task)["_learning"] = self.learning
+        return task
+
+    @property
+    def learning(self) -> Learning:
+        return self.catalog.task.learning(self.recipe.model, self.resize.canvas)
 
     def pixels(self) -> Pixels:
-        """The first call on a machine fills its cache."""
+        """The catalog's images, resized. The first call on a machine fills its cache."""
         return self._opened_once(self.catalog.pixels)
 
     def labels(self) -> Store:
@@ -115,10 +122,10 @@ def plan_job(
     weights = None
     own_mean = own_std = None
     if recipe.pretrained:
-        weights, own_mean, own_std = job.task.pretrained()
+        weights, own_mean, own_std = job.learning.pretrained()
         if recipe.optimizer == "adamw" and not config.lr:
             job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
-    if not job.task.DEFAULTS.is_normalised:
+    if not job.learning.DEFAULTS.is_normalised:
         own_mean = (0.0,) * 3
         own_std = (1.0,) * 3
     job.labels()  # so that workers find them in the cache
@@ -132,7 +139,7 @@ def plan_job(
 def _tried_operations(
     config: RunConfig, catalog: Catalog, resize: Resize
 ) -> dict[str, OwnOperation]:
-    """So that a fault in one shows before any training. On the CPU, as a cluster's driver is."""
+    """Runs the user's operations on the CPU, so that a fault in one shows before any training."""
     operations = own_operations(config.operation)
     for name in config.forbid:
         operations.pop(name, None)
@@ -140,7 +147,8 @@ def _tried_operations(
         image = torch.from_numpy(load(catalog.source, int(catalog.rows[0]), resize))
         for count, strength in ((1, 1.0), (2, 0.5), (5, 0.1)):
             operation(image.expand(count, -1, -1, -1), strength, 0)
-        if catalog.kind.HAS_SHAPES or catalog.has_own_targets:
+        catalog.kind.transform.check_operation(operation)
+        if catalog.has_own_targets:
             operation.refuse_if_it_moves()
     return operations
 
@@ -160,6 +168,6 @@ def _check_sizes(job: Job, last_split: str, memory: float) -> None:
                 f"With --resize none that needs about {needed / 1e9:.0f} GB, and there are "
                 f"{memory / 1e9:.0f}. Bound the images with --image-size, or remove that one."
             )
-    warning = job.task.size_warning(sizes[catalog.spans["train"]], catalog.targets_of("train"))
+    warning = job.learning.size_warning(sizes[catalog.spans["train"]], catalog.targets_of("train"))
     if warning:
         warn(warning)

@@ -20,9 +20,9 @@ from pba.images.conversion import as_uint8
 from pba.images.padding import padded
 from pba.models.registry import model_stride
 from pba.tasks.choice import built_in_task
-from pba.tasks.full import FullTask
-from pba.tasks.own import OwnTask, own_task
-from pba.tasks.predicting import Extent
+from pba.tasks.composed import ComposedTask
+from pba.tasks.own import OwnLabels, OwnTask, own_task
+from pba.tasks.parts.predicting import Extent
 from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.inference import Inference
@@ -58,19 +58,16 @@ class Predictor(nn.Module):
         self.classes = card.classes
         self.mean = card.mean
         self.std = card.std
-        built_in = built_in_task(card.task)
-        mode = built_in.resize_to_predict(card.resize) if built_in else card.resize
-        self._resize = Resize(mode, card.image_size, card.white)
+        self.task = _task_of(card, own)
+        self._predicting = self.task.predicting()
+        self._resize = Resize(
+            self._predicting.resize_mode(card.resize), card.image_size, card.white
+        )
         self._stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
-        task: FullTask
-        if built_in:
-            task = built_in(card.classes, **card.details)
-        else:
-            task = OwnTask(card.classes, own_task(own or card.model), card.model)
-        self.task = task.with_model(card.model, self._resize.canvas)
+        self._learning = self.task.learning(card.model, self._resize.canvas)
         with torch.random.fork_rng(devices=[]):
-            self.network = self.task.model()
+            self.network = self._learning.model()
 
     @property
     def resize(self) -> Resize:
@@ -98,17 +95,17 @@ class Predictor(nn.Module):
         return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], extent
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.task.in_users_units(self._outputs(images))
+        return self._predicting.model_outputs(self._outputs(images))
 
     def _outputs(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:
             raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
-        return Inference(self.task, self.network, self._colours).outputs(as_uint8(images))
+        return Inference(self._learning, self.network, self._colours).outputs(as_uint8(images))
 
     @torch.no_grad()
     def each_output(self, images: list[Tensor]) -> list[Tensor]:
-        """For `preprocess`ed images of any sizes. No image's result depends on the others."""
-        self.task.check_can_predict()
+        """The outputs for `preprocess`ed images of any sizes. None depends on another image."""
+        self._predicting.check_can_predict()
         device = next(self.parameters()).device
         results = list(images)
         for shape in {image.shape for image in images}:
@@ -119,11 +116,11 @@ class Predictor(nn.Module):
         return results
 
     def probabilities(self, images: list[Tensor]) -> Tensor:
-        """Of each class or tag, for `preprocess`ed images of any sizes."""
-        nothing = self.task.probabilities(torch.empty(0, len(self.classes)))  # or it raises
+        """The probability of each class or tag, for `preprocess`ed images of any sizes."""
+        nothing = self._predicting.probabilities(torch.empty(0, len(self.classes)))  # or it raises
         if not images:
             return nothing
-        return self.task.probabilities(torch.stack(self.each_output(images)))
+        return self._predicting.probabilities(torch.stack(self.each_output(images)))
 
     def predict(self, images: Iterable[Any]) -> list[Any]:
         """For each path, PIL image, array or tensor: its class, tags, number, numbers or text; an
@@ -136,8 +133,15 @@ class Predictor(nn.Module):
         results: list[Any] = []
         for pixels, extent in map(self.prepare, images):
             (output,) = self.each_output([pixels])
-            results.append(self.task.prediction(output, extent))
+            results.append(self._predicting.prediction(output, extent))
         return results
+
+
+def _task_of(card: ModelCard, own: Task | None) -> ComposedTask:
+    built_in = built_in_task(card.task)
+    if built_in:
+        return built_in(built_in.LABELS(card.classes, **card.details))
+    return OwnTask(OwnLabels(card.classes), own_task(own or card.model), card.model)
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
@@ -154,7 +158,7 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
         mean=job.mean,
         std=job.std,
         task=catalog.task.NAME,
-        details=catalog.task.details(),
+        details=catalog.task.labels.details(),
     )
     write_atomically(folder / MODEL_FILE, tensor_file(weights, card))
 

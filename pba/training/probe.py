@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from pba.tasks.full import FullTask
+from pba.tasks.parts.learning import Learning
 
 MOST_IMAGES = 10_000
 # The candidates for how far a head's outputs spread, before it has seen any label.
@@ -35,18 +35,18 @@ def features_of(
     return torch.cat(features), torch.cat(targets)
 
 
-def fitted_head(task: FullTask, features: Tensor, targets: Tensor, has_bias: bool) -> nn.Linear:
-    """By the task's own loss, with the weight penalty that does best on images left out."""
+def fitted_head(learning: Learning, features: Tensor, targets: Tensor, has_bias: bool) -> nn.Linear:
+    """Fits a head by the task's loss, with the weight penalty that does best on images left out."""
     centre = features.mean(0) * has_bias
     length = (features - centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
     features = (features - centre) / length
     held = torch.arange(len(features), device=features.device) % _HELD_OUT == 0
 
     def held_out_loss(spread: float) -> float:
-        head = _fit(task, features[~held], targets[~held], spread, has_bias)
-        return task.loss(head, features[held], targets[held]).item()
+        head = _fit(learning, features[~held], targets[~held], spread, has_bias)
+        return learning.loss(head, features[held], targets[held]).item()
 
-    head = _fit(task, features, targets, min(_SPREADS, key=held_out_loss), has_bias)
+    head = _fit(learning, features, targets, min(_SPREADS, key=held_out_loss), has_bias)
     with torch.no_grad():
         head.weight.div_(length)
         if has_bias:
@@ -55,9 +55,9 @@ def fitted_head(task: FullTask, features: Tensor, targets: Tensor, has_bias: boo
 
 
 def _fit(
-    task: FullTask, features: Tensor, targets: Tensor, spread: float, has_bias: bool
+    learning: Learning, features: Tensor, targets: Tensor, spread: float, has_bias: bool
 ) -> nn.Linear:
-    head = nn.Linear(features.shape[1], task.output_count(), has_bias, features.device)
+    head = nn.Linear(features.shape[1], learning.output_count(), has_bias, features.device)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)
     solver = torch.optim.LBFGS(
@@ -67,7 +67,7 @@ def _fit(
     def objective() -> Tensor:
         solver.zero_grad()
         penalty = head.weight.square().sum() / (2 * spread**2 * len(features))
-        loss = task.loss(head, features, targets) + penalty
+        loss = learning.loss(head, features, targets) + penalty
         loss.backward()
         return loss
 

@@ -6,6 +6,7 @@ timings or core counts, so the same command gives the same result.
 
 import re
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from pba.core.settings import RunConfig
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
+from pba.models.footprint import Footprint
 from pba.models.registry import model_stride, native_size
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.learning import Learning
 from pba.training.feeds import first_batch
-from pba.training.footprint import IMAGES, Footprint, measure, measure_by_loss
 from pba.training.machine import GPU
 from pba.training.resources import BFLOAT16_GENERATION
 
@@ -45,7 +48,7 @@ class Recipe:
         return {**asdict(self), "image_size": size}
 
 
-class _Defaults(NamedTuple):
+class _DeviceDefaults(NamedTuple):
     side: int
     pretrained_side: int
     batch_size: int
@@ -54,8 +57,8 @@ class _Defaults(NamedTuple):
     budget: float
 
 
-_CPU = _Defaults(32, 96, 64, 1.7e12)
-_GPU = _Defaults(64, 512, 128, 1.0e14)
+_CPU = _DeviceDefaults(32, 96, 64, 1.7e12)
+_GPU = _DeviceDefaults(64, 512, 128, 1.0e14)
 _OLDER_GPU = _GPU._replace(budget=3e13)  # without bfloat16, such as a T4
 _MAC = _GPU._replace(budget=1e13)
 _EPOCH_RANGE = (10, 200)
@@ -76,8 +79,9 @@ def plan_recipe(
     defaults = _defaults(device, card)
     count = len(catalog.spans["train"])
     model = catalog.task.chosen_model(config.model, config.pretrained, device == "cpu")
-    of_task = catalog.task.with_model(model, None).DEFAULTS
-    size, resize = _size_and_resize(config, catalog, defaults, model)
+    learning = catalog.task.learning(model)
+    of_task = learning.DEFAULTS
+    size, resize = _size_and_resize(config, catalog, defaults, learning)
     footprint = _footprint(catalog, model, Resize(resize, size, catalog.white), device)
 
     divisor = max(of_task.batch_divisor, 2 if config.pretrained else 1)
@@ -118,28 +122,24 @@ def plan_recipe(
 
 
 def _size_and_resize(
-    config: RunConfig, catalog: Catalog, defaults: _Defaults, model: str
+    config: RunConfig, catalog: Catalog, defaults: _DeviceDefaults, learning: Learning
 ) -> tuple[tuple[int, int] | None, str]:
     size = config.size
     resize = config.resize
     if not resize and catalog.has_own_targets and not size:
         resize = "none"
     if size is None and resize != "none":
-        size = _image_size(catalog, defaults, model, config.pretrained)
-    return size, resize or _resize_mode(catalog, size)
+        size = _image_size(catalog, defaults, learning, config.pretrained)
+    return size, resize or _resize_mode(catalog, size, learning.DEFAULTS)
 
 
 def _footprint(catalog: Catalog, model: str, resize: Resize, device: str) -> Footprint:
-    """On the largest shape that a training batch can have."""
+    """Measures the network on the largest shape that a training batch can have."""
     sizes = catalog.sizes[: len(catalog.spans["train"])]
     shapes = round_up(resize.sizes(sizes), model_stride(model))
     largest = resize.canvas or tuple(shapes.max(0).tolist())
-    task = catalog.task.with_model(model, resize.canvas)
-    if task.TRAINS_ON_IMAGES_ALONE:
-        footprint = measure(task, largest)
-    else:
-        images, targets = first_batch(catalog, resize, IMAGES)
-        footprint = measure_by_loss(task, images, targets, largest)
+    learning = catalog.task.learning(model, resize.canvas)
+    footprint = learning.footprint(largest, partial(first_batch, catalog, resize))
     if device == "mps":  # where batch normalisation's gradient is wrong for channels last
         footprint = footprint._replace(is_channels_last=False)
     return footprint
@@ -183,7 +183,7 @@ def usual_work(device: str, card: GPU | None) -> float:
     return _defaults(device, card).budget
 
 
-def _defaults(device: str, card: GPU | None) -> _Defaults:
+def _defaults(device: str, card: GPU | None) -> _DeviceDefaults:
     if device == "cpu":
         return _CPU
     if device == "mps":
@@ -194,15 +194,16 @@ def _defaults(device: str, card: GPU | None) -> _Defaults:
 
 
 def _image_size(
-    catalog: Catalog, defaults: _Defaults, model: str, pretrained: bool
+    catalog: Catalog, defaults: _DeviceDefaults, learning: Learning, pretrained: bool
 ) -> tuple[int, int]:
     sizes = catalog.sizes[catalog.spans["train"]]
     aspects = sizes[:, 1] / sizes[:, 0]
-    own_size = catalog.task.own_size(sizes, catalog.targets_of("train"))
+    own_size = learning.image_size(sizes, catalog.targets_of("train"))
     if own_size:
         return own_size
-    has_shapes = catalog.kind.HAS_SHAPES
-    most = defaults.side * catalog.kind.DETAIL
+    model = learning.model_name
+    sizing = catalog.kind.SIZING
+    most = defaults.side * sizing.detail
     if pretrained:
         native = native_size(model) or (224, 224)
         side = min(*native, max(most, defaults.pretrained_side))
@@ -211,9 +212,9 @@ def _image_size(
     side = _whole_patches(side, model)
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
-    if np.median(elongations) < _ELONGATED and not has_shapes:
+    if np.median(elongations) < sizing.square_below:
         return side, side
-    elongation = float(np.quantile(elongations, 0.5 if has_shapes else 0.9))
+    elongation = float(np.quantile(elongations, sizing.quantile))
     length = round(side * min(elongation, 8) / 8) * 8
     length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)
@@ -226,9 +227,8 @@ def _whole_patches(side: int, model: str) -> int:
     return max(1, round(side / patch)) * patch
 
 
-def _resize_mode(catalog: Catalog, size: tuple[int, int] | None) -> str:
-    """The task's own, unless that would cut or bend many images much."""
-    of_task = catalog.task.DEFAULTS
+def _resize_mode(catalog: Catalog, size: tuple[int, int] | None, of_task: Defaults) -> str:
+    """The task's usual mode, unless that would cut or bend many images much."""
     if not of_task.may_pad:
         return of_task.resize
     sizes = catalog.sizes[catalog.spans["train"]]

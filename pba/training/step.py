@@ -34,10 +34,10 @@ class Step:
     def __init__(self, model: nn.Module, job: Job) -> None:
         self.model = model
         self.recipe = job.recipe
-        self.task = job.task
+        self.learning = job.learning
         device = torch.device(job.device)
         self.device = device
-        self.mixed = mixed_precision(device) if self.task.DEFAULTS.mixed_precision else None
+        self.mixed = mixed_precision(device) if self.learning.DEFAULTS.mixed_precision else None
         # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
         self._scale_exponent = torch.zeros((), device=device)
         self._layout = job.footprint.layout
@@ -57,7 +57,7 @@ class Step:
         for parameter in self._parameters:
             parameter.grad = None
         with torch.autocast(self.device.type, self.mixed, bool(self.mixed), cache_enabled=False):
-            loss = self.task.loss(self.model, images, targets)
+            loss = self.learning.loss(self.model, images, targets)
         scale = None
         if self.mixed == torch.float16:
             scale = _FIRST_SCALE * self._scale_exponent.exp2()
@@ -135,7 +135,7 @@ class GraphedStep(Step):
 
 def make_step(model: nn.Module, job: Job) -> Step:
     is_wanted = job.device.startswith("cuda") and os.environ.get("PBA_CUDA_GRAPH") != "0"
-    if is_wanted and job.resize.canvas and job.task.CAN_GRAPH:
+    if is_wanted and job.resize.canvas and job.learning.DEFAULTS.cuda_graph:
         try:
             return GraphedStep(model, job)
         except Exception as error:

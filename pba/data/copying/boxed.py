@@ -43,7 +43,7 @@ class BoxedOriginals(Originals):
         all_classes = replace(index, splits=np.full_like(index.splits, TRAIN))
         found = Boxes.read(Detection, config, all_classes, facts)
         self.kind = found.kind
-        self._names = found.reading.task.names
+        self._names = found.task.names
         self._skipped = dict(found.skipped)
         for line in index.notes:
             note(line)

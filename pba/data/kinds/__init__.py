@@ -1,1 +1,1 @@
-"""Kinds of label: how each is stored, batched, moved with its image, drawn and written back."""
+"""Kinds of label: how each is stored, batched, moved with its image, and drawn."""

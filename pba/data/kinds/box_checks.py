@@ -1,4 +1,4 @@
-"""From the boxes that files give to boxes in upright pixels, held against their images."""
+"""From the boxes that files give to boxes in upright pixels, checked against their images."""
 
 import os
 from dataclasses import dataclass, field
@@ -63,7 +63,7 @@ def checked_boxes(index: Index, table: BoxTable, facts: np.ndarray) -> CheckedBo
 
 
 def _refuse_shares(found: CheckedBoxes, table: BoxTable) -> None:
-    """An image whose boxes all lie within its first pixel."""
+    """Raises if all boxes of an image lie within its first pixel."""
     corners = found.boxes[:, :4]
     has_area = (corners[:, 2:] > corners[:, :2]).all(1)
     is_tiny = has_area & (corners.max(1) <= _LARGEST_SHARE) & (corners % 1 != 0).any(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,8 @@ from pba.core.errors import PBAError
 from pba.core.files import short_digest
 from pba.core.settings import DataConfig
 from pba.data.kinds.box_checks import checked_boxes
-from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
+from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
+from pba.data.kinds.label_transform import LabelTransform
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.formats.index import Index
@@ -39,17 +41,18 @@ from pba.images.boxes import (
 from pba.images.conversion import to_pil, to_tensor
 from pba.images.devices import upload
 from pba.images.drawing import Colour, Outline, class_colour, outlined
+from pba.policy.schedule import Schedule
 from pba.tasks.choice import built_in_task
+from pba.tasks.composed import ComposedTask
 from pba.tasks.detection import Detection
-from pba.tasks.detection.targets import summarised
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading
+from pba.tasks.detection.box_classes import BoxClasses, box_targets
+from pba.tasks.parts.label_space import LabelSpace
 
 _MOST_IN_A_MOSAIC = 256  # unless one image has more
 
 
 @dataclass(frozen=True)
-class _Lists:
+class _BoxStore:
     """Each image's frame and then its boxes, padded to the longest list of the batch."""
 
     kind: "Boxes"
@@ -65,6 +68,52 @@ class _Lists:
 
 
 @dataclass(frozen=True)
+class _BoxTransform(LabelTransform):
+    room: int  # the most rows that an image of a training batch has
+
+    def by_engine(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        count, length, _ = labels.shape
+        device = labels.device
+        owners = torch.arange(count, device=device).repeat_interleave(length)
+        sizes = upload(np.array(inputs.own_sizes().numpy()), device)
+        corners = (
+            labels[..., :4].flatten(0, 1).to(torch.float32 if labels.is_mps else torch.float64)
+        )
+        corners = moved_boxes(corners, owners, inputs.window.rows(count), sizes, MIN_VISIBILITY)
+        moved = with_corners(labels, corners.view(count, length, 4))
+        moved[:, 0] = labels[:, 0]
+        # A reflected border would show objects that have no box.
+        return apply_plan(inputs._replace(may_reflect=False)).images, moved
+
+    def by_augment(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        images, corners = augment(images, boxes=[shape[:, :4] for shape in shapes])
+        return images, list(map(with_corners, shapes, corners))
+
+    def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        rows = label[1:]  # after the frame
+        image, _, boxes = pipeline(Piped(image, boxes=rows[rows[:, ROLE] != Role.NOTHING]))
+        assert boxes is not None
+        boxes = boxes[: len(rows)]
+        rows[:] = 0
+        rows[: len(boxes)] = with_corners(boxes, intersection(boxes, label[0]))
+        return image
+
+    def mosaics(self, images: Tensor, labels: Tensor, plan: np.ndarray) -> tuple[Tensor, Tensor]:
+        seeds = plan[:, Column.MOSAIC]
+        if not seeds.any():
+            return images, labels
+        images, boxes = with_mosaics(images, labels, seeds)
+        is_empty = (boxes[..., ROLE] == Role.NOTHING) | (boxes[..., ROLE] == Role.FRAME)
+        order = is_empty.int().argsort(dim=1, stable=True)[:, : self.room]
+        return images, boxes.gather(1, order[..., None].expand(-1, -1, BOX_WIDTH))
+
+    def schedule_warnings(self, schedule: Schedule | None) -> Iterator[str]:
+        return iter(())
+
+
+@dataclass(frozen=True)
 class Boxes(LabelKind):
     names: list[str]
     boxes: np.ndarray  # of all images, as images/boxes.py describes them
@@ -72,12 +121,10 @@ class Boxes(LabelKind):
     sizes: np.ndarray
     label_files: Source
 
-    HAS_SHAPES = True
-    HAS_MOSAICS = True
-    DETAIL = 4
+    SIZING = Sizing(detail=4)
 
     @classmethod
-    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
+    def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask] | None:
         given = built_in_task(config.task)
         if index.boxes is not None:
             return given or Detection
@@ -91,9 +138,9 @@ class Boxes(LabelKind):
 
     @classmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
+        cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
-        assert index.boxes is not None and issubclass(task, Detection)
+        assert index.boxes is not None
         found = checked_boxes(index, index.boxes, facts)
         boxes = found.boxes
         sizes = facts["size"]
@@ -101,14 +148,16 @@ class Boxes(LabelKind):
         digests = [short_digest(own.tobytes()) for own in np.split(boxes, starts[1:-1])]
         is_object = boxes[:, ROLE] != Role.CROWD
         classes = boxes[is_object, CLASS].astype(int)
-        targets = summarised(
+        targets = box_targets(
             np.array(digests, np.uint64), found.owners[is_object], classes, len(found.names)
         )
         lengths = (boxes[:, 2:4] - boxes[:, :2]).max(1) / sizes[found.owners].max(1)
         usual_box = float(np.median(lengths)) if len(lengths) else 1
-        read = task(found.names, found.ids, usual_box=usual_box)
+        read = task(BoxClasses(found.names, found.ids, usual_box))
         kind = cls(found.names, boxes, starts, sizes, index.boxes.label_files)
-        return Targets(Reading(read, targets, found.known), kind, [], found.warnings, found.skipped)
+        return Targets(
+            read, targets, found.known, kind, warnings=found.warnings, skipped=found.skipped
+        )
 
     def resized(self, rows: np.ndarray, resize: Resize) -> Tensor:
         """(images, 1 + the most boxes, 6). The first row of each is its frame."""
@@ -129,40 +178,16 @@ class Boxes(LabelKind):
         moved = with_corners(torch.from_numpy(boxes), cut_to(corners, windows))
         return torch.cat([windows, moved], 1)
 
+    @cached_property
+    def transform(self) -> _BoxTransform:
+        longest = 1 + int(np.diff(self.starts).max())
+        return _BoxTransform(room=max(longest, min(4 * longest, _MOST_IN_A_MOSAIC)))
+
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
-        return _Lists(self, images.rows, resize)
+        return _BoxStore(self, images.rows, resize)
 
     def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
-        return np.zeros((count, self._room, BOX_WIDTH), np.float32)
-
-    @property
-    def _room(self) -> int:
-        """The most rows that an image of a training batch has."""
-        longest = 1 + int(np.diff(self.starts).max())
-        return max(longest, min(4 * longest, _MOST_IN_A_MOSAIC))
-
-    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
-        count, length, _ = labels.shape
-        device = labels.device
-        owners = torch.arange(count, device=device).repeat_interleave(length)
-        sizes = upload(np.array(inputs.own_sizes().numpy()), device)
-        corners = (
-            labels[..., :4].flatten(0, 1).to(torch.float32 if labels.is_mps else torch.float64)
-        )
-        corners = moved_boxes(corners, owners, inputs.window.rows(count), sizes, MIN_VISIBILITY)
-        moved = with_corners(labels, corners.view(count, length, 4))
-        moved[:, 0] = labels[:, 0]
-        # A reflected border would show objects that have no box.
-        return apply_plan(inputs._replace(may_reflect=False)).images, moved
-
-    def mixed(self, images: Tensor, labels: Tensor, plan: np.ndarray) -> tuple[Tensor, Tensor]:
-        seeds = plan[:, Column.MOSAIC]
-        if not seeds.any():
-            return images, labels
-        images, boxes = with_mosaics(images, labels, seeds)
-        is_empty = (boxes[..., ROLE] == Role.NOTHING) | (boxes[..., ROLE] == Role.FRAME)
-        order = is_empty.int().argsort(dim=1, stable=True)[:, : self._room]
-        return images, boxes.gather(1, order[..., None].expand(-1, -1, BOX_WIDTH))
+        return np.zeros((count, self.transform.room, BOX_WIDTH), np.float32)
 
     def file(self, row: int) -> str | None:
         return self.label_files.name(row)
@@ -170,23 +195,8 @@ class Boxes(LabelKind):
     def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor:
         return self.resized(np.array([row]), resize)[0, 1:]
 
-    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
+    def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
         return as_dict(self.resized(np.array([row]), resize)[0])
-
-    def augmented(
-        self, augment: Augment, images: list[Tensor], shapes: list[Any]
-    ) -> tuple[list[Tensor], list[Any]]:
-        images, corners = augment(images, boxes=[shape[:, :4] for shape in shapes])
-        return images, list(map(with_corners, shapes, corners))
-
-    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        rows = label[1:]  # after the frame
-        image, _, boxes = pipeline(Piped(image, boxes=rows[rows[:, ROLE] != Role.NOTHING]))
-        assert boxes is not None
-        boxes = boxes[: len(rows)]
-        rows[:] = 0
-        rows[: len(boxes)] = with_corners(boxes, intersection(boxes, label[0]))
-        return image
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         objects = shape[are_objects(shape)].tolist()
@@ -196,7 +206,7 @@ class Boxes(LabelKind):
     def legend(self) -> list[tuple[str, Colour]]:
         return [(name, class_colour(number)) for number, name in enumerate(self.names)]
 
-    def followed_by(self, other: Self) -> Self:
+    def concatenated(self, other: Self) -> Self:
         return replace(
             self,
             boxes=np.concatenate([self.boxes, other.boxes]),
@@ -205,10 +215,10 @@ class Boxes(LabelKind):
             label_files=joined(self.label_files, other.label_files),
         )
 
-    def as_read_by(self, task: FullTask) -> Self:
+    def translated(self, labels: LabelSpace) -> Self:
         """A box of a class that the model lacks becomes zeros."""
-        places = task.places(self.names)[self.boxes[:, CLASS].astype(int)]
+        places = labels.numbers_of(self.names)[self.boxes[:, CLASS].astype(int)]
         boxes = self.boxes.copy()
         boxes[:, CLASS] = places
         boxes[places < 0] = 0
-        return replace(self, names=task.names, boxes=boxes)
+        return replace(self, names=labels.names, boxes=boxes)

@@ -3,6 +3,7 @@
 Each is one row of the catalog's targets, which no augmentation changes.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,20 +14,23 @@ from torch import Tensor
 from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.foreign import Piped, Pipeline
+from pba.augment.interop.own_operations import OwnOperation
 from pba.augment.module import Augment
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
-from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
+from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
+from pba.data.kinds.label_transform import LabelTransform
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.formats.index import SPLITS, TRAIN, Index, Skipped
 from pba.formats.labels import NO_LABEL
 from pba.tasks.choice import built_in_task, task_meant
-from pba.tasks.full import FullTask
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.label_space import LabelSpace
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _CellStore:
     targets: np.ndarray
     nbytes: int = 0  # too few to count, so they always stay on the device
 
@@ -37,26 +41,42 @@ class _Rows:
         return (self.targets[indices] for indices in groups)
 
 
+class _Unchanged(LabelTransform):
+    def by_engine(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        return apply_plan(inputs).images, labels
+
+    def by_augment(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        return augment(images), shapes
+
+    def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        return pipeline(Piped(image)).image
+
+    def check_operation(self, operation: OwnOperation) -> None:
+        """Any operation will do."""
+
+
 class Cells(LabelKind):
-    HAS_SHAPES = False
-    DETAIL = 1
+    SIZING = Sizing(square_below=1.8, quantile=0.9)
 
     @classmethod
-    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask]:
+    def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask]:
         return built_in_task(config.task) or task_meant(index.labels)
 
     @classmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
+        cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         labels = index.labels
         readable = facts["size"][:, 0] > 0
-        found = Targets(task.read(labels, readable & (index.splits == TRAIN)), cls())
+        reading = task.LABELS.read(labels, readable & (index.splits == TRAIN))
+        found = Targets(task(reading.labels), reading.targets, reading.known, cls())
         if labels.columns not in ([], ["label"]):
             found.notes.append(
                 f"Columns of labels: {listing(list(map(repr, labels.columns)), 20)}."
             )
-        left_out = readable & ~found.reading.known
+        left_out = readable & ~found.known
         is_one_class = task.WANTED.classes and len(labels.columns) <= 1
         has_unknown_class = left_out & (labels.numbers != NO_LABEL) & is_one_class
         for row in np.flatnonzero(left_out & ~has_unknown_class).tolist():
@@ -71,31 +91,18 @@ class Cells(LabelKind):
                 )
         return found
 
+    def error_margin(self, images: int) -> float | None:
+        return 100 / math.sqrt(images) if images else None
+
+    @property
+    def transform(self) -> LabelTransform:
+        return _Unchanged()
+
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
-        return _Rows(images.targets)
+        return _CellStore(images.targets)
 
     def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
         return targets[[0] * count]
 
-    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
-        return apply_plan(inputs).images, labels
-
-    def file(self, row: int) -> None:
-        return None
-
-    def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> None:
-        return None
-
-    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
-        return task.sample_target(target)
-
-    def augmented(
-        self, augment: Augment, images: list[Tensor], shapes: list[Any]
-    ) -> tuple[list[Tensor], list[Any]]:
-        return augment(images), shapes
-
-    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        return pipeline(Piped(image)).image
-
-    def drawn(self, image: Tensor, shape: Any) -> Tensor:
-        return image
+    def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
+        return labels.for_dataset(target)

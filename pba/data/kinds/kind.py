@@ -1,4 +1,4 @@
-"""What the rest of the product may ask of a kind of label."""
+"""A kind of label: how it is read, stored, handed out and drawn."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -10,16 +10,14 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.engine.backends.interface import Inputs
-from pba.augment.foreign import Pipeline
-from pba.augment.module import Augment
 from pba.core.settings import DataConfig
+from pba.data.kinds.label_transform import LabelTransform
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
 from pba.formats.index import Index, Skipped
 from pba.images.drawing import Colour
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.label_space import LabelSpace
 
 
 class Labelled(NamedTuple):
@@ -37,7 +35,7 @@ class Store(Protocol):
     def nbytes(self) -> int: ...
 
     def as_one_array(self) -> np.ndarray | None:
-        """If they are all at hand, and of one shape."""
+        """All of them, if they are at hand and of one shape."""
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
         """One array for each group of indices, whose images are padded to a `multiple`."""
@@ -47,7 +45,9 @@ class Store(Protocol):
 class Targets:
     """What reading an index's labels gave."""
 
-    reading: Reading
+    task: ComposedTask
+    targets: np.ndarray  # a row for each image
+    known: np.ndarray  # whether each image has a target
     kind: "LabelKind"
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -55,31 +55,51 @@ class Targets:
     unreadable: int = 0
 
 
+class Sizing(NamedTuple):
+    """What a kind of label asks of the image size that is planned for it."""
+
+    detail: int = 1  # how many times as large as for a class the images must be
+    square_below: float = 0  # images whose median elongation is less become square
+    quantile: float = 0.5  # of the images' elongations, which is the size's otherwise
+
+
 class LabelKind(ABC):
     """A *shape* is the part of one image's label that lies in the image's plane, such as a mask.
-    Kinds that have none give and take None for it.
+    A kind that has none gives and takes None for it. `row` is an image's number in its source.
     """
 
-    HAS_SHAPES: ClassVar[bool]
-    HAS_MOSAICS: ClassVar[bool] = False  # which `mixed` makes
-    DETAIL: ClassVar[int]  # how many times as large as for a class its images must be
-    FILE_COLUMNS: ClassVar[tuple[str, ...]] = ()  # in a table of copies, for the files of `written`
-
-    # From the index.
+    SIZING: ClassVar[Sizing]
+    FILE_COLUMNS: ClassVar[tuple[str, ...]] = ()  # TEMPORARY
 
     @classmethod
     @abstractmethod
-    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
+    def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask] | None:
         """The built-in task that reads the index's labels, if they are of this kind."""
 
     @classmethod
     @abstractmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
+        cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         """`facts` are those of a scan of the images."""
 
+    def concatenated(self, other: Self) -> Self:
+        """The labels of both, for two sources that have been joined."""
+        return self
+
+    def translated(self, labels: LabelSpace) -> Self:
+        """The same labels, numbered as a model that was trained on other data numbers them."""
+        return self
+
+    def error_margin(self, images: int) -> float | None:
+        """The points by which an error on so many images may be off, if their count tells."""
+        return None
+
     # In batches, for training.
+
+    @property
+    @abstractmethod
+    def transform(self) -> LabelTransform: ...
 
     @abstractmethod
     def store(
@@ -90,52 +110,38 @@ class LabelKind(ABC):
     def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
         """Any valid batch that is as large as the largest, for a CUDA graph to be recorded with."""
 
-    @abstractmethod
-    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch's augmented images, and its labels to match."""
-
-    def mixed(self, images: Tensor, labels: Tensor, plan: np.ndarray) -> tuple[Tensor, Tensor]:
-        """One `moved` training batch with the mosaics that its plan asks for, if this kind can."""
-        return images, labels
-
     # One image at a time.
 
-    @abstractmethod
     def file(self, row: int) -> str | None:
         """The label's own file, if it has one."""
+        return None
 
     @abstractmethod
+    def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
+        """The label as ImageDataset gives it."""
+
     def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor | None:
-        """For an image that `resize` has brought to `size`, without its padding."""
+        """The shape on an image that `resize` has brought to `size`, without its padding."""
+        return None
 
-    @abstractmethod
-    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
-        """As ImageDataset gives it."""
-
-    @abstractmethod
-    def augmented(
-        self, augment: Augment, images: list[Tensor], shapes: list[Any]
-    ) -> tuple[list[Tensor], list[Any]]: ...
-
-    @abstractmethod
-    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        """The image after a user's pipeline. Its `label`, a row of a batch's, moves in place."""
-
-    @abstractmethod
-    def drawn(self, image: Tensor, shape: Any) -> Tensor: ...
+    def drawn(self, image: Tensor, shape: Any) -> Tensor:
+        """The image with the shape laid over it."""
+        return image
 
     def legend(self) -> list[tuple[str, Colour]]:
         """What the colours of `drawn` mean."""
         return []
 
+    # TEMPORARY
     def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
-        """The files that label the `copy` of an image below `root`, by their relative paths."""
         return {}
 
-    def followed_by(self, other: Self) -> Self:
-        """For the images of both, once `other` is `as_read_by` this one's task."""
-        return self
+    def augmented(self, *given: Any) -> Any:
+        return self.transform.by_augment(*given)
 
-    def as_read_by(self, task: FullTask) -> Self:
-        """For scoring a model of `task`, which was trained on other data."""
-        return self
+    def piped(self, *given: Any) -> Any:
+        return self.transform.by_pipeline(*given)
+
+    @property
+    def HAS_MOSAICS(self) -> bool:  # noqa: N802
+        return type(self).__name__ == "Boxes"

@@ -1,4 +1,4 @@
-"""Holds each mask against its image."""
+"""Checks that each mask fits its image."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from pba.formats.sources import Source
 def unfit_masks(
     images: Source, facts: np.ndarray, masks: Source, scan: MaskScan, code: MaskCode
 ) -> dict[int, Skipped]:
-    """By their rows. `facts` are those of a scan of the images."""
+    """The masks that cannot be used, by row. `facts` are those of a scan of the images."""
     sizes = facts["size"]
     own_sizes = scan.facts["size"]
     both_readable = (own_sizes[:, 0] > 0) & (sizes[:, 0] > 0)
@@ -32,7 +32,7 @@ def unfit_masks(
 
 
 def doubts_of_orientation(images: Source, facts: np.ndarray, scan: MaskScan) -> Iterator[str]:
-    """Only a quarter turn of an oblong shows in the sizes."""
+    """Warns of EXIF orientations that the sizes cannot confirm: all but an oblong's quarter turn."""
     sizes = facts["size"]
     orientations = facts["orientation"]
     keeps_size = (orientations <= 4) | (sizes[:, 0] == sizes[:, 1])

@@ -17,7 +17,8 @@ from pba.augment.module import Augment
 from pba.core.errors import PBAError
 from pba.core.outputs import mirrored
 from pba.core.settings import DataConfig
-from pba.data.kinds.kind import LabelKind, Labelled, Store, Targets
+from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
+from pba.data.kinds.label_transform import LabelTransform
 from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
@@ -29,13 +30,13 @@ from pba.formats.index import SPLITS, TEST, TRAIN, VAL, Index
 from pba.formats.sources import Files, Source, joined
 from pba.images.drawing import Colour, class_colour, class_colours
 from pba.tasks.choice import built_in_task
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading
-from pba.tasks.segmentation import UNLABELLED, Segmentation, spelled
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.label_space import LabelSpace
+from pba.tasks.segmentation import UNLABELLED, MaskClasses, Segmentation, spelled
 
 
 @dataclass(frozen=True)
-class _Planes:
+class _MaskStore:
     """Masks are stored as images of one channel, and handed out without that axis."""
 
     pixels: Pixels
@@ -52,17 +53,37 @@ class _Planes:
         return (batch[:, 0] for batch in self.pixels.batches(groups, multiple))
 
 
+class _MaskTransform(LabelTransform):
+    def by_engine(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
+        # As a signed byte, -1 is the 255 of unlabelled pixels.
+        signed = labels[:, None].view(torch.int8)
+        images, masks = apply_plan(inputs._replace(masks=signed, mask_fill=-1))
+        assert masks is not None
+        return images, masks[:, 0].view(torch.uint8)
+
+    def by_augment(
+        self, augment: Augment, images: list[Tensor], shapes: list[Any]
+    ) -> tuple[list[Tensor], list[Any]]:
+        return augment(images, masks=shapes)
+
+    def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
+        own = label[: image.shape[1], : image.shape[2]]
+        image, mask, _ = pipeline(Piped(image, own.clone()))
+        assert mask is not None
+        own[:] = mask
+        return image
+
+
 @dataclass(frozen=True)
 class Masks(LabelKind):
     source: Source
     code: MaskCode
 
-    HAS_SHAPES = True
-    DETAIL = 2
+    SIZING = Sizing(detail=2)
     FILE_COLUMNS = ("mask",)
 
     @classmethod
-    def task_of(cls, config: DataConfig, index: Index) -> type[FullTask] | None:
+    def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask] | None:
         given = built_in_task(config.task)
         if index.masks is None:
             if given and given.WANTED.masks:
@@ -78,7 +99,7 @@ class Masks(LabelKind):
 
     @classmethod
     def read(
-        cls, task: type[FullTask], config: DataConfig, index: Index, facts: np.ndarray
+        cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         assert index.masks is not None
         scan = scan_masks(index.masks, index.splits, config.workers, Cache(config.cache_gb))
@@ -95,25 +116,29 @@ class Masks(LabelKind):
                 warnings.append(f"The masks of {SPLITS[split]} label no pixel, and are left out.")
         pixels = class_pixels(scan, code, TRAIN)
         commonest = float(pixels.max(initial=0) / max(1, pixels.sum()))
-        assert issubclass(task, Segmentation), "as is any task that wants masks"
-        read = task(
+        labels = MaskClasses(
             code.names(), code.classes, code.is_colour, code.ignored, code.palette, commonest
         )
-        reading = Reading(read, scan.facts["digest"], known)
-        return Targets(reading, cls(index.masks, code), [note], warnings, skipped, len(skipped))
+        return Targets(
+            task(labels),
+            scan.facts["digest"],
+            known,
+            cls(index.masks, code),
+            notes=[note],
+            warnings=warnings,
+            skipped=skipped,
+            unreadable=len(skipped),
+        )
+
+    @property
+    def transform(self) -> LabelTransform:
+        return _MaskTransform()
 
     def store(self, images: Labelled, resize: Resize, cache: Cache, threads: int | None) -> Store:
-        return _Planes(Pixels(self.source, *images, resize, cache, threads, self.code))
+        return _MaskStore(Pixels(self.source, *images, resize, cache, threads, self.code))
 
     def blank(self, targets: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
         return np.zeros((count, *size), np.uint8)
-
-    def moved(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
-        # As a signed byte, -1 is the 255 of unlabelled pixels.
-        signed = labels[:, None].view(torch.int8)
-        images, masks = apply_plan(inputs._replace(masks=signed, mask_fill=-1))
-        assert masks is not None
-        return images, masks[:, 0].view(torch.uint8)
 
     def file(self, row: int) -> str | None:
         return self.source.name(row) if isinstance(self.source, Files) else None
@@ -126,22 +151,10 @@ class Masks(LabelKind):
             raise PBAError(f"{self.source.name(row)} is not of its image's size, and is left out.")
         return mask
 
-    def sample(self, task: FullTask, target: np.ndarray, row: int, resize: Resize) -> Any:
+    def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
         from torchvision.tv_tensors import Mask  # slow to import
 
         return Mask(self._loaded(row, resize))
-
-    def augmented(
-        self, augment: Augment, images: list[Tensor], shapes: list[Any]
-    ) -> tuple[list[Tensor], list[Any]]:
-        return augment(images, masks=shapes)
-
-    def piped(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        own = label[: image.shape[1], : image.shape[2]]
-        image, mask, _ = pipeline(Piped(image, own.clone()))
-        assert mask is not None
-        own[:] = mask
-        return image
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         """Each class tints its pixels, but for the first, which is mostly the background."""
@@ -160,21 +173,19 @@ class Masks(LabelKind):
         pixels = spelled(shape.cpu().numpy(), code.classes, code.is_colour, code.ignored)
         return {original.with_name(f"{copy.stem}{ending}.png"): Image.fromarray(pixels)}
 
-    def followed_by(self, other: Self) -> Self:
+    def concatenated(self, other: Self) -> Self:
         code = replace(self.code, is_soft=self.code.is_soft or other.code.is_soft)
         return replace(self, source=joined(self.source, other.source), code=code)
 
-    def as_read_by(self, task: FullTask) -> Self:
-        """Its masks' values mean what they meant in that training, if the model's file says."""
-        details = task.details()
-        if not details:
+    def translated(self, labels: LabelSpace) -> Self:
+        if not isinstance(labels, MaskClasses):  # the model of a user's task stores no values
             return self
         code = replace(
             self.code,
-            classes=tuple(details["values"]),
-            is_colour=details["is_colour"],
-            ignored=tuple(details["ignored"]),
-            palette=tuple(details["palette"]),
+            classes=tuple(labels.values),
+            is_colour=labels.is_colour,
+            ignored=tuple(labels.ignored),
+            palette=tuple(labels.palette),
         )
         return replace(self, code=code)
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pba.evolution.scores import Evaluation
 from pba.images.boxes import CLASS, ROLE, Role, area, iou, shared_area
 from pba.tasks.detection.suppression import SCORE
-from pba.tasks.scores import Evaluation
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)

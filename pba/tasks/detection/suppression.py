@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.images.boxes import area, intersection, iou
+from pba.images.boxes import ROLE, Role, area, intersection, iou
 from pba.models.detector import Proposals
 
 # A detection is x1, y1, x2, y2, its class and its score. Rows of zeros fill an image's list.
@@ -46,6 +46,12 @@ def _survivors(boxes: Tensor, classes: Tensor) -> Tensor:
 
 
 def within(detections: Tensor, frame: Tensor) -> Tensor:
-    """Cut to an image's own XYXY frame, so that none lies in its padding."""
+    """Cuts detections to an image's own XYXY frame, so that none lies in its padding."""
     corners = intersection(detections, frame)
     return torch.cat([corners, detections[..., 4:]], -1) * (area(corners) > 0)[..., None]
+
+
+def frames_of(targets: Tensor) -> Tensor:
+    """The corners of each image's frame, from among its rows of boxes."""
+    is_frame = targets[..., ROLE, None] == Role.FRAME
+    return torch.amax(targets[..., :4] * is_frame, -2, keepdim=True)

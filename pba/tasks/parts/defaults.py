@@ -16,6 +16,7 @@ class Defaults:
     resize: str = "stretch"  # since a crop could cut off what a label speaks of
     may_pad: bool = True  # instead, where many images would be bent out of shape
     mixed_precision: bool = True
+    cuda_graph: bool = True  # which needs a loss that never reads from the device
     is_normalised: bool = True  # by the data's mean and deviation. Otherwise pixels run from 0 to 1
     suggests_fine_tuning: bool = True
     free_policies: tuple[str, ...] = ("mild",)  # beside those that every comparison has

@@ -1,0 +1,132 @@
+"""A detector's outputs as people take them away: in the image's own pixels."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pba.images.boxes import CLASS, convert_boxes
+from pba.images.drawing import Outline, class_colour, outlined
+from pba.tasks.detection.box_classes import BoxClasses
+from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, within
+from pba.tasks.parts.predicting import (
+    Document,
+    Extent,
+    PictureFolder,
+    Predicted,
+    Predicting,
+    Row,
+    uncropped,
+)
+
+USUAL_THRESHOLD = 0.25
+_COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
+_COMPARED = 10  # of an image's detections
+
+
+class _Found(NamedTuple):
+    corners: list[float]
+    number: int  # of its class
+    score: float
+
+
+@dataclass(frozen=True)
+class BoxPredicting(Predicting):
+    labels: BoxClasses
+    _: KW_ONLY
+    threshold: float = USUAL_THRESHOLD  # the least score of a box
+    format: str = "csv"  # or coco
+    out: str | None = None  # the folder for images with their boxes drawn
+
+    OUTPUT = (
+        f"(batch, {MOST_DETECTIONS}, 6): x1, y1, x2, y2 in the input's pixels, the place in "
+        "classes, and the score, from the highest down. Rows with a score of 0 are empty"
+    )
+
+    def resize_mode(self, trained_with: str) -> str:
+        return uncropped(trained_with)
+
+    def prediction(self, output: Tensor, extent: Extent) -> dict[str, Tensor]:
+        """A dict like those of torchvision's detectors, but its labels are places in `classes`."""
+        resized = torch.tensor(extent.resized[::-1] * 2)
+        original = torch.tensor(extent.original[::-1] * 2)
+        found = within(output, resized * torch.tensor([0, 0, 1, 1]))
+        found = found[(found[:, SCORE] > 0) & (found[:, SCORE] >= self.threshold)]
+        return {
+            "boxes": found[:, :4] * original / resized,
+            "labels": found[:, CLASS].long(),
+            "scores": found[:, SCORE],
+        }
+
+    def results(
+        self, images: Iterable[Predicted], inputs: Sequence[Path]
+    ) -> Iterator[Row | Document]:
+        if self.out:
+            images = self._drawing(images, PictureFolder(self.out, inputs))
+        if self.format == "coco":
+            yield self._as_coco(images)
+            return
+        for image in images:
+            yield from self._rows(image)
+
+    def export_gap(self, wanted: Any, found: Any) -> float:
+        """Detections of all but equal score may swap places, or suppress each other."""
+        if torch.is_tensor(found):
+            found = [found]
+        ours = wanted[:, :_COMPARED, None]
+        theirs = torch.as_tensor(found[0])[:, None]
+        scale = wanted.abs().amax((0, 1)).clamp(min=1e-9)
+        nearest = ((ours - theirs).abs() / scale).amax(3).amin(2)
+        return float(nearest.nan_to_num(1).median())
+
+    def _found(self, image: Predicted) -> list[_Found]:
+        columns = self.prediction(image.output, image.extent).values()
+        return list(map(_Found, *(column.tolist() for column in columns)))
+
+    def _rows(self, image: Predicted) -> list[Row]:
+        """An image in which nothing was found has one row of empty cells."""
+        rows = []
+        for corners, number, score in self._found(image):
+            cells = [self.labels.names[number], f"{score:.6f}"]
+            cells += [f"{value:.3f}" for value in corners]
+            rows.append(Row(image.path, dict(zip(_COLUMNS, cells, strict=True))))
+        return rows or [Row(image.path, dict.fromkeys(_COLUMNS, ""))]
+
+    def _drawing(self, images: Iterable[Predicted], folder: PictureFolder) -> Iterator[Predicted]:
+        """Passes each image on, once it has been saved with its boxes."""
+        for image in images:
+            outlines = [
+                Outline(corners, class_colour(number), f"{self.labels.names[number]} {score:.0%}")
+                for corners, number, score in self._found(image)
+            ]
+            folder.save(outlined(image.load(), outlines), image)
+            yield image
+
+    def _as_coco(self, images: Iterable[Predicted]) -> Document:
+        entries: list[dict[str, Any]] = []
+        annotations: list[dict[str, Any]] = []
+        for image_id, image in enumerate(images, 1):
+            height, width = image.extent.original
+            entries.append(
+                {"id": image_id, "file_name": image.path, "width": width, "height": height}
+            )
+            for corners, number, score in self._found(image):
+                box = convert_boxes(np.array(corners), "xyxy", "xywh").tolist()
+                box = [round(value, 3) for value in box]
+                annotation = {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": self.labels.category_ids[number],
+                    "bbox": box,
+                    "area": round(box[2] * box[3], 3),
+                    "iscrowd": 0,
+                    "score": round(score, 6),
+                }
+                annotations.append(annotation)
+        named = zip(self.labels.category_ids, self.labels.names, strict=True)
+        categories = [{"id": number, "name": name} for number, name in named]
+        return {"info": {}, "images": entries, "annotations": annotations, "categories": categories}

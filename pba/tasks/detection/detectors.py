@@ -1,0 +1,131 @@
+"""How a detector learns: the built-in one, and the user's own in torchvision's convention."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pba.core.errors import PBAError
+from pba.core.wording import brief
+from pba.images.boxes import as_dict
+from pba.models.detector import CELL
+from pba.models.footprint import Footprint
+from pba.models.registry import Outputs
+from pba.policy.starters import FOR_BOXES
+from pba.tasks.detection.box_classes import BoxClasses
+from pba.tasks.detection.loss import detection_losses
+from pba.tasks.detection.precision import TRUE, evaluation_rows
+from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, detections_of, frames_of, within
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.dry_run import footprint_of_loss, footprint_on_blanks
+from pba.tasks.parts.learning import FirstBatch, Learning
+
+_KEYS = {"boxes", "labels", "scores"}
+
+
+class BoxLearning(Learning):
+    labels: BoxClasses
+
+    DEFAULTS = Defaults(
+        cpu_model="detector-narrow",
+        gpu_model="detector",
+        adamw_rate=6e-3,
+        batch_divisor=4,
+        free_policies=("mild", "yolo"),
+        starters=FOR_BOXES,
+    )
+    OUTPUTS = Outputs.EACH_CELL
+
+    def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
+        side = self.labels.usual_box * float(np.median(sizes.max(1)))
+        if side >= CELL:
+            return None
+        return (
+            f"Half of the boxes are under {side:.0f} pixels long at this size, which is too small "
+            "to find. Give a larger --image-size, or cut the images into tiles."
+        )
+
+    def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
+        return footprint_on_blanks(self, lambda model, images: model(images).logits, size)
+
+    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        return detections_of(model(images), *images.shape[2:])
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        losses, weights = detection_losses(model(images), targets)
+        return losses.sum() / weights.sum().clamp(min=1)
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        proposals = model(images)
+        losses, weights = detection_losses(proposals, targets)
+        detections = detections_of(proposals, *images.shape[2:])
+        return {**self._rows(detections, targets), "losses": losses / weights.clamp(min=1)}
+
+    def _rows(self, detections: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        inside = within(detections, frames_of(targets))
+        return evaluation_rows(inside, targets, len(self.labels.names))
+
+
+class OwnDetectorLearning(BoxLearning):
+    """The network takes a list of images. It gives losses in training, and otherwise detections."""
+
+    DEFAULTS = replace(
+        BoxLearning.DEFAULTS,
+        adamw_rate=1e-3,
+        mixed_precision=False,
+        cuda_graph=False,
+        is_normalised=False,
+    )
+
+    def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
+        return footprint_of_loss(self, first_batch, size)
+
+    def output_count(self) -> int:
+        return 1 + len(self.labels.names)  # the first is the background
+
+    def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
+        with self.running():
+            found = model(list(images))
+            if not _are_detections(found, len(images)):
+                raise PBAError(
+                    f"In eval mode, --model {self.model_name} must give a dict of boxes, labels "
+                    f"and scores for each image, as torchvision's detectors do, not {brief(found)}."
+                )
+            return torch.stack([_as_rows(each, len(self.labels.names)) for each in found])
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+        with self.running():
+            found = model(list(images), [as_dict(boxes, first_label=1) for boxes in targets])
+            losses = list(found.values()) if isinstance(found, Mapping) else [found]
+            if not losses or not all(isinstance(each, Tensor) for each in losses):
+                raise PBAError(
+                    f"In training, --model {self.model_name} must map (images, targets) to a dict "
+                    f"of losses, as torchvision's detectors do, not to {brief(found)}."
+                )
+            return torch.stack([each.sum() for each in losses]).sum()
+
+    def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Such a model gives no loss in eval mode. The share of objects missed stands in."""
+        rows = self._rows(self.outputs(model, images), targets)
+        objects = rows["objects"].sum(1).cpu()
+        found = (rows["outcomes"] == TRUE).sum(1).float().mean(1)
+        return {**rows, "losses": (objects - found) / objects.clamp(min=1)}
+
+
+def _are_detections(found: Any, count: int) -> bool:
+    if not isinstance(found, Sequence) or len(found) != count:
+        return False
+    return all(isinstance(own, Mapping) and own.keys() >= _KEYS for own in found)
+
+
+def _as_rows(found: Mapping[str, Tensor], class_count: int) -> Tensor:
+    """One image's detections, in the form that the built-in detector gives."""
+    classes = found["labels"] - 1
+    rows = torch.column_stack([found["boxes"], classes, found["scores"]]).float()
+    rows = rows[(classes >= 0) & (classes < class_count)]
+    rows = rows[rows[:, SCORE].argsort(descending=True, stable=True)][:MOST_DETECTIONS]
+    return F.pad(rows, (0, 0, 0, MOST_DETECTIONS - len(rows)))

@@ -1,0 +1,1 @@
+"""The base classes of a task's parts. Each does what most tasks need."""

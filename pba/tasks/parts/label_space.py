@@ -1,0 +1,105 @@
+"""The part of a task that turns labels into targets, and describes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from pba.formats.labels import Labels
+
+
+class Reading(NamedTuple):
+    """The labels of some images, as a task has read them."""
+
+    labels: "LabelSpace"
+    targets: np.ndarray  # a row for each image
+    known: np.ndarray  # whether each image has a target that can be used
+    unknown_names: tuple[str, ...] = ()  # that the data has and `labels` lacks
+
+
+@dataclass(frozen=True)
+class LabelSpace:
+    """The classes, tags, columns or characters that targets refer to by number."""
+
+    names: list[str]
+
+    NOUNS: ClassVar[tuple[str, str]] = ("class", "classes")  # for one name, and for several
+    UNKNOWN_NAMES: ClassVar[str] = "are left out"  # what becomes of them in an evaluation
+
+    def __str__(self) -> str:
+        one, several = self.NOUNS
+        return f"{len(self.names):,} {one if len(self.names) == 1 else several}"
+
+    # Reading.
+
+    @classmethod
+    def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
+        """Reads a table's cells. `trained` marks the images whose labels may give the names."""
+        raise NotImplementedError
+
+    def fitted(self, train: np.ndarray) -> Self:
+        """A copy with whatever statistics it needs of the training targets."""
+        return self
+
+    def translated(self, other: Any, targets: np.ndarray) -> Reading:
+        """Renumbers `targets` from the `other` label space of the same task to this one."""
+        raise NotImplementedError
+
+    def details(self) -> dict[str, Any]:
+        """The fields beyond `names` that a model's file stores."""
+        return {}
+
+    def numbers_of(self, names: list[str]) -> np.ndarray:
+        """Each name's number in this label space, or -1."""
+        numbers = {name: number for number, name in enumerate(self.names)}
+        return np.array([numbers.get(name, -1) for name in names], np.int32)
+
+    def lacks(self, names: list[str]) -> tuple[str, ...]:
+        """Those of `names` that are not in this label space."""
+        return tuple(sorted(set(names) - set(self.names)))
+
+    # Splitting and checking.
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """A number for each image. A split that is made takes its share of every stratum."""
+        return np.zeros(len(targets), int)
+
+    def has_labels(self, targets: np.ndarray) -> bool:
+        """Whether a split with these targets can be given an error."""
+        return True
+
+    def obstacle(self) -> str | None:
+        """Why nothing can be learned from this data, if so."""
+        return None
+
+    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
+        """What the user should know about the targets of each split."""
+        return iter(())
+
+    def notes(self) -> list[str]:
+        """How the labels were read, where that is not plain."""
+        return []
+
+    # Showing targets, and handing them out.
+
+    def totals(self, targets: np.ndarray) -> dict[str, int]:
+        """What `pba check --json` counts beside the images."""
+        return {}
+
+    def summary(self, targets: np.ndarray) -> dict[str, str]:
+        """One split's column in the table of `pba check`, by the names of its rows."""
+        return {}
+
+    def caption(self, target: np.ndarray) -> str:
+        """One image's target in words."""
+        return ""
+
+    def for_dataset(self, target: np.ndarray) -> Any:
+        """One image's target, as ImageDataset gives it."""
+        return target.copy()
+
+    def for_own_task(self, targets: Tensor) -> Any:
+        """A batch's targets, in the types that torch's losses take."""
+        return targets.long()

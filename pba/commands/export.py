@@ -168,7 +168,7 @@ def _digest(content: bytes) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Silences the exporters, which narrate their work, and print the whole graph when they fail."""
+    """Silences the exporters, which narrate their work and print the whole graph on a failure."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

@@ -215,7 +215,7 @@ def _in_labelled_splits(
 def _strata(
     labels: LabelSpace, targets: np.ndarray, rows: np.ndarray, splits: np.ndarray
 ) -> np.ndarray:
-    """The stratum of each of `rows`, found split by split, so that test labels sway no other split."""
+    """The stratum of each of `rows`, found split by split so that test labels sway no other."""
     strata = np.zeros(len(rows), int)
     for split in np.unique(splits):
         in_split = splits == split

@@ -21,6 +21,7 @@ from pba.cli.main import main
 from pba.images.boxes import Role
 from pba.models.detector import Proposals
 from pba.tasks.detection import Detection
+from pba.tasks.detection.box_classes import BoxClasses
 from pba.tasks.detection.precision import evaluation_rows
 from pba.tasks.detection.suppression import detections_of
 
@@ -39,7 +40,9 @@ def pycocotools_scores(truth, results):
 
 def our_figures(detections, boxes):
     rows = evaluation_rows(torch.tensor(detections), torch.tensor(boxes), 3)
-    return Detection(NAMES).figures({key: value.numpy() for key, value in rows.items()})
+    return Detection(BoxClasses(NAMES)).reporting.figures(
+        {key: value.numpy() for key, value in rows.items()}
+    )
 
 
 @given(st.integers(0, 10**6))

@@ -11,38 +11,41 @@ from torch.nn import functional as F
 
 from pba.analysis.arms import ArmResult
 from pba.analysis.verdict import judge
-from pba.tasks.classification import Classification
-from pba.tasks.multilabel import Multilabel
-from pba.tasks.regression import Regression
-from pba.tasks.segmentation import Segmentation
-from pba.tasks.text import Text
+from pba.tasks.classification import Classes, Classification
+from pba.tasks.multilabel import Multilabel, Tags
+from pba.tasks.regression import Numbers, Regression
+from pba.tasks.segmentation import MaskClasses, Segmentation
+from pba.tasks.text import Alphabet, Text
 
 seeds = st.integers(0, 10_000)
 
 
 def evaluation(task, outputs, targets):
     images = torch.zeros(len(outputs), 3, *outputs.shape[2:])
-    rows = task.score(lambda _: torch.as_tensor(outputs), images, torch.as_tensor(targets))
+    learning = task.learning("given")
+    rows = learning.score(lambda _: torch.as_tensor(outputs), images, torch.as_tensor(targets))
     return {key: value.numpy() for key, value in rows.items()}
 
 
 @given(seeds)
 def test_balanced_error(seed):
-    rng, task = np.random.default_rng(seed), Classification(list("abc"))
+    rng, task = np.random.default_rng(seed), Classification(Classes(list("abc")))
     logits, truth = rng.normal(size=(40, 3)), np.r_[0, 1, 2, rng.choice(3, 37, p=[0.7, 0.2, 0.1])]
-    scores = task.scores(evaluation(task, logits, truth))
+    scores = task.scoring.scores(evaluation(task, logits, truth))
     assert scores.error == pytest.approx(1 - metrics.accuracy_score(truth, logits.argmax(1)))
     wanted = 1 - metrics.balanced_accuracy_score(truth, logits.argmax(1))
     assert scores.balanced_error == pytest.approx(wanted)
 
 
 def test_the_smooth_score_ignores_confidence_and_follows_the_metric():
-    rng, task = np.random.default_rng(0), Classification(list("ab"))
+    rng, task = np.random.default_rng(0), Classification(Classes(list("ab")))
     truth = (np.arange(500) < 50).astype(int)
     logits = rng.normal([1.5, 0], size=(500, 2))  # right on the large class alone
 
     def smooth(sharpness, metric):
-        return task.smooth_scores(evaluation(task, sharpness * logits, truth), metric, truth).mean()
+        return task.scoring.smooth_scores(
+            evaluation(task, sharpness * logits, truth), metric, truth
+        ).mean()
 
     assert smooth(2, "accuracy") == pytest.approx(smooth(1, "accuracy"), rel=0.01)
     assert smooth(2, "loss") > 1.1 * smooth(1, "loss")
@@ -50,7 +53,7 @@ def test_the_smooth_score_ignores_confidence_and_follows_the_metric():
 
 
 def test_tags_that_are_ranked_better_score_better_however_overconfident():
-    rng, task = np.random.default_rng(0), Multilabel(list("ab"))
+    rng, task = np.random.default_rng(0), Multilabel(Tags(list("ab")))
     better, worse = ranked_tags(rng, 400, [2, 1])
     bold, timid = (
         evaluation(task, sharpness * rows["logits"], rows["tags"])
@@ -58,7 +61,7 @@ def test_tags_that_are_ranked_better_score_better_however_overconfident():
     )
 
     def smooth(rows, metric):
-        return task.smooth_scores(rows, metric, np.arange(400) % 32).mean()
+        return task.scoring.smooth_scores(rows, metric, np.arange(400) % 32).mean()
 
     assert smooth(bold, "accuracy") < smooth(timid, "accuracy")
     assert smooth(bold, "loss") > smooth(timid, "loss")
@@ -66,31 +69,33 @@ def test_tags_that_are_ranked_better_score_better_however_overconfident():
 
 @given(seeds)
 def test_mean_average_precision(seed):
-    rng, task = np.random.default_rng(seed), Multilabel(list("abcd"))
+    rng, task = np.random.default_rng(seed), Multilabel(Tags(list("abcd")))
     logits, truth = rng.normal(size=(30, 4)).round(1), rng.integers(2, size=(30, 4))  # with ties
     truth[0], truth[:, 3] = 1, 0
     wanted = metrics.average_precision_score(truth[:, :3], logits[:, :3])
-    assert task.error(evaluation(task, logits, truth)) == pytest.approx(1 - wanted)
+    assert task.scoring.error(evaluation(task, logits, truth)) == pytest.approx(1 - wanted)
 
 
 @given(seeds)
 def test_mean_absolute_error(seed):
     rng = np.random.default_rng(seed)
     truth, outputs = rng.normal([100, -3], [20, 0.1], (25, 2)), rng.normal(size=(25, 2))
-    task = Regression(list("ab")).fitted(truth)
+    task = Regression(Numbers(list("ab")).fitted(truth))
     wanted = metrics.mean_absolute_error(truth, outputs * truth.std(0) + truth.mean(0))
-    assert task.error(evaluation(task, outputs, truth)) == pytest.approx(wanted, rel=1e-4)
+    assert task.scoring.error(evaluation(task, outputs, truth)) == pytest.approx(wanted, rel=1e-4)
 
 
 @given(seeds)
 def test_mean_iou_and_the_loss_leave_out_unlabelled_pixels(seed):
-    rng, task = np.random.default_rng(seed), Segmentation(list("abcd"))
+    rng, task = np.random.default_rng(seed), Segmentation(MaskClasses(list("abcd")))
     logits = rng.normal(size=(5, 4, 6, 7)) - np.array([0, 0, 0, 99])[:, None, None]
     truth = rng.choice(np.uint8([0, 1, 2, 255]), (5, 6, 7))
     known = truth != 255
     wanted = metrics.jaccard_score(truth[known], logits.argmax(1)[known], average="macro")
-    assert task.error(evaluation(task, logits, truth)) == pytest.approx(1 - wanted)
-    loss = task.loss(lambda _: torch.tensor(logits), torch.zeros(5, 3, 6, 7), torch.tensor(truth))
+    assert task.scoring.error(evaluation(task, logits, truth)) == pytest.approx(1 - wanted)
+    loss = task.learning("given").loss(
+        lambda _: torch.tensor(logits), torch.zeros(5, 3, 6, 7), torch.tensor(truth)
+    )
     pixels = torch.tensor(logits.transpose(0, 2, 3, 1)[known])
     assert loss == pytest.approx(F.cross_entropy(pixels, torch.tensor(truth[known]).long()))
 
@@ -100,16 +105,17 @@ words = st.text("abc", min_size=1, max_size=5)
 
 @given(st.lists(st.tuples(words, st.text("abc", max_size=5)), min_size=1, max_size=6))
 def test_character_error_rate(pairs):
-    task = Text(list("abc"))
+    task = Text(Alphabet(list("abc")))
     steps, truth = np.zeros((len(pairs), 15), int), np.zeros((len(pairs), 5), int)
     for row, (wanted, read) in enumerate(pairs):
         truth[row, : len(wanted)] = [" abc".index(letter) for letter in wanted]
         path = [number for letter in read for number in [" abc".index(letter)] * 2 + [0]]
         steps[row, : len(path)] = path
     outputs = np.eye(4)[steps]
-    assert task.predictions(torch.tensor(outputs)) == [read for _, read in pairs]
+    found = [task.predicting().prediction(output, None) for output in torch.tensor(outputs)]
+    assert found == [read for _, read in pairs]
     wanted = jiwer.cer(*map(list, zip(*pairs, strict=True)))
-    assert task.error(evaluation(task, outputs, truth)) == pytest.approx(wanted)
+    assert task.scoring.error(evaluation(task, outputs, truth)) == pytest.approx(wanted)
 
 
 def ranked_tags(rng, count, skills):
@@ -136,8 +142,8 @@ def misreadings(rng, count, skills):
     ("task", "draw"), [(Multilabel, ranked_tags), (Segmentation, overlaps), (Text, misreadings)]
 )
 def test_intervals_hold_for_errors_that_are_no_mean_over_images(task, draw):
-    rng, task, count, covered = np.random.default_rng(0), task(list("ab")), 300, []
-    ours, theirs = map(task.error, draw(rng, 200_000, (2, 1.5)))
+    rng, task, count, covered = np.random.default_rng(0), task(task.LABELS(list("ab"))), 300, []
+    ours, theirs = map(task.scoring.error, draw(rng, 200_000, (2, 1.5)))
     for _ in range(100):
         arms = {}
         for name, rows in zip(("searched", "rival"), draw(rng, count, (2, 1.5)), strict=True):
@@ -146,7 +152,7 @@ def test_intervals_hold_for_errors_that_are_no_mean_over_images(task, draw):
         found = judge(task, arms, "accuracy", np.arange(count) % 25)
         (low, high), (least, most) = found.arms["searched"].interval, found.difference_interval
         assert found.arms["searched"].test_error == pytest.approx(
-            task.error(arms["searched"][0].test)
+            task.scoring.error(arms["searched"][0].test)
         )
         covered.append([low < ours < high, least < ours - theirs < most])
     assert np.mean(covered, 0).min() >= 0.88

@@ -1,4 +1,4 @@
-"""A new built-in task is one class and one row, as docs/architecture.md says."""
+"""A new built-in task is one file and one row, as docs/architecture.md says."""
 
 import csv
 import io
@@ -12,18 +12,16 @@ from torch.nn import functional as F
 import pba
 from pba.cli.main import main
 from pba.core.choices import TASKS
-from pba.tasks.defaults import Defaults
-from pba.tasks.full import FullTask
-from pba.tasks.reading import Reading, Translation
+from pba.tasks.composed import ComposedTask
+from pba.tasks.parts.defaults import Defaults
+from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.predicting import Predicting
+from pba.tasks.parts.scoring import Scorer
 
 
-class Counting(FullTask):
-    NAME = "counting"
+class Counts(LabelSpace):
     NOUNS = ("count", "counts")
-    DEFAULTS = Defaults(cpu_model="networks:tiny", adamw_rate=0.02)
-    ERROR = "the mean miscount"
-    IS_SHARE = False
-    OUTPUT = "(batch, 1) of counts"
 
     @classmethod
     def read(cls, labels, trained):
@@ -31,7 +29,11 @@ class Counting(FullTask):
         return Reading(cls(labels.columns), counts, np.isfinite(counts[:, 0]))
 
     def translated(self, other, targets):
-        return Translation(targets, np.ones(len(targets), bool), [])
+        return Reading(self, targets, np.ones(len(targets), bool))
+
+
+class CountLearning(Learning):
+    DEFAULTS = Defaults(cpu_model="networks:tiny", adamw_rate=0.02)
 
     def loss(self, model, images, targets):
         return F.poisson_nll_loss(self.outputs(model, images).float(), targets)
@@ -40,17 +42,31 @@ class Counting(FullTask):
         misses = (self.outputs(model, images).float().exp().round() - targets).abs()[:, 0]
         return {"losses": misses}
 
-    def error(self, scores):
-        return float(scores["losses"].mean())
 
-    def in_users_units(self, outputs):
+class CountScorer(Scorer):
+    ERROR = "the mean miscount"
+    IS_SHARE = False
+
+    def error(self, evaluation):
+        return float(evaluation["losses"].mean())
+
+
+class CountPredicting(Predicting):
+    OUTPUT = "(batch, 1) of counts"
+
+    def model_outputs(self, outputs):
         return outputs.exp()
 
-    def predictions(self, outputs):
-        return outputs[:, 0].exp().round().int().tolist()
+    def prediction(self, output, extent):
+        return round(output.exp().item())
 
-    def csv_columns(self, outputs):
-        return {"count": [str(count) for count in self.predictions(outputs)]}
+
+class Counting(ComposedTask):
+    NAME = "counting"
+    LABELS = Counts
+    LEARNING = CountLearning
+    SCORING = CountScorer
+    PREDICTING = CountPredicting
 
 
 def stripes(number):

@@ -143,5 +143,5 @@ class LabelKind(ABC):
         return self.transform.by_pipeline(*given)
 
     @property
-    def HAS_MOSAICS(self) -> bool:  # noqa: N802
+    def HAS_MOSAICS(self) -> bool:
         return type(self).__name__ == "Boxes"

@@ -32,7 +32,7 @@ def unfit_masks(
 
 
 def doubts_of_orientation(images: Source, facts: np.ndarray, scan: MaskScan) -> Iterator[str]:
-    """Warns of EXIF orientations that the sizes cannot confirm: all but an oblong's quarter turn."""
+    """Warns of EXIF orientations that masks may lack. Sizes only show an oblong's quarter turn."""
     sizes = facts["size"]
     orientations = facts["orientation"]
     keeps_size = (orientations <= 4) | (sizes[:, 0] == sizes[:, 1])

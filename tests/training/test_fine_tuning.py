@@ -14,12 +14,16 @@ from sklearn.linear_model import LogisticRegression
 
 import pba
 from pba.data.catalog import build_catalog
-from pba.tasks.classification import Classification
+from pba.tasks.classification import Classes, Classification
 from pba.training import probe
 from pba.training.job import plan_job
 from pba.training.trainer import Trainer
 
 SMALL = {"model": "networks:published", "pretrained": True, "image_size": 16}
+
+
+def learning_of(classes):
+    return Classification(Classes(list(classes))).learning("compact")
 
 
 @pytest.fixture
@@ -39,7 +43,7 @@ def test_the_probe_is_scikit_learns_logistic_regression(monkeypatch, has_bias):
     features = 5 + 40 * (rng.normal(size=(3, 12))[labels] / 2 + rng.normal(size=(200, 12)))
     monkeypatch.setattr(probe, "_SPREADS", (2.0,))
     inputs = torch.tensor(features, dtype=torch.float32)
-    head = probe.fitted_head(Classification(list("abc")), inputs, torch.tensor(labels), has_bias)
+    head = probe.fitted_head(learning_of("abc"), inputs, torch.tensor(labels), has_bias)
 
     centred = features - has_bias * features.mean(0)
     scaled = centred / np.sqrt(np.square(centred).sum(1).mean())
@@ -54,7 +58,7 @@ def test_the_probe_is_as_sure_as_the_features_allow():
 
     def confidence(signal):
         features = noise + signal * labels.repeat(2)[:, None]
-        head = probe.fitted_head(Classification(list("ab")), features[:200], labels, True)
+        head = probe.fitted_head(learning_of("ab"), features[:200], labels, True)
         return head(features[200:]).softmax(1).amax(1).mean()
 
     assert confidence(0) < 0.55
@@ -69,7 +73,7 @@ def test_a_training_starts_from_the_probe_and_from_untouched_weights(tmp_path, p
         trainer.reset(1)
         states[head] = {key: tensor.clone() for key, tensor in trainer.state().items()}
         trainer.model[1].running_mean = trainer.model[1].running_var = None  # as in a step
-        losses[head] = job.task.scores(trainer.evaluate("train")).loss
+        losses[head] = job.task.scoring.scores(trainer.evaluate("train")).loss
     assert job.recipe.head == "probe"
     assert losses["probe"] < 0.9 * losses["random"]
     changed = {key for key, t in states["probe"].items() if not t.equal(states["random"][key])}

@@ -13,9 +13,8 @@ from torch.utils._pytree import tree_leaves
 import pba
 from pba.core.cgroups import core_limit, memory_limit
 from pba.data.catalog import build_catalog
-from pba.tasks.classification import Classification
+from pba.tasks.classification import Classes, Classification
 from pba.training import machine
-from pba.training.footprint import measure
 from pba.training.machine import GPU, Node
 from pba.training.recipe import plan_recipe
 from pba.training.resources import choose_device, plan_workers
@@ -180,8 +179,9 @@ class Peak(TorchDispatchMode):
     ],
 )
 def test_the_memory_estimate_is_one_to_two_times_the_peaks(name, side):
-    task = Classification(list("0123456789"), model_name=name, size=(side, side))
-    footprint, model = measure(task, (side, side)), task.model().to("meta")
+    learning = Classification(Classes(list("0123456789"))).learning(name, (side, side))
+    footprint = learning.footprint((side, side), first_batch=None)
+    model = learning.model().to("meta")
     with Peak() as step:
         model(torch.empty(64, 3, side, side, device="meta")).sum().backward()
     with Peak() as evaluation, torch.no_grad():

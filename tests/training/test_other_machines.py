@@ -23,7 +23,7 @@ from pba.data.catalog import build_catalog
 from pba.data.pixels import cache
 from pba.models.dense import ctc_narrow
 from pba.runs import settings
-from pba.tasks.text import Text
+from pba.tasks.text import Alphabet, Text
 from pba.training import machine
 from pba.training.machine import GPU, Node
 from pba.training.recipe import plan_recipe
@@ -78,12 +78,12 @@ class OnMPS(torch.Tensor):
 
 
 def test_the_loss_of_text_on_a_mac_is_that_on_a_cpu():
-    task = Text(list("abc"))
-    model = ctc_narrow(task.output_count())
+    learning = Text(Alphabet(list("abc"))).learning("ctc-narrow")
+    model = ctc_narrow(learning.output_count())
     images = torch.rand(2, 3, 32, 64)
     targets = torch.tensor([[1, 2, 3], [3, 1, 0]])
-    found = task.loss(model, images.as_subclass(OnMPS), targets.as_subclass(OnMPS))
-    assert found.item() == task.loss(model, images, targets).item()
+    found = learning.loss(model, images.as_subclass(OnMPS), targets.as_subclass(OnMPS))
+    assert found.item() == learning.loss(model, images, targets).item()
 
 
 def test_a_mac_pools_six_rows_of_text_to_four():

@@ -7,24 +7,22 @@ from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
 from pba.augment import old_pickles
-from pba.augment.call import single
-from pba.augment.call.conversion import through_batch
-from pba.augment.call.keywords import as_albumentations, check_box_format
-from pba.augment.call.samples import Sample, is_list_of_samples, looks_like_sizes
-from pba.augment.call.targets import Unpacked, apply_with_targets
+from pba.augment.call import fast_path
+from pba.augment.call.albumentations_style import call_as_albumentations, check_box_format
+from pba.augment.call.ambiguity import check_coordinates
+from pba.augment.call.parser import Call, is_list_of_samples
 from pba.augment.clock import Clock
 from pba.augment.engine import backends
-from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
+from pba.augment.engine.moving import Target, apply_with_targets
 from pba.augment.engine.plan import Mixture
+from pba.augment.engine.single_image import apply_to_single
 from pba.augment.engine.stream import PlanStream
 from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
@@ -93,7 +91,7 @@ class Augment(nn.Module):
         self._mask_fill: float = mask_fill
         if not isinstance(min_visibility, Real) or not 0 <= float(min_visibility) <= 1:
             raise PBAError(f"min_visibility must be from 0 to 1, not {brief(min_visibility)}.")
-        self._min_visibility = min_visibility
+        self._min_visibility: float = min_visibility
         if any(policy.mosaic for _, policy in self.schedule.stages):
             warnings.warn(
                 "This schedule has mosaics, but Augment never mixes images. Call "
@@ -127,8 +125,7 @@ class Augment(nn.Module):
     def forward(
         self,
         images: Any = None,
-        other: Any = None,
-        *more: Any,
+        *others: Any,
         sizes: Any = None,
         masks: Any = None,
         boxes: Any = None,
@@ -145,94 +142,62 @@ class Augment(nn.Module):
         """
         named = {"masks": masks, "boxes": boxes, "keypoints": keypoints}
         if images is None or keywords:
-            return self._forward_keywords(images, named, keywords)
+            if images is not None or "image" not in keywords or boxes is not None:
+                raise PBAError(
+                    "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
+                    "albumentations, give image=, with mask=, bboxes= or keypoints=."
+                )
+            return call_as_albumentations(self.forward, keywords | _given(named), self._box_format)
         if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
-            return torch.compiler.disable(self.forward)(images, other, *more, sizes=sizes, **named)
-        if other is None and not more and sizes is None and keypoints is None:
-            result = self._forward_single(images, masks, boxes)
+            return torch.compiler.disable(self.forward)(images, *others, sizes=sizes, **named)
+        if not others and sizes is None and keypoints is None:
+            result = self._forward_fast(images, masks, boxes)
             if result is not None:
                 return result
-        named = {kind: value for kind, value in named.items() if value is not None}
-        if other is not None and sizes is None and looks_like_sizes(other):
-            sizes = other
-            other = None
-        parts: tuple[Any, ...] = (images,)
-        if other is not None or more:
-            parts = (images, other, *more)
-        if len(parts) == 1 and not named:
-            if not self.training and self._colours.dtype == torch.uint8:
+
+        named = _given(named)
+        is_idle = not self.training and self._colours.dtype == torch.uint8
+        if not others and not named:
+            if is_idle:
                 return images
-            if type(images) in (Tensor, np.ndarray) or isinstance(images, Image.Image):
-                return through_batch(self._transform, images, sizes)
             if is_list_of_samples(images):
                 return type(images)(self.forward(sample, sizes=sizes) for sample in images)
-        return self._forward_sample(parts, named, sizes)
+        lenient = isinstance(images, Batch) and not any(
+            policy.moves_pixels for _, policy in self.schedule.stages
+        )
+        call = Call((images, *others), named, sizes, lenient)
+        return call.unchanged() if is_idle else call.apply(self._step)
 
-    def _forward_keywords(
-        self, images: Any, named: dict[str, Any], keywords: dict[str, Any]
-    ) -> Any:
-        if images is not None or "image" not in keywords or named["boxes"] is not None:
-            raise PBAError(
-                "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
-                "albumentations, give image=, with mask=, bboxes= or keypoints=."
-            )
-        given = keywords | {kind: value for kind, value in named.items() if value is not None}
-        return as_albumentations(self.forward, given, self._box_format)
-
-    def _forward_single(self, image: Any, mask: Any, boxes: Any) -> Any:
-        """None if the short way is not for this call."""
-        if not self.training or not backends.is_numba_checked():
+    def _forward_fast(self, image: Any, mask: Any, boxes: Any) -> Any:
+        """None if the fast path is not for this call."""
+        if not self.training or self._operations or not backends.is_numba_checked():
             return None
-        if self._operations:  # beside targets they are checked first
+        single = fast_path.parse_single(image, mask, boxes)
+        if single is None:
             return None
-        call = single.as_single(image, mask, boxes, self._colours, self._mask_fill)
-        if call is None:
-            return None
-        stream = self._current_stream()
-        window = stream.take(1)
-        if window.plan.effects:
-            stream.put_back(1)
-            return None
-        try:
-            results = single.augmented(call, window.rows(1), self._colours, self._min_visibility)
-        except Exception as error:
-            stream.put_back(1)
-            backends.fall_back(backends.CPU, error)
+        results = apply_to_single(
+            single, self._current_stream(), self._colours, self._mask_fill, self._min_visibility
+        )
+        if results is None:
             return None
         self._warn_of_a_forgotten_clock()
-        return single.as_given(results, image, mask, boxes)
+        return fast_path.as_given(results, image, mask, boxes)
 
-    def _forward_sample(self, parts: tuple[Any, ...], named: dict[str, Any], sizes: Any) -> Any:
-        images = parts[0]
-        is_batch = isinstance(images, Batch)
-        lenient = is_batch and not any(policy.moves_pixels for _, policy in self.schedule.stages)
-        sample = Sample((*parts, named), lenient)
-        result = sample.images
-        if self.training or self._colours.dtype != torch.uint8:
-            if is_batch:
-                sizes = images.sizes
-            result = through_batch(self._transform, result, sizes, sample.targets)
-        *results, moved = sample.with_images(result)
-        if len(parts) == 1 and not named:
-            return results[0]
-        return (*results, *moved.values())
-
-    def _transform(
-        self, images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]
-    ) -> Tensor:
+    def _step(
+        self, images: Tensor, sizes: Tensor | None, targets: Sequence[Target]
+    ) -> tuple[Tensor, list[Tensor]]:
         count = images.shape[0]
         if not self.training or not count:
-            return normalise(images, self._colours)
+            return normalise(images, self._colours), [target.tensor for target in targets]
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
         self._warn_of_a_forgotten_clock()
-        inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         if targets:
+            check_coordinates(targets)
             for operation in self._operations.values():
                 operation.refuse_if_it_moves()
-            inputs = inputs._replace(min_visibility=self._min_visibility)
-            return apply_with_targets(inputs, targets, self._mask_fill)
-        return apply_plan(inputs).images
+        inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
+        return apply_with_targets(inputs, targets, self._mask_fill, self._min_visibility)
 
     def _warn_of_a_forgotten_clock(self) -> None:
         if len(self.schedule.stages) > 1 and not self._flatten and self._clock.is_forgotten():
@@ -296,6 +261,10 @@ class Augment(nn.Module):
 
     def extra_repr(self) -> str:
         return f"stages={len(self.schedule.stages)}, seed={self._seed}"
+
+
+def _given(named: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in named.items() if value is not None}
 
 
 def _distributed_rank() -> int:

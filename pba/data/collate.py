@@ -10,9 +10,11 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from pba.augment.call.dataset_samples import Rest, split_sample
+from pba.augment.call.inspection import IMAGE_KEYS, TARGET_KEYS
 from pba.core.errors import PBAError
 from pba.images.conversion import tensor_of_array, to_tensor
-from pba.images.nesting import IMAGE_KEYS, TARGET_KEYS, children, like, rebuilt, tv_kind
+from pba.images.nesting import children, like, rebuilt, tv_kind
 from pba.images.padding import Batch, holds, padded
 
 
@@ -68,20 +70,12 @@ def _inside_images(sizes: Tensor, canvas: list[int]) -> Tensor:
 
 
 def _image_and_target(sample: Any) -> tuple[Any, Any]:
-    if isinstance(sample, Mapping):
-        keys = [key for key in sample if str(key).lower() in IMAGE_KEYS]
-        if not keys:
-            keys = [key for key, value in sample.items() if tv_kind(value) == "Image"]
-        if len(keys) != 1:
-            raise PBAError(f"pad_collate needs one image, under 'image', among {list(sample)}.")
-        return sample[keys[0]], {key: value for key, value in sample.items() if key != keys[0]}
-    if not isinstance(sample, tuple | list):
+    if children(sample) is None:
         return sample, None
-    if len(sample) < 2:
-        raise PBAError("pad_collate takes images, pairs of (image, target), or dicts.")
-    if len(sample) == 2:
-        return sample[0], sample[1]
-    return sample[0], tuple(sample[1:])
+    image, target = split_sample(sample)
+    if isinstance(sample, Mapping) and any(str(key).lower() in IMAGE_KEYS for key in target):
+        raise PBAError(f"pad_collate needs one image, under 'image', among {list(sample)}.")
+    return image, tuple(target) if isinstance(target, Rest) else target
 
 
 def _as_tensor(image: Any) -> Tensor:

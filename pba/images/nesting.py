@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 IMAGE_KEYS = ("image", "images", "img", "pixel_values")
-TARGET_KEYS = {"mask": "masks", "masks": "masks", "boxes": "boxes", "keypoints": "keypoints"}
 _TV_KINDS = ("Image", "Mask", "BoundingBoxes", "KeyPoints")
 
 

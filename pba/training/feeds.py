@@ -3,18 +3,19 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.call.conversion import through_batch
-from pba.augment.call.samples import Sample
-from pba.augment.call.targets import Target, Unpacked, apply_with_targets, unpack
+from pba.augment.call.ambiguity import check_coordinates
+from pba.augment.call.dataset_samples import Repack, unpack_target
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
+from pba.augment.engine.image_lists import apply_to_list
+from pba.augment.engine.moving import Target, apply_with_targets
 from pba.augment.engine.stream import Draws, Window
 from pba.augment.foreign import Pipeline
 from pba.data.catalog import Catalog
@@ -24,7 +25,7 @@ from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Samples
 from pba.images.conversion import tensor_of_array
-from pba.images.nesting import like, map_leaves, tv_kind
+from pba.images.nesting import map_leaves, tv_kind
 from pba.images.padding import padded
 from pba.training.rivals import through_pipeline
 
@@ -84,6 +85,12 @@ class Feed:
         return self._kind.transform.by_engine(inputs, chunk.targets)
 
 
+class _Sample(NamedTuple):
+    image: Tensor  # uint8 CHW
+    targets: list[Target]
+    repack: Repack
+
+
 class SampleFeed:
     """Straight from the user's Dataset, whose targets may be anything that `Augment` can move."""
 
@@ -109,8 +116,8 @@ class SampleFeed:
         for indices in order.reshape(-1, size):
             samples = [self._sample(index) for index in indices]
             with timed():
-                images = self._augmented(samples, draws, colours)
-            yield self._batch(images, samples, colours)
+                samples = self._augmented(samples, draws, colours)
+            yield self._batch(samples, colours)
 
     def evaluation(
         self, indices: np.ndarray, size: int, colours: Colours, draws: Draws | None = None
@@ -119,68 +126,65 @@ class SampleFeed:
             batch = indices[start : start + size]
             samples = [self._sample(index) for index in batch]
             if draws:
-                images = self._augmented(samples, draws, colours)
-            else:
-                images = [sample.images.to(self._device) for sample in samples]
-            yield batch, *self._batch(images, samples, colours)
+                samples = self._augmented(samples, draws, colours)
+            yield batch, *self._batch(samples, colours)
 
-    def _augmented(self, samples: list[Sample], draws: Draws, colours: Colours) -> list[Tensor]:
-        """The images, still as bytes. The samples' targets are moved in place."""
-
-        def augment(images: Tensor, sizes: Tensor | None, targets: Sequence[Unpacked]) -> Tensor:
+    def _augmented(self, samples: list[_Sample], draws: Draws, colours: Colours) -> list[_Sample]:
+        def step(
+            images: Tensor, sizes: Tensor | None, targets: Sequence[Target]
+        ) -> tuple[Tensor, list[Tensor]]:
+            check_coordinates(targets)
             inputs = Inputs(images, draws.take(len(images)), Colours.checked(colours.fill), sizes)
-            return apply_with_targets(inputs, targets, 0)
+            return apply_with_targets(inputs, targets)
 
-        targets = []
-        for number, sample in enumerate(samples):
-            for target in sample.targets:
-                target.owner = number
-                targets.append(target)
-        images = [sample.images.to(self._device) for sample in samples]
-        return through_batch(augment, images, None, targets)
+        targets = [
+            target._replace(owner=number)
+            for number, sample in enumerate(samples)
+            for target in sample.targets
+        ]
+        images, tensors = apply_to_list(step, [sample.image for sample in samples], targets)
+        moved = iter(tensors)
+        return [
+            _Sample(image, [target._replace(tensor=next(moved)) for target in own], repack)
+            for image, (_, own, repack) in zip(images, samples, strict=True)
+        ]
 
-    def _sample(self, index: int) -> Sample:
+    def _sample(self, index: int) -> _Sample:
         image, target = self._source.sample(int(self._catalog.rows[index]))
         rgb, size, *_ = decoded_in_memory(image, self._resize.white)
         target = map_leaves(lambda leaf: _as_torch(leaf, size), target)
         height, width = self._resize.sizes(np.array([size]))[0]
         pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
-        sample = Sample((torch.empty(3, *size, device="meta"), [target, None], {}), lenient=False)
-        sample.images = pixels
         if index == 0 and _may_be_a_box(target, size):
             warnings.warn(
                 "The Dataset's target is four numbers, which stay as they are when its image is "
                 'moved. If they are a box, give {"boxes": tensor of shape (1, 4)} instead.',
                 stacklevel=2,
             )
-        if (height, width) != size:
-            for each in sample.targets:
-                self._resize_target(each, size, (int(height), int(width)))
-        return sample
+        targets, repack = unpack_target(target, size)
+        new_size = int(height), int(width)
+        if new_size != size:
+            targets = [
+                each._replace(tensor=self._resized(each, size, new_size)) for each in targets
+            ]
+        return _Sample(pixels.to(self._device), targets, repack)
 
-    def _resize_target(
-        self, target: Target, before: tuple[int, int], after: tuple[int, int]
-    ) -> None:
-        found = unpack(target, 1, before, is_padded=False)
+    def _resized(self, target: Target, before: tuple[int, int], after: tuple[int, int]) -> Tensor:
         if target.kind == "masks":
-            found.finish(torch.from_numpy(self._resize.nearest(found.tensor.numpy())))
-            return
+            return torch.from_numpy(self._resize.nearest(target.tensor.numpy()))
         corner, scale = (torch.tensor(part).flip(0) for part in self._resize.placement(before))
-        values = found.tensor.double().clone()
+        values = target.tensor.double().clone()
         if target.kind == "boxes" and values.numel():
             values = (values - corner.repeat(2)) * scale.repeat(2)
             values = values.clamp(min=0).minimum(torch.tensor(after[::-1] * 2))
         elif values.numel():  # points count from the middle of the first pixel
             values[..., :2] = (values[..., :2] + 0.5 - corner) * scale - 0.5
-        found.finish(values)
-        if tv_kind(target.value):
-            target.value = like(target.value, target.value, canvas_size=after)
+        return values
 
-    def _batch(
-        self, images: list[Tensor], samples: list[Sample], colours: Colours
-    ) -> tuple[Tensor, Any]:
+    def _batch(self, samples: list[_Sample], colours: Colours) -> tuple[Tensor, Any]:
+        images = [sample.image for sample in samples]
         size = self._resize.canvas or np.max([image.shape[1:] for image in images], 0).tolist()
-        targets: Any = [sample.with_images(None)[1][0] for sample in samples]
+        targets: Any = [repack(own, image.shape[1:]) for image, own, repack in samples]
         targets = map_leaves(lambda t: t.to(self._device) if isinstance(t, Tensor) else t, targets)
         if self._source.stacks:
             plain = [torch.as_tensor(t, device=self._device).as_subclass(Tensor) for t in targets]

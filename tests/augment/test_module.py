@@ -16,7 +16,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import pba
-from pba.augment import module
+from pba.augment.engine import moving
 
 BUSY = pba.Policy(zoom=0.3, slots=[("Rotate", 0.5, 9), ("Color", 0.5, 1)], shift=0.2, cutout=0.4)
 INVERT_FROM_2 = pba.Schedule(4, [(0, pba.Policy()), (2, pba.Policy(slots=[("Invert", 1, 0)]))])
@@ -105,9 +105,9 @@ def test_bad_calls_are_explained(call, message):
 
 
 def test_small_images_of_a_list_are_not_padded_to_a_large_one(monkeypatch):
-    shapes, apply_plan = [], module.apply_plan
+    shapes, apply_plan = [], moving.apply_plan
     monkeypatch.setattr(
-        module, "apply_plan", lambda given: shapes.append(given.images.shape) or apply_plan(given)
+        moving, "apply_plan", lambda given: shapes.append(given.images.shape) or apply_plan(given)
     )
     images = [IMAGE] * 15 + [IMAGE.repeat(1, 20, 20)] + [IMAGE] * 16
     got = pba.Augment(BUSY)(images)

@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pba
-from pba.augment.call import single
-from pba.augment.engine import backends, coordinates
+from pba.augment.engine import backends, coordinates, single_image
 
 MOVERS = [(name, 0.6, 7) for name in ("Rotate", "ShearX", "TranslateY", "Cutout")]
 POLICIES = st.builds(
@@ -91,7 +90,7 @@ def test_boxes_and_points_of_a_padded_batch(policy, min_visibility):
 
 def test_the_calls_of_a_data_set_take_the_short_way(monkeypatch):
     monkeypatch.setenv("PBA_BACKEND", "cpu")
-    monkeypatch.setattr("pba.augment.module.through_batch", None)
+    monkeypatch.setattr("pba.augment.module.Call", None)
     image = np.zeros((8, 8, 3), np.uint8)
     augment = pba.Augment(pba.Policy(invert=1))
     assert augment(image).min() == 255
@@ -101,7 +100,7 @@ def test_the_calls_of_a_data_set_take_the_short_way(monkeypatch):
     assert moved["mask"].all()
 
 
-@pytest.mark.parametrize(("module", "name"), [(single, "_kernel"), (coordinates, "_kernels")])
+@pytest.mark.parametrize(("module", "name"), [(single_image, "_kernel"), (coordinates, "_kernels")])
 @pytest.mark.parametrize("batch_axes", [(), (1,)])
 def test_a_failure_falls_back_with_one_warning_and_loses_no_draw(
     monkeypatch, module, name, batch_axes

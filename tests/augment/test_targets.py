@@ -17,8 +17,7 @@ from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as TF
 
 import pba
-from pba.augment.call.conversion import through_batch
-from pba.augment.call.targets import Target, apply_with_targets
+from pba.augment.engine.moving import Target, apply_with_targets
 from pba.augment.engine.plan import Column, blank_plan, set_warp
 from pba.augment.engine.transforms import all_transforms
 from pba.policy import matrices
@@ -96,13 +95,10 @@ def test_as_torchvision_moves_them(device, name):
         "boxes": tv_tensors.BoundingBoxes(BOXES, format="XYXY", **canvas),
         "keypoints": tv_tensors.KeyPoints(POINTS, **canvas),
     }
-    targets = [Target(kind, value.to(device), 0) for kind, value in given.items()]
-    through_batch(
-        lambda images, _, found: apply_with_targets(inputs_of(images, rows), found, 0),
-        torch.zeros(3, SIDE, SIDE, dtype=torch.uint8, device=device),
-        targets=targets,
-    )
-    mask, boxes, points = (target.value.cpu() for target in targets)
+    targets = [Target(kind, value.data.to(device), 0) for kind, value in given.items()]
+    images = torch.zeros(1, 3, SIDE, SIDE, dtype=torch.uint8, device=device)
+    _, moved = apply_with_targets(inputs_of(images, rows), targets)
+    mask, boxes, points = moved[0].cpu(), moved[1].cpu().float(), moved[2].cpu().float()
     assert (mask != reference(given["masks"])).float().mean() < 0.005
     torch.testing.assert_close(boxes.data, reference(given["boxes"]).data, atol=1e-3, rtol=0)
     torch.testing.assert_close(points.data, reference(given["keypoints"]).data, atol=1e-3, rtol=0)

@@ -1,1 +1,1 @@
-"""The arguments that users give to Augment, and the results in the same form."""
+"""From a user's arguments to plain tensors and back. parser.py states the contract."""

@@ -1,1 +1,1 @@
-"""Applies policies: samples a plan for each image, then has a back end carry it out."""
+"""Draws a plan for each image, and applies it to plain tensors of images and targets."""

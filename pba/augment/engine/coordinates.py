@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.engine import backends, boxes, geometry
+from pba.augment.engine import backends
+from pba.augment.engine.backends import reference_coordinates
 from pba.augment.engine.transforms import all_transforms
 
 
@@ -25,13 +26,14 @@ def moved_boxes(
             return torch.from_numpy(moved_box_array(*arrays, min_visibility))
         except Exception as error:
             backends.fall_back(corners.device, error)
-    return boxes.moved_boxes(corners, owners, rows, sizes, min_visibility)
+    return reference_coordinates.moved_boxes(corners, owners, rows, sizes, min_visibility)
 
 
 def moved_box_array(
     corners: np.ndarray, owners: np.ndarray, rows: np.ndarray, sizes: np.ndarray,
     min_visibility: float,
 ) -> np.ndarray:  # fmt: skip
+    """`moved_boxes` for arrays, with Numba."""
     moved = np.array(corners, np.float64, order="C")
     plan = _whole(owners), rows, all_transforms().rows, _whole(sizes)
     _kernels().move_boxes(moved, *plan, float(min_visibility))
@@ -39,7 +41,7 @@ def moved_box_array(
 
 
 def moved_points(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor) -> Tensor:
-    """(k, 2) points, likewise. One that was cropped away goes to (-1, -1)."""
+    """(k, 2) points, as `moved_boxes` takes boxes. One that was cropped away goes to (-1, -1)."""
     if _suits_numba(points):
         try:
             moved = np.array(points.numpy(), np.float64, order="C")
@@ -48,13 +50,13 @@ def moved_points(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor
             return torch.from_numpy(moved)
         except Exception as error:
             backends.fall_back(points.device, error)
-    maps = geometry.forwards(rows, sizes)[owners]
-    return geometry.move_points(points, maps, sizes[owners])
+    return reference_coordinates.moved_points(points, owners, rows, sizes)
 
 
 @cache
 def _kernels() -> ModuleType:
-    return import_module("pba.augment.engine.backends.cpu.coordinates")  # Numba is slow to import
+    """Imported on first use, since Numba is slow to import."""
+    return import_module("pba.augment.engine.backends.cpu.coordinate_kernels")
 
 
 def _suits_numba(coordinates: Tensor) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from pba.augment.engine.plan import ROUNDING_SLACK, Column, transforms_of
 from pba.augment.engine.transforms import all_transforms
 from pba.images.devices import upload
-from pba.policy.operations import Affine, Primitive
+from pba.policy.operations import Affine
 
 ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
 
@@ -57,56 +57,6 @@ def cutouts_of(rows: np.ndarray, sizes: Tensor) -> Tensor:
     centres = (_upload_like(sizes, rows[:, columns]) * sizes.flip(1)[:, None]).floor()
     corners = centres - sides // 2
     return torch.cat([corners, corners + sides], 2).long()
-
-
-def forwards(rows: np.ndarray, sizes: Tensor) -> Tensor:
-    """(n, k, 2, 3): from input to output, for those of the four maps that any image drew."""
-    is_affine = all_transforms().rows[transforms_of(rows), 0] == Primitive.AFFINE
-    drawn = np.flatnonzero(np.r_[rows[:, Column.WARPED].any(), is_affine.any(0), True])
-    return inverted(maps_of(rows, sizes).index_select(1, upload(drawn, sizes.device)))
-
-
-def inverted(maps: Tensor) -> Tensor:
-    inverse = torch.linalg.inv_ex(maps[..., :2]).inverse  # inv would wait for the device
-    return torch.cat([inverse, -inverse @ maps[..., 2:]], 3)
-
-
-def move_points(points: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
-    """Each of (k, 2) points by its own `forwards` maps. Pixel (0, 0) has its centre at (0, 0).
-
-    A point that was cropped away must not come back over the fill: it goes to (-1, -1).
-    """
-    way = [points[..., None] + 0.5]
-    for stage in maps.unbind(1):
-        way.append(torch.baddbmm(stage[..., 2:], stage[..., :2], way[-1]))
-    passed = torch.cat(way[1:], 2)
-    inside = ((passed >= 0) & (passed <= sizes.flip(1)[..., None])).all(1)
-    came_back = inside[:, -1:] & ~inside.all(1, keepdim=True)
-    return torch.where(came_back, -1, passed[..., -1] - 0.5)
-
-
-def move_boxes(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
-    """Each of (k, 4) XYXY boxes by its own `forwards` maps. One with nothing left becomes zeros."""
-    low, high = boxes.split(2, 1)
-    first = _corners(low, high)
-    extent = sizes.flip(1)
-    least = high - low
-    for stage in maps.unbind(1):
-        # The first corners keep a box from swelling with every turn; the last box knows the crops.
-        both = torch.cat([first, _corners(low, high)], 2)
-        both = torch.baddbmm(stage[..., 2:], stage[..., :2], both).unflatten(2, (2, 4))
-        first = both[:, :, 0]
-        low = both.amin(3).amax(2).clamp(min=0)
-        high = both.amax(3).amin(2).minimum(extent)
-        least = least.minimum(high - low)
-    return torch.where((least > 0).all(1, keepdim=True), torch.cat([low, high], 1), 0)
-
-
-def _corners(low: Tensor, high: Tensor) -> Tensor:
-    """(k, 2, 4)"""
-    left, top = low.unbind(1)
-    right, bottom = high.unbind(1)
-    return torch.stack([left, right, right, left, top, top, bottom, bottom], 1).view(-1, 2, 4)
 
 
 def _share_of(share: Tensor, length: Tensor) -> Tensor:

@@ -64,6 +64,11 @@ class PlanStream:
         self._blocks = range(0)
 
     def take(self, count: int) -> Window:
+        window = self.peek(count)
+        self.position += count
+        return window
+
+    def peek(self, count: int) -> Window:
         first = self.position // BLOCK_ROWS
         last = (self.position + count - 1) // BLOCK_ROWS
         if first not in self._blocks or last not in self._blocks:
@@ -71,13 +76,7 @@ class PlanStream:
             plans = [self._block(number) for number in blocks]
             self._plan = _joined(plans) if len(plans) > 1 else plans[0]
             self._blocks = blocks
-        window = Window(self._plan, self.position - self._blocks.start * BLOCK_ROWS)
-        self.position += count
-        return window
-
-    def put_back(self, count: int) -> None:
-        """The last rows that were taken come again."""
-        self.position -= count
+        return Window(self._plan, self.position - self._blocks.start * BLOCK_ROWS)
 
     def _block(self, number: int) -> Plan:
         if number in self._blocks:

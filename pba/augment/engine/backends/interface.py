@@ -20,7 +20,6 @@ class Inputs(NamedTuple):
     masks: Tensor | None = None  # NMHW of a signed integer type, which stands for any as wide
     mask_fill: int = 0
     may_reflect: bool = True
-    min_visibility: float = 0  # the share of a box that must stay in sight, or it is dropped
     batch_size: int = 0  # if these are several batches, which a user's operation sees one by one
 
     def own_sizes(self) -> Tensor:

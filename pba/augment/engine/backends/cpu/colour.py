@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pba.augment.engine.backends.cpu import simd, words
+from pba.augment.engine.backends.cpu import packing, simd
+from pba.augment.engine.backends.cpu.packing import Frame, Lanes, clamp, inline, join, split, stage
 from pba.augment.engine.backends.cpu.simd import LANES, gather, lanes, load, store, where
-from pba.augment.engine.backends.cpu.words import Frame, Lanes, clamp, inline, join, split, stage
 from pba.augment.engine.plan import (
     BLUR_BITS,
     COLOUR_BITS,
@@ -28,7 +28,7 @@ def _mean_grey(image: int, frame: Frame) -> int:
     for y in range(height):
         for x in range(0, width, LANES):
             everything += simd.total(
-                words.luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x)
+                packing.luma(load(image + 4 * (y * stride + x))) & (lanes() < width - x)
             )
     return (2 * everything + area) // (2 * area)
 
@@ -143,7 +143,7 @@ def blend(image: int, frame: Frame, primitive: int, factor: float) -> None:
     mean = _mean_grey(image, frame) if primitive == Primitive.BLEND_MEAN else 0
     for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
         red, green, blue = split(load(at))
-        base = words.luma(load(at)) if primitive == Primitive.BLEND_GREY else lanes() * 0 + mean
+        base = packing.luma(load(at)) if primitive == Primitive.BLEND_GREY else lanes() * 0 + mean
         red = _blended(base, red, factor)
         green = _blended(base, green, factor)
         store(at, join(red, green, _blended(base, blue, factor)))
@@ -166,7 +166,7 @@ def sharpen(source: int, target: int, frame: Frame, factor: float) -> None:
             red = _sharpened(red, sums[0], factor)
             green = _sharpened(green, sums[1], factor)
             pixel = join(red, green, _sharpened(blue, sums[2], factor))
-            is_inner = words.contains(inner, lanes() * 0 + y - 1, lanes() + x - 1)
+            is_inner = packing.contains(inner, lanes() * 0 + y - 1, lanes() + x - 1)
             store(target + at, where(is_inner, pixel, load(source + at)))
 
 

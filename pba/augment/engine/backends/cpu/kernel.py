@@ -16,9 +16,11 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from pba.augment.engine import plan
-from pba.augment.engine.backends.cpu import colour, geometry
+from pba.augment.engine.backends.cpu import colour, warping
 from pba.augment.engine.backends.cpu.colour import TABLE_WORDS
-from pba.augment.engine.backends.cpu.geometry import (
+from pba.augment.engine.backends.cpu.packing import OPTIONS, Canvas, Frame, inline, pack, unpack
+from pba.augment.engine.backends.cpu.simd import LANES
+from pba.augment.engine.backends.cpu.warping import (
     IDENTITY,
     fill_box,
     map_of,
@@ -26,8 +28,6 @@ from pba.augment.engine.backends.cpu.geometry import (
     share_of,
     square,
 )
-from pba.augment.engine.backends.cpu.simd import LANES
-from pba.augment.engine.backends.cpu.words import OPTIONS, Canvas, Frame, inline, pack, unpack
 from pba.augment.engine.plan import Column
 from pba.policy import matrices, operations
 from pba.policy.operations import Primitive
@@ -104,7 +104,7 @@ def augment_images(
             unpack(image, whole, out + start * item_size, canvas, item_size, constants)
         pack(images + start, canvas, image, frame)
 
-        finish = geometry.finish_map(row, frame)
+        finish = warping.finish_map(row, frame)
         side = share_of(row[Column.CUTOUT.value], shorter)
         cutout = square(frame, side, row[Column.CUTOUT_XY.value], row[Column.CUTOUT_XY + 1])
 
@@ -112,12 +112,12 @@ def augment_images(
             colour.recolour(image, frame, row, channels)
         if row[Column.WARPED.value]:
             shown = (0, 0, frame[1], frame[0])
-            hidden = geometry.NO_BOX
+            hidden = warping.NO_BOX
             if not reflects and not _reads_other_pixels(row):
-                shown = geometry.source_of(shown, finish)
-                hidden = geometry.source_of(cutout, finish)
+                shown = warping.source_of(shown, finish)
+                hidden = warping.source_of(cutout, finish)
             warp = map_of(row[Column.WARP.value :], frame)
-            geometry.bilinear(image, spare, frame, warp, fill, reflects, shown, hidden)
+            warping.bilinear(image, spare, frame, warp, fill, reflects, shown, hidden)
             image, spare = spare, image
         if row[Column.BLUR.value]:
             colour.blur(image, spare, frame, int(row[Column.BLUR.value]))
@@ -175,9 +175,9 @@ def move_masks(
         row = rows[number]
         frame = _frame(sizes[number, 0], sizes[number, 1]) if len(sizes) else whole
         reflects = may_reflect and row[Column.REFLECT.value] > 0
-        geometry.trace(indices, frame, map_of(row[Column.WARP.value :], frame), width, reflects)
+        warping.trace(indices, frame, map_of(row[Column.WARP.value :], frame), width, reflects)
         for nth in range(3):
-            map = geometry.finish_map(row, frame)
+            map = warping.finish_map(row, frame)
             if nth < 2:
                 transform = transforms[int(row[Column.TRANSFORM + nth])]
                 map = (
@@ -190,4 +190,4 @@ def move_masks(
                 indices, spare = spare, indices
         for plane in range(number * planes, (number + 1) * planes):
             start = plane * height * width * item_size
-            geometry.read_at(indices, frame, masks + start, out + start, width, item_size, fill)
+            warping.read_at(indices, frame, masks + start, out + start, width, item_size, fill)

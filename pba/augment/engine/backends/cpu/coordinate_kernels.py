@@ -1,18 +1,18 @@
-"""Boxes and points in Numba, one after the other. The arithmetic is that of augment/boxes.py."""
+"""Boxes and points in Numba, one after the other. reference_coordinates.py does the same."""
 
 import math
 
 import numpy as np
 
-from pba.augment.engine.backends.cpu.geometry import (
+from pba.augment.engine.backends.cpu.kernel import entry
+from pba.augment.engine.backends.cpu.packing import Frame, inline, stage
+from pba.augment.engine.backends.cpu.warping import (
     Affine,
     affine_of,
     finish_affine,
     share_of,
     square,
 )
-from pba.augment.engine.backends.cpu.kernel import entry
-from pba.augment.engine.backends.cpu.words import Frame, inline, stage
 from pba.augment.engine.plan import Column
 from pba.policy.operations import Primitive
 

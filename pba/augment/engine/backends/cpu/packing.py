@@ -1,4 +1,4 @@
-"""Images as the kernel holds them: a word a pixel, 0x00BBGGRR, with grey in all three bytes.
+"""Images as the kernel holds them: 32 bits a pixel, 0x00BBGGRR, with grey in all three bytes.
 
 Rows are whole vectors long, so only packing and unpacking have to mind the end of a row.
 """

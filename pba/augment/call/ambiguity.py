@@ -1,4 +1,4 @@
-"""Values that look like other targets than they are said to be, if any. See samples.py."""
+"""Refuses values that could be misread: targets without a name, and coordinates in other units."""
 
 import re
 import warnings
@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.call.values import is_image_by_type, shape_of, size_of
+from pba.augment.call.inspection import is_image_by_type, shape_of, size_of
+from pba.augment.engine.moving import Target
 from pba.core.errors import PBAError
 from pba.images.conversion import tensor_of_array
 
@@ -20,7 +21,9 @@ _MOST_MASK_VALUES = 32
 _LONGEST_SAMPLE = 3  # a longer list is taken for images without a check
 
 
-def refuse_lookalike(value: Any, key: str, has_image_size: bool, is_second_plane: bool) -> None:
+def refuse_unnamed_target(
+    value: Any, key: str, has_image_size: bool, is_second_plane: bool
+) -> None:
     """`is_second_plane`: it is the call's second argument, and has two axes for each image."""
     shape = shape_of(value)
     if has_image_size or is_image_by_type(value):
@@ -51,8 +54,20 @@ def refuse_target_among_images(images: Sequence[Any]) -> None:
             raise _ambiguous(shape, _KIND_BY_COLUMNS[shape[1]])
 
 
+def check_coordinates(targets: Sequence[Target]) -> None:
+    """`check_units` for a batch. It skips those on a GPU, where looking would make it wait."""
+    for columns, kind in _KIND_BY_COLUMNS.items():
+        parts = [
+            target.tensor.reshape(-1, target.tensor.shape[-1])[:, :columns]
+            for target in targets
+            if target.kind == kind and target.tensor.is_cpu and target.tensor.numel()
+        ]
+        if parts:
+            check_units(torch.cat(parts).double().numpy())
+
+
 def check_units(coordinates: np.ndarray) -> None:
-    """Of a call's boxes or points. In pixels, they would not all lie within the first one."""
+    """Boxes or points that are in pixels do not all lie within the first pixel."""
     kind = _KIND_BY_COLUMNS[coordinates.shape[1]]
     if _are_fractions(coordinates):
         message = (
@@ -71,7 +86,7 @@ def check_units(coordinates: np.ndarray) -> None:
 
 
 def _are_fractions(coordinates: np.ndarray) -> bool:
-    if coordinates[0, -1] > 1:  # settles nearly every call
+    if not len(coordinates) or coordinates[0, -1] > 1:  # settles nearly every call
         return False
     return coordinates.max() <= 1 and coordinates.min() >= 0 and (coordinates % 1).any()
 
@@ -82,7 +97,7 @@ def _shape_and_type(image: Any) -> tuple[Any, ...]:
 
 
 def _looks_like_a_mask(value: Any) -> bool:
-    """Of a wide integer type, which no image has, or of few values in anything but RGB."""
+    """A mask has a wide integer type, which no image has, or few values and no colour."""
     tensor = value if isinstance(value, Tensor) else tensor_of_array(np.asarray(value))
     if tensor.dtype in (torch.int32, torch.int64):
         return True

@@ -4,13 +4,21 @@ import math
 
 import numpy as np
 
-from pba.augment.engine.backends.cpu import simd, words
+from pba.augment.engine.backends.cpu import packing, simd
+from pba.augment.engine.backends.cpu.packing import (
+    Frame,
+    Lanes,
+    clamp,
+    contains,
+    inline,
+    join,
+    stage,
+)
 from pba.augment.engine.backends.cpu.simd import LANES, gather, lanes, load, minimum, store, where
-from pba.augment.engine.backends.cpu.words import Frame, Lanes, clamp, contains, inline, join, stage
 from pba.augment.engine.plan import ROUNDING_SLACK, Column
 
-Affine = tuple[float, float, float, float, float, float]  # as augment.geometry.maps_of gives it
-Map = tuple[int, int, int, int, int, int]  # as augment.geometry.for_pixels gives it
+Affine = tuple[float, float, float, float, float, float]  # as augment.warping.maps_of gives it
+Map = tuple[int, int, int, int, int, int]  # as augment.warping.for_pixels gives it
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 ONE = 1 << 16
@@ -256,11 +264,11 @@ def read_at(
             covered = (found >= 0) & (lanes() < count)
             index = found & covered
             if item_size == 1:
-                words.store_8(to, (where(covered, _gather_8(plane, index), fill),), count)
+                packing.store_8(to, (where(covered, _gather_8(plane, index), fill),), count)
             elif item_size == 2:
-                words.store_16(to, (where(covered, _gather_16(plane, index), fill),), count)
+                packing.store_16(to, (where(covered, _gather_16(plane, index), fill),), count)
             elif item_size == 4:
-                words.store_32(to, (where(covered, gather(plane, index), fill),), count)
+                packing.store_32(to, (where(covered, gather(plane, index), fill),), count)
             else:
                 low, high = simd.gather_pairs(plane, 2 * index)
                 _store_64(to, (where(covered, low, fill), where(covered, high, fill >> 32)), count)

@@ -1,14 +1,17 @@
-"""What one value of a sample is, judged by its type and shape alone."""
+"""What one value of a sample is, judged by its key, type and shape."""
 
 from numbers import Number
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
 from pba.images.nesting import tv_kind
 
+IMAGE_KEYS = ("image", "images", "img", "pixel_values")
+TARGET_KEYS = {"mask": "masks", "masks": "masks", "boxes": "boxes", "keypoints": "keypoints"}
 _KIND_OF_TV_TENSOR = {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}
 
 
@@ -21,8 +24,20 @@ def is_image_by_type(value: Any) -> bool:
     return isinstance(value, Image.Image) or tv_kind(value) == "Image"
 
 
+def is_marked_as_image(key: str, value: Any) -> bool:
+    return key in IMAGE_KEYS or is_image_by_type(value)
+
+
+def looks_like_sizes(value: Any) -> bool:
+    """Whether it holds whole (height, width) pairs."""
+    shape = shape_of(value)
+    if len(shape) != 2 or shape[1] != 2 or tv_kind(value) or isinstance(value, Image.Image):
+        return False
+    return not torch.as_tensor(value).is_floating_point()
+
+
 def could_be_images(value: Any) -> bool:
-    """An image, a batch, or a list of nothing else."""
+    """Whether it could be an image, a batch, or a list of nothing else."""
     if isinstance(value, list | tuple):
         return all(map(_could_be_image, value))
     return _could_be_image(value)
@@ -35,7 +50,7 @@ def _could_be_image(value: Any) -> bool:
 
 
 def is_list_of_numbers(value: Any) -> bool:
-    """At any depth, as `tolist` gives them."""
+    """Whether it holds numbers alone, at any depth, as `tolist` gives them."""
     while isinstance(value, list | tuple) and value:
         if isinstance(value[0], Number):
             return all(isinstance(each, Number) for each in value)
@@ -46,7 +61,7 @@ def is_list_of_numbers(value: Any) -> bool:
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
-    """Empty for whatever has no shape."""
+    """The shape of an image, a tensor, an array or a list of numbers, and else ()."""
     if isinstance(value, Image.Image):
         return value.height, value.width
     if isinstance(value, Tensor | np.ndarray) or is_list_of_numbers(value):
@@ -58,7 +73,7 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 
 def size_of(image: Any) -> tuple[int, ...]:
-    """Height and width. The channels of an array come last."""
+    """An image's height and width. The channels of an array come last."""
     shape = shape_of(image)
     if isinstance(image, np.ndarray) and image.ndim > 2:
         return shape[-3:-1]

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from pba.augment.interop.export import WRITERS
-from pba.augment.interop.export.python_file import MARK
+from pba.augment.interop.exporters import WRITERS
+from pba.augment.interop.python_file import MARK
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.outputs import refuse_to_overwrite

@@ -1,1 +1,1 @@
-"""Other libraries, both ways: their pipelines run here, and our schedules written for them."""
+"""Other libraries, both ways: their transforms as our operations, our schedules as their code."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from pba.augment.interop.export.albumentations import Albumentations
-from pba.augment.interop.export.python_file import Ported, python_file
-from pba.augment.interop.export.torchvision import Torchvision
-from pba.augment.interop.export.ultralytics import settings_file
+from pba.augment.interop.python_file import Ported, python_file
+from pba.augment.interop.to_albumentations import Albumentations
+from pba.augment.interop.to_torchvision import Torchvision
+from pba.augment.interop.to_ultralytics import settings_file
 from pba.policy.schedule import Schedule
 
 WRITERS: dict[str, Callable[[Schedule], Ported]] = {

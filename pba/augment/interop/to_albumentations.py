@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pba.augment.interop.export.python_file import Library, either_way, number, visible_side
+from pba.augment.interop.python_file import Library, either_way, number, visible_side
 from pba.policy.policy import Policy
 
 _TRANSPOSED = '''class TransposeSquares(A.Transpose):

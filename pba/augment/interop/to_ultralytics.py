@@ -4,7 +4,7 @@ import math
 
 import yaml
 
-from pba.augment.interop.export.python_file import MARK, Ported
+from pba.augment.interop.python_file import MARK, Ported
 from pba.policy.schedule import Schedule
 
 _EXPRESSED = {

@@ -6,7 +6,7 @@ Names load on first use, so `import pba` brings in neither torch nor Ray.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Augment": "augment.module",

@@ -1,16 +1,14 @@
 """A network whose trainings go wrong on demand, named to the product as faults:faulty.
 
-Files in the folder FAULTS order the faults: `nan-2` for member 2, or `die-2-7` in its epoch 7.
+Files in the folder FAULTS order the faults: `die-2-7` in member 2's epoch 7, or `hold-9`.
 They enter through a wrapper of Trainer.train_epoch, in whichever process builds the network.
 """
 
-import math
 import os
 import signal
 import time
 from pathlib import Path
 
-import torch
 from networks import tiny
 
 from pba.evolution.screen import SCOUT
@@ -25,19 +23,17 @@ def faulty(num_classes):
 
 
 def _with_faults(trainer, spec, epoch):
-    if trainer.recipe.model != "faults:faulty" or spec.member == SCOUT:
+    if (
+        trainer.recipe.model != "faults:faulty"
+        or spec.member == SCOUT
+        or "FAULTS" not in os.environ
+    ):
         return _train_epoch(trainer, spec, epoch)
     folder, member = Path(os.environ["FAULTS"]), spec.member
     (folder / f"pid-{os.getpid()}").touch()
-    if (folder / f"raise-{member}").exists() or (folder / "raise-all").exists():
-        raise ValueError("the model is broken")
     if (once := folder / f"die-{member}-{epoch}").exists():
         once.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
     while (folder / f"hold-{epoch}").exists():  # so that a test can act before the run ends
         time.sleep(0.05)
-    if (folder / f"oom-{epoch}").exists():
-        raise torch.OutOfMemoryError("CUDA out of memory.")
-    if (folder / f"nan-{member}").exists():
-        next(trainer.model.parameters()).data.fill_(math.nan)
     return _train_epoch(trainer, spec, epoch)

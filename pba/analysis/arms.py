@@ -1,29 +1,37 @@
-"""The arms of a comparison, one training of one, and its stored results for each image."""
+"""One training of a comparison, and its stored results for each image."""
 
 import shutil
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
+import numpy as np
+from safetensors.numpy import save
 
 from pba.core.files import write_atomically
-from pba.report.board import TrainingBoard
-from pba.tasks.scores import Evaluation
-from pba.training.checkpoint import load_tensors, tensor_file
-from pba.training.job import Job
-from pba.training.loop import Epoch, Progress, train_to_end
-from pba.training.trainer import Trainer, TrainingSpec
+from pba.core.records import read_safetensors
+from pba.evolution.learner import (
+    Epoch,
+    Learner,
+    OnEpoch,
+    Profile,
+    Progress,
+    Span,
+    Trained,
+    TrainingSpec,
+)
+from pba.evolution.scores import Evaluation
 
 SEARCHED = "searched"
 
 
-def baselines(job: Job) -> list[str]:
+def baselines(profile: Profile) -> list[str]:
+    """The names of the free policies that a schedule has to beat."""
     names = ["none", "standard", "trivial", "trivial-unflipped"]
-    if job.has_large_images():
+    if profile.has_large_images:
         names.append("trivial-zoom")
-    names += ["colour", "mild-unflipped", *job.task.DEFAULTS.free_policies]
-    if job.catalog.away:
+    names += ["colour", "mild-unflipped", *profile.free_policies]
+    if profile.away:
         names.append("robust")
     return names
 
@@ -36,15 +44,14 @@ class ArmResult(NamedTuple):
 
 
 class ArmTraining:
-    def __init__(self, arm: str, spec: TrainingSpec, work: Path, tensorboard: Path) -> None:
-        name = f"{arm}-seed-{spec.seed}"
+    def __init__(self, arm: str, spec: TrainingSpec, work: Path) -> None:
         self.arm = arm
         self.spec = spec
-        self._events = tensorboard / name
-        self._work = work / name
-        self._result_file = work / f"{name}.safetensors"
+        self.name = f"{arm}-seed-{spec.seed}"
+        self._checkpoint = work / self.name
+        self._result_file = work / f"{self.name}.safetensors"
         # A byte for each epoch. Another process can see its size without opening it.
-        self._tally = self._work / "epochs"
+        self._tally = self._checkpoint / "epochs"
 
     def is_done(self) -> bool:
         return self._result_file.exists()
@@ -55,31 +62,33 @@ class ArmTraining:
         except FileNotFoundError:
             return float(self.is_done())
 
-    def run(self, trainer: Trainer, on_epoch: Callable[[], None] = lambda: None) -> None:
-        if self.is_done():  # Ray retries a worker that was lost just after it finished
-            return
-        board = TrainingBoard(self._events, trainer.job, self.spec)
-        self._work.mkdir(parents=True, exist_ok=True)
+    def run(self, learner: Learner, on_epoch: OnEpoch) -> None:
+        self._checkpoint.mkdir(parents=True, exist_ok=True)
 
-        def on_progress(curve: list[Epoch]) -> None:
-            board.update(curve)
+        def count_epoch(curve: list[Epoch]) -> None:
             with self._tally.open("ab") as tally:
                 tally.truncate(len(curve))
-            on_epoch()
+            on_epoch(curve)
 
-        progress = train_to_end(trainer, self.spec, self._work, on_progress)
-        spans = {"val": "val", "test": "test", "home": trainer.job.catalog.home}
-        tensors = {}
-        for part, span in spans.items():
-            for name, values in (trainer.evaluate(span, exact=True) if span else {}).items():
-                tensors[f"{part}.{name}"] = torch.tensor(values)
-        write_atomically(self._result_file, tensor_file(tensors, progress))
-        shutil.rmtree(self._work)
+        span = Span.whole(self.spec, self._checkpoint)
+        learner.train(span, partial(self._store_result, learner.profile), count_epoch)
+        shutil.rmtree(self._checkpoint)
+
+    def _store_result(self, profile: Profile, trained: Trained) -> None:
+        splits = {"val": "val", "test": "test"}
+        if profile.home:
+            splits["home"] = profile.home
+        arrays = {}
+        for part, split in splits.items():
+            for name, values in trained.evaluate(split, exact=True).items():
+                arrays[f"{part}.{name}"] = np.ascontiguousarray(values)
+        header = Progress(curve=trained.curve).as_header()
+        write_atomically(self._result_file, save(arrays, header))
 
     def result(self) -> ArmResult:
-        tensors, progress = load_tensors(self._result_file, Progress)
+        arrays, progress = read_safetensors(self._result_file, Progress, "numpy")
         parts: dict[str, Evaluation] = {"val": {}, "test": {}, "home": {}}
-        for key, tensor in tensors.items():
-            split, _, name = key.partition(".")
-            parts[split][name] = tensor.numpy()
+        for key, values in arrays.items():
+            part, _, name = key.partition(".")
+            parts[part][name] = values
         return ArmResult(progress.curve, **parts)

@@ -11,13 +11,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pba.analysis.effects import CLEAN_FINISH, Effect
+from pba.evolution.blocks import as_change, gap_between
 from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.phases import USUAL_FINISH
 from pba.evolution.screening import Finding, Screening
 from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.strength import is_clean
-from pba.tasks.blocks import as_change, gap_between
 
 _TRAINING_NOISE = 0.04  # the deviation of a whole training's score, beyond what its images show
 _SHORT_SIGHT = 0.2  # by how much a knob may look worse before the end than it would at the end
@@ -71,7 +71,7 @@ def measure_effects(rounds: list[Round], winner: int, screening: Screening) -> d
 
 
 def _all_lineages(rounds: list[Round]) -> list[Lineage]:
-    """Those that lasted longest come first, and of these the best."""
+    """The lineages that lasted longest come first, and of these the best."""
     lineages = []
     continued: set[int] = set()
     for count in range(len(rounds), 0, -1):
@@ -104,7 +104,7 @@ def _from_trainings(best: Lineage, rivals: list[Lineage], searched: list[str]) -
 
 
 def _contrast(words: str, best: Lineage, rival: Lineage, is_ours: bool) -> Effect:
-    """In the rival's last round. `is_ours` says that the winner has the knobs on."""
+    """The effect in the rival's last round. `is_ours` says that the winner has the knobs on."""
     count = len(rival.rounds)
     ours = best.outcomes[count - 1].blocks
     theirs = rival.outcomes[-1].blocks

@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 
 from pba.analysis.arms import SEARCHED, ArmResult
 from pba.core.records import Record
-from pba.tasks.full import FullTask
-from pba.tasks.scores import METRICS
+from pba.evolution.learner import Profile
+from pba.evolution.scores import METRICS
 
 _JACKKNIFE_BLOCKS = 100
 
@@ -41,7 +41,7 @@ class Verdict(Record):
         return None if self.metric == "accuracy" else _score_name(self.metric)
 
     def shown_score(self, value: float) -> str:
-        """Of `other_score`. Only classes have a balanced error, so it is a share."""
+        """A value of `other_score`. Only classes have a balanced error, so it is a share."""
         return format(value, _number_format(self.metric, is_share=True))
 
 
@@ -83,41 +83,42 @@ def estimate(
 
 
 def judge(
-    task: FullTask, results: dict[str, list[ArmResult]], metric: str, units: np.ndarray,
-    yours: Sequence[str] = (),
-) -> Verdict:  # fmt: skip
-    """The baseline to beat is chosen on validation data alone. `units` are the test images'.
+    profile: Profile, results: dict[str, list[ArmResult]], metric: str, yours: Sequence[str] = ()
+) -> Verdict:
+    """The baseline to beat is chosen on validation data alone.
 
     `yours` are the arms that are the user's own pipelines.
     """
-    if task.image_errors(results[SEARCHED][0].test, "error") is None:
+    scoring = profile.scoring
+    units = profile.units["test"]
+    if scoring.image_errors(results[SEARCHED][0].test, "error") is None:
         units = units % _JACKKNIFE_BLOCKS
 
     def table(arm: str, score: str = METRICS[metric]) -> np.ndarray:
         return np.array(
-            [task.image_scores(each.test, score, units) for each in results[arm]], float
+            [scoring.image_scores(each.test, score, units) for each in results[arm]], float
         )
 
     def on_validation(arm: str, by: str) -> float:
-        return fmean(task.scores(each.val).by(by) for each in results[arm])
+        return fmean(scoring.scores(each.val).by(by) for each in results[arm])
 
     def scores_at_home(arm: str, by: str) -> list[float]:
-        return [task.scores(each.home).by(by) for each in results[arm] if each.home]
+        return [scoring.scores(each.home).by(by) for each in results[arm] if each.home]
 
     tables = {arm: table(arm, "error") for arm in results}
     miss: float = 1
-    if not task.IS_SHARE:
+    if not profile.is_share:
         miss = float(np.abs(tables[SEARCHED]).mean()) or 1e-9
     arms = {}
     for arm, errors in tables.items():
         error = estimate(errors, None, units, miss)
         arms[arm] = ArmScores(
             test_error=error.value,
-            interval=_clipped_interval(error, task.IS_SHARE),
+            interval=_clipped_interval(error, profile.is_share),
             test_errors=errors.mean(1).tolist(),
             val_error=on_validation(arm, "accuracy"),
             val_score=on_validation(arm, metric),
-            test_score=fmean(task.scores(each.test).by(metric) for each in results[arm]),
+            test_score=fmean(scoring.scores(each.test).by(metric) for each in results[arm]),
         )
         homes = scores_at_home(arm, "accuracy")
         if homes:
@@ -138,7 +139,7 @@ def judge(
         verdict = "ties"
         finding = "The gap is within noise, so either would do; more --seeds would look closer."
     use = SEARCHED if gap.value < 0 else baseline
-    form = _number_format(metric, task.IS_SHARE)
+    form = _number_format(metric, profile.is_share)
     at_home = ""
     ours = scores_at_home(SEARCHED, metric)
     theirs = scores_at_home(baseline, metric)

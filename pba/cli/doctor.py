@@ -1,6 +1,14 @@
 """pba doctor"""
 
-from pba.cli.terminal import on_terminal
+from pba.cli.terminal import say
 from pba.commands import doctor as command
+from pba.core.errors import RunError
+from pba.core.wording import printable
 
-doctor = on_terminal()(command.doctor)
+
+def doctor() -> None:
+    lines, failed = command.doctor()
+    say("\nFor a bug report, paste this:")
+    print(printable("\n".join(["```", *lines, "```"])))
+    if failed:
+        raise RunError(f"{failed} of the checks failed.")

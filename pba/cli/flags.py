@@ -1,14 +1,14 @@
-"""Flags generated from the settings' dataclasses."""
+"""Flags generated from the settings."""
 
 import argparse
 from collections.abc import Callable
-from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from pba.core import values
+from pydantic import TypeAdapter, ValidationError
+
 from pba.core.errors import PBAError
-from pba.core.settings import DataConfig, flag
+from pba.core.settings import SETTINGS, DataConfig, Role, flag, has_role, remedy_in
 from pba.core.wording import suggest
 
 Config = TypeVar("Config", bound=DataConfig)
@@ -35,48 +35,48 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def checked(parse: values.Parser) -> values.Parser:
-    """Adapt a setting's parser for argparse."""
+def checked(kind: Any) -> Callable[[str], Any]:
+    """One of the settings' types, for a flag that is no setting."""
 
     def convert(text: str) -> Any:
         try:
-            return parse(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(f"cannot be {text!r}. {error}".rstrip(".")) from None
+            return TypeAdapter(kind).validate_python(text)
+        except ValidationError as error:
+            complaint = f"cannot be {text!r}. {remedy_in(error)}"
+            raise argparse.ArgumentTypeError(complaint.rstrip(".")) from None
 
     return convert
 
 
 def add_settings(parser: argparse.ArgumentParser, kind: type[DataConfig]) -> None:
-    for entry in fields(kind):
-        add_setting(parser.add_argument, entry)
+    for name in kind.model_fields:
+        add_setting(parser.add_argument, name)
 
 
-def add_setting(add: Callable[..., Any], entry: Field[Any]) -> None:
-    parse = entry.metadata["parse"]
-    about = entry.metadata["about"]
-    default = entry.metadata["default"]
-    if default not in (None, False, ()) or entry.name == "seed":
-        about += f" (default: {default})"
-    if entry.name == "data":
+def add_setting(add: Callable[..., Any], name: str) -> None:
+    about = str(SETTINGS[name].description)
+    default = SETTINGS[name].default
+    if name == "data":
         add("data", nargs="?", metavar="DATA", help=about)
         add("--config", metavar="FILE", help="YAML settings; flags beat them")
-    elif parse is values.switch:
-        add(flag(entry.name), action=argparse.BooleanOptionalAction, help=about)
-    elif parse is values.codes:
-        add(flag(entry.name), action="append", metavar="MODULE:NAME", help=about)
-    elif parse in (values.names, values.texts):
-        add(flag(entry.name), nargs="+", action="extend", metavar="NAME", help=about)
+    elif default is False:
+        add(flag(name), action=argparse.BooleanOptionalAction, help=about)
+    elif has_role(name, Role.CODE):
+        add(flag(name), action="append", metavar="MODULE:NAME", help=about)
+    elif default == ():
+        add(flag(name), nargs="+", action="extend", metavar="NAME", help=about)
     else:
-        add(flag(entry.name), metavar=entry.name.split("_")[-1].upper(), help=about)
+        if default is not None:
+            about += f" (default: {default})"
+        add(flag(name), metavar=name.split("_")[-1].upper(), help=about)
 
 
 def config_from(arguments: argparse.Namespace, kind: type[Config]) -> Config:
     from pba.core.config_file import read_config
 
     settings = read_config(Path(arguments.config).expanduser(), kind) if arguments.config else {}
-    for entry in fields(kind):
-        value = getattr(arguments, entry.name)
+    for name in kind.model_fields:
+        value = getattr(arguments, name)
         if value is not None:
-            settings[entry.name] = value
+            settings[name] = value
     return kind(**settings)

@@ -8,17 +8,16 @@ import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from importlib import import_module
 from typing import Any, NoReturn
 
 import pba
 from pba.cli.flags import Parser, add_setting, add_settings, checked, config_from
 from pba.cli.terminal import on_terminal, say
-from pba.core import values
 from pba.core.advice import with_advice
 from pba.core.errors import PBAError
 from pba.core.log import warn
+from pba.core.setting_types import Device, Positive, Seed, Share, Whole
 from pba.core.settings import (
     CompareConfig,
     DataConfig,
@@ -26,7 +25,7 @@ from pba.core.settings import (
     ScreenConfig,
     SearchConfig,
     TrainConfig,
-    all_settings,
+    settings_for,
 )
 from pba.core.signals import raise_on_signals
 
@@ -39,7 +38,7 @@ _CONFIGS: dict[str, type[DataConfig]] = {
     "compare": CompareConfig,
 }
 _RESUMABLE = ("demo", "screen", "search", "train", "compare", "apply")
-_OF_APPLY = (
+_READING_FOR_APPLY = (
     "task",
     "path_column",
     "label_column",
@@ -67,9 +66,6 @@ def build_parser() -> Parser:
             add_settings(added, _CONFIGS[name])
         return added.add_argument
 
-    def whole(*limits: int) -> values.Parser:
-        return checked(values.integer(*limits))
-
     demo = command("demo", "search, retrain and compare on a small generated folder")
     demo("--out", default="results/demo", help="where all of it goes")
     command("doctor", "print versions and devices, and try each fast path")
@@ -90,16 +86,15 @@ def build_parser() -> Parser:
     apply("images", metavar="IMAGES", help="a folder, a CSV or one image")
     apply("--schedule", required=True, help=_SCHEDULE)
     apply("--out", required=True, help="the folder for the copies")
-    apply("--copies", type=whole(1), default=1, help="of each image")
-    apply("--epoch", type=whole(0), help="use this epoch's policy, not a random epoch's")
-    apply("--seed", type=whole(0, 2**32 - 1), default=0, help="fixes the draws")
+    apply("--copies", type=checked(Positive), default=1, help="of each image")
+    apply("--epoch", type=checked(Whole), help="use this epoch's policy, not a random epoch's")
+    apply("--seed", type=checked(Seed), default=0, help="fixes the draws")
     apply(
         "--forbid", nargs="+", action="extend", default=[], metavar="NAME", help="never apply these"
     )
     apply("--keep-columns", action="store_true", help="copy coordinates although pixels move")
-    for entry in fields(DataConfig):
-        if entry.name in _OF_APPLY:
-            add_setting(apply, entry)
+    for name in _READING_FOR_APPLY:
+        add_setting(apply, name)
 
     evaluate = command("evaluate", "score a trained model on labelled images; write a report")
     evaluate("run", metavar="RUN", help=_RUN)
@@ -108,9 +103,8 @@ def build_parser() -> Parser:
     evaluate("--out", help="the folder for the report; by default one under results/")
     evaluate("--stress", action="store_true", help="also score it under changes of light and more")
     evaluate("--json", action="store_true", help="print the scores as JSON")
-    for entry in fields(DataConfig):
-        if Role.READING in entry.metadata["role"]:
-            add_setting(evaluate, entry)
+    for name in settings_for(Role.READING):
+        add_setting(evaluate, name)
 
     export = command("export", "write a trained model, or a schedule, for use without pba")
     export("run", metavar="RUN", help=f"{_RUN}; with --to, {_SCHEDULE}")
@@ -127,17 +121,21 @@ def build_parser() -> Parser:
     predict(
         "--format", choices=("csv", "coco"), default="csv", dest="form", help="coco is for boxes"
     )
-    predict("--threshold", type=checked(values.share), help="a box's least score (default: 0.25)")
-    predict("--top", type=whole(1), default=1, metavar="N", help="give the N likeliest classes")
+    predict("--threshold", type=checked(Share), help="a box's least score (default: 0.25)")
+    predict(
+        "--top", type=checked(Positive), default=1, metavar="N", help="give the N likeliest classes"
+    )
     for add in (show, apply):
         add(
-            "--schedule-epochs", type=whole(1), help="the length of an original PBA log, if not 200"
+            "--schedule-epochs",
+            type=checked(Positive),
+            help="the length of an original PBA log, if not 200",
         )
-        add_setting(add, all_settings()["operation"])
+        add_setting(add, "operation")
     for add in (apply, predict, evaluate):
         add(
             "--device",
-            type=checked(values.device),
+            type=checked(Device),
             default="auto",
             help="auto, cpu, cuda[:N] or mps",
         )

@@ -7,8 +7,8 @@ from pathlib import Path
 from pba.cli.flags import Parser, add_settings, checked
 from pba.cli.main import dispatch, exit_status
 from pba.cli.terminal import say
-from pba.core import values
 from pba.core.errors import PBAError
+from pba.core.setting_types import Number
 from pba.core.settings import SearchConfig, TrainConfig, flag
 
 _RENAMED = {
@@ -47,9 +47,9 @@ def _parser(command: str) -> Parser:
         "restore": "the run folder to resume",
     }.items():
         original.add_argument(f"--{name}", help=about)
-    original.add_argument("--cpu", type=checked(values.number(0)), help="as --threads")
+    original.add_argument("--cpu", type=checked(Number), help="as --threads")
     original.add_argument(
-        "--gpu", type=checked(values.number(0)), help="share of a GPU for each trial; 0 is the CPU"
+        "--gpu", type=checked(Number), help="share of a GPU for each trial; 0 is the CPU"
     )
     original.add_argument("--no_cutout", action="store_true", help="as --forbid cutout")
     original.add_argument("--no_aug", action="store_true", help="only mirror, shift and cutout")

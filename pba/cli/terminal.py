@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -16,17 +16,22 @@ _LOG_LINE_SECONDS = 20
 _WIDEST_TABLE = 10_000  # a cell is never cut or wrapped
 
 
-def say(message: str = "") -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def say(message: str = "", heading: str = "") -> None:
+    """On a terminal, a message wraps beside its `heading`. In a log file it stays one line."""
+    line = heading + message
+    if heading and sys.stderr.isatty():
+        line = beside(heading, message)
+    print(printable(line), file=sys.stderr, flush=True)
 
 
-def say_under(heading: str, text: str, indent: int) -> None:
-    """On a terminal, long text wraps beside its heading. In a log it stays one line."""
-    line = f"{heading:{indent}}{text}"
-    if sys.stderr.isatty():
-        width = max(60, shutil.get_terminal_size().columns)
-        line = textwrap.fill(line, width, subsequent_indent=" " * indent)
-    say(line)
+def beside(heading: str, text: str) -> str:
+    width = max(60, shutil.get_terminal_size().columns)
+    return textwrap.fill(heading + text, width, subsequent_indent=" " * len(heading))
+
+
+def say_next(commands: Mapping[str, str]) -> None:
+    for purpose, command in commands.items():
+        say(f"{purpose}\n  {command}")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -49,7 +54,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        say(prefix + record.getMessage())
+        say(prefix + record.getMessage(), getattr(record, "heading", ""))
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""One module for each command; search, train and compare are also the Python API."""
+"""One function for each command, which returns its result; and what those that train share."""

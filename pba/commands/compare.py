@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 
 import torch
@@ -11,123 +13,106 @@ from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.verdict import judge
 from pba.augment.foreign import seeded
-from pba.cli.terminal import say
+from pba.commands.pages import page_of
+from pba.commands.planning import (
+    begin,
+    job_for_workers,
+    learner_for_workers,
+    next_command,
+    shared_paths,
+)
+from pba.commands.run import Finished, Run, check_kind, complete
 from pba.core.errors import PBAError
-from pba.core.log import progress, warn
+from pba.core.log import note, progress, warn
 from pba.core.settings import CompareConfig
 from pba.data.catalog import Catalog
 from pba.data.loader import Chunk, Loader
+from pba.evolution.learner import Epoch, Profile, TrainingSpec
+from pba.policy.forbid import schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
+from pba.report.board import TrainingBoard
 from pba.report.page import write_comparison_report
 from pba.runs.inheritance import source_folder
-from pba.runs.placement import Placement, placed
-from pba.runs.results import Arm, CompareResult, CompareSummary
-from pba.runs.run import Run, open_run, permitted
+from pba.runs.results import CompareSummary
 from pba.runs.seen import pass_on_seen
-from pba.runs.settings import command_line
 from pba.training.job import Job
+from pba.training.learner import BuiltInLearner, open_learner, profile_of
 from pba.training.resources import Workers
 from pba.training.rivals import Rival, rivals_of, through_pipeline
-from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+from pba.tuning.placement import Placement, placed
 
 _TRIED = 16  # images
 
 
-def compare(config: CompareConfig) -> CompareResult:
-    """Train a schedule and the free policies alike, and say which to use. Resumes like the rest."""
-    with open_run("compare", config, CompareConfig, needs=("val", "test")) as run:
-        if config.seeds == 1:
-            warn("With --seeds 1 the intervals leave out the noise between seeds.")
-        if not run.folder.is_finished:
-            _compare(run)
-        found = CompareSummary.read(run.folder.summary)
-        out = run.folder.shown
-        _say_table(found, run.catalog)
-        say(f"\n{found.message}\nReport: {out / 'report.html'}")
-        for purpose, command in found.next.items():
-            say(f"{purpose}\n  {command}")
-        arms = {
-            name: Arm(arm.test_error, arm.interval, arm.test_errors, arm.val_error, arm.home_error)
-            for name, arm in found.arms.items()
-        }
-        return CompareResult(out, found.verdict, found.rival, found.use, found.message, arms)
+def compare(config: CompareConfig) -> Finished[CompareSummary]:
+    check_kind(config, CompareConfig)
+    finished = complete("compare", config, _compare, CompareSummary, needs=("val", "test"))
+    if config.seeds == 1:
+        warn("With --seeds 1 the intervals leave out the noise between seeds.")
+    return finished
 
 
-def _say_table(found: CompareSummary, catalog: Catalog) -> None:
-    heading = f"{'':18} test error   95% interval   validation error"
-    if catalog.home:
-        heading += "   at home"
-    if found.other_score:
-        heading += f"   {found.other_score + ': test':>20}   validation"
-    say(f"\n{heading}")
-    shown = catalog.task.shown
-    for name, arm in found.arms.items():
-        low, high = map(shown, arm.interval)
-        line = f"{name:18} {shown(arm.test_error):>10}  {low:>6} to {high:>5}"
-        line += f" {shown(arm.val_error):>16}"
-        if arm.home_error is not None:
-            line += f"{shown(arm.home_error):>12}"
-        if found.other_score:
-            line += f"{found.shown_score(arm.test_score):>23}"
-            line += f"{found.shown_score(arm.val_score):>13}"
-        say(line)
-
-
-def _compare(run: Run[CompareConfig]) -> None:
+def _compare(run: Run[CompareConfig]) -> CompareSummary:
     assert run.schedule
     config = run.config
-    folder = run.folder
-    catalog = run.catalog
     # The search's own seed would hand the schedule the weights and order that it was picked on.
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
-    with placed(run) as placement:
-        job = placement.job(run)
-        arms = {SEARCHED: run.schedule}
-        for name in baselines(job):
-            arms[name] = permitted(Schedule.load(name), config)
-        rivals = rivals_of(config.rival, [*arms, *NAMED_POLICIES])
+    with placed(config, shared_paths(run)) as placement:
+        job = job_for_workers(run, placement)
+        profile = profile_of(job)
+        rivals = rivals_of(config.rival, [SEARCHED, *NAMED_POLICIES])
         _try_out(rivals, job)
-        arms |= {rival.name: Schedule.load("none") for rival in rivals}
-        rival_named = {rival.name: rival for rival in rivals}
-        trainings = []
-        for seed in seeds:
-            for name, schedule in arms.items():
-                flatten = config.flatten and name == SEARCHED
-                spec = TrainingSpec(
-                    schedule, job.recipe.epochs, seed, flatten=flatten, rival=rival_named.get(name)
-                )
-                trainings.append(ArmTraining(name, spec, folder.work, folder.tensorboard))
-        workers = placement.workers(job, len(trainings))
-        run.begin(job)
-        pass_on_seen(source_folder(config.schedule), folder.path)
+        arms = _arms(run.schedule, config, profile, rivals)
+        trainings = [
+            ArmTraining(name, spec._replace(seed=seed), run.folder.work)
+            for seed in seeds
+            for name, spec in arms.items()
+        ]
+        workers = placement.workers(job.training_bytes(), len(trainings))
+        begin(run, job)
+        pass_on_seen(source_folder(config.schedule), run.folder.path)
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
-        say(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
-        left = [training for training in trainings if not training.is_done()]
-        if left:
-            with _progress_of(trainings) as show_progress:
-                _train_all(placement, job, workers, left, show_progress)
+        note(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
+        _train_all(run, placement, job, workers, trainings)
 
     results = {}
     for name in arms:
         results[name] = [training.result() for training in trainings if training.arm == name]
-    verdict = judge(catalog.task, results, config.metric, catalog.units("test"), list(rival_named))
-    retrain = command_line("train", config, job.recipe, str(folder.shown))
-    commands = {"This trains the final model as advised:": retrain}
-    if verdict.use in rival_named:
+    yours = [rival.name for rival in rivals]
+    verdict = judge(profile, results, config.metric, yours)
+    commands = {"This trains the final model as advised:": next_command("train", run, job)}
+    if verdict.use in yours:
         commands = {}
-    failure = _failure_of_all(catalog, results)
+    failure = _failure_of_all(run.catalog, profile, results)
     if failure:
         verdict = verdict.model_copy(update={"verdict": "none", "message": failure})
         commands = {}
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
-    write_comparison_report(run.page(job, run.schedule, commands), verdict, curves)
-    summary = CompareSummary(**vars(verdict), seeds=seeds, next=commands, splits=catalog.counts)
-    summary.write(folder.summary)
+    write_comparison_report(page_of(run, job, run.schedule, commands), verdict, curves)
+    return CompareSummary(
+        **vars(verdict),
+        error_is_share=profile.is_share,
+        seeds=seeds,
+        next=commands,
+        splits=run.catalog.counts,
+    )
+
+
+def _arms(
+    schedule: Schedule, config: CompareConfig, profile: Profile, rivals: list[Rival]
+) -> dict[str, TrainingSpec]:
+    plain = TrainingSpec(Schedule.load("none"), profile.epochs, config.seed)
+    arms = {SEARCHED: plain._replace(schedule=schedule, flatten=config.flatten)}
+    for name in baselines(profile):
+        arms[name] = plain._replace(schedule=schedule_without(Schedule.load(name), config.forbid))
+    for rival in rivals:
+        arms[rival.name] = plain._replace(rival=rival)
+    return arms
 
 
 def _try_out(rivals: list[Rival], job: Job) -> None:
-    """So that a fault in one shows before any training."""
+    """Runs each rival on a few images, so that a fault in one shows before any training."""
     if rivals and job.catalog.has_own_targets:
         raise PBAError("--rival cannot tell which of your own task's targets must move with it.")
     for rival in rivals:
@@ -139,15 +124,60 @@ def _try_out(rivals: list[Rival], job: Job) -> None:
             through_pipeline(rival.at(0, job.recipe.epochs), job.catalog.kind, few)
 
 
-def _failure_of_all(catalog: Catalog, results: dict[str, list[ArmResult]]) -> str | None:
-    """Even of the best arm, by its means over the seeds."""
+def _failure_of_all(
+    catalog: Catalog, profile: Profile, results: dict[str, list[ArmResult]]
+) -> str | None:
+    """Says so if not even the best arm has learned anything, by its means over the seeds."""
     errors = []
     balanced_errors = []
     for runs in results.values():
-        scores = [catalog.task.scores(each.home or each.test) for each in runs]
+        scores = [profile.scoring.scores(each.home or each.test) for each in runs]
         errors.append(fmean(each.error for each in scores))
         balanced_errors.append(fmean(each.balanced_error for each in scores))
     return failure_to_learn(catalog, catalog.home or "test", min(errors), min(balanced_errors))
+
+
+def _train_all(
+    run: Run[CompareConfig],
+    placement: Placement,
+    job: Job,
+    workers: Workers,
+    trainings: list[ArmTraining],
+) -> None:
+    folder = run.folder
+    works = [
+        partial(_train_one, each, folder.tensorboard) for each in trainings if not each.is_done()
+    ]
+    if not works:
+        return
+    with _progress_of(trainings) as show_progress:
+        if workers.count > 1 or placement.shared:
+            with placement.started(learner_for_workers(job, workers), workers, folder.work) as pool:
+                pool.run_all(works, show_progress)
+            return
+        device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
+        with open_learner(
+            replace(job, device=device, device_bytes=workers.device_bytes)
+        ) as learner:
+            for work in works:
+                work(learner, show_progress)
+
+
+def _train_one(
+    training: ArmTraining,
+    tensorboard: Path,
+    learner: BuiltInLearner,
+    show_progress: Callable[[], None] = lambda: None,
+) -> None:
+    if training.is_done():  # Ray retries a worker that was lost just after it finished
+        return
+    board = TrainingBoard(tensorboard / training.name, learner.job, training.spec)
+
+    def on_epoch(curve: list[Epoch]) -> None:
+        board.update(curve)
+        show_progress()
+
+    training.run(learner, on_epoch)
 
 
 @contextmanager
@@ -164,24 +194,3 @@ def _progress_of(trainings: list[ArmTraining]) -> Iterator[Callable[[], None]]:
     at_start = done_so_far()
     with progress("Comparing", len(trainings), at_start) as update:
         yield show
-
-
-def _train_all(
-    placement: Placement,
-    job: Job,
-    workers: Workers,
-    trainings: list[ArmTraining],
-    show_progress: Callable[[], None],
-) -> None:
-    if workers.count == 1 and not placement.shared:
-        device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
-        job = replace(job, device=device, device_bytes=workers.device_bytes)
-        with torch_settings(job):
-            trainer = Trainer(job)
-            for training in trainings:
-                training.run(trainer, show_progress)
-        return
-    from pba.tuning.worker import on_workers
-
-    with placement.started(job, workers) as pool:
-        on_workers([training.run for training in trainings], pool, show_progress)

@@ -1,14 +1,13 @@
 """pba doctor"""
 
-import io
 import platform
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import redirect_stderr
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -18,25 +17,29 @@ from pba.augment.engine.backends import self_check
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours
 from pba.augment.engine.stream import PlanStream
-from pba.cli.terminal import say
-from pba.commands.demo import draw_glyphs
+from pba.commands.glyphs import draw_glyphs
 from pba.commands.search import search
-from pba.core.errors import RunError
+from pba.core.log import muted, note
 from pba.core.settings import SearchConfig, TrainConfig
-from pba.core.wording import printable
 from pba.data.catalog import build_catalog
+from pba.evolution.learner import TrainingSpec
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.training.job import plan_job
 from pba.training.machine import Node, this_node
 from pba.training.resources import Device, choose_device
 from pba.training.step import GraphedStep, Step
-from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+from pba.training.trainer import Trainer, torch_settings
 
 _PACKAGES = ("torch", "torchvision", "triton", "numba", "ray", "timm", "pillow", "numpy")
 
 
-def doctor() -> None:
+class Diagnosis(NamedTuple):
+    lines: list[str]
+    failed: int  # checks
+
+
+def doctor() -> Diagnosis:
     node = this_node()
     device = choose_device("auto", [node])
     lines = _facts(node)
@@ -54,22 +57,19 @@ def doctor() -> None:
             "the graphed step": (lambda: _graphed_step(data, device.alone)) if on_gpu else None,
         }
         for name, check in checks.items():
-            say(f"Checking {name}.")
+            note(f"Checking {name}.")
             started = time.monotonic()
             outcome = "not run, for lack of a CUDA device"
             try:
                 if check:
-                    with redirect_stderr(io.StringIO()):
+                    with muted():
                         check()
                     outcome = f"ok ({time.monotonic() - started:.0f} s)"
             except Exception as error:
                 outcome = f"FAILED: {type(error).__name__}: {str(error)[:400]}"
                 failed += 1
             lines.append(f"{name}: {outcome}")
-    say("\nFor a bug report, paste this:")
-    print(printable("\n".join(["```", *lines, "```"])))
-    if failed:
-        raise RunError(f"{failed} of the checks failed.")
+    return Diagnosis(lines, failed)
 
 
 def _facts(node: Node) -> list[str]:
@@ -117,4 +117,4 @@ def _graphed_step(data: Path, device: Device) -> None:
 
 def _search(data: Path, out: Path) -> None:
     settings: dict = {"population": 2, "epochs": 2, "test_size": 0, "cache_gb": 0, "preset": "wide"}
-    search(SearchConfig(data=data, out=out, **settings))
+    search(SearchConfig(data=data, out=out, **settings), time.monotonic())

@@ -3,58 +3,47 @@
 import time
 from dataclasses import replace
 
-from pba.cli.terminal import say
+from pba.commands.pages import page_of
+from pba.commands.planning import begin, job_for_this_process, next_command, schedule_source
+from pba.commands.run import Finished, Run, check_kind, complete
 from pba.core.log import progress
 from pba.core.settings import ScreenConfig
 from pba.evolution.knob_space import KnobSpace
-from pba.policy.schedule import Schedule
+from pba.evolution.screen import Screen
+from pba.policy.forbid import schedule_without
 from pba.report.screen_page import write_screen_report
-from pba.runs.placement import job_for_this_process
-from pba.runs.results import ScreenResult, ScreenSummary
-from pba.runs.run import Run, open_run, permitted
-from pba.runs.screening import screen_of, tell_screening
+from pba.runs.command_lines import command_line
+from pba.runs.results import ScreenSummary
 from pba.runs.seen import record_seen
-from pba.runs.settings import command_line
-from pba.training.trainer import Trainer, torch_settings
+from pba.training.learner import open_learner
 
 
-def screen(config: ScreenConfig) -> ScreenResult:
-    """Find which knobs keep the label, and write a first schedule. Resumes like the rest."""
-    with open_run("screen", config, ScreenConfig, needs=("val",)) as run:
-        folder = run.folder
-        if not folder.is_finished:
-            _screen(run)
-        summary = ScreenSummary.read(folder.summary)
-        found = summary.screen
-        tell_screening(found, run.catalog.task)
-        if not found.can_judge:
-            say("So the schedule has no flips, and none of it was checked against your labels.")
-        say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
-        for purpose, command in summary.next.items():
-            say(f"{purpose}\n  {command}")
-        verdicts = {finding.knob: found.verdict(finding.knob) for finding in found.findings}
-        return ScreenResult(folder.shown, Schedule.load(folder.path), found.can_judge, verdicts)
+def screen(config: ScreenConfig) -> Finished[ScreenSummary]:
+    check_kind(config, ScreenConfig)
+    return complete("screen", config, _screen, ScreenSummary, needs=("val",))
 
 
-def _screen(run: Run[ScreenConfig]) -> None:
+def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     started = time.monotonic()
     config = run.config
     folder = run.folder
     job = job_for_this_process(run)
-    run.begin(job, threads=job.threads)
-    with torch_settings(job), progress("Screening", 1) as update:
-        found = screen_of(run).run(Trainer(job), update)
+    begin(run, job, threads=job.threads)
+    with open_learner(job) as learner, progress("Screening", 1) as update:
+        found = Screen(config.seed, config.metric, config.forbid, folder.work).run(learner, update)
+    profile = learner.profile
 
-    space = KnobSpace(job.task.DEFAULTS.starters, found, job.has_large_images())
-    schedule = permitted(space.first_guess(job.recipe.epochs), config)
-    schedule = replace(schedule, source=run.source(job))
+    space = KnobSpace(profile.starters, found, profile.has_large_images)
+    schedule = schedule_without(space.first_guess(profile.epochs), config.forbid)
+    schedule = replace(schedule, source=schedule_source(run, job))
     schedule.save(folder.path / "schedule.json")
-    record_seen(folder.path, job)
-    here = str(folder.shown)
+    record_seen(folder.path, run.catalog, job.resize, job.pixels())
     commands = {
-        "Train with it:": command_line("train", config, job.recipe, here),
-        "Search for a better one:": command_line("search", config, job.recipe),
+        "Train with it:": next_command("train", run, job),
+        "Search for a better one:": command_line("search", config, job.recipe.settings()),
     }
-    write_screen_report(run.page(job, schedule, commands), found)
+    write_screen_report(page_of(run, job, schedule, commands), found)
     seconds = round(time.monotonic() - started, 2)
-    ScreenSummary(screen=found, seconds=seconds, next=commands).write(folder.summary)
+    return ScreenSummary(
+        error_is_share=profile.is_share, screen=found, seconds=seconds, next=commands
+    )

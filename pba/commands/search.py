@@ -3,77 +3,79 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
-from pba.analysis.effects import findings
-from pba.cli.terminal import say, say_under
+from pba.commands.planning import (
+    begin,
+    job_for_workers,
+    learner_for_workers,
+    offer_fine_tuning,
+    shared_paths,
+)
+from pba.commands.run import Finished, Run, check_kind, complete
+from pba.commands.search_output import SearchOutput
 from pba.core.choices import DEFAULT_PRESET
 from pba.core.errors import PBAError, RunError
-from pba.core.log import progress, warn
+from pba.core.log import Update, note, progress, warn
 from pba.core.settings import SearchConfig
-from pba.core.wording import counted
-from pba.evolution import screen as scout
-from pba.evolution.budget import Budget, seconds_per_image
+from pba.core.wording import counted, shown_error
+from pba.evolution import screen
+from pba.evolution.budget import Budget
 from pba.evolution.journal import Journal
-from pba.evolution.knob_search import KnobSearch
-from pba.evolution.pbt import preset_named
 from pba.evolution.population import Population
-from pba.evolution.site_search import SiteSearch
-from pba.policy.schedule import Schedule
-from pba.report.describe import describe_stages
-from pba.runs.placement import Placement, placed
-from pba.runs.results import SearchResult, SearchSummary
-from pba.runs.run import Run, open_run
-from pba.runs.screening import screened
-from pba.runs.search_output import SearchOutput
-from pba.runs.seen import SEEN_FILE, record_seen
+from pba.evolution.presets import pbt_for, preset_named
+from pba.evolution.screening import Screening
+from pba.report.screen_words import log_screening
+from pba.runs.results import SearchSummary
+from pba.runs.seen import record_seen
 from pba.training.job import Job
+from pba.training.learner import open_learner, profile_of, seconds_per_image
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
 from pba.training.resources import Workers
+from pba.tuning.placement import Placement, placed
+
+if TYPE_CHECKING:
+    from pba.tuning.pool import Pool
 
 _UNUSUAL_WORK = 3  # times the usual
 
 
-def search(config: SearchConfig) -> SearchResult:
-    """Evolve an augmentation schedule. The same call again resumes, or returns the result."""
-    return search_since(time.monotonic(), config)
+def search(config: SearchConfig, started: float) -> Finished[SearchSummary]:
+    """`started` is when the time limit began to run, on the clock of time.monotonic."""
+    check_kind(config, SearchConfig)
+    finished = complete("search", config, partial(_search, started), SearchSummary, needs=("val",))
+    if not (finished.out / MODEL_FILE).exists():
+        warn(f"Its {MODEL_FILE} is missing. `pba train` with its schedule makes a new model.")
+    return finished
 
 
-def search_since(started: float, config: SearchConfig) -> SearchResult:
-    """`started` is when the time limit began to run."""
-    with open_run("search", config, SearchConfig, needs=("val",)) as run:
-        folder = run.folder
-        if not folder.is_finished:
-            preset = run.planned().preset or DEFAULT_PRESET
-            run = replace(run, config=run.config.updated(preset=preset))
-            with placed(run) as placement:
-                job, budget = _plan(run, placement, started)
-                _begin(run, job, budget)
-                output = _evolve(run, placement, job, budget)
-            output.finish(time.monotonic() - started)
-        elif not (folder.path / MODEL_FILE).exists():
-            warn(f"Its {MODEL_FILE} is missing. `pba train` with its schedule makes a new model.")
-        summary = SearchSummary.read(folder.summary)
-        for verdict, line in findings(summary.effects, summary.effects_on).items():
-            say_under(f"{verdict}:", line, indent=9)
-        schedule = Schedule.load(folder.path)
-        if summary.screen:  # the other presets have too many stages to print
-            for epochs, policy in describe_stages(schedule):
-                say_under(f"{epochs.capitalize()}:", policy, indent=17)
-        say(summary.message)
-        say(f"Schedule: {folder.shown / 'schedule.json'}\nReport:   {folder.shown / 'report.html'}")
-        for purpose, command in summary.next.items():
-            say(f"{purpose}\n  {command}")
-        return SearchResult(
-            folder.shown, schedule, summary.val_error, summary.winner, summary.home_error
+def _search(started: float, run: Run[SearchConfig]) -> SearchSummary:
+    preset = run.planned().preset or DEFAULT_PRESET
+    run = replace(run, config=run.config.updated(preset=preset))
+    with placed(run.config, shared_paths(run)) as placement:
+        job, budget, workers = _plan(run, placement, started)
+        begin(run, job, population=budget.population, interval=budget.interval, preset=preset)
+        record_seen(run.folder.path, run.catalog, job.resize, job.pixels())
+        note(
+            f"      {preset} search of {budget.population} members, {workers.count} at a time, "
+            f"in rounds of up to {counted(budget.interval, 'epoch')}."
         )
+        offer_fine_tuning(run, job)
+        # Ray comes first, so that its workers load their libraries during the screen.
+        learner = learner_for_workers(job, workers)
+        with placement.started(learner, workers, run.folder.work) as pool:
+            output = _evolve(run, job, budget, pool)
+    return output.finish(time.monotonic() - started)
 
 
-def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple[Job, Budget]:
+def _plan(
+    run: Run[SearchConfig], placement: Placement, started: float
+) -> tuple[Job, Budget, Workers]:
     config = run.planned()
-    job = placement.job(run)
+    job = job_for_workers(run, placement)
     preset = preset_named(str(config.preset))
-
     if job.operations and not preset.SCREENS:
         raise PBAError(
             f"--preset {config.preset} cannot search --operation. Leave one of them out."
@@ -84,25 +86,26 @@ def _plan(run: Run[SearchConfig], placement: Placement, started: float) -> tuple
 
     epochs = job.recipe.epochs
     population = config.population or preset.usual_population(bool(placement.device.gpus))
+    workers = placement.workers(job.training_bytes(), population)
     budget = Budget(
         epochs=epochs,
         population=population,
         interval=interval(epochs),
-        workers=placement.workers(job, population),
-        deadline=started + float(config.time_limit or math.inf),
-        screen_cost=scout.COST if preset.SCREENS else 0,
+        workers=workers.count,
+        deadline=started + (config.time_limit or math.inf),
+        screen_cost=screen.COST if preset.SCREENS else 0,
     )
     if config.time_limit:
         # This machine's speed says nothing of a cluster's GPUs.
         can_measure = job.device == "cpu" or not placement.shared
-        if can_measure and not run.folder.planned:
-            budget.cut_in_advance(job, interval, _seconds_per_image(job, budget.workers))
+        if can_measure and not run.folder.has_begun:
+            budget.cut_in_advance(profile_of(job), interval, _seconds_per_image(job, workers))
     else:
         work = epochs * run.catalog.counts["train"] * job.footprint.multiplications
         times = work / usual_work(job.device, placement.device.card)
         if times > _UNUSUAL_WORK:
             warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
-    return job.lasting(budget.epochs), budget
+    return job.lasting(budget.epochs), budget, replace(workers, count=budget.workers)
 
 
 def _seconds_per_image(job: Job, workers: Workers) -> float:
@@ -111,57 +114,53 @@ def _seconds_per_image(job: Job, workers: Workers) -> float:
     from pba.tuning.worker import in_another_process
 
     # Here it would leave a context and cached memory on the GPU, in the workers' way.
-    return in_another_process(seconds_per_image, replace(job, device=f"cuda:{workers.gpus[0]}"))
+    on_gpu = replace(job, device=f"cuda:{workers.gpus[0]}")
+    return in_another_process(partial(seconds_per_image, on_gpu))
 
 
-def _begin(run: Run[SearchConfig], job: Job, budget: Budget) -> None:
-    preset = run.config.preset
-    is_recorded = run.folder.planned and (run.folder.path / SEEN_FILE).exists()
-    run.begin(job, population=budget.population, interval=budget.interval, preset=preset)
-    if not is_recorded:
-        record_seen(run.folder.path, job)
-    say(
-        f"      {preset} search of {budget.population} members, {budget.workers.count} at a time, "
-        f"in rounds of up to {counted(budget.interval, 'epoch')}."
-    )
-    run.offer_fine_tuning(job)
-
-
-def _evolve(run: Run[SearchConfig], placement: Placement, job: Job, budget: Budget) -> SearchOutput:
+def _evolve(run: Run[SearchConfig], job: Job, budget: Budget, pool: "Pool") -> SearchOutput:
     config = run.config
+    profile = profile_of(job)
     journal = Journal(run.folder.work)
-    rounds = journal.rounds
-    if rounds:
-        budget.epochs = rounds[-1].epochs
-        say(f"Resuming after epoch {rounds[-1].stop}.")
+    if journal.rounds:
+        budget.epochs = journal.rounds[-1].epochs
+        note(f"Resuming after epoch {journal.rounds[-1].stop}.")
 
     def on_screening(share: float) -> None:
         update(budget.share_done(share, 0), "screening")
 
     def on_result(epochs: float) -> None:
-        note = ""
-        if rounds:
-            note = f"best validation error {job.task.shown(output.best()[1].error)}"
-        update(budget.share_done(1, epochs), note)
+        remark = ""
+        if journal.rounds:
+            error = output.best()[1].error
+            remark = f"best validation error {shown_error(error, profile.is_share)}"
+        update(budget.share_done(1, epochs), remark)
 
-    preset = preset_named(str(config.preset))
-    if preset is KnobSearch and "val" in job.catalog.away:
-        preset = SiteSearch
-    # Ray comes first, so that its workers load their libraries during the screen.
-    with placement.started(job, budget.workers) as pool, progress("Searching", 1) as update:
-        from pba.tuning.experiment import evolve  # Ray takes seconds to import
-
-        pbt = preset(
-            population=budget.population,
-            seed=config.seed,
-            metric=config.metric,
-            forbidden=tuple(config.forbid),
-            zooms=job.has_large_images(),
-            usual=job.task.DEFAULTS.starters,
-            screening=screened(run, job, pool, on_screening) if preset.SCREENS else None,
-        )
-        output = SearchOutput(run, job, pbt, budget, journal)
-        evolve(Population(pbt, budget, journal, on_result, output.update), pool)
-    if not rounds:
+    with progress("Searching", 1) as update:
+        screening = None
+        if preset_named(str(config.preset)).SCREENS:
+            screening = _screening(run, job, pool, on_screening)
+            log_screening(screening, profile.is_share)
+        pbt = pbt_for(config, budget.population, profile, screening)
+        output = SearchOutput(run, job, screening, budget, journal)
+        pool.evolve(Population(pbt, budget, journal, on_result, output.update))
+    if not journal.rounds:
         raise RunError("--time-limit ran out before the first round ended. Raise it.")
     return output
+
+
+def _screening(run: Run[SearchConfig], job: Job, pool: "Pool", on_progress: Update) -> Screening:
+    """It is kept, so that a resumed search has the same starters."""
+    config = run.config
+    record = run.folder.work / "screen.json"
+    if record.exists():
+        return Screening.read(record)
+    scouting = screen.Screen(config.seed, config.metric, config.forbid, run.folder.work)
+    if pool.shared or pool.workers.gpus:
+        # A cluster's driver may be a small machine, and a GPU's memory is for the workers.
+        screening = pool.run_one(scouting.run)
+    else:
+        with open_learner(job) as learner:
+            screening = scouting.run(learner, on_progress)
+    screening.write(record)
+    return screening

@@ -30,13 +30,18 @@ def user_code(what: str, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if explain(error) or type(error).__name__ == "AcceleratorError":
+        if explain(error) or is_device_fault(error):
             raise
         message = f"{what} failed: {type(error).__name__}: {str(error)[:500].rstrip('.')}."
         frame = _last_user_frame(error)
         if frame is not None:
             remedy = f"\n  {frame.filename}, line {frame.lineno}: {frame.line}"
         raise UserCodeError(f"{message} {remedy}".replace(" \n", "\n").rstrip()) from error
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """Whether it is torch's error for a GPU that this process can no longer use."""
+    return type(error).__name__ == "AcceleratorError"
 
 
 def _last_user_frame(error: Exception) -> traceback.FrameSummary | None:

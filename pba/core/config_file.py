@@ -1,7 +1,6 @@
 """Config files: flat YAML whose keys are the flags."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,13 @@ import yaml
 
 from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, check_version, read_text, write_atomically
-from pba.core.settings import DataConfig, all_settings
+from pba.core.settings import SETTINGS, BadSetting, DataConfig, check_setting
 from pba.core.wording import brief, suggest
 
 FORMAT = "pba-config"
 VERSION = 1
 _MAX_EVENTS = 10_000
 _NULLS = ("", "~", "null", "Null", "NULL")
-_SETTINGS = all_settings()
 
 
 def read_config(path: Path, kind: type[DataConfig]) -> dict[str, Any]:
@@ -25,16 +23,14 @@ def read_config(path: Path, kind: type[DataConfig]) -> dict[str, Any]:
     version = document.pop("version", VERSION)
     header = {"format": document.pop("format", FORMAT), "version": _as_number(version)}
     check_version(header, FORMAT, VERSION, path)
-    settings = {}
     for key, value in document.items():
-        if key not in _SETTINGS:
-            raise PBAError(f"{path}: unknown setting {brief(key)}. {suggest(key, _SETTINGS)}")
+        if key not in SETTINGS:
+            raise PBAError(f"{path}: unknown setting {brief(key)}. {suggest(key, SETTINGS)}")
         try:
-            parsed = None if value is None else _SETTINGS[key].metadata["parse"](value)
-            settings[key] = value if parsed is None else parsed  # "auto" still counts as given
-        except ValueError as error:
-            raise PBAError(f"{path}: {key} cannot be {brief(value)}. {error}") from None
-    return {entry.name: settings[entry.name] for entry in fields(kind) if entry.name in settings}
+            check_setting(key, value)
+        except BadSetting as error:
+            raise PBAError(f"{path}: {key} {error.complaint}") from None
+    return {key: value for key, value in document.items() if key in kind.model_fields}
 
 
 def write_config(path: Path, settings: Mapping[str, Any]) -> None:
@@ -50,7 +46,7 @@ def _as_number(value: Any) -> Any:
 
 
 def _flat_mapping(text: str, path: Path) -> dict[str, Any]:
-    """Leaves every scalar as text for the setting's own parser: YAML 1.1 misreads 5e-4 and 010."""
+    """Leaves every scalar as text for the setting's own type: YAML 1.1 misreads 5e-4 and 010."""
     try:
         _check_shape(text, path)
         root = yaml.compose(text, yaml.BaseLoader)

@@ -42,3 +42,7 @@ def duration(seconds: float) -> str:
     if seconds < 5400:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def shown_error(error: float, is_share: bool, decimals: int = 1) -> str:
+    return f"{error:.{decimals}%}" if is_share else f"{error:.4g}"

@@ -3,19 +3,15 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pba.core.errors import PBAError
 from pba.core.log import note
-from pba.policy.schedule import Schedule
-from pba.training.job import Job
-from pba.training.resources import Workers
-from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+from pba.evolution.learner import Profile
 
 _STARTING_SECONDS = 12  # to start Ray and its workers
 _FINISHING_SECONDS = 7  # to stop Ray and write the report
 _TUNE_SECONDS = 0.04  # for one member's round
-_MEASURED_STEPS = 6
 _FEWEST_EPOCHS = 4
 _FEWEST_MEMBERS = 4
 
@@ -25,7 +21,7 @@ class Budget:
     epochs: int
     population: int
     interval: int
-    workers: Workers
+    workers: int  # that train at once
     deadline: float = math.inf  # on the clock of time.monotonic
     screen_cost: float = 0  # in trainings
     cuts: list[str] = field(default_factory=list)
@@ -38,12 +34,16 @@ class Budget:
             self.cuts.append(f"{what} from {before} to {after}")
             note(f"To fit --time-limit, cut {self.cuts[-1]}.")
 
-    def cut_in_advance(self, job: Job, interval: Callable[[int], int], per_image: float) -> None:
-        """Epochs go first; members only when few epochs are left."""
-        counts = job.catalog.counts
+    def cut_in_advance(
+        self, profile: Profile, interval: Callable[[int], int], per_image: float
+    ) -> None:
+        """Epochs go first; members only when few epochs are left.
+
+        `per_image` is the seconds of training on one.
+        """
         seconds = self.seconds_left()
-        training = per_image * counts["train"]
-        each_round = per_image * counts["val"] / 3 + _TUNE_SECONDS
+        training = per_image * profile.count("train")
+        each_round = per_image * profile.count("val") / 3 + _TUNE_SECONDS
 
         def cost(epochs: int, members: int) -> float:
             one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
@@ -66,7 +66,7 @@ class Budget:
         self.epochs = epochs
         self.population = members
         self.interval = interval(epochs)
-        self.workers = replace(self.workers, count=min(self.workers.count, members))
+        self.workers = min(self.workers, members)
 
     def keep_pace(self, done: int, seconds_per_epoch: float) -> None:
         """Shorten the search now, so that the learning rate still dies down by its end."""
@@ -74,28 +74,10 @@ class Budget:
         self.epochs = int(min(self.epochs, done + affordable))
 
     def share_done(self, screened: float, epochs: float) -> float:
-        """Of the whole search's time, from the share of the screen and the epochs that are done."""
+        """The share of the search's time that is over, from that of the screen and the epochs."""
         waves = self._waves(self.population)
         done = screened * self.screen_cost + waves * epochs / self.epochs
         return done / (self.screen_cost + waves)
 
     def _waves(self, trainings: int) -> int:
-        return math.ceil(trainings / self.workers.count)
-
-
-def seconds_per_image(job: Job) -> float:
-    """Time a few steps of the real training."""
-    count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
-    few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})
-    spec = TrainingSpec(Schedule.load("trivial"), epochs=3, seed=0)
-    times = []
-    with torch_settings(job):
-        trainer = Trainer(replace(job, catalog=few))
-        trainer.reset(0)
-        for epoch in range(spec.epochs):
-            start = time.monotonic()
-            trainer.train_epoch(spec, epoch)
-            times.append(time.monotonic() - start)
-            if epoch and sum(times[1:]) > 1:  # the first also compiles
-                break
-    return min(times) / (trainer.steps_per_epoch * job.recipe.batch_size)
+        return math.ceil(trainings / self.workers)

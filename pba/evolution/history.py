@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from pba.core.records import Record
+from pba.evolution.scores import Scores
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.tasks.scores import Scores
 
 StoredPolicy = Annotated[
     Policy,
@@ -19,7 +19,7 @@ StoredPolicy = Annotated[
 
 
 class Measurement(Record):
-    """Of one member's round. It has either `scores` on validation data or a `failure`.
+    """What one member's round gave: either `scores` on validation data or a `failure`.
 
     Where that data is from another site, `home` has the scores at the training's own.
     """

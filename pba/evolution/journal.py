@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pba.core.records import Record
 from pba.evolution.history import Round
-from pba.training.checkpoint import CHECKPOINT_FILE
 
 
 class _Entry(Record):
@@ -36,9 +35,7 @@ class Journal:
 
     def commit(self, finished: Round) -> None:
         for outcome in finished.members:
-            # Windows syncs only what is open for writing.
-            with (self.work / outcome.checkpoint / CHECKPOINT_FILE).open("r+b") as file:
-                os.fsync(file.fileno())
+            _sync(self.work / outcome.checkpoint)
         _Entry(round=finished).write(self._file(len(self.rounds)))
         self.rounds.append(finished)
         self.prune()
@@ -49,3 +46,10 @@ class Journal:
         for folder in self.tune_folder.glob("*/*/checkpoint_*"):
             if folder not in needed:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sync(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:  # Windows syncs only what is open for writing
+                os.fsync(file.fileno())

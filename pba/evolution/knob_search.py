@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from pba.evolution.blocks import gap_between
 from pba.evolution.history import Round, ancestry
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
 from pba.evolution.pbt import PBT
 from pba.evolution.phases import Phase, milestones, phase_after
 from pba.policy.policy import Policy
 from pba.policy.strength import clean, is_clean, scaled, strength
-from pba.tasks.blocks import gap_between
 
 _ROUND = 0.15  # of the epochs
 _CLEAR_LEAD = 0.02  # in the score, and also more than its standard error
@@ -68,7 +68,7 @@ class KnobSearch(PBT):
             preferred = _stronger_leaders(last, loser, better)
         return (preferred or better)[: self.quarter]
 
-    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
+    def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
         if phase_after(rounds) is Phase.USUAL_FINISH:
             return clean(policy)
         return policy
@@ -93,7 +93,7 @@ class KnobSearch(PBT):
 
 
 def _stronger_leaders(finished: Round, member: int, others: list[int]) -> list[int]:
-    """Those that are clearly ahead of it, although they are at least as strong."""
+    """The others that are clearly ahead of the member, although they are at least as strong."""
     own = finished.members[member]
     leaders = []
     for other in others:

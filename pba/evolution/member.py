@@ -1,18 +1,25 @@
-"""One member's round: load its parent's weights, train, score, and make a checkpoint."""
+"""One member's round: go on from its parent's checkpoint, train, and score."""
 
 import hashlib
+import json
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from pba.core.advice import explain, is_device_fault
+from pba.core.errors import UserCodeError
 from pba.core.records import Record
-from pba.data.catalog import Catalog
+from pba.evolution.blocks import BLOCKS, block_means
 from pba.evolution.history import Measurement, StoredPolicy
+from pba.evolution.learner import Diverged, Learner, Profile, Span, Trained, TrainingSpec
 from pba.policy.schedule import Schedule
-from pba.tasks.blocks import BLOCKS, block_means
-from pba.tasks.scores import Evaluation, Scores
-from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
-from pba.training.loop import Diverged, run_epochs
-from pba.training.trainer import Trainer, TrainingSpec
+
+# In a checkpoint: a running hash of all that its weights were trained under. With it, weights that
+# differ from the journal's are caught before they train.
+LINEAGE_FILE = "lineage.txt"
 
 
 class RoundSpec(Record):
@@ -28,79 +35,72 @@ class RoundSpec(Record):
     averaged_share: float  # of the round, over which the weights that are scored are averaged
     is_smooth: bool
     origin: str | None  # the folder of the parent's checkpoint
-    lineage: str  # that this checkpoint must have
+    lineage: str  # the hash that this checkpoint must have
     give_up: str | None  # a reason not to try
 
 
-class Lineage(Record):
-    """A running hash of all that some weights were trained under. It travels in their checkpoint,
-    so weights that differ from the record are caught before they train.
-    """
+class RoundResult(Measurement):
+    """Errors travel in it, since raising one would cost a worker its warm process."""
 
-    FORMAT = "pba-checkpoint"
-    lineage: str = ""
+    warnings: list[str] = []
+    advice: tuple[str, int] | None = None  # ends the search, with this exit status
 
 
-def train_round(trainer: Trainer, round_spec: RoundSpec) -> tuple[Measurement, bytes]:
-    """The checkpoint is empty if the member diverged."""
-    trainer.seconds.clear()
-    inherited = _load_parent(trainer, round_spec)
+def run_round(learner: Callable[[], Learner], spec: RoundSpec, target: Path) -> RoundResult:
+    """`learner` may have to build one first, which can fail too. `target` gets the checkpoint."""
+    if spec.give_up:
+        return RoundResult(failure=spec.give_up)
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            result = _train(learner(), spec, target)
+        except Exception as error:
+            result = _failed(error)
+    result.warnings = [str(each.message) for each in caught if each.category is UserWarning]
+    return result
 
+
+def _failed(error: Exception) -> RoundResult:
+    advice = explain(error)
+    if advice is None:
+        if is_device_fault(error):
+            raise error  # this process can no longer use its GPU
+        return RoundResult(failure=f"{type(error).__name__}: {error}")
+    if isinstance(advice, UserCodeError):
+        return RoundResult(failure=str(advice))
+    return RoundResult(failure=str(advice), advice=(str(advice), advice.exit_status))
+
+
+def _train(learner: Learner, spec: RoundSpec, target: Path) -> RoundResult:
+    origin = Path(spec.origin) if spec.origin else None
+    if origin and (origin / LINEAGE_FILE).read_text() != spec.lineage:
+        raise RuntimeError(f"{origin} holds other weights than those of the member's parent")
+    training = TrainingSpec(Schedule.constant(spec.policy), spec.epochs, spec.seed, spec.member)
     # By the last round the learning rate has died down, and the weights as saved are scored.
-    is_last = round_spec.stop == round_spec.epochs
-    epochs = range(round_spec.start, round_spec.stop)
-
-    val: Evaluation = {}
-
-    def validate(epoch: int) -> Scores | None:
-        if epoch != epochs[-1]:
-            return None
-        val.update(trainer.evaluate_averaged("val", exact=is_last))
-        return trainer.task.scores(val)
-
-    spec = TrainingSpec(
-        Schedule.constant(round_spec.policy), round_spec.epochs, round_spec.seed, round_spec.member
-    )
+    averaged_share = 0 if spec.stop == spec.epochs else spec.averaged_share
+    span = Span(training, range(spec.start, spec.stop), origin, target, averaged_share)
     try:
-        with trainer.averaging(epochs, 0 if is_last else round_spec.averaged_share):
-            curve = list(run_epochs(trainer, spec, epochs, validate))
+        result = learner.train(span, partial(_measure, learner.profile, spec))
     except Diverged:
-        failure = f"the loss diverged to NaN (lower --lr from {trainer.recipe.lr:g})"
-        return Measurement(failure=failure), b""
-    lineage = _extended_lineage(inherited, round_spec)
-    with trainer.timed("checkpoints"):
-        checkpoint = tensor_file(trainer.state(), Lineage(lineage=lineage))
-    loss = fmean(epoch.train_loss for epoch in curve)
-    seconds = {name: round(value, 4) for name, value in trainer.seconds.items()}
-    found = Measurement(train_loss=loss, scores=curve[-1].val, lineage=lineage, seconds=seconds)
-    found.home = curve[-1].home
-    if round_spec.is_smooth:
-        found.blocks = block_scores(trainer.job.catalog, val, round_spec.metric)
-    return found, checkpoint
+        remedy = learner.profile.divergence_remedy
+        return RoundResult(failure=f"the loss diverged to NaN ({remedy})")
+    history = json.dumps([spec.lineage, spec.policy.to_dict(), spec.start, spec.stop])
+    result.lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
+    (target / LINEAGE_FILE).write_text(result.lineage)
+    return result
 
 
-def _load_parent(trainer: Trainer, round_spec: RoundSpec) -> str:
-    """Or fresh weights, in the first round. Returns the lineage of what was loaded."""
-    note = Lineage()
-    with trainer.timed("checkpoints"):
-        if round_spec.origin:
-            state, note = load_tensors(Path(round_spec.origin, CHECKPOINT_FILE), Lineage)
-            trainer.load(state)
-        else:
-            trainer.reset(round_spec.seed)
-    if note.lineage != round_spec.lineage:
-        raise RuntimeError(
-            f"{round_spec.origin} holds other weights than those of the member's parent"
-        )
-    return note.lineage
-
-
-def _extended_lineage(inherited: str, round_spec: RoundSpec) -> str:
-    history = repr((inherited, round_spec.policy, round_spec.start, round_spec.stop))
-    return hashlib.sha256(history.encode()).hexdigest()[:16]
-
-
-def block_scores(catalog: Catalog, val: Evaluation, metric: str) -> list[float]:
-    """The smooth score on each block of the validation set."""
-    blocks = catalog.units("val") % BLOCKS
-    return block_means(catalog.task.smooth_scores(val, metric, blocks), blocks)
+def _measure(profile: Profile, spec: RoundSpec, trained: Trained) -> RoundResult:
+    scoring = profile.scoring
+    val = trained.evaluate("val", exact=spec.stop == spec.epochs)
+    scores = scoring.scores(val)
+    if not math.isfinite(scores.loss):
+        raise Diverged
+    train_loss = fmean(epoch.train_loss for epoch in trained.curve)
+    result = RoundResult(train_loss=train_loss, scores=scores)
+    if profile.home and "val" in profile.away:
+        result.home = scoring.scores(trained.evaluate(profile.home))
+    if spec.is_smooth:
+        blocks = profile.units["val"] % BLOCKS
+        result.blocks = block_means(scoring.smooth_scores(val, spec.metric, blocks), blocks)
+    result.seconds = {name: round(value, 4) for name, value in trained.seconds.items()}
+    return result

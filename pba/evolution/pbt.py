@@ -14,14 +14,12 @@ what lets a search repeat and resume exactly.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pkgutil import resolve_name
 from random import Random
 from typing import ClassVar, NamedTuple
 
-from pba.core.choices import PRESETS
 from pba.evolution.history import Round
 from pba.evolution.screening import Screening
 from pba.policy.forbid import without
@@ -41,9 +39,9 @@ class PBT(ABC):
     population: int
     seed: int
     metric: str = "accuracy"
-    forbidden: tuple[str, ...] = ()
+    forbidden: Sequence[str] = ()
     zooms: bool = False  # small images have no pixels to spare for it
-    usual: Starters = FOR_PICTURES  # the task's
+    usual: Starters = FOR_PICTURES  # the learner's
     screening: Screening | None = None
 
     AVERAGED_SHARE: ClassVar[float] = 0  # of a round, over which the scored weights are averaged
@@ -63,7 +61,7 @@ class PBT(ABC):
         survivors = [member for member in ranking if member not in losers]
 
         members = [
-            Assignment(member, self.carried_on(outcome.policy, rounds))
+            Assignment(member, self.next_policy(outcome.policy, rounds))
             for member, outcome in enumerate(last.members)
         ]
         children: Counter[int] = Counter()
@@ -87,7 +85,7 @@ class PBT(ABC):
         """The epochs of a round, from those of the search."""
 
     def latest_stop(self, start: int, epochs: int) -> int:
-        """Of a round that begins at `start`."""
+        """The epoch by which a round that begins at `start` must end."""
         return epochs
 
     @abstractmethod
@@ -98,21 +96,17 @@ class PBT(ABC):
         return max(1, self.population // 4)
 
     def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
-        """Those of the ranking that copy a better member now."""
+        """The members that copy a better one now."""
         return ranking[self.population - self.quarter :]
 
     def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
-        """Those that it may copy. The survivors come best first."""
+        """The members that the loser may copy. The survivors come best first."""
         return survivors[: self.quarter]
 
-    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
-        """The next policy of a member that keeps its weights."""
+    def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
+        """The policy that a member goes on with, if it keeps its weights."""
         return policy
 
     @abstractmethod
     def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         """The policy of a donor's child, which has so many older `siblings` in this round."""
-
-
-def preset_named(name: str) -> type[PBT]:
-    return resolve_name(PRESETS[name])

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pba.core.errors import RunError
+from pba.core.errors import PBAError, RunError
 from pba.core.log import warn
 from pba.evolution.budget import Budget
 from pba.evolution.history import Measurement, Outcome, Round
 from pba.evolution.journal import Journal
-from pba.evolution.member import RoundSpec
+from pba.evolution.member import RoundResult, RoundSpec
 from pba.evolution.pbt import PBT, Assignment
 from pba.policy.policy import Policy
 
@@ -74,7 +74,14 @@ class Population:
             give_up="its process keeps dying" if keeps_dying else None,
         )
 
-    def receive(self, member: int, result: Measurement) -> None:
+    def receive(self, member: int, result: RoundResult) -> None:
+        if result.advice:
+            message, exit_status = result.advice
+            if exit_status == RunError.exit_status:
+                raise RunError(message)
+            raise PBAError(message)
+        for message in result.warnings:
+            self._warn_once(message)
         self._results[member] = result
         share = len(self._results) / self.pbt.population
         self.on_result(self.start + share * (self.stop - self.start))
@@ -91,12 +98,12 @@ class Population:
         if failures.total() == len(members):
             raise RunError(f"Every member failed by epoch {stop}: {failures.most_common(1)[0][0]}")
         for failure in failures:
-            self.warn_once(f"A member failed and is replaced: {failure}")
+            self._warn_once(f"A member failed and is replaced: {failure}")
         seconds = round(time.monotonic() - self._began, 3)
         self._began += seconds
         # A cold round also waited for the workers to start.
         work = sum(o.seconds.get("training", 0) + o.seconds.get("validation", 0) for o in members)
-        warm = min(seconds, work / self.budget.workers.count) if self._is_cold else seconds
+        warm = min(seconds, work / self.budget.workers) if self._is_cold else seconds
         self.budget.keep_pace(stop, warm / (stop - start))
         self.journal.commit(
             Round(
@@ -120,7 +127,7 @@ class Population:
         warn(f"The worker of member {member} was lost. Running its round again.")
         self.journal.prune()
 
-    def warn_once(self, message: str) -> None:
+    def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warn(message)

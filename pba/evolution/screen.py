@@ -1,4 +1,4 @@
-"""The screen itself.
+"""The screen: a briefly trained scout shows which knobs keep the label.
 
 train a scout for a small share of the epochs, with next to no augmentation
 score it on validation images, and on the same labels with the wrong images, which is guessing
@@ -9,26 +9,34 @@ for each knob:
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor, cat
-from torch.nn import functional as F
 
+from pba.evolution.blocks import BLOCKS, Gap, as_change, block_means, gap_between, standard_error
 from pba.evolution.class_fit import Predictions, class_fit
-from pba.evolution.screen_changes import FLIPS, Change, changes_for
+from pba.evolution.learner import (
+    Change,
+    Diverged,
+    Epoch,
+    Flip,
+    Learner,
+    Mismatch,
+    Profile,
+    Span,
+    Trained,
+    TrainingSpec,
+)
+from pba.evolution.scores import Evaluation
+from pba.evolution.screen_changes import Probe, probes_for
 from pba.evolution.screening import ClassFit, Finding, Screening, Verdict
 from pba.policy.forbid import forbidden_knobs, without
 from pba.policy.knobs import SITE_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.tasks.blocks import BLOCKS, Gap, as_change, block_means, gap_between, standard_error
-from pba.tasks.scores import Evaluation
-from pba.training.job import Job
-from pba.training.loop import Diverged, train_to_end
-from pba.training.trainer import Trainer, TrainingSpec
 
 SCOUT = 10**6  # its number among the members, which gives it augmentation draws of its own
 # Shares of one training.
@@ -52,61 +60,65 @@ _CHANGES = 0.4
 class Screen:
     seed: int
     metric: str
-    forbidden: tuple[str, ...]
+    forbidden: Sequence[str]
     work: Path  # where the scout keeps its checkpoint
 
     def run(
-        self, trainer: Trainer, on_progress: Callable[[float], None] = lambda share: None
+        self, learner: Learner, on_progress: Callable[[float], None] = lambda share: None
     ) -> Screening:
         """`on_progress` gets the share that is done."""
-        job = trainer.job
-        epochs = _scout_epochs(job.recipe.epochs, trainer.steps_per_epoch)
-        starters = job.task.DEFAULTS.starters
-        scouting = without(starters.scout, self.forbidden)
-        changing = Policy(share=1, reflect=starters.heavy.reflect, ellipse=starters.heavy.ellipse)
-        changing = without(changing, self.forbidden)
-        spec = TrainingSpec(Schedule.constant(scouting), epochs, self.seed, SCOUT)
-        screening = Screening(scout_epochs=epochs, forbidden=forbidden_knobs(self.forbidden))
-        screening.is_for_a_site = "val" in job.catalog.away
-        screening.operations = list(job.operations)
-        untried = [*screening.forbidden, *(SITE_KNOBS if screening.is_for_a_site else ())]
+        profile = learner.profile
+        epochs = _scout_epochs(profile.epochs, profile.steps_per_epoch)
+        policy = without(profile.starters.scout, self.forbidden)
+        training = TrainingSpec(Schedule.constant(policy), epochs, self.seed, SCOUT)
+        screening = Screening(
+            scout_epochs=epochs,
+            forbidden=forbidden_knobs(self.forbidden),
+            is_for_a_site="val" in profile.away,
+            operations=list(profile.operations),
+        )
 
-        def on_epoch(curve: list) -> None:
+        def on_epoch(curve: list[Epoch]) -> None:
             on_progress(len(curve) / epochs * _SCOUTING / COST)
 
-        try:
-            train_to_end(trainer, spec, self.work / "scout", on_epoch, validates=False)
-        except Diverged:
-            return screening
-        judge = _Judge(trainer, self.metric)
-        judge.note_competence(screening)
-        if not screening.can_judge:
-            return screening
-        changes = [change for change in changes_for(job, changing) if change.knob not in untried]
-        for done, change in enumerate(changes, 1):
-            finding = judge.finding(change)
-            screening.findings.append(finding)
-            if finding.verdict == "changes" and not knob_named(change.knob).is_all_or_nothing:
-                screening.findings.append(judge.finding(change.halved()))
-            on_progress((_SCOUTING + _LOOKING * done / len(changes)) / COST)
+        def examine(scout: Trained) -> None:
+            judge = _Judge(scout, profile, self.metric, self.forbidden)
+            judge.note_competence(screening)
+            if not screening.can_judge:
+                return
+            untried = [*screening.forbidden, *(SITE_KNOBS if screening.is_for_a_site else ())]
+            probes = [probe for probe in probes_for(profile) if probe.knob not in untried]
+            for done, probe in enumerate(probes, 1):
+                screening.findings += judge.findings(probe)
+                on_progress((_SCOUTING + _LOOKING * done / len(probes)) / COST)
+
+        span = Span.whole(training, self.work / "scout", validates=False)
+        with suppress(Diverged):
+            learner.train(span, examine, on_epoch)
         return screening
 
 
 class _Judge:
     """Shows the trained scout a sample of the validation images."""
 
-    def __init__(self, trainer: Trainer, metric: str) -> None:
-        self._trainer = trainer
-        self._task = trainer.task
+    def __init__(
+        self, scout: Trained, profile: Profile, metric: str, forbidden: Sequence[str]
+    ) -> None:
+        self._scout = scout
+        self._profile = profile
+        self._scoring = profile.scoring
         self._metric = metric
-        catalog = trainer.job.catalog
-        split = catalog.home or "val"  # at another site it may be no better than guessing
-        self._val = _sample(trainer.job, split)
-        units = catalog.units(split)[np.sort(self._val) - catalog.spans[split].start]
+        heavy = profile.starters.heavy
+        self._base = without(
+            Policy(share=1, reflect=heavy.reflect, ellipse=heavy.ellipse), forbidden
+        )
+        self._split = profile.home or "val"  # at another site it may be no better than guessing
+        self._val = _sample(profile, self._split)
+        units = profile.units[self._split][np.sort(self._val)]
         self._blocks = np.unique(units, return_inverse=True)[1] % BLOCKS
-        self._plain = trainer.fast.score(self._val)
+        self._plain = self._under(None)
         self._plain_errors = self._errors(self._plain)
-        self._guessing_errors = self._errors(trainer.fast.score(self._val, swap=_Neighbours()))
+        self._guessing_errors = self._errors(self._under(Mismatch()))
         self._skill = self._guessing_errors - self._plain_errors
 
     def note_competence(self, screening: Screening) -> None:
@@ -121,22 +133,32 @@ class _Judge:
         )
         screening.can_judge = bool(self._skill.mean() > needed)
 
-    def finding(self, change: Change) -> Finding:
-        changed = self._trainer.fast.score(self._val, change.draws(self._trainer.job))
+    def findings(self, probe: Probe) -> list[Finding]:
+        """A knob that changes the label is tried again at half its level."""
+        first = self._finding(probe)
+        if first.verdict == "changes" and not knob_named(probe.knob).is_all_or_nothing:
+            return [first, self._finding(probe.halved())]
+        return [first]
+
+    def _under(self, change: Change | None) -> Evaluation:
+        return self._scout.evaluate(self._split, images=self._val, change=change)
+
+    def _finding(self, probe: Probe) -> Finding:
+        changed = self._under(probe.change(self._base))
         # A change that leaves the scout with no number at all has left it guessing.
         errors = self._errors(changed)
         errors = np.where(np.isfinite(errors), errors, self._guessing_errors)
         lost = self._skill_lost(errors - self._plain_errors)
-        classes = self._class_fit(change, changed)
+        classes = self._class_fit(probe.flip, changed) if probe.flip else None
         rise = gap_between(self._smooth_scores(changed), self._smooth_scores(self._plain))
         if not math.isfinite(rise.value):
             rise = gap_between(errors.tolist(), self._plain_errors.tolist())
         lost_low, lost_high = lost.interval()
         rise_low, rise_high = rise.interval()
         return Finding(
-            knob=change.knob,
-            words=change.words,
-            level=change.level,
+            knob=probe.knob,
+            words=probe.words,
+            level=probe.level,
             verdict=_verdict(lost, classes),
             error=float(errors.mean()),
             skill_lost=round(lost.value, 4),
@@ -151,25 +173,23 @@ class _Judge:
         error = standard_error(extra_errors - share * self._skill) / float(self._skill.mean())
         return Gap(share, error, len(extra_errors))
 
-    def _class_fit(self, change: Change, changed: Evaluation) -> ClassFit | None:
-        plain = self._task.true_and_found(self._plain)
-        if plain is None or change.words not in FLIPS:
+    def _class_fit(self, flip: Flip, changed: Evaluation) -> ClassFit | None:
+        plain = self._scoring.true_and_found(self._plain)
+        if plain is None:
             return None
-        trained = self._trainer.fast.score(
-            _sample(self._trainer.job, "train"), change.draws(self._trainer.job)
-        )
+        trained = self._scout.evaluate("train", images=_sample(self._profile, "train"), change=flip)
         both = {key: np.concatenate([changed[key], trained[key]]) for key in changed}
-        flipped = self._task.true_and_found(both)
+        flipped = self._scoring.true_and_found(both)
         assert flipped
-        return class_fit(self._task.names, Predictions(*plain), Predictions(*flipped))
+        return class_fit(self._scoring.names, Predictions(*plain), Predictions(*flipped))
 
     def _errors(self, evaluation: Evaluation) -> np.ndarray:
         score = "balanced_error" if self._metric == "balanced-accuracy" else "error"
-        values = self._task.image_scores(evaluation, score, self._blocks)
+        values = self._scoring.image_scores(evaluation, score, self._blocks)
         return np.array(block_means(values, self._blocks))
 
     def _smooth_scores(self, evaluation: Evaluation) -> list[float]:
-        values = self._task.smooth_scores(evaluation, self._metric, self._blocks)
+        values = self._scoring.smooth_scores(evaluation, self._metric, self._blocks)
         return block_means(values, self._blocks)
 
 
@@ -192,21 +212,9 @@ def _verdict(lost: Gap, classes: ClassFit | None) -> Verdict:
     return "unclear"
 
 
-def _sample(job: Job, split: str) -> np.ndarray:
+def _sample(profile: Profile, split: str) -> np.ndarray:
     """As many of a split's images as the screen can afford to look at, shuffled."""
-    training_images = job.recipe.epochs * job.catalog.counts["train"]
+    training_images = profile.epochs * profile.count("train")
     affordable = int(_LOOKING * training_images / _COST_OF_A_LOOK)
     count = min(max(affordable, _FEWEST_IMAGES), _MOST_IMAGES)
-    return np.random.default_rng(0).permutation(np.array(job.catalog.spans[split]))[:count]
-
-
-class _Neighbours:
-    """Gives each target the image before its own, across batches, which may hold one image each."""
-
-    def __init__(self) -> None:
-        self._last: Tensor | None = None
-
-    def __call__(self, images: Tensor) -> Tensor:
-        first = images[-1:] if self._last is None else self._last
-        self._last = images[-1:]
-        return cat([F.interpolate(first, images.shape[2:]).to(images.dtype), images[:-1]])
+    return np.random.default_rng(0).permutation(profile.count(split))[:count]

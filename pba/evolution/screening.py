@@ -14,7 +14,7 @@ _CHANCE_MISFITS = 0.1  # of the classes
 
 
 class ClassFit(Record):
-    """Of one flip. A class in neither list has too few images, or was not learned well enough."""
+    """The classes that a flip fits. One in neither list has few images, or was hardly learned."""
 
     fits: list[str]
     misfits: list[str]

@@ -33,8 +33,8 @@ class SiteSearch(KnobSearch):
         for factor in cycle([STRONGER, GENTLER]):
             yield self._space.mutated(wide, factor, rng)
 
-    def carried_on(self, policy: Policy, rounds: list[Round]) -> Policy:
-        return policy if self._is_wide(policy) else super().carried_on(policy, rounds)
+    def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
+        return policy if self._is_wide(policy) else super().next_policy(policy, rounds)
 
     def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
         policy = rounds[-1].members[donor].policy

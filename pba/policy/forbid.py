@@ -1,6 +1,6 @@
 """Keeps what the user has forbidden out of a policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,7 +38,7 @@ def forbidden_knobs(forbidden: Iterable[str]) -> list[str]:
     return [name for name, knob in KNOBS.items() if names & {name, *knob.operations}]
 
 
-def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
+def without(policy: Policy, forbidden: Sequence[str]) -> Policy:
     if not forbidden:
         return policy
     operations = [name for name in forbidden if name in OPERATIONS]
@@ -53,6 +53,6 @@ def without(policy: Policy, forbidden: tuple[str, ...]) -> Policy:
     return replace(policy, slots=tuple(slots), trivial_excludes=excludes, operations=uses, **off)
 
 
-def schedule_without(schedule: Schedule, forbidden: tuple[str, ...]) -> Schedule:
+def schedule_without(schedule: Schedule, forbidden: Sequence[str]) -> Schedule:
     changes = ((start, without(policy, forbidden)) for start, policy in schedule.stages)
     return Schedule.from_changes(schedule.epochs, changes, schedule.source)

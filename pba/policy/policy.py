@@ -30,7 +30,7 @@ class Slot(NamedTuple):
 
 
 class Use(NamedTuple):
-    """Of an operation of the user's."""
+    """How a policy uses an operation of the user's."""
 
     name: str
     share: float
@@ -71,7 +71,7 @@ class Policy(Knobs):
 
     @classmethod
     def named(cls, name: str) -> Policy:
-        """Such as none, mild or trivial. docs/operations.md lists them."""
+        """The policy named none, mild, trivial or so. docs/operations.md lists them."""
         if name not in NAMED_POLICIES:
             raise PBAError(f"There is no policy named {name!r}. {suggest(name, NAMED_POLICIES)}")
         return NAMED_POLICIES[name]
@@ -116,7 +116,7 @@ class Policy(Knobs):
         return numbered
 
     def levels(self, operation: str) -> list[int]:
-        """Those at which its slots may fire; none for an operation that ignores its level."""
+        """The levels at which an operation's slots may fire; none if it ignores its level."""
         if self.trivial == 1 or not OPERATIONS[operation].has_level:
             return []
         own = [slot for slot in self.slots if slot.operation == operation]
@@ -126,7 +126,7 @@ class Policy(Knobs):
         return replace(self, slots=other.slots)
 
     def knobs(self) -> dict[str, Any]:
-        """Those that are on, in the order in which they apply."""
+        """The knobs that are on, in the order in which they apply."""
         values = ((name, getattr(self, name)) for name in KNOBS)
         return {name: value for name, value in values if value != KNOBS[name].off}
 
@@ -141,7 +141,7 @@ class Policy(Knobs):
         return next((use.strength for use in self.operations if use.name == name), 0.0)
 
     def share_of(self, name: str) -> float:
-        """Of the images that a user's operation, or a knob of a group, acts on."""
+        """The share of the images that a user's operation, or a knob of a group, acts on."""
         usual = self.share if name in KNOBS else _USUAL_SHARE
         return next((use.share for use in self.operations if use.name == name), usual)
 
@@ -164,13 +164,10 @@ class Policy(Knobs):
                 return True
         return False
 
-    def _written(self) -> dict[str, Any]:
-        """The fields of version 1, and then any other that is in use.
-
-        Run folders hold hashes of a policy's repr, so a new field must not show in an old policy.
-        """
+    def _in_use(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
         used = [entry.name for entry in fields(self) if getattr(self, entry.name) != entry.default]
-        return {name: getattr(self, name) for name in (*_VERSION_1_FIELDS, *used)}
+        return {name: getattr(self, name) for name in used}
 
     @property
     def version(self) -> int:
@@ -178,14 +175,15 @@ class Policy(Knobs):
         knobs = [KNOBS[name] for name in self.knobs()]
         if self.operations or any(knob.is_for_boxes or knob.group == "source" for knob in knobs):
             return 3
-        return 1 if len(self._written()) == len(_VERSION_1_FIELDS) else 2
+        return 1 if self._in_use().keys() <= set(_VERSION_1_FIELDS) else 2
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in self._written().items())
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._in_use().items())
         return f"Policy({arguments})"
 
     def to_dict(self) -> dict[str, Any]:
-        record = self._written()
+        """Has the fields of the format's version 1, and any other that is in use."""
+        record = {name: getattr(self, name) for name in _VERSION_1_FIELDS} | self._in_use()
         record["slots"] = [list(slot) for slot in self.slots]
         record["trivial_excludes"] = list(self.trivial_excludes)
         if self.operations:
@@ -248,7 +246,7 @@ def _operation(name: Any) -> str:
 
 
 def operation_name(name: Any) -> str:
-    """Of a user's operation. It stands beside the knobs in --forbid, effects and TensorBoard."""
+    """Checks the name of a user's operation, which stands beside the knobs' in every output."""
     if not isinstance(name, str) or not name.isidentifier() or len(name) > _LONGEST_NAME:
         raise PBAError(
             f"An operation goes by its function's name, and {brief(name)} is none. Define it "

@@ -13,7 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pba.core.errors import PBAError
-from pba.core.files import MEGABYTE, check_version, parse_json, read_text, write_atomically
+from pba.core.files import (
+    MEGABYTE,
+    check_version,
+    parse_json,
+    read_text,
+    short_digest,
+    write_atomically,
+)
 from pba.core.wording import suggest
 from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
@@ -144,6 +151,11 @@ class Schedule:
         if not isinstance(source, dict):
             raise PBAError('"source" must be an object, or be left out.')
         return cls(document.get("epochs", 0), tuple(stages), source)
+
+    def fingerprint(self) -> str:
+        """Names its length and stages, whatever its source."""
+        stages = [(start, policy.to_dict()) for start, policy in self.stages]
+        return f"{short_digest(json.dumps([self.epochs, stages], sort_keys=True).encode()):016x}"
 
     def to_json(self) -> str:
         stages = [{"start": start, "policy": policy.to_dict()} for start, policy in self.stages]

@@ -14,11 +14,11 @@ class Starters(NamedTuple):
     heavy: Policy
 
     def level(self, name: str) -> Any:
-        """At which the screen tries a knob, and a mutation switches it on."""
+        """The level at which the screen tries a knob, and a mutation switches it on."""
         return self.heavy.knobs().get(name, knob_named(name).usual)
 
     def wide(self) -> Policy:
-        """For another site: `robust`, with the task's own geometry and symmetries."""
+        """The starter for another site: `robust`, with the task's own geometry and symmetries."""
         robust = NAMED_POLICIES["robust"]
         values = {name: getattr(robust, name) for name in (*SITE_KNOBS, "share")}
         if self.medium.shrink:  # which stands in for scaling where nothing may leave the frame

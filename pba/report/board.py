@@ -5,18 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pba.evolution.history import Round, ancestry
+from pba.evolution.learner import Epoch, TrainingSpec
 from pba.policy.policy import Policy
 from pba.report.events import EventFile
 from pba.report.previews import Previews
 from pba.training.job import Job
-from pba.training.loop import Epoch
-from pba.training.trainer import TrainingSpec
 
 _CLASSES_LOGGED = 100
 
 
 def _events(folder: Path, job: Job) -> EventFile:
-    return EventFile(folder, job.task.HAS_ACCURACY, list(job.operations))
+    return EventFile(folder, job.task.scoring.curves, list(job.operations))
 
 
 def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:

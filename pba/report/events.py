@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -15,12 +15,12 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pba.core.wording import printable
+from pba.evolution.scores import Scores
 from pba.policy.chances import operation_shares
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy, Slot
 from pba.report.sheets import sheet
-from pba.tasks.scores import Scores
 
 # TensorBoard opens on the first groups in the alphabet.
 _ERROR = "1_scores/error"
@@ -34,9 +34,15 @@ _FIRST_COLUMNS = ("mirror", "turn", "trivial", "rotate", "cutout")
 class EventFile:
     """One TensorBoard run, begun afresh: a resumed run replays its record, so no point doubles."""
 
-    def __init__(self, folder: Path, has_accuracy: bool, operations: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        curves: Callable[[Scores], dict[str, float]],
+        operations: Sequence[str] = (),
+    ) -> None:
+        """`curves` gives the task's own names for some scores, such as accuracy."""
         self._operations = operations  # the user's
-        self._has_accuracy = has_accuracy
+        self._curves = curves
         for earlier in folder.glob("events.out.tfevents.*.pba"):
             earlier.unlink()
         folder.mkdir(parents=True, exist_ok=True)
@@ -62,11 +68,7 @@ class EventFile:
             values |= {"train/loss": train_loss, _TRAINING: train_loss}
         if scores:
             values |= {"val/loss": scores.loss, _ERROR: scores.error, _LOSS: scores.loss}
-            if self._has_accuracy:
-                values["val/accuracy"] = 1 - scores.error
-                values["val/balanced_accuracy"] = 1 - scores.balanced_error
-            else:
-                values["val/error"] = scores.error
+            values |= {f"val/{name}": value for name, value in self._curves(scores).items()}
         if policy:
             values |= _policy_values(policy)
             for name in self._operations:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from pba.core.files import write_atomically
+from pba.core.wording import shown_error
 from pba.report.sheets import thumbnail
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Frame(NamedTuple):
     sites: Sequence["Site"] = ()
 
     def shown(self, error: float) -> str:
-        return f"{error:.1%}" if self.is_share else f"{error:.4g}"
+        return shown_error(error, self.is_share)
 
 
 def write_page(template: str, frame: Frame, **parts: Any) -> None:

@@ -13,10 +13,10 @@ from pba.report.html import Frame, write_page
 
 if TYPE_CHECKING:  # `pba show` needs no torch
     from pba.analysis.verdict import Verdict
+    from pba.evolution.learner import Epoch
+    from pba.evolution.scores import Scores
     from pba.report.mistakes import Examination
-    from pba.tasks.full import FullTask
-    from pba.tasks.scores import Scores
-    from pba.training.loop import Epoch
+    from pba.tasks.composed import ComposedTask
 
 Samples = Callable[[Policy, int], Sequence[Image.Image]]
 _EXAMPLE_STAGES = 4
@@ -72,14 +72,19 @@ def write_comparison_report(
 
 
 def write_model_report(
-    frame: Frame, task: "FullTask", found: "Examination | None", which: str, curve: list["Epoch"],
-    stress: Mapping[str, list[float]] | None = None, weakest: Sequence[str] = (),
-) -> None:  # fmt: skip
+    frame: Frame,
+    task: "ComposedTask",
+    found: "Examination | None",
+    which: str,
+    curve: list["Epoch"],
+    stress: Mapping[str, list[float]] | None = None,
+    weakest: Sequence[str] = (),
+) -> None:
     """`which` says what images were examined. `stress` has the errors under changes to them."""
     curves = scatter = None
     if curve:
         curves = plots.learning_curves([("model", _points(curve))], "model", frame.is_share)
-    numbers = task.true_and_predicted(found.evaluation) if found else None
+    numbers = task.reporting.true_and_predicted(found.evaluation) if found else None
     if numbers:
         true, predicted = numbers
         scatter = plots.predicted_against_true(true[:, :_SCATTERED], predicted[:, :_SCATTERED])

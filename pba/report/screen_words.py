@@ -1,8 +1,10 @@
 """A screen's findings in words."""
 
 from collections.abc import Callable
+from functools import partial
 
-from pba.core.wording import listing
+from pba.core.log import note
+from pba.core.wording import listing, shown_error
 from pba.evolution.screening import Finding, Screening
 from pba.policy.knobs import knob_named
 
@@ -12,9 +14,21 @@ _FLIPPING = {
     "upside down": "Turning upside down",
     "quarter turns": "A quarter turn",
 }
+_CLASSES_LOGGED = 12
 _REMEDY = "More --epochs, more images or --pretrained would help it"
 
 Shown = Callable[[float], str]  # an error, as its task writes it
+
+
+def log_screening(screening: Screening, is_share: bool) -> None:
+    shown = partial(shown_error, is_share=is_share)
+    note(headline(screening, shown))
+    if screening.findings:
+        note("Here is its error under each change to the images:")
+    for heading, line in verdict_lines(screening, shown).items():
+        note(line, heading=f"{heading}:".ljust(19))
+    for line in class_lines(screening, _CLASSES_LOGGED):
+        note(line)
 
 
 def headline(screening: Screening, shown: Shown) -> str:

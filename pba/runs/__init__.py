@@ -1,1 +1,1 @@
-"""The run folder, and what search, train and compare share."""
+"""The run folder and its records."""

@@ -6,26 +6,24 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from pba.core.advice import explain
 from pba.core.config_file import write_config
 from pba.core.errors import PBAError, RunError
 from pba.core.importing import name_of
-from pba.core.outputs import refuse_inside as refuse_inside
-from pba.core.records import Record
-from pba.core.settings import RunConfig, SearchConfig, flag
+from pba.core.outputs import refuse_inside
+from pba.core.settings import Role, RunConfig, flag, has_role
+from pba.runs.migrations import read_record, upgrade_cut_off
+from pba.runs.record import A_DATASET, RECORD_FILE, SITE_DATA, SUMMARY_FILE, RunRecord
+from pba.runs.results import Summary
 from pba.tasks.own import task_name
 
-# Like DATA, these are compared by content. They are recorded for later runs to inherit.
-SITE_DATA = ("val_data", "test_data")
-A_DATASET = "(a Dataset)"
 LOCK_FILE = ".lock"
-NOUNS = {"screen": "screen", "search": "search", "train": "training", "compare": "comparison"}
 _OUTPUTS = (
     "summary.json", "schedule.json", "history.json", "config.yaml", "model.safetensors",
     "report.html", "seen.npz", "tensorboard", "work",
@@ -40,42 +38,8 @@ _WORK = re.compile(
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
 
-class RunRecord(Record):
-    """What a resume is recognised by: the settings as given and as filled in, and fingerprints."""
-
-    FORMAT = "pba-run"
-    command: str
-    asked: dict[str, Any]
-    planned: dict[str, Any]
-    inputs: dict[str, str]
-
-    @classmethod
-    def of(cls, folder: Path) -> Self | None:
-        path = folder / "run.json"
-        if not os.path.isfile(path):
-            return None
-        record = cls.read(path)
-        unknown = record.planned.keys() - {entry.name for entry in fields(SearchConfig)}
-        if unknown:
-            raise PBAError(f"{path} is damaged (unknown setting {min(unknown)!r}). Restore it.")
-        if record.command == "search" and "preset" not in record.planned:
-            # Release 1 wrote its default as if it had been asked for.
-            preset = record.asked.get("preset")
-            record.planned["preset"] = preset
-            record.asked["preset"] = None if preset == "wide" else preset
-        if record.asked.get("population") == 16:  # releases 1 and 2 did the same with this default
-            record.asked["population"] = None
-        if record.planned:
-            record.planned.setdefault("head", "random")  # release 1 knew no other
-        return record
-
-    @property
-    def is_of_release_1(self) -> bool:
-        return "task" not in self.asked
-
-
 class RunFolder:
-    """`work` holds what only a resume needs. summary.json is written last and marks the end."""
+    """`shown` is its path as the user gave it. `work` holds what only a resume needs."""
 
     def __init__(self, shown: Path, command: str, config: RunConfig) -> None:
         self.shown = shown
@@ -83,60 +47,43 @@ class RunFolder:
         self.command = command
         self.work = self.path / "work"
         self.tensorboard = self.path / "tensorboard"
-        self.summary = self.path / "summary.json"
-        asked = {
-            entry.name: getattr(config, entry.name)
-            for entry in fields(config)
-            if entry.metadata["shapes_result"]
-        }
-        if config.task:
-            asked["task"] = task_name(config.task)
-        for name in asked.keys() & {"operation", "rival"}:
-            asked[name] = list(map(name_of, asked[name]))
-        for name in SITE_DATA:
-            asked[name] = _remembered(asked[name])
-        self._asked = _as_json(asked)
-        self._record: RunRecord | None = None
-        record = RunRecord.of(self.path)
-        if record:
-            # A run that failed before it trained anything has nothing to protect.
-            if self._has_trained():
-                self._record = record
-                self._check_settings(record)
-        else:
-            taken = [name for name in _OUTPUTS if (self.path / name).exists()]
-            if taken:
-                raise PBAError(
-                    f"{shown} is no run folder, yet it holds {taken[0]}. Give another --out."
-                )
+        self._record = RunRecord(
+            command=command, asked=_asked(config), planned={}, inherited=[], inputs={}
+        )
+        earlier = read_record(self.path)
+        if not earlier:
+            self._check_is_free()
+        # A run that failed before it trained anything has nothing to protect.
+        self.has_begun = bool(earlier) and has_trained(self.path)
+        if earlier and self.has_begun:
+            self._check_settings(earlier)
+            self._record = earlier
 
     @property
     def is_finished(self) -> bool:
-        return self.summary.exists()
+        return (self.path / SUMMARY_FILE).exists()
 
     @property
-    def has_begun(self) -> bool:
-        return self._record is not None
+    def is_comparable(self) -> bool:
+        return self._record.is_comparable
 
     @property
     def planned(self) -> dict[str, Any]:
         """The settings as the first attempt filled them in; empty for a new run."""
-        return self._record.planned if self._record else {}
+        return self._record.planned
 
-    @property
-    def is_of_release_1(self) -> bool:
-        return bool(self._record and self._record.is_of_release_1)
-
-    def _has_trained(self) -> bool:
-        if any((self.path / name).exists() for name in _RESULTS):
-            return True
-        return any(any(self.work.glob(pattern)) for pattern in _PROGRESS)
+    def _check_is_free(self) -> None:
+        for name in _OUTPUTS:
+            if (self.path / name).exists():
+                raise PBAError(
+                    f"{self.shown} is no run folder, yet it holds {name}. Give another --out."
+                )
 
     def _check_settings(self, record: RunRecord) -> None:
         if record.command != self.command:
             raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
         changes = []
-        for name, now in self._asked.items():
+        for name, now in self._record.asked.items():
             before = record.asked.get(name, now)
             planned = record.planned.get(name, before)
             if now not in (before, planned) and name not in SITE_DATA:
@@ -146,29 +93,42 @@ class RunFolder:
                 f"{self.shown} holds a run with other settings: {'; '.join(changes)}. {_ELSEWHERE}"
             )
 
+    def accept(self, inputs: dict[str, str], inherited: list[str], digests: np.ndarray) -> None:
+        """Takes a new run's fingerprints, or holds them against those that the run began with.
+
+        `digests` are those of all its images.
+        """
+        if not self.has_begun:
+            self._record.inputs = inputs
+            self._record.inherited = inherited
+            return
+        if not self.is_comparable:
+            self.check_inputs({name: inputs[name] for name in inputs.keys() & {"schedule"}})
+            self._record = upgrade_cut_off(self.path, self._record, inputs, digests)
+        self.check_inputs(inputs)
+
     def check_inputs(self, inputs: dict[str, str]) -> None:
-        """`inputs` maps a description, such as "train images", to a fingerprint."""
-        before = self._record.inputs if self._record else inputs
-        changed = [name for name in inputs if before.get(name) != inputs[name]]
+        changed = [name for name in inputs if self._record.inputs.get(name) != inputs[name]]
         if changed:
             raise PBAError(
                 f"The {' and the '.join(changed)} changed since the run in {self.shown} began. "
                 f"Restore what it began with to resume it. {_ELSEWHERE}"
             )
 
-    def begin(
-        self, planned: dict[str, Any], inputs: dict[str, str], config: dict[str, Any]
-    ) -> None:
-        if not self._record:
-            self._record = RunRecord(
-                command=self.command, asked=self._asked, planned=_as_json(planned), inputs=inputs
-            )
-            self._record.write(self.path / "run.json")
+    def begin(self, planned: dict[str, Any], config: dict[str, Any]) -> None:
+        if not self.has_begun:
+            self._record.planned = _as_json(planned)
+            self._record.write(self.path / RECORD_FILE)
+            (self.path / "seen.npz").unlink(missing_ok=True)  # of an attempt that trained nothing
         write_config(self.path / "config.yaml", config)
         self.work.mkdir(exist_ok=True)
 
-    def clear_work(self) -> None:
-        """Of what a run puts there, and of nothing else."""
+    def finish(self, summary: Summary) -> None:
+        summary.write(self.path / SUMMARY_FILE)
+        self._clear_work()
+
+    def _clear_work(self) -> None:
+        """Deletes what runs put into work/, and none of the user's files."""
         for path in self.work.glob("*"):
             if not _WORK.fullmatch(path.name):
                 continue
@@ -178,6 +138,12 @@ class RunFolder:
                 path.unlink()
         with suppress(OSError):
             self.work.rmdir()
+
+
+def has_trained(folder: Path) -> bool:
+    if any((folder / name).exists() for name in _RESULTS):
+        return True
+    return any(any((folder / "work").glob(pattern)) for pattern in _PROGRESS)
 
 
 @contextmanager
@@ -207,14 +173,24 @@ def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunF
         for torn in folder.path.glob(".*.partial"):
             if _TORN.fullmatch(torn.name):
                 torn.unlink()
-        was_finished = folder.is_finished
         yield folder
-        if folder.is_finished and not was_finished:
-            folder.clear_work()
     finally:
         lock.release()
         if not existed and os.listdir(shown) in ([], [LOCK_FILE]):  # refused before it began
             shutil.rmtree(shown, ignore_errors=True)
+
+
+def _asked(config: RunConfig) -> dict[str, Any]:
+    """The settings that shape the result, with objects by their names."""
+    asked = {name: value for name, value in config if not has_role(name, Role.RESOURCE)}
+    if config.task:
+        asked["task"] = task_name(config.task)
+    for name in asked:
+        if has_role(name, Role.CODE):
+            asked[name] = list(map(name_of, asked[name]))
+        elif name in SITE_DATA:
+            asked[name] = _remembered(asked[name])
+    return _as_json(asked)
 
 
 def _remembered(data: Any) -> str | None:

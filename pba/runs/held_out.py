@@ -12,19 +12,20 @@ from pba.core.wording import counted
 from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
 from pba.data.relabelling import as_test, only, open_like, translated
 from pba.formats.index import Index
-from pba.runs.folder import RunRecord
+from pba.runs.migrations import read_record
+from pba.runs.record import RunRecord
 from pba.runs.seen import which_seen
-from pba.tasks.full import FullTask
+from pba.tasks.composed import ComposedTask
 
 
 def held_out(
-    folder: Path, task: FullTask, given: dict[str, Any], split: str | None
+    folder: Path, task: ComposedTask, given: dict[str, Any], split: str | None
 ) -> tuple[Catalog, str]:
     """A catalog whose test images are those to score, and which split of the data they are.
 
     `given` are the settings of a DataConfig.
     """
-    record = RunRecord.of(folder)
+    record = read_record(folder)
     asked = {}
     if record:
         asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)}

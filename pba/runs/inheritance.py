@@ -1,29 +1,48 @@
-"""What train and compare take over from the run folder that is their --schedule."""
+"""What a run is asked to do: its schedule, and the settings that it takes over with it."""
 
 import os
-import shlex
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from pba.analysis.arms import SEARCHED
 from pba.analysis.verdict import advice
+from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
 from pba.core.log import note, warn
-from pba.core.settings import Role, ScheduledConfig, TrainConfig, default_of, flag, settings_for
+from pba.core.settings import (
+    SETTINGS,
+    Role,
+    RunConfig,
+    ScheduledConfig,
+    TrainConfig,
+    flag,
+    settings_for,
+)
 from pba.data.catalog import Catalog
 from pba.data.inputs import BUILT_IN
 from pba.data.sites import open_catalog
+from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
-from pba.runs.folder import A_DATASET, NOUNS, SITE_DATA, RunRecord
+from pba.policy.schedule import Schedule, as_schedule
+from pba.runs.command_lines import as_typed, flag_words
+from pba.runs.folder import has_trained
+from pba.runs.migrations import read_record, read_summary
+from pba.runs.record import A_DATASET, NOUNS, SITE_DATA, SUMMARY_FILE, RunRecord
 from pba.runs.results import CompareSummary
 
-Config = TypeVar("Config", bound=ScheduledConfig)
 
-
-class Inheritance(NamedTuple):
-    config: Any
+@dataclass(frozen=True)
+class Request:
+    config: RunConfig  # with what it inherits
+    given_schedule: Schedule | None = None
+    schedule: Schedule | None = None  # the one to follow: that, or what a comparison advises
+    source: Path | None = None  # the run folder that was given as the schedule
+    inherited: list[str] = field(default_factory=list)
     catalog: Catalog | None = None  # if it had to be built already
-    advised: str | None = None  # a named policy that takes the schedule's place
+
+    def fingerprints(self) -> dict[str, str]:
+        return {"schedule": self.schedule.fingerprint()} if self.schedule else {}
 
 
 def source_folder(schedule: Any) -> Path | None:
@@ -32,79 +51,108 @@ def source_folder(schedule: Any) -> Path | None:
         return None
     path = Path(schedule).expanduser()
     folder = path.parent if path.name == "schedule.json" else path
-    record = RunRecord.of(folder)
+    record = read_record(folder)
     if not record or record.command == "train":
         return None
     return folder
 
 
-def inherited(config: Config, out: Path) -> Inheritance:
+def request_of(config: RunConfig, out: Path) -> Request:
+    own_names = list(own_operations(config.operation))
+    if not isinstance(config, ScheduledConfig):
+        return Request(config.updated(forbid=forbidden_names(config.forbid, own_names)))
+    if config.schedule is None:
+        raise PBAError(
+            f"--schedule is missing. Give a search's folder, a file, or one of "
+            f"{', '.join(NAMED_POLICIES)}."
+        )
+    request = Request(config)
+    advised = None
     folder = source_folder(config.schedule)
-    own = RunRecord.of(out)
-    source = RunRecord.of(folder) if folder else None
-    if not folder or not source:
-        return Inheritance(config)
+    source = read_record(folder) if folder else None
+    if folder and source:
+        request = _inheriting(config, folder, source, out)
+        advised = _advised_policy(config, folder, source)
+        own_names += source.asked.get("operation", [])
+    given = as_schedule(config.schedule, config.schedule_epochs)
+    forbidden = forbidden_names(request.config.forbid, [*own_names, *given.operations])
+    given = schedule_without(given, forbidden)
+    schedule = schedule_without(Schedule.load(advised), forbidden) if advised else given
+    check_supplied(schedule, own_operations(config.operation))
+    return replace(
+        request,
+        config=request.config.updated(forbid=forbidden),
+        given_schedule=given,
+        schedule=schedule,
+    )
+
+
+def _inheriting(config: ScheduledConfig, folder: Path, source: RunRecord, out: Path) -> Request:
     noun = NOUNS[source.command]
-    is_finished = (folder / "summary.json").exists()
-    if not is_finished:
+    if not (folder / SUMMARY_FILE).exists():
         if source.command == "compare":
             what = "there is no advice yet"
         else:
             what = "this is only its schedule so far"
         warn(f"The {noun} in {folder} has not finished, so {what}.")
-    if own and own.is_of_release_1:
-        return Inheritance(config)
     taken = _settings_of(source, config)
-    task = str(taken.get("task"))
-    if task.startswith("__main__:") or "<locals>" in task:  # it cannot be imported
-        raise PBAError(
-            f"The {noun} in {folder} had the task {taken['task']}. Give it again, as task=."
-        )
-    for name, value in taken.items():
-        if value == A_DATASET:
-            raise PBAError(f"The {noun} in {folder} had a Dataset as {name}. Give it again.")
-        if (
-            name in SITE_DATA
-            and not os.path.exists(value)
-            and ":" not in value
-            and value not in BUILT_IN
-        ):
-            raise PBAError(
-                f"The {noun} in {folder} had {flag(name)} {value}, which is gone. Give that flag "
-                "with its new place."
-            )
+    own = read_record(out)
+    if own and has_trained(out):
+        taken = {name: value for name, value in taken.items() if name in own.inherited}
+    _check_can_be_taken(taken, f"The {noun} in {folder}")
     catalog = None
-    of_data = settings_for(Role.DATA)
-    if taken.keys() & set(of_data) and isinstance(config.data, str):
+    about_data = set(settings_for(Role.DATA))
+    is_read_again = not own or own.is_comparable or not (out / SUMMARY_FILE).exists()
+    if taken.keys() & about_data and isinstance(config.data, str) and is_read_again:
         try:  # a schedule may be used on other data than it was found on
             catalog = open_catalog(config.updated(**taken))
         except PBAError as error:
             warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
-            taken = {name: value for name, value in taken.items() if name not in of_data}
+            taken = {name: value for name, value in taken.items() if name not in about_data}
     if taken:
-        flags = [_as_flag(name, value) for name, value in taken.items()]
-        note(f"From the {noun}: {' '.join(flags)}")
-    advised = None
-    is_whole_folder = folder == Path(str(config.schedule)).expanduser()
-    is_advised = source.command == "compare" and isinstance(config, TrainConfig)
-    if is_advised and is_finished and is_whole_folder:
-        use = CompareSummary.read(folder / "summary.json").use
-        if use != SEARCHED and use not in NAMED_POLICIES:
+        words = [word for name, value in taken.items() for word in flag_words(name, value)]
+        note(f"From the {noun}: {as_typed(words)}")
+    return Request(config.updated(**taken), source=folder, inherited=list(taken), catalog=catalog)
+
+
+def _check_can_be_taken(taken: dict[str, Any], source: str) -> None:
+    task = str(taken.get("task"))
+    if task.startswith("__main__:") or "<locals>" in task:  # it cannot be imported
+        raise PBAError(f"{source} had the task {task}. Give it again, as task=.")
+    for name in taken.keys() & set(SITE_DATA):
+        data = taken[name]
+        if data == A_DATASET:
+            raise PBAError(f"{source} had a Dataset as {name}. Give it again.")
+        is_path = ":" not in data and data not in BUILT_IN
+        if is_path and not os.path.exists(data):
             raise PBAError(
-                f"The comparison in {folder} advises keeping your own pipeline {use}. To train "
-                f"with the schedule all the same, give --schedule {folder / 'schedule.json'}."
+                f"{source} had {flag(name)} {data}, which is gone. Give that flag with its new "
+                "place."
             )
-        note(f"The comparison's advice is followed. {advice(use)}.")
-        if use != SEARCHED:
-            advised = use
-    return Inheritance(config.updated(**taken), catalog, advised)
+
+
+def _advised_policy(config: ScheduledConfig, folder: Path, source: RunRecord) -> str | None:
+    """The named policy that a training follows in the schedule's place, if a comparison says so."""
+    if source.command != "compare" or not isinstance(config, TrainConfig):
+        return None
+    is_whole_folder = folder == Path(config.schedule).expanduser()
+    if not is_whole_folder or not (folder / SUMMARY_FILE).exists():
+        return None
+    use = read_summary(folder, CompareSummary).use
+    if use != SEARCHED and use not in NAMED_POLICIES:
+        raise PBAError(
+            f"The comparison in {folder} advises keeping your own pipeline {use}. To train "
+            f"with the schedule all the same, give --schedule {folder / 'schedule.json'}."
+        )
+    note(f"The comparison's advice is followed. {advice(use)}.")
+    return None if use == SEARCHED else use
 
 
 def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
     # A learning rate is for one model and one optimiser.
     overridden = {
         name
-        for name in config.given & {"model", "pretrained", "optimizer"}
+        for name in config.model_fields_set & {"model", "pretrained", "optimizer"}
         if getattr(config, name) != source.planned.get(name)
     }
     names = settings_for(Role.DATA)
@@ -115,23 +163,12 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
     names += settings_for(Role.TRAINING)
     asked = {name: source.asked.get(name) for name in names}
     for split in ("val", "test"):  # either names that split's site
-        if config.given & {f"{split}_data", f"{split}_groups"}:
+        if config.model_fields_set & {f"{split}_data", f"{split}_groups"}:
             del asked[f"{split}_data"], asked[f"{split}_groups"]
     if source.command == "compare" and "pretrained" not in overridden:
         asked["epochs"] = source.planned.get("epochs")  # a named policy has no length of its own
     return {
         name: value
         for name, value in asked.items()
-        if name not in config.given and value not in (None, [], default_of(name))
+        if name not in config.model_fields_set and value not in (None, [], SETTINGS[name].default)
     }
-
-
-def _as_flag(name: str, value: Any) -> str:
-    if name == "image_size":
-        value = "x".join(map(str, value))
-    words = [flag(name)]
-    if isinstance(value, list):
-        words.extend(map(str, value))
-    elif value is not True:  # a switch takes no value
-        words.append(str(value))
-    return shlex.join(words)

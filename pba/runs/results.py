@@ -8,13 +8,15 @@ from typing import Literal
 from pba.analysis.effects import Effect
 from pba.analysis.verdict import Verdict
 from pba.core.records import Record
+from pba.evolution.learner import Epoch
 from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
-from pba.training.loop import Epoch
 
 
 class Summary(Record):
     FORMAT = "pba-summary"
+    VERSION = 2
+    error_is_share: bool  # and so is shown in percent
 
 
 class ScreenSummary(Summary):
@@ -41,9 +43,6 @@ class SearchSummary(Summary):
     effects: dict[str, Effect] = {}
     effects_on: str = "loss"  # or error
     screen: Screening | None = None
-    # Only searches of release 2 have finalists. Programs that read these keys still find them.
-    finalists: dict[str, dict[str, float]] = {}
-    exported: str | None = None
     message: str
     next: dict[str, str]
 
@@ -61,8 +60,12 @@ class TrainSummary(Summary):
     home_loss: float | None = None
     figures: dict[str, float] = {}  # on the test images, or else on those for validation
     splits: dict[str, int]
+    away: list[str] = []  # the splits that are from other sites
+    home_images: int = 0  # that are held out beside the splits, if validation is elsewhere
     classes: list[str]
     curve: list[Epoch]
+    notes: list[str] = []  # on what the error is
+    warning: str | None = None  # if the model has learned nothing
 
 
 class CompareSummary(Summary, Verdict):

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -20,8 +21,8 @@ from pba.core.threads import read_ahead
 from pba.data.catalog import Catalog
 from pba.data.pixels.reading import load, threads_for
 from pba.data.pixels.resize import Resize
+from pba.data.pixels.store import Pixels
 from pba.policy.schedule import Schedule
-from pba.training.job import Job
 
 SEEN_FILE = "seen.npz"
 _SIDE = 8
@@ -32,22 +33,32 @@ _MAX_GAP_OTHER_NAME = 2.0
 _CELLS_AT_ONCE = 1 << 24
 
 
-def record_seen(folder: Path, job: Job) -> None:
-    catalog = job.catalog
-    resize = job.resize
+def record_seen(folder: Path, catalog: Catalog, resize: Resize, pixels: Pixels) -> None:
+    """Adds to the record of an earlier attempt, whose weights the run goes on from."""
     seen = range(catalog.spans["val"].stop)
     left_out = np.array(catalog.left_out, np.uint64)
+    digests = np.append(catalog.digests[seen], left_out)
+    earlier = _read_seen(folder)
+    if earlier and np.isin(digests, earlier["digests"]).all():
+        return
+    arrays: dict[str, Any] = {
+        "digests": digests,
+        "names": _names(catalog, seen),
+        "thumbnails": _thumbnails(pixels.images(seen)),
+    }
+    if earlier:
+        arrays = {name: np.concatenate([earlier[name], own]) for name, own in arrays.items()}
     file = io.BytesIO()
-    np.savez(
-        file,
-        digests=np.append(catalog.digests[seen], left_out),
-        left_out=left_out,
-        names=_names(catalog, seen),
-        thumbnails=_thumbnails(job.pixels().images(seen)),
-        mode=resize.mode,
-        size=resize.size or (),
-    )
+    np.savez(file, **arrays, left_out=left_out, mode=resize.mode, size=resize.size or ())
     write_atomically(folder / SEEN_FILE, file.getvalue())
+
+
+def _read_seen(folder: Path) -> dict[str, np.ndarray] | None:
+    try:
+        with np.load(folder / SEEN_FILE) as seen:
+            return dict(seen)
+    except (OSError, EOFError, ValueError, BadZipFile):
+        return None
 
 
 def pass_on_seen(source: Path | None, folder: Path) -> None:
@@ -63,14 +74,11 @@ def which_seen(
 
     `among` "left_out" are only those that a training kept out of its own test.
     """
-    if not folder:
+    seen = _read_seen(folder) if folder else None
+    if not seen or among not in seen:
         return None
-    try:
-        with np.load(folder / SEEN_FILE) as seen:
-            is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen[among])
-            return is_seen if exactly else is_seen | _look_alike(catalog, dict(seen))
-    except (OSError, EOFError, KeyError, ValueError, BadZipFile):
-        return None
+    is_seen = np.isin(catalog.digests[catalog.spans["test"]], seen[among])
+    return is_seen if exactly else is_seen | _look_alike(catalog, seen)
 
 
 def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> Catalog:

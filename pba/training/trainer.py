@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,30 +16,17 @@ from pba.augment.engine.stream import Draws, PlanStream
 from pba.augment.foreign import Pipeline
 from pba.augment.module import mixture_at
 from pba.data.loader import steps_per_epoch
+from pba.evolution.learner import TrainingSpec
+from pba.evolution.scores import Evaluation
+from pba.models.footprint import laid_out
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.tasks.scores import Evaluation
 from pba.training.evaluator import Evaluator, feed_for
-from pba.training.footprint import laid_out
 from pba.training.job import Job
 from pba.training.probe import MOST_IMAGES, features_of, fitted_head
-from pba.training.rivals import Rival
 from pba.training.step import Step, learning_rate, make_step
 
 _AVERAGED_SAMPLES = 20
-
-
-class TrainingSpec(NamedTuple):
-    """What a training follows. Members share the order of the images, which keeps luck out of
-    their ranking, but each has its own augmentation draws.
-    """
-
-    schedule: Schedule
-    epochs: int
-    seed: int
-    member: int = 0
-    flatten: bool = False
-    rival: Rival | None = None  # which then takes the schedule's place
 
 
 class Trainer:
@@ -50,7 +36,7 @@ class Trainer:
         self.job = job
         self.recipe = job.recipe
         self.device = torch.device(job.device)
-        self.task = job.task
+        self.learning = job.learning
         self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
         self.seconds: dict[str, float] = defaultdict(float)
         self._feed = feed_for(job)
@@ -105,7 +91,7 @@ class Trainer:
             for images, targets in self._feed.training(
                 size, spec.seed, epoch, draws, self.fast.colours, timed
             ):
-                with self.task.running():
+                with self.learning.running():
                     self._step(images, targets, learning_rate(self.recipe, step, steps))
                 if step in self._averaged_steps:
                     weight = 1 / (self._averaged_steps.index(step) + 1)
@@ -119,15 +105,18 @@ class Trainer:
             evaluator = self.exact if exact else self.fast
             return evaluator.evaluate(split)
 
-    def evaluate_averaged(self, split: str, exact: bool = False) -> Evaluation:
-        """With the averaged weights, while `averaging`."""
+    @contextmanager
+    def averaged_weights(self) -> Iterator[None]:
+        """While `averaging`, the network holds the average within this block."""
         if not self._averaged_steps:
-            return self.evaluate(split, exact)
+            yield
+            return
         last = [tensor.clone() for tensor in self._weights]
         torch._foreach_copy_(self._weights, self._average)
-        evaluation = self.evaluate(split, exact)
-        torch._foreach_copy_(self._weights, last)
-        return evaluation
+        try:
+            yield
+        finally:
+            torch._foreach_copy_(self._weights, last)
 
     @contextmanager
     def averaging(self, epochs: range, share: float) -> Iterator[None]:
@@ -148,7 +137,7 @@ class Trainer:
             self._averaged_steps = range(0)
 
     def _fresh_model(self) -> nn.Module:
-        model = self.task.model()
+        model = self.learning.model()
         model.load_state_dict(self.job.pretrained_weights or {}, strict=False)
         return model
 
@@ -165,9 +154,9 @@ class Trainer:
             (images.contiguous(memory_format=self.job.footprint.layout), targets)
             for images, targets in islice(batches, math.ceil(MOST_IMAGES / size))
         )
-        with self.task.running(), torch.autocast(self.device.type, mixed, bool(mixed)):
+        with self.learning.running(), torch.autocast(self.device.type, mixed, bool(mixed)):
             features, targets = features_of(self.model.train(), head, batches)
-        fitted = fitted_head(self.task, features, targets, head.bias is not None)
+        fitted = fitted_head(self.learning, features, targets, head.bias is not None)
         return fitted.state_dict(prefix=f"{name}." if name else "")
 
     @contextmanager

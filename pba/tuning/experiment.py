@@ -11,10 +11,10 @@ from ray import tune
 
 from pba.core.advice import explain
 from pba.evolution.population import Population
+from pba.tuning.pool import Pool
 from pba.tuning.ray_internals import environment, on_started_workers
 from pba.tuning.scheduler import BarrierPBT, WorkerLost
 from pba.tuning.trainable import Member
-from pba.tuning.worker import Pool
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they drop points; we write the events ourselves

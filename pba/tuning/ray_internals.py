@@ -1,9 +1,9 @@
 """Every use of Ray's private attributes, each with the test that fails without it.
 
-Loopback, quiet, signals and the started workers: tests/commands/test_search.py.
+Loopback, quiet, signals, the started workers, and warm actors, without which a round of 0.3 s takes
+6 to 14: tests/commands/test_search.py.
 Copies: tests/tuning/known_lineage.py.
-The uv hook, and warm actors, without which a round of 0.3 s takes 6 to 14:
-tests/tuning/test_ray_internals.py.
+The uv hook: tests/tuning/test_ray_internals.py.
 """
 
 import os

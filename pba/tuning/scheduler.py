@@ -11,12 +11,11 @@ from typing import Any
 from ray.tune.experiment import Trial
 
 from pba.core.advice import cause_in
-from pba.core.errors import PBAError, RunError
-from pba.evolution.history import Measurement
+from pba.evolution.member import RoundResult
 from pba.evolution.population import Population
+from pba.tuning.pool import Pool
 from pba.tuning.ray_internals import SteerablePBT
-from pba.tuning.trainable import TrialResult, trial_config
-from pba.tuning.worker import Pool
+from pba.tuning.trainable import trial_config
 
 
 class WorkerLost(Exception):
@@ -50,15 +49,7 @@ class BarrierPBT(SteerablePBT):
             if "/" in key:
                 group, _, name = key.partition("/")
                 nested.setdefault(group, {})[name] = value
-        found = TrialResult.model_validate(nested)
-        if found.advice:
-            message, exit_status = found.advice
-            if exit_status == RunError.exit_status:
-                raise RunError(message)
-            raise PBAError(message)
-        for message in found.warnings:
-            self.population.warn_once(message)
-        self.population.receive(trial.config["member"], Measurement.model_validate(nested))
+        self.population.receive(trial.config["member"], RoundResult.model_validate(nested))
         return str(self.PAUSE)
 
     def on_trial_error(self, controller: Any, trial: Trial) -> None:
@@ -86,7 +77,7 @@ class BarrierPBT(SteerablePBT):
         if self.population.is_over():
             return
         for trial, (parent, round_spec) in zip(trials, self.population.begin_round(), strict=True):
-            config = trial_config(round_spec, self.pool.job_path)
+            config = trial_config(round_spec, self.pool.learner_file)
             if has_checkpoints and parent != round_spec.member:
                 self.copy(trial, trials[parent], config)
             else:

@@ -3,9 +3,16 @@ import pytest
 
 from pba.analysis.arms import ArmResult
 from pba.analysis.verdict import estimate, judge
-from pba.tasks.classification import Classification
+from pba.evolution.learner import Profile
+from pba.tasks.classification import Classes, ClassScorer
 
 IMAGES = 1000
+PROFILE = Profile(
+    scoring=ClassScorer(Classes(["a", "b"])),
+    epochs=1,
+    steps_per_epoch=1,
+    units={"test": np.arange(IMAGES)},
+)
 
 
 @pytest.mark.parametrize(("seed_noise", "images"), [(0, 300), (0.03, 5000), (0.02, 500)])
@@ -46,7 +53,7 @@ def arm(val_error, test_error):
 )
 def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metric):
     arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.05), "trivial": arm(0.2, 0.2)}
-    summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
+    summary = judge(PROFILE, arms, metric)
     assert (summary.rival, summary.verdict, summary.use) == ("trivial", verdict, use)
     advice = {"searched": "the searched schedule.", "trivial": "the policy `trivial`."}[use]
     assert summary.message.startswith(f"Train with {advice}")
@@ -67,5 +74,5 @@ def test_the_verdict_scores_home_as_it_scores_the_test_images(metric, expected):
     for name, error in {"searched": 0.09, "none": 0.18}.items():
         home = arm(error, error)[0].test
         arms[name] = [result._replace(home=home) for result in arm(0.5, 0.5)]
-    summary = judge(Classification(["a", "b"]), arms, metric, np.arange(IMAGES))
+    summary = judge(PROFILE, arms, metric)
     assert summary.message.endswith(f"At home they have {expected}.")

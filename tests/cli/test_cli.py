@@ -3,7 +3,7 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import asdict, fields, replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +11,7 @@ import pytest
 from folders import make_folder, snapshot, splits
 from PIL import Image
 from runs import TESTS, record
+from without_ray import without_ray
 
 import pba
 from pba.cli.flags import config_from
@@ -111,7 +112,7 @@ def test_shipped_schedules_open_whole(path):
 
 def test_every_setting_is_in_the_manual():
     manual = (TESTS.parent / "docs/settings.md").read_text()
-    names = {entry.name for kind in (pba.SearchConfig, pba.CompareConfig) for entry in fields(kind)}
+    names = {*pba.SearchConfig.model_fields, *pba.CompareConfig.model_fields}
     assert [name for name in names - {"data"} if f"`--{name.replace('_', '-')}" not in manual] == []
 
 
@@ -199,20 +200,58 @@ def test_the_originals_train_script(tmp_path):
 def test_the_doctor_reports_each_check_and_a_failing_one(capsys, monkeypatch):
     idle = SimpleNamespace(load=lambda _: lambda inputs: (inputs.images, None))
     monkeypatch.setattr("pba.commands.doctor.backends", idle)
-    assert main(["doctor"]) == 1
+    with without_ray():
+        assert main(["doctor"]) == 1
     block = capsys.readouterr().out
     assert "a search of two members: ok" in block
     assert "the Numba kernel: FAILED: RuntimeError: its pixels differ" in block
     assert block.startswith(f"```\npba-augment {pba.__version__}")
 
 
-def test_replace_remembers_which_settings_were_left_open():
+def test_a_changed_config_remembers_which_settings_were_left_open():
     config = pba.TrainConfig(data="photos", metric="accuracy", epochs=3, train_size="auto")
-    assert replace(config, seed=2).given == {"data", "metric", "epochs", "train_size", "seed"}
-    assert "pretrained" in replace(config, pretrained=False).given  # although it is the default
-    assert replace(config, metric=None, epochs=None).given == {"data", "train_size"}
-    assert pickle.loads(pickle.dumps(config)).given == config.given
-    assert pba.TrainConfig(**asdict(config)) == config
+    given = {"data", "metric", "epochs", "train_size"}
+    assert config.updated(seed=2).model_fields_set == {*given, "seed"}
+    assert "pretrained" in config.updated(pretrained=False).model_fields_set  # the default
+    assert config.updated(metric=None, epochs=None).model_fields_set == {"data", "train_size"}
+    assert pickle.loads(pickle.dumps(config)).model_fields_set == given
+    assert pba.TrainConfig(**dict(config)) == config
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "meant"),
+    [
+        ("epochs", "1e2", 100),
+        ("epochs", np.int64(3), 3),
+        ("val_size", " Auto", None),
+        ("image_size", np.int32(8), (8, 8)),
+        ("image_size", "32\u00d7128", (32, 128)),
+        ("time_limit", "1 hour 30 min", 5400),
+        ("metric", "Balanced_Accuracy", "balanced-accuracy"),
+        ("task", "Multi-Label", "multilabel"),
+        ("forbid", "turn, mirror", ("mirror", "turn")),
+        ("strict", "Yes", True),
+        ("tag_separator", " ", "space"),
+        ("out", Path("run"), "run"),
+    ],
+)
+def test_settings_are_read_as_people_type_them(name, typed, meant):
+    assert getattr(pba.SearchConfig(**{name: typed}), name) == meant
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"epochs": True}, {"epochs": 2.5}, {"lr": "nan"}, {"lr": 0}, {"seed": 2**32}, {"out": " "}],
+    ids=str,
+)
+def test_a_bad_setting_is_named(bad):
+    with pytest.raises(pba.PBAError, match=f"--{next(iter(bad))} cannot be"):
+        pba.SearchConfig(**bad)
+
+
+def test_an_unknown_setting_gets_a_suggestion():
+    with pytest.raises(pba.PBAError, match="Did you mean 'epochs'"):
+        pba.SearchConfig(epoch=3)
 
 
 def test_show_never_writes_into_data_that_is_named_from_home(tmp_path, monkeypatch, capsys):

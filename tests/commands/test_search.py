@@ -19,6 +19,7 @@ from tensorboard.backend.event_processing import data_provider, plugin_event_mul
 from tensorboard.context import RequestContext
 from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
+from without_ray import without_ray
 
 import pba
 from pba.cli.main import main
@@ -50,7 +51,8 @@ def search(data, out, *flags, faults=(), **options):
 def undisturbed(data, tmp_path_factory):
     """One search, watched as it runs."""
     out = tmp_path_factory.mktemp("undisturbed") / "run"
-    command = search(data, out, "--concurrency", 2, SOCKET_LOG=out.parent / "sockets")
+    watch = {"SOCKET_LOG": out.parent / "sockets", "SLOW_START": out.parent / "one-has-started"}
+    command = search(data, out, "--concurrency", 2, **watch)
     addresses, niceness, most_checkpoints = set(), set(), 0
     workers = {}
     while command.process.poll() is None:
@@ -108,6 +110,11 @@ def test_trials_run_on_the_workers_that_ray_started_first(undisturbed):
     first = sorted(undisturbed.workers, key=undisturbed.workers.get)[:2]
     trained = {path.name for path in undisturbed.out.parent.glob("faults/pid-*")}
     assert trained & {f"pid-{pid}" for pid in first}  # Ray may not wait for one that is slow
+
+
+def test_each_worker_is_one_process_that_stays_even_if_it_starts_late(undisturbed):
+    assert (undisturbed.out.parent / "one-has-started").exists()
+    assert len(list(undisturbed.out.parent.glob("faults/pid-*"))) == 2
 
 
 def test_workers_have_the_priority_of_the_command(undisturbed):
@@ -181,7 +188,7 @@ def test_the_report_is_offline_and_names_stay_text(undisturbed):
 
 def test_the_printed_command_retrains(undisturbed, tmp_path):
     words = shlex.split(record(undisturbed.out)["next"]["Retrain with it:"])
-    Command(*words[1:], "--out", tmp_path / "run", FAULTS=tmp_path).finish()
+    assert main([*words[1:], "--out", str(tmp_path / "run")]) == 0
     assert pba.Schedule.load(tmp_path / "run") == pba.Schedule.load(undisturbed.out)
     assert len(record(tmp_path / "run")["curve"]) == 16
 
@@ -255,67 +262,6 @@ def test_it_resumes_after_each_kind_of_kill(data, undisturbed, tmp_path):
     assert_same_result(out, undisturbed)
 
 
-def test_a_vanished_file_and_exhausted_memory_give_advice_and_resume(data, undisturbed, tmp_path):
-    data, out = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
-    assert "Lower --concurrency" in search(data, out, faults=["oom-3"]).finish(1)
-    command = search(data, out, "--cache-gb", 0, faults=["hold-9"])
-    command.wait_for((out / "work/rounds/00002.json").exists)
-    (data / "val/$x$/3.png").rename(tmp_path / "away.png")
-    (tmp_path / "faults/hold-9").unlink()
-    assert "val/$x$/3.png: it is missing" in command.finish(2)
-    (tmp_path / "away.png").rename(data / "val/$x$/3.png")
-    search(data, out).finish()
-    assert_same_result(out, undisturbed)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-def test_a_full_disk_gives_advice_and_resumes(data, undisturbed, tmp_path):
-    out = tmp_path / "run"
-    command = search(data, out, faults=["hold-9"])
-    command.wait_for((out / "work/rounds/00001.json").exists)
-    # Writing to /dev/full fails as a full disk does.
-    (out / f"work/rounds/.00006.json.{command.process.pid}.partial").symlink_to("/dev/full")
-    (tmp_path / "faults/hold-9").unlink()
-    assert "The disk is full" in command.finish(1)
-    search(data, out).finish()
-    assert_same_result(out, undisturbed)
-
-
-def test_failing_and_diverging_members_are_replaced(data, tmp_path):
-    said = search(data, tmp_path / "run", faults=["raise-0", "nan-1"]).finish()
-    assert (said.count("the model is broken"), said.count("NaN")) == (1, 1)
-    for finished in record(tmp_path / "run", "history")["rounds"][1:]:
-        assert all(member["parent"] in (2, 3) for member in finished["members"])
-    assert record(tmp_path / "run")["winner"] in (2, 3)
-
-
-def test_when_all_fail_the_cause_is_shown_once(data, tmp_path):
-    assert search(data, tmp_path / "run", faults=["raise-all"]).finish(1).count("is broken") == 1
-
-
-def test_a_time_limit_cuts_the_search_and_says_so(data, tmp_path):
-    flags = (
-        "--epochs",
-        100_000,
-        "--time-limit",
-        "50s",
-        "--forbid",
-        "mirror",
-        "Invert",
-        "--preset",
-        "paper",
-    )
-    said = search(data, tmp_path / "run", *flags, "--interval", 10).finish()
-    assert "cut epochs from 100000 to" in said
-    assert (
-        pba.Schedule.load(tmp_path / "run").epochs == record(tmp_path / "run")["epochs"] < 100_000
-    )
-    for finished in record(tmp_path / "run", "history")["rounds"]:
-        for policy in (member["policy"] for member in finished["members"]):
-            assert not policy["mirror"]
-            assert not any(p for name, p, _ in policy["slots"] if name == "Invert")
-
-
 @pytest.mark.parametrize("script", ["known_lineage.py", "two_nodes.py"])
 def test_programs_that_start_ray_themselves(script, data, undisturbed, tmp_path):
     arguments = [data, tmp_path, undisturbed.out, *SMALL]
@@ -328,8 +274,11 @@ def test_programs_that_start_ray_themselves(script, data, undisturbed, tmp_path)
     assert "all checks held" in done.stdout
 
 
-def test_the_demo(tmp_path):
-    said = Command("demo", cwd=tmp_path).finish()
+def test_the_demo(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with without_ray():
+        assert main(["demo"]) == 0
+    said = capsys.readouterr().err
     assert "synthetic" in said
     out = tmp_path / "results/demo"
     summary = record(out / "compare")

@@ -13,6 +13,7 @@ from folders import make_folder, splits
 from PIL import Image
 from runs import curves, record
 from task_data import MAKERS, save, scenes
+from without_ray import without_ray
 
 import pba
 from pba.analysis.stress import STRESSES
@@ -20,11 +21,11 @@ from pba.cli.main import main
 from pba.core.settings import DataConfig
 from pba.data.sites import open_catalog
 from pba.evolution.history import Outcome, Round
+from pba.evolution.scores import Scores
 from pba.evolution.screening import Screening
 from pba.evolution.site_search import SiteSearch
 from pba.policy.starters import FOR_PICTURES
 from pba.policy.strength import is_clean
-from pba.tasks.scores import Scores
 
 
 def site(root, tint=(0, 0, 0), count=20, classes=("across", "down"), seed=0):
@@ -126,14 +127,17 @@ def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
         for n, each in enumerate(policies)
     ]
     rounds = [Round(start=0, stop=85, epochs=100, members=members)]
-    assert [is_clean(search.carried_on(each, rounds)) for each in policies] == [0, 0, 0, 1]
+    assert [is_clean(search.next_policy(each, rounds)) for each in policies] == [0, 0, 0, 1]
     assert not any(is_clean(search.mutate(0, n, rounds, Random(n))) for n in range(4))
 
 
 @pytest.mark.slow
 def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, capsys):
     quick = {"model": "networks:tiny", "epochs": 6, "concurrency": 1, "batch_size": 4}
-    found = pba.search(pba.SearchConfig(**sites, **quick, population=2, out=tmp_path / "search"))
+    with without_ray():
+        found = pba.search(
+            pba.SearchConfig(**sites, **quick, population=2, out=tmp_path / "search")
+        )
     summary = record(found.out)
     assert summary["screen"]["images"] == 8
     assert "hue" not in [finding["knob"] for finding in summary["screen"]["findings"]]

@@ -9,6 +9,7 @@ import pytest
 from folders import make_folder, snapshot, splits
 from PIL import Image
 from runs import record
+from without_ray import without_ray
 
 import pba
 from pba.cli.main import main
@@ -31,25 +32,15 @@ def searched(tmp_path_factory):
         image_size=24, test_size=4, forbid=["mirror"], metric="loss", population=2, concurrency=1,
         preset="wide", device="cpu",
     )  # fmt: skip
-    return config.data, pba.search(config).out
+    with without_ray():
+        return config.data, pba.search(config).out
 
 
 @pytest.fixture
 def run(capsys, tmp_path):
     def command(*words, status=0, out="run"):
-        found = main(
-            list(
-                map(
-                    str,
-                    [
-                        *words,
-                        *["--epochs", 1, "--threads", 1] * (words[0] == "train"),
-                        "--out",
-                        tmp_path / out,
-                    ],
-                )
-            )
-        )
+        quick = ["--epochs", 1, "--threads", 1] if words[0] == "train" else []
+        found = main(list(map(str, [*words, *quick, "--out", tmp_path / out])))
         said = capsys.readouterr().err
         assert found == status, said
         return said
@@ -57,7 +48,6 @@ def run(capsys, tmp_path):
     return command
 
 
-@pytest.mark.slow
 def test_train_takes_the_searchs_settings_unless_a_flag_overrides_them(searched, run, tmp_path):
     data, search = searched
     said = run("train", data, "--schedule", search)
@@ -73,19 +63,18 @@ def test_train_takes_the_searchs_settings_unless_a_flag_overrides_them(searched,
     assert [asked[k] for k in ("metric", "forbid", "image_size")] == ["accuracy", [], [24, 24]]
 
 
-@pytest.mark.slow
 def test_a_run_of_release_1_keeps_its_own_settings(searched, run, tmp_path):
     data, search = searched
     shutil.copy(search / "schedule.json", bare := tmp_path / "bare.json")
     assert "no record" in run("train", data, "--schedule", bare)
     beginning = record(tmp_path / "run", "run")
-    del beginning["asked"]["task"]
+    del beginning["asked"]["task"], beginning["inherited"]
+    beginning["version"] = 1
     (tmp_path / "run/run.json").write_text(json.dumps(beginning))
     assert "From the search" not in run("train", data, "--schedule", search)
 
 
 @pytest.mark.parametrize("resave", [None, "{}.jpg", "renamed-{}.jpg"])
-@pytest.mark.slow
 def test_what_the_search_saw_is_no_test_image(searched, run, tmp_path, resave):
     data, search = searched
     unseen = pba.ImageDataset(data, "test")  # a fifth of all, of which the search left out 4
@@ -108,7 +97,6 @@ def test_what_the_search_saw_is_no_test_image(searched, run, tmp_path, resave):
 
 
 @pytest.mark.parametrize("use", ["searched", "colour"])
-@pytest.mark.slow
 def test_train_follows_a_comparisons_advice_and_settings(searched, tmp_path, capsys, use):
     (data, search), out = searched, tmp_path / "compare"
     flags = {"test_size": 30, "val_size": 10, "epochs": 2, "seeds": 1, "concurrency": 1}
@@ -142,7 +130,6 @@ def names_seen(data):
     return map(catalog.name, range(catalog.spans["val"].stop))
 
 
-@pytest.mark.slow
 def test_on_other_data_nothing_is_left_out(searched, run, tmp_path):
     data = make_folder(tmp_path / "data", splits(test=1))
     said = run("train", data, "--schedule", searched[1])
@@ -150,7 +137,6 @@ def test_on_other_data_nothing_is_left_out(searched, run, tmp_path):
     assert record(tmp_path / "run")["splits"]["test"] == 2
 
 
-@pytest.mark.slow
 def test_an_unfinished_search_is_warned_of_and_never_overwritten(searched, run, tmp_path):
     data, search = searched[0], shutil.copytree(searched[1], tmp_path / "search")
     (search / "summary.json").unlink()

@@ -12,13 +12,13 @@ from pba.analysis.contrasts import measure_effects
 from pba.analysis.effects import Effect, findings
 from pba.evolution.history import Outcome, Round, ancestry, schedule_of
 from pba.evolution.knob_search import KnobSearch
+from pba.evolution.scores import Scores
 from pba.evolution.screening import Finding, Screening
 from pba.policy.forbid import forbidden_names
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.starters import FOR_TEXT
 from pba.policy.strength import is_clean, strength
 from pba.report.plots import ratio_ticks
-from pba.tasks.scores import Scores
 
 MILD, MEDIUM, HEAVY, LIGHT = range(4)
 UNJUDGED = Screening(scout_epochs=1, images=1)

@@ -12,10 +12,10 @@ from test_knob_search import screening
 import pba
 from pba.core.choices import PRESETS
 from pba.evolution.history import Outcome, Round, schedule_of
-from pba.evolution.pbt import preset_named
+from pba.evolution.presets import preset_named
+from pba.evolution.scores import Scores
 from pba.evolution.slot_search import mutate_paper, perturb
 from pba.policy.forbid import forbidden_names
-from pba.tasks.scores import Scores
 
 
 def numbered(number):

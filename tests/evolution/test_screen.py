@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 import pba
 from pba.cli.main import main
-from pba.commands.demo import draw_glyphs
+from pba.commands.glyphs import draw_glyphs
 from pba.evolution.screening import ClassFit
 from pba.training.trainer import Trainer
 

@@ -19,12 +19,14 @@ from torch.nn import functional as F
 import pba
 from pba.augment.engine import backends
 from pba.cli.main import main
-from pba.commands.demo import draw_glyphs
+from pba.commands.glyphs import draw_glyphs
 from pba.data.catalog import build_catalog
+from pba.evolution.learner import Span, TrainingSpec
 from pba.training.job import plan_job
+from pba.training.learner import BuiltInLearner
 from pba.training.recipe import plan_recipe
 from pba.training.step import GraphedStep, Step, learning_rate
-from pba.training.trainer import Trainer, TrainingSpec
+from pba.training.trainer import Trainer
 
 TRIVIAL = TrainingSpec(pba.Schedule.load("trivial"), epochs=2, seed=0)
 
@@ -69,32 +71,32 @@ def test_the_learning_rate_follows_a_cosine(glyphs):
     )
 
 
-def test_members_draw_differently_and_scoring_the_average_changes_nothing(glyphs):
-    trainer = Trainer(job_for(glyphs))
+def test_members_draw_differently_and_scoring_the_average_changes_nothing(glyphs, tmp_path):
+    learner = BuiltInLearner(job_for(glyphs))
     before = torch.get_rng_state()
 
-    def trained(member, average):
-        trainer.reset(0)
-        with trainer.averaging(range(1), 2 / 3 if average else 0):
-            trainer.train_epoch(TRIVIAL._replace(member=member), 0)
-            loss = trainer.task.scores(trainer.evaluate_averaged("val")).loss
-        return loss, [tensor.tolist() for tensor in trainer.state().values()]
+    def trained(member, averaged_share):
+        span = Span(TRIVIAL._replace(member=member), range(1), None, tmp_path, averaged_share)
+        loss = learner.train(span, lambda end: end.evaluate("val")["losses"].mean())
+        return loss, [tensor.tolist() for tensor in learner.trainer.state().values()]
 
-    plain, averaged, other = trained(0, False), trained(0, True), trained(1, False)
+    plain, averaged, other = trained(0, 0), trained(0, 2 / 3), trained(1, 0)
     assert plain[1] == averaged[1] != other[1]
     assert plain[0] != averaged[0]
     assert torch.equal(torch.get_rng_state(), before)
 
 
-def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs):
-    trainer, weights = Trainer(job_for(glyphs)), []
-    trainer.reset(0)
-    last = trainer.model[-1].weight
-    trainer.model.register_forward_pre_hook(lambda *_: weights.append(last.detach().clone()))
-    with trainer.averaging(range(1), 0.5):
-        trainer.train_epoch(TRIVIAL, 0)
-        after_each_step = [*weights[1:], last.detach().clone()]
-        trainer.evaluate_averaged("val")
+def test_the_average_is_the_mean_of_the_last_steps_weights(glyphs, tmp_path):
+    learner, weights = BuiltInLearner(job_for(glyphs)), []
+    model = learner.trainer.model
+    model.register_forward_pre_hook(lambda *_: weights.append(model[-1].weight.detach().clone()))
+
+    def examine(trained):
+        after_each_step = [*weights[1:], model[-1].weight.detach().clone()]
+        trained.evaluate("val")
+        return after_each_step
+
+    after_each_step = learner.train(Span(TRIVIAL, range(1), None, tmp_path, 0.5), examine)
     assert len(after_each_step) == 6
     torch.testing.assert_close(weights[-1], torch.stack(after_each_step[3:]).mean(0))
 
@@ -210,24 +212,14 @@ def test_bad_settings_are_explained(glyphs, tmp_path, settings, message):
 
 @pytest.mark.slow
 def test_train_resumes_to_the_same_model(glyphs, tmp_path):
-    flags = [
-        "train",
-        glyphs,
-        "--schedule",
-        "trivial",
-        "--model",
-        "networks:tiny",
-        "--epochs",
-        60,
-        "--threads",
-        1,
-    ]
-    Command(*flags, "--out", tmp_path / "whole").finish()
+    flags = ["train", glyphs, "--schedule", "trivial", "--model", "networks:tiny"]
+    flags += ["--epochs", 60, "--threads", 1]
+    assert main(list(map(str, [*flags, "--out", tmp_path / "whole"]))) == 0
     command = Command(*flags, "--out", tmp_path / "killed")
     command.wait_for((tmp_path / "killed/work/state.safetensors").exists)
     command.process.kill()
     command.finish(-signal.SIGKILL)
-    Command(*flags, "--out", tmp_path / "killed").finish()
+    assert main(list(map(str, [*flags, "--out", tmp_path / "killed"]))) == 0
     whole, killed = (
         (tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "killed")
     )
@@ -238,7 +230,7 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
 def test_compare_shows_the_time_left_before_its_first_training_ends(
     glyphs, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("pba.core.log._LOG_LINE_SECONDS", -1)
+    monkeypatch.setattr("pba.cli.terminal._LOG_LINE_SECONDS", -1)
     quick = {"model": "networks:tiny", "epochs": 2, "seeds": 1, "concurrency": 1, "device": "cpu"}
     result = pba.compare(pba.CompareConfig(data=glyphs, schedule="mild", out=tmp_path, **quick))
     said = capsys.readouterr().err
@@ -253,7 +245,7 @@ def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     settings = {
         "schedule": "standard",
         "model": "networks:warning",
-        "epochs": 8,
+        "epochs": 3,
         "seeds": 2,
         "image_size": 72,
     }

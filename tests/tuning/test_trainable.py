@@ -26,4 +26,4 @@ def test_a_policy_travels_as_plain_hyperparameters(policy):
     flat = flatten_dict(config)
     assert (flat["policy/rotate"], flat["policy/blur"]) == (policy.rotate, 0)
     texts = {key for key, value in flat.items() if isinstance(value, str)}
-    assert texts == {"metric", "lineage", "job"}
+    assert texts == {"metric", "lineage", "learner"}

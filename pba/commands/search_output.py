@@ -4,20 +4,22 @@ from collections import Counter
 
 from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.contrasts import measure_effects
+from pba.commands.pages import page_of
+from pba.commands.planning import next_command, schedule_source
+from pba.commands.run import Run
 from pba.core.settings import SearchConfig
-from pba.core.wording import duration
+from pba.core.wording import duration, shown_error
 from pba.evolution.budget import Budget
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
-from pba.evolution.member import Lineage
-from pba.evolution.pbt import PBT
+from pba.evolution.learner import Progress
+from pba.evolution.scores import Scores
+from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
 from pba.report.search_page import write_search_report
+from pba.runs.command_lines import as_typed
 from pba.runs.results import SearchSummary
-from pba.runs.run import Run
-from pba.runs.settings import as_typed, command_line
-from pba.tasks.scores import Scores
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
 from pba.training.job import Job
 from pba.training.predictor import save_model
@@ -27,13 +29,18 @@ class SearchOutput:
     """All of it follows from the journal, so a resumed search first writes it anew."""
 
     def __init__(
-        self, run: Run[SearchConfig], job: Job, pbt: PBT, budget: Budget, journal: Journal
+        self,
+        run: Run[SearchConfig],
+        job: Job,
+        screening: Screening | None,
+        budget: Budget,
+        journal: Journal,
     ) -> None:
         self._run = run
         self._job = job
         self._budget = budget
         self._journal = journal
-        self._pbt = pbt
+        self._screening = screening
         self._rounds = journal.rounds
         self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
         self.update()
@@ -51,18 +58,18 @@ class SearchOutput:
 
     def _export(self) -> Schedule:
         winner, scores = self.best()
-        source = self._run.source(
-            self._job,
-            preset=self._run.config.preset,
-            population=self._budget.population,
-            val_error=round(scores.error, 6),
-            val_loss=round(scores.loss, 6),
-        )
+        source = {
+            **schedule_source(self._run, self._job),
+            "preset": self._run.config.preset,
+            "population": self._budget.population,
+            "val_error": round(scores.error, 6),
+            "val_loss": round(scores.loss, 6),
+        }
         schedule = schedule_of(self._rounds, winner, source)
         schedule.save(self._run.folder.path / "schedule.json")
         return schedule
 
-    def finish(self, seconds: float) -> None:
+    def finish(self, seconds: float) -> SearchSummary:
         run = self._run
         folder = run.folder
         budget = self._budget
@@ -71,29 +78,27 @@ class SearchOutput:
         schedule = self._export()
         budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)
         job = self._job.lasting(schedule.epochs)
-        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Lineage)
+        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Progress)
         save_model(folder.path, job, state)
         History(rounds=rounds).write(folder.path / "history.json")
         self._board.finish(rounds, winner, job)
 
-        here = str(folder.shown)
         commands = {
-            "Retrain with it:": command_line("train", run.config, job.recipe, here),
-            "Test it against the free policies:": command_line(
-                "compare", run.config, job.recipe, here
-            ),
-            "Inspect the trials:": as_typed(["tensorboard", "--logdir", here]),
+            "Retrain with it:": next_command("train", run, job),
+            "Test it against the free policies:": next_command("compare", run, job),
+            "Inspect the trials:": as_typed(["tensorboard", "--logdir", folder.shown]),
         }
+        scoring = job.task.scoring
         home = rounds[-1].members[winner].home
-        errors = job.task.shown(scores.error)
+        errors = shown_error(scores.error, scoring.IS_SHARE)
         if home:
-            errors += f" at the other site ({job.task.shown(home.error)} at home)"
+            errors += f" at the other site ({shown_error(home.error, scoring.IS_SHARE)} at home)"
         message = (
             f"Member {winner} won with a validation error of {errors}, after {duration(seconds)}. "
             "It was picked on those images, so only a comparison shows whether its schedule beats "
             "the free policies."
         )
-        screening = self._pbt.screening
+        screening = self._screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
         own = home or scores
         failure = failure_to_learn(
@@ -102,16 +107,17 @@ class SearchOutput:
         if failure:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
-        score = job.task.smooth_score(run.config.metric)
-        page = run.page(job, schedule, commands)
+        score = scoring.smooth_score(run.config.metric)
+        page = page_of(run, job, schedule, commands)
         write_search_report(page, rounds, winner, message, effects, score, screening)
-        SearchSummary(
+        return SearchSummary(
+            error_is_share=scoring.IS_SHARE,
             winner=winner,
             **scores.named("val"),
             **(home.named("home") if home else {}),
             epochs=schedule.epochs,
             population=budget.population,
-            concurrency=budget.workers.count,
+            concurrency=budget.workers,
             cuts=budget.cuts,
             seconds=self._seconds_spent(),
             effects=effects,
@@ -119,7 +125,7 @@ class SearchOutput:
             screen=screening,
             message=message,
             next=commands,
-        ).write(folder.summary)
+        )
 
     def _seconds_spent(self) -> dict[str, float]:
         """Wall time of the rounds, and the members' time in sum. Training includes augmentation."""

@@ -1,15 +1,9 @@
-"""pba demo"""
+"""Synthetic images of letters, for `pba demo` and `pba doctor`."""
 
 from pathlib import Path
 from random import Random
 
 from PIL import Image, ImageDraw, ImageFont
-
-from pba.cli.terminal import say
-from pba.commands.compare import compare
-from pba.commands.search import search
-from pba.commands.train import train
-from pba.core.settings import CompareConfig, SearchConfig, TrainConfig
 
 LETTERS = "bdpq"  # each is a flip of the others, so mirroring harms
 
@@ -42,20 +36,3 @@ def _glyph(letter: str, rng: Random) -> Image.Image:
     draw.text(place, letter, ink, font, "mm", stroke_width=rng.randint(0, 1))
     draw.line([(rng.uniform(0, size[0]), rng.uniform(0, size[1])) for _ in range(2)], ink)
     return image.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR, fillcolor=paper)
-
-
-def demo(out: str | Path) -> None:
-    out = Path(out).expanduser()
-    data = out / "glyphs"
-    found = out / "search"
-    say(f"Drawing synthetic images of the letters {', '.join(LETTERS)} in {data}.")
-    draw_glyphs(data, {"train": 48, "val": 60, "test": 150})
-    say("\n1. Search for a schedule")
-    search(SearchConfig(data=data, out=found, epochs=120))
-    say("\n2. Retrain with it")
-    train(TrainConfig(data=data, out=out / "train", schedule=found))
-    say("\n3. Compare it with the free policies")
-    compare(CompareConfig(data=data, out=out / "compare", schedule=found, epochs=50, seeds=2))
-    say("\nThese images are synthetic, so the figures say nothing about yours. Open next:")
-    say(f"  {found / 'report.html'}\n  {out / 'compare' / 'report.html'}")
-    say(f"  tensorboard --logdir {found}\nThen: pba search YOUR_FOLDER")

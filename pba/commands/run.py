@@ -1,0 +1,105 @@
+"""How screen, search, train and compare all begin, resume and end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pba.core.advice import with_advice
+from pba.core.errors import PBAError
+from pba.core.log import note, warn
+from pba.core.settings import RunConfig, TrainConfig
+from pba.data.catalog import Catalog
+from pba.data.sites import open_catalog
+from pba.policy.schedule import Schedule
+from pba.runs.folder import RunFolder, locked_folder
+from pba.runs.inheritance import Request, request_of
+from pba.runs.inputs import check_catalog, image_fingerprints
+from pba.runs.migrations import AnySummary, read_summary
+from pba.runs.naming import out_folder
+from pba.runs.record import NOUNS
+from pba.runs.seen import without_seen
+from pba.training.machine import release_gpu_memory
+
+Config = TypeVar("Config", bound=RunConfig)
+
+
+@dataclass(frozen=True)
+class Run(Generic[Config]):
+    folder: RunFolder
+    config: Config
+    catalog: Catalog
+    schedule: Schedule | None  # the one to follow
+
+    def planned(self) -> Config:
+        """A resumed run keeps what its first attempt planned. Without --epochs a schedule trains
+        for its own length, unless it is a named policy, or from scratch and now to fine-tune.
+        """
+        config = self.config
+        schedule = self.schedule
+        is_named = schedule == Schedule.load("yolo")  # the only one with stages
+        if schedule and schedule.epochs > 1 and not is_named and not config.epochs:
+            changes_regime = config.pretrained and not schedule.source.get("pretrained")
+            if not changes_regime:
+                config = config.updated(epochs=schedule.epochs)
+        return config.updated(**self.folder.planned)
+
+
+class Finished(NamedTuple, Generic[AnySummary]):
+    out: Path
+    summary: AnySummary
+
+
+def check_kind(config: Any, kind: type[RunConfig]) -> None:
+    if not isinstance(config, kind):
+        raise PBAError(f"Expected a pba.{kind.__name__}, not {type(config).__name__}.")
+
+
+def complete(
+    command: str,
+    config: Config,
+    work: Callable[[Run[Config]], AnySummary],
+    kind: type[AnySummary],
+    needs: tuple[str, ...] = (),
+) -> Finished[AnySummary]:
+    """Does the `work` unless the folder holds its result. `needs` are splits it cannot lack."""
+    out = out_folder(command, config)
+    request = request_of(config, out)
+    with with_advice(command), locked_folder(command, request.config, out) as folder:
+        name = f"{NOUNS[command]} in {folder.shown}"
+        if folder.is_finished and not folder.is_comparable:
+            folder.check_inputs(request.fingerprints())
+            note(f"The {name} has already finished. Its images are not read again.")
+        else:
+            run = _opened(folder, request, needs)
+            if folder.is_finished:
+                note(f"The {name} has already finished.")
+            else:
+                if folder.has_begun:
+                    note(f"Resuming the {name}.")
+                folder.finish(work(run))
+        summary = read_summary(folder.path, kind)
+    release_gpu_memory()
+    return Finished(out, summary)
+
+
+def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[Any]:
+    """With its data read, checked, and held against what an earlier attempt began with."""
+    config = request.config
+    catalog = request.catalog or open_catalog(config.updated(**folder.planned))
+    check_catalog(catalog, config)
+    digests = catalog.digests
+    if request.given_schedule:
+        for warning in catalog.kind.transform.schedule_warnings(request.given_schedule):
+            warn(warning)
+        catalog = without_seen(catalog, request.given_schedule, request.source)
+    for split in needs:
+        if not catalog.spans[split]:
+            raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
+    # A search never looks at the test images.
+    fingerprints = image_fingerprints(catalog, uses_test=bool(request.schedule))
+    folder.accept(fingerprints | request.fingerprints(), request.inherited, digests)
+    if isinstance(config, TrainConfig) and config.train_on_val:
+        catalog = catalog.with_val_in_train()
+        note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
+    return Run(folder, config, catalog, request.schedule)

@@ -1,0 +1,135 @@
+"""The types of settings. Each takes text from a flag or a file, or a Python value."""
+
+import os
+import re
+from collections.abc import Sequence
+from numbers import Real
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
+
+from pba.core.choices import TASKS
+from pba.core.wording import suggest
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+def _number(value: Any) -> Any:
+    """As people type it: pydantic would take True for 1, and refuse 1e3 as a whole number."""
+    if isinstance(value, bool):
+        raise ValueError("Give a number")
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("Give a number") from None
+
+
+def _word(value: Any) -> str:
+    return str(value).strip().lower()
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value).strip():
+        raise ValueError("Give a name or a path")
+    return str(os.fspath(value))
+
+
+def _text_or_object(value: Any) -> Any:
+    """Python callers may pass the thing itself, such as a Dataset, in place of its path."""
+    return _text(value) if isinstance(value, str | os.PathLike) else value
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple | set) else (value,)
+
+
+def _words(items: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({word for item in items for word in item.replace(",", " ").split()}))
+
+
+def _code(value: Any) -> Any:
+    if not callable(value) and not re.fullmatch(r"[\w.]+:\w+", str(value)):
+        raise ValueError("Name it as package.module:name")
+    return value
+
+
+def one_of(*options: str) -> PlainValidator:
+    def choose(value: Any) -> str:
+        word = _word(value).replace("_", "-")
+        if word not in options:
+            raise ValueError(suggest(word, options))
+        return word
+
+    return PlainValidator(choose)
+
+
+def matching(pattern: str, remedy: str) -> PlainValidator:
+    def match(value: Any) -> str:
+        word = "space" if value == " " else _word(value)
+        if not re.fullmatch(pattern, word):
+            raise ValueError(remedy)
+        return word
+
+    return PlainValidator(match)
+
+
+def _task(value: Any) -> Any:
+    """A built-in task's name, or the user's own task, which is checked when it is loaded."""
+    if not isinstance(value, str) or ":" in value:
+        return value
+    word = _word(value).replace("-", "").replace("_", "")
+    if word not in TASKS:
+        raise ValueError(suggest(word, TASKS))
+    return word
+
+
+def _image_size(value: Any) -> tuple[int, int]:
+    sides = re.split(r"[xX\u00d7,]", str(value)) if isinstance(value, str | Real) else value
+    try:
+        if len(sides) == 1:  # a square
+            sides = [*sides, *sides]
+        return TypeAdapter(tuple[_Side, _Side]).validate_python(list(sides))
+    except (TypeError, ValueError):
+        raise ValueError("Give a side such as 64, or height x width such as 32x128") from None
+
+
+def _seconds(value: Any) -> float:
+    part = r"(\d+\.?\d*)(h|m|s)(?:ours?|in(?:ute)?s?|ec(?:ond)?s?)?"
+    text = _word(value).replace(" ", "")
+    if re.fullmatch(r"\d*\.?\d+(e[+-]?\d\d?)?", text):
+        seconds = float(text)
+    elif re.fullmatch(f"(?:{part})+", text):
+        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(part, text))
+    else:
+        seconds = 0
+    if not seconds:
+        raise ValueError("Give a duration such as 90s, 10m or 1h30m")
+    return seconds
+
+
+def _none_if_auto(value: Any) -> Any:
+    return None if _word(value) == "auto" else value
+
+
+Number = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Share = Annotated[Number, Field(le=1)]
+Whole = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_number)]
+Positive = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_number)]
+_Side = Annotated[Positive, Field(le=16_000)]
+Switch = Annotated[bool, BeforeValidator(_word)]
+Device = Annotated[
+    str, matching(r"auto|cpu|mps|cuda(:\d+)?", "Give auto, cpu, cuda, cuda:N or mps")
+]
+
+OR_AUTO = BeforeValidator(_none_if_auto)
+TEXT = PlainValidator(_text)
+TEXT_OR_OBJECT = PlainValidator(_text_or_object)
+TASK = PlainValidator(_task)
+IMAGE_SIZE = PlainValidator(_image_size)
+DURATION = PlainValidator(_seconds)
+
+Text = Annotated[str, TEXT]
+Texts = Annotated[Sequence[Text], BeforeValidator(_several)]
+Names = Annotated[Sequence[str], BeforeValidator(_several), AfterValidator(_words)]
+Codes = Annotated[Sequence[Annotated[Any, AfterValidator(_code)]], BeforeValidator(_several)]

@@ -1,0 +1,39 @@
+"""The data that a run reads: checked, and fingerprinted."""
+
+from pba.core.errors import PBAError
+from pba.core.log import note, warn
+from pba.core.settings import RunConfig
+from pba.data.catalog import Catalog
+
+_SKIPPED_SHOWN = 5
+
+
+def check_catalog(catalog: Catalog, config: RunConfig) -> None:
+    """Runs the checks of `pba check`, and logs a summary."""
+    catalog.check_failures(config.strict)
+    obstacle = catalog.task.labels.obstacle()
+    if obstacle:
+        raise PBAError(obstacle)
+    catalog.task.scoring.check_metric(config.metric)
+    note(f"Data: {catalog.task}; {counts_in_words(catalog)} images.")
+    log_findings(catalog)
+
+
+def log_findings(catalog: Catalog) -> None:
+    for each in catalog.notes:
+        note(f"      {each}")
+    for path, reason in catalog.skipped[:_SKIPPED_SHOWN]:
+        warn(f"Skipped {path}: {reason}.")
+    if len(catalog.skipped) > _SKIPPED_SHOWN:
+        warn(f"Skipped {len(catalog.skipped):,} files in all; `pba check` lists them.")
+    for warning in catalog.warnings:
+        warn(warning)
+
+
+def counts_in_words(catalog: Catalog) -> str:
+    return ", ".join(f"{count:,} {split}" for split, count in catalog.counts.items())
+
+
+def image_fingerprints(catalog: Catalog, uses_test: bool) -> dict[str, str]:
+    splits = ("train", "val", "test") if uses_test else ("train", "val")
+    return {f"{split} images": catalog.fingerprint(split) for split in splits}

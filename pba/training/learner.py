@@ -1,0 +1,220 @@
+"""Our trainer as a learner: the one loop over epochs, its checkpoints, and its scores."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, cat
+from torch.nn import functional as F
+
+from pba.augment.engine.plan import Column, blank_plan
+from pba.augment.engine.stream import Draws, Plan, PlanStream, Window
+from pba.core.files import write_atomically
+from pba.data.catalog import HOME
+from pba.data.loader import steps_per_epoch
+from pba.evolution.learner import (
+    Change,
+    Diverged,
+    Epoch,
+    Flip,
+    Mismatch,
+    OnEpoch,
+    Profile,
+    Progress,
+    Result,
+    Span,
+    Trained,
+    TrainingSpec,
+)
+from pba.evolution.scores import Evaluation
+from pba.policy.policy import Policy
+from pba.policy.schedule import Schedule
+from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
+from pba.training.job import Job
+from pba.training.trainer import Trainer, torch_settings
+
+_VALIDATIONS = 20  # in a whole training
+_LEAST_CHECKPOINT_GAP = 2.0  # seconds
+_MOST_CHECKPOINT_SHARE = 0.05  # of the time
+_MEASURED_STEPS = 6
+_FLIP_COLUMNS = {
+    Flip.MIRROR: (Column.MIRROR,),
+    Flip.UPSIDE_DOWN: (Column.FLIP,),
+    Flip.QUARTER_TURN: (Column.FLIP, Column.TRANSPOSE),
+}
+
+
+def profile_of(job: Job) -> Profile:
+    catalog = job.catalog
+    heights, widths = job.resize.sizes(catalog.sizes[catalog.spans["train"]]).T
+    return Profile(
+        scoring=job.task.scoring,
+        epochs=job.recipe.epochs,
+        steps_per_epoch=steps_per_epoch(catalog.counts["train"], job.recipe.batch_size),
+        units={split: catalog.units(split) for split in catalog.spans},
+        is_share=job.task.scoring.IS_SHARE,
+        away=catalog.away,
+        home=catalog.home,
+        starters=job.learning.DEFAULTS.starters,
+        free_policies=job.learning.DEFAULTS.free_policies,
+        operations=tuple(job.operations),
+        has_large_images=job.has_large_images(),
+        has_square_images=bool((heights == widths).any()),
+        divergence_remedy=f"lower --lr from {job.recipe.lr:g}",
+    )
+
+
+@contextmanager
+def open_learner(job: Job) -> Iterator["BuiltInLearner"]:
+    with torch_settings(job):
+        yield BuiltInLearner(job)
+
+
+class BuiltInLearner:
+    """One network and its optimiser, whose state each span overwrites in place."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.profile = profile_of(job)
+        self.trainer = Trainer(job)
+
+    def train(
+        self, span: Span, examine: Callable[[Trained], Result], on_epoch: OnEpoch | None = None
+    ) -> Result:
+        self.trainer.seconds.clear()
+        curve = self._start(span)
+        if on_epoch:
+            on_epoch(curve)
+        next_save = time.monotonic() if span.resumes else math.inf
+        with self.trainer.averaging(span.epochs, span.averaged_share):
+            for epoch in span.epochs[len(curve) :]:
+                curve.append(self._epoch(span, epoch))
+                now = time.monotonic()
+                if now >= next_save or epoch == span.epochs[-1]:
+                    self._save(span, curve)
+                    cost = time.monotonic() - now
+                    if span.resumes:
+                        next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)
+                if on_epoch:
+                    on_epoch(curve)
+            return examine(_Trained(self.trainer, curve))
+
+    def _start(self, span: Span) -> list[Epoch]:
+        """Loads the weights to go on from. Returns the curve of the span's epochs that are done."""
+        with self.trainer.timed("checkpoints"):
+            if span.resumes and (span.target / CHECKPOINT_FILE).exists():
+                return self._load(span.target).curve
+            if span.origin:
+                self._load(span.origin)
+            else:
+                self.trainer.reset(span.training.seed)
+        return []
+
+    def _load(self, folder: Path) -> Progress:
+        state, progress = load_tensors(folder / CHECKPOINT_FILE, Progress)
+        self.trainer.load(state)
+        return progress
+
+    def _save(self, span: Span, curve: list[Epoch]) -> None:
+        with self.trainer.timed("checkpoints"):
+            content = tensor_file(self.trainer.state(), Progress(curve=curve))
+            # The journal makes a round's checkpoints durable, all at once.
+            write_atomically(span.target / CHECKPOINT_FILE, content, is_durable=span.resumes)
+
+    def _epoch(self, span: Span, epoch: int) -> Epoch:
+        scoring = self.profile.scoring
+        point = Epoch(train_loss=self.trainer.train_epoch(span.training, epoch))
+        if span.validates and self.profile.count("val") and _is_validated(epoch, span.training):
+            point.val = scoring.scores(self.trainer.evaluate("val"))
+            if self.profile.home == HOME:
+                point.home = scoring.scores(self.trainer.evaluate(HOME))
+        val_loss = point.val.loss if point.val else 0
+        if not math.isfinite(point.train_loss + val_loss):
+            (span.target / CHECKPOINT_FILE).unlink(missing_ok=True)  # it would only diverge again
+            lr = self.job.recipe.lr
+            raise Diverged(f"Training diverged in epoch {epoch + 1}. Lower --lr from {lr:g}.")
+        return point
+
+
+def _is_validated(epoch: int, training: TrainingSpec) -> bool:
+    """Counted back from the last epoch, which always is."""
+    stride = math.ceil(training.epochs / _VALIDATIONS)
+    return (training.epochs - 1 - epoch) % stride == 0
+
+
+@dataclass(frozen=True)
+class _Trained:
+    trainer: Trainer
+    curve: list[Epoch]
+
+    @property
+    def seconds(self) -> Mapping[str, float]:
+        return self.trainer.seconds
+
+    def evaluate(
+        self,
+        split: str,
+        *,
+        images: np.ndarray | None = None,
+        change: Change | None = None,
+        exact: bool = False,
+    ) -> Evaluation:
+        trainer = self.trainer
+        indices = np.array(trainer.job.catalog.spans[split])
+        if images is not None:
+            indices = indices[images]
+        evaluator = trainer.exact if exact else trainer.fast
+        swap = _PreviousImages() if isinstance(change, Mismatch) else None
+        with trainer.averaged_weights(), trainer.timed("validation"):
+            return evaluator.score(indices, self._draws(change), swap)
+
+    def _draws(self, change: Change | None) -> Draws | None:
+        if isinstance(change, Flip):
+            return _FlippedDraws(change)
+        if isinstance(change, Policy):
+            return PlanStream([(change, 1)], key=(0,), operations=self.trainer.job.operations)
+        return None
+
+
+@dataclass(frozen=True)
+class _FlippedDraws:
+    flip: Flip
+
+    def take(self, count: int) -> Window:
+        rows = blank_plan(count)
+        rows[:, _FLIP_COLUMNS[self.flip]] = 1
+        return Window(Plan(rows))
+
+
+class _PreviousImages:
+    """Gives each target the image before its own, across batches, which may hold one image each."""
+
+    def __init__(self) -> None:
+        self._last: Tensor | None = None
+
+    def __call__(self, images: Tensor) -> Tensor:
+        first = images[-1:] if self._last is None else self._last
+        self._last = images[-1:]
+        return cat([F.interpolate(first, images.shape[2:]).to(images.dtype), images[:-1]])
+
+
+def seconds_per_image(job: Job) -> float:
+    """Times a few steps of the real training."""
+    count = min(job.catalog.counts["train"], _MEASURED_STEPS * job.recipe.batch_size)
+    few = replace(job.catalog, spans={**job.catalog.spans, "train": range(count)})
+    spec = TrainingSpec(Schedule.load("trivial"), epochs=3, seed=0)
+    times = []
+    with torch_settings(job):
+        trainer = Trainer(replace(job, catalog=few))
+        trainer.reset(0)
+        for epoch in range(spec.epochs):
+            start = time.monotonic()
+            trainer.train_epoch(spec, epoch)
+            times.append(time.monotonic() - start)
+            if epoch and sum(times[1:]) > 1:  # the first also compiles
+                break
+    return min(times) / (trainer.steps_per_epoch * job.recipe.batch_size)

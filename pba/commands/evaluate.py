@@ -21,7 +21,8 @@ from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
 from pba.runs.held_out import held_out
 from pba.runs.results import EvaluateResult
-from pba.runs.run import short_name, tell_findings
+from pba.runs.inputs import log_findings
+from pba.runs.naming import short_name
 from pba.tasks.parts.scoring import Scorer
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
@@ -67,7 +68,7 @@ def evaluate(
         refuse_to_overwrite(report, "pba evaluate", partial(is_page_of, "evaluate"))
         model = load_model(run, task=task)
         catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
-        tell_findings(catalog)
+        log_findings(catalog)
         job = _job(model, catalog, config)
         with torch_settings(job):
             network = laid_out(model.network.to(job.device), job.footprint.layout)

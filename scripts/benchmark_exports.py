@@ -29,7 +29,7 @@ def test_error(trainer: Trainer, schedule: pba.Schedule, arm: str, seed: int) ->
             rival = Rival(runpy.run_path(str(path))["transform"], arm)
         spec = TrainingSpec(schedule, schedule.epochs, seed, rival=rival)
         train_to_end(trainer, spec, Path(folder), lambda curve: None, validates=False)
-    return trainer.task.error(trainer.evaluate("test", exact=True))
+    return trainer.job.task.scoring.error(trainer.evaluate("test", exact=True))
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def main() -> None:
     for name in given.sets:
         config = pba.TrainConfig(data=given.folder / name)
         job = plan_job(config, build_catalog(config), "cpu", threads=1)
-        schedule = pba.Schedule.constant(job.task.DEFAULTS.starters.heavy)
+        schedule = pba.Schedule.constant(job.learning.DEFAULTS.starters.heavy)
         spec = TrainingSpec(schedule, EPOCHS, seed=0)
         with torch_settings(job):
             trainer = Trainer(job)

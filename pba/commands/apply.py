@@ -138,7 +138,7 @@ def _augmented(
     batch: list[_Copy], kind: LabelKind, augment: Augment, device: str
 ) -> Iterator[_Copy]:
     images = [copy.image.to(device) for copy in batch]
-    images, shapes = kind.augmented(augment, images, [copy.shape for copy in batch])
+    images, shapes = kind.transform.by_augment(augment, images, [copy.shape for copy in batch])
     for copy, image, shape in zip(batch, images, shapes, strict=True):
         yield copy._replace(image=image, shape=shape)
 

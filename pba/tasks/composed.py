@@ -59,14 +59,3 @@ class ComposedTask:
     @property
     def reporting(self) -> Reporting:
         return self.REPORTING(self.labels)
-
-    # TEMPORARY: until every caller asks the parts.
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("labels", "own", "title"):
-            raise AttributeError(name)
-        if name == "HAS_ACCURACY":
-            return self.NAME == "classification"
-        for part in (self.scoring, self.labels, self.reporting, vars(self).get("_learning")):
-            if hasattr(part, name):
-                return getattr(part, name)
-        raise AttributeError(name)

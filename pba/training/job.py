@@ -57,9 +57,7 @@ class Job:
 
     @property
     def task(self) -> ComposedTask:
-        task = replace(self.catalog.task)  # TEMPORARY
-        vars(task)["_learning"] = self.learning
-        return task
+        return self.catalog.task
 
     @property
     def learning(self) -> Learning:

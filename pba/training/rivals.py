@@ -66,5 +66,5 @@ def through_pipeline(pipeline: Pipeline, kind: LabelKind, chunk: Chunk) -> tuple
     for image, label, (height, width) in zip(images, labels, sizes, strict=True):
         own = image[:, :height, :width]
         with seeded(int(torch.randint(1 << 31, ())), own.device):
-            own[:] = kind.piped(pipeline, own.clone(), label)
+            own[:] = kind.transform.by_pipeline(pipeline, own.clone(), label)
     return images.to(chunk.images.device), labels.to(chunk.targets.device)

@@ -67,7 +67,7 @@ def labels_by_file(data, **settings):
     return {
         catalog.name(n).removeprefix(catalog.source.root + "/"): (
             split,
-            catalog.task.caption(catalog.targets[n]),
+            catalog.task.labels.caption(catalog.targets[n]),
         )
         for split, span in catalog.spans.items()
         for n in span
@@ -218,7 +218,7 @@ def test_numbers_as_people_write_them(table, check):
 
 def test_test_images_do_not_shape_the_standardisation(table):
     catalog = build_catalog(DataConfig(data=table("path,mass", lambda n: [n**2 / 4])))
-    assert catalog.task.centres == pytest.approx(catalog.targets_of("train").mean(0))
+    assert catalog.task.labels.centres == pytest.approx(catalog.targets_of("train").mean(0))
 
 
 @given(

@@ -135,13 +135,3 @@ class LabelKind(ABC):
     # TEMPORARY
     def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
         return {}
-
-    def augmented(self, *given: Any) -> Any:
-        return self.transform.by_augment(*given)
-
-    def piped(self, *given: Any) -> Any:
-        return self.transform.by_pipeline(*given)
-
-    @property
-    def HAS_MOSAICS(self) -> bool:
-        return type(self).__name__ == "Boxes"

@@ -13,7 +13,7 @@ from pba.core.settings import RunConfig, check_reading_settings
 from pba.core.wording import suggest
 from pba.data.catalog import build_catalog
 from pba.data.inputs import open_index
-from pba.data.kinds.cells import Cells
+from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize

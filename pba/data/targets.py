@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pba.core.settings import DataConfig
-from pba.data.kinds.boxes import Boxes
-from pba.data.kinds.cells import Cells
+from pba.data.kinds.box_labels import Boxes
+from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind, Targets
-from pba.data.kinds.masks import Masks
+from pba.data.kinds.mask_labels import Masks
 from pba.formats.index import Index
 from pba.tasks.composed import ComposedTask
 from pba.tasks.own import OwnLabels, OwnTask, own_task, task_name

@@ -15,7 +15,7 @@ from pba.core.settings import DataConfig
 from pba.core.threads import attempts
 from pba.data.catalog import Catalog, build_catalog
 from pba.data.inputs import BUILT_IN, list_images, open_index
-from pba.data.kinds.cells import Cells
+from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize

@@ -15,7 +15,7 @@ from pba.core.settings import DataConfig
 from pba.data.catalog import scan_images
 from pba.data.copying.originals import Originals
 from pba.data.copying.places import unmovable_columns
-from pba.data.kinds.boxes import Boxes
+from pba.data.kinds.box_labels import Boxes
 from pba.formats.box_table import Box, Copy
 from pba.formats.columns import find_columns
 from pba.formats.index import TRAIN, Index

@@ -15,8 +15,8 @@ from pba.core.settings import DataConfig
 from pba.data.copying.originals import Originals
 from pba.data.copying.places import unmovable_columns
 from pba.data.inputs import images_without, list_images
-from pba.data.kinds.cells import Cells
-from pba.data.kinds.masks import Masks
+from pba.data.kinds.cell_labels import Cells
+from pba.data.kinds.mask_labels import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import deduce_code

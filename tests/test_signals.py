@@ -66,7 +66,7 @@ def test_a_command_stops_cleanly(tmp_path, statement, printed):
     ],
 )
 def test_only_a_command_that_can_resume_says_so(monkeypatch, capsys, words, said):
-    def stop(**options):
+    def stop(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(import_module(f"pba.commands.{words[0]}"), words[0], stop)

@@ -12,7 +12,7 @@ import torch
 from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.verdict import judge
-from pba.augment.foreign import seeded
+from pba.augment.interop.probing import seeded
 from pba.commands.pages import page_of
 from pba.commands.planning import (
     begin,

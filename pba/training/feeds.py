@@ -17,7 +17,7 @@ from pba.augment.engine.colours import Colours, normalise
 from pba.augment.engine.image_lists import apply_to_list
 from pba.augment.engine.moving import Target, apply_with_targets
 from pba.augment.engine.stream import Draws, Window
-from pba.augment.foreign import Pipeline
+from pba.augment.interop.pipelines import Pipeline
 from pba.data.catalog import Catalog
 from pba.data.kinds.kind import LabelKind
 from pba.data.loader import Chunk, Loader, epoch_order

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pba.augment.foreign import Pipeline, is_transform, seeded
+from pba.augment.interop.pipelines import Pipeline, is_transform
+from pba.augment.interop.probing import seeded
 from pba.core.advice import user_code
 from pba.core.importing import imported, name_of
 from pba.data.kinds.kind import LabelKind

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pba.augment.engine.stream import Draws, PlanStream
-from pba.augment.foreign import Pipeline
+from pba.augment.interop.pipelines import Pipeline
 from pba.augment.module import mixture_at
 from pba.data.loader import steps_per_epoch
 from pba.evolution.learner import TrainingSpec

@@ -128,7 +128,7 @@ def test_compilation_is_cached_in_a_read_only_install_and_optional(tmp_path):
     package = tmp_path / "pba"
     shutil.copytree(Path(pba.__file__).parent, package, ignore=shutil.ignore_patterns("__py*"))
     # Permissions do not hold for root, but a file in the place of a folder does.
-    (package / "augment/backends/cpu/__pycache__").touch()
+    (package / "augment/engine/backends/cpu/__pycache__").touch()
     (tmp_path / "no-home").touch()
 
     def start(home):

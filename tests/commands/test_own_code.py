@@ -16,7 +16,7 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 import pba
-from pba.augment.foreign import Piped, Pipeline
+from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.cli.main import main
 from pba.data.catalog import build_catalog
 from pba.data.loader import Loader
@@ -108,7 +108,7 @@ def test_adapters(transform, moves):
 )
 def test_a_pipelines_own_size_and_normalisation_are_undone(pipeline):
     image = IMAGE[:, :1, :1].expand(-1, 24, 32) + torch.arange(32).byte()
-    assert (Pipeline(pipeline, "mine")(Piped(image)).image.int() - image).abs().max() <= 1
+    assert (Pipeline(pipeline, "mine")(Sample(image)).image.int() - image).abs().max() <= 1
 
 
 MOVERS = [
@@ -117,7 +117,7 @@ MOVERS = [
 ]
 
 
-def piped_batch(data, pipeline):
+def batch_through(data, pipeline):
     catalog = build_catalog(pba.TrainConfig(data=data))
     loader = Loader(
         catalog, catalog.pixels(Resize("pad", (48, 64)), 0, 0), torch.device("cpu"), 1, 0
@@ -131,9 +131,9 @@ def piped_batch(data, pipeline):
 
 @pytest.mark.parametrize("pipeline", MOVERS, ids=["torchvision", "albumentations"])
 def test_masks_and_boxes_follow_a_pipeline(tmp_path, pipeline):
-    _, images, masks = piped_batch(scenes(tmp_path / "masks", 12), pipeline)
+    _, images, masks = batch_through(scenes(tmp_path / "masks", 12), pipeline)
     assert ((images[:, 0] > 150) == (masks == 1)).float().mean() > 0.97
-    catalog, images, boxes = piped_batch(coco(tmp_path / "boxes"), pipeline)
+    catalog, images, boxes = batch_through(coco(tmp_path / "boxes"), pipeline)
     for image, rows in zip(images, boxes, strict=True):
         for *corners, number, _ in rows[rows[:, 5] == 1].tolist():
             wanted = painted(image)[catalog.task.names[int(number)]]
@@ -150,11 +150,11 @@ def test_masks_and_boxes_follow_a_pipeline(tmp_path, pipeline):
 )
 def test_the_steps_of_a_pipeline_draw_independently_and_repeat(pipeline):
     corners = torch.arange(4).view(1, 2, 2).expand(3, 2, 2).byte()
-    piped = Pipeline(pipeline, "flips")
+    flips = Pipeline(pipeline, "flips")
 
     def top_left_corners():
         torch.manual_seed(0)
-        return [int(piped(Piped(corners)).image[0, 0, 0]) for _ in range(200)]
+        return [int(flips(Sample(corners)).image[0, 0, 0]) for _ in range(200)]
 
     found = top_left_corners()
     assert all(30 < found.count(corner) < 70 for corner in range(4))
@@ -163,7 +163,7 @@ def test_the_steps_of_a_pipeline_draw_independently_and_repeat(pipeline):
 
 def test_a_pipeline_that_would_leave_masks_behind_is_refused(tmp_path):
     with pytest.raises(pba.PBAError, match="cannot move masks"):
-        piped_batch(scenes(tmp_path, 12), transforms.RandomHorizontalFlip())
+        batch_through(scenes(tmp_path, 12), transforms.RandomHorizontalFlip())
 
 
 @pytest.mark.slow

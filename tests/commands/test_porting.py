@@ -10,7 +10,7 @@ import yaml
 from task_data import scene
 
 import pba
-from pba.augment.foreign import Piped
+from pba.augment.interop.pipelines import Sample
 from pba.cli.main import main
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.operations import OPERATIONS
@@ -79,7 +79,7 @@ def test_stages_stretch_and_sizes_stay(library, tmp_path):
     assert draws(transform(6, 20), library, 40, oblong).shape == (40, *oblong.shape)
     assert draws(transform(14, 20), library, 1, oblong).equal(oblong[None])
     assert "mosaic is left out" in text
-    assert Rival(transform, "exported").at(5, 20)(Piped(oblong)).image.equal(255 - oblong)
+    assert Rival(transform, "exported").at(5, 20)(Sample(oblong)).image.equal(255 - oblong)
 
 
 def test_ultralytics_and_what_is_never_overwritten(tmp_path, capsys):

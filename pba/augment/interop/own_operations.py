@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.foreign import Pipeline, is_transform, moves_pixels, seeded
+from pba.augment.interop.pipelines import Pipeline, is_transform
+from pba.augment.interop.probing import moves_pixels, seeded
 from pba.core.advice import user_code
 from pba.core.errors import PBAError, UserCodeError
 from pba.core.importing import imported, name_of

@@ -13,7 +13,7 @@ from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.coordinates import moved_boxes
 from pba.augment.engine.plan import Column
-from pba.augment.foreign import Piped, Pipeline
+from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.augment.mosaics import with_mosaics
 from pba.core.errors import PBAError
@@ -93,7 +93,7 @@ class _BoxTransform(LabelTransform):
 
     def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
         rows = label[1:]  # after the frame
-        image, _, boxes = pipeline(Piped(image, boxes=rows[rows[:, ROLE] != Role.NOTHING]))
+        image, _, boxes = pipeline(Sample(image, boxes=rows[rows[:, ROLE] != Role.NOTHING]))
         assert boxes is not None
         boxes = boxes[: len(rows)]
         rows[:] = 0

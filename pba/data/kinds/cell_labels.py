@@ -13,8 +13,8 @@ from torch import Tensor
 
 from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
-from pba.augment.foreign import Piped, Pipeline
 from pba.augment.interop.own_operations import OwnOperation
+from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
@@ -51,7 +51,7 @@ class _Unchanged(LabelTransform):
         return augment(images), shapes
 
     def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        return pipeline(Piped(image)).image
+        return pipeline(Sample(image)).image
 
     def check_operation(self, operation: OwnOperation) -> None:
         """Any operation will do."""

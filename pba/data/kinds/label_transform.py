@@ -8,8 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from pba.augment.engine.backends.interface import Inputs
-from pba.augment.foreign import Pipeline
 from pba.augment.interop.own_operations import OwnOperation
+from pba.augment.interop.pipelines import Pipeline
 from pba.augment.module import Augment
 from pba.policy.schedule import Schedule
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
-from pba.augment.foreign import Piped, Pipeline
+from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.errors import PBAError
 from pba.core.outputs import mirrored
@@ -68,7 +68,7 @@ class _MaskTransform(LabelTransform):
 
     def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
         own = label[: image.shape[1], : image.shape[2]]
-        image, mask, _ = pipeline(Piped(image, own.clone()))
+        image, mask, _ = pipeline(Sample(image, own.clone()))
         assert mask is not None
         own[:] = mask
         return image

@@ -10,10 +10,11 @@ import runpy
 import tempfile
 from pathlib import Path
 
+from pba.training.loop import train_to_end
+
 import pba
 from pba.data.catalog import build_catalog
 from pba.training.job import plan_job
-from pba.training.loop import train_to_end
 from pba.training.rivals import Rival
 from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 

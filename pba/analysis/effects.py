@@ -38,7 +38,7 @@ class Effect(Record):
 
 
 def distinct(effects: Mapping[str, Effect]) -> list[Effect]:
-    """One for each group of knobs, from the most harmful to the most helpful."""
+    """One effect for each group of knobs, from the most harmful to the most helpful."""
     by_words = {effect.words: effect for effect in effects.values()}
     return sorted(by_words.values(), key=lambda effect: -effect.change)
 

@@ -18,7 +18,7 @@ def search(config: SearchConfig) -> SearchResult:
 
 @on_terminal()
 def search_since(started: float, config: SearchConfig) -> SearchResult:
-    """`started` is when the time limit began to run."""
+    """Runs a search whose time limit counts from `started`."""
     out, summary = command.search(config, started)
     for verdict, line in findings(summary.effects, summary.effects_on).items():
         say(line, heading=f"{verdict}:".ljust(9))

@@ -17,7 +17,7 @@ _WIDEST_TABLE = 10_000  # a cell is never cut or wrapped
 
 
 def say(message: str = "", heading: str = "") -> None:
-    """On a terminal, a message wraps beside its `heading`. In a log file it stays one line."""
+    """Prints a message. It wraps beside its `heading` on a terminal, but not in a log file."""
     line = heading + message
     if heading and sys.stderr.isatty():
         line = beside(heading, message)
@@ -35,7 +35,7 @@ def say_next(commands: Mapping[str, str]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """As plain text. The first column names the row, and the others hold figures."""
+    """A table as plain text. The first column names the row, and the others hold figures."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -36,8 +36,8 @@ from pba.report.page import write_comparison_report
 from pba.runs.inheritance import source_folder
 from pba.runs.results import CompareSummary
 from pba.runs.seen import pass_on_seen
+from pba.training.built_in_learner import BuiltInLearner, open_learner, profile_of
 from pba.training.job import Job
-from pba.training.learner import BuiltInLearner, open_learner, profile_of
 from pba.training.resources import Workers
 from pba.training.rivals import Rival, rivals_of, through_pipeline
 from pba.tuning.placement import Placement, placed

@@ -19,10 +19,10 @@ from pba.models.footprint import laid_out
 from pba.report.html import Frame, is_page_of
 from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
+from pba.runs.data_checks import log_findings
 from pba.runs.held_out import held_out
-from pba.runs.results import EvaluateResult
-from pba.runs.inputs import log_findings
 from pba.runs.naming import short_name
+from pba.runs.results import EvaluateResult
 from pba.tasks.parts.scoring import Scorer
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for

@@ -8,9 +8,9 @@ from pba.policy.schedule import Schedule
 from pba.report.html import Frame
 from pba.report.page import Page
 from pba.report.previews import Previews
-from pba.report.sites import sites_of
+from pba.report.site_samples import sites_of
 from pba.runs.command_lines import written_settings
-from pba.runs.inputs import counts_in_words
+from pba.runs.data_checks import counts_in_words
 from pba.runs.naming import short_name
 from pba.runs.record import NOUNS
 from pba.training.job import Job

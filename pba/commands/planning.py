@@ -1,4 +1,4 @@
-"""From a run to the job that our trainer does for it."""
+"""Plans the job that our trainer does for a run."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,8 +13,8 @@ from pba.evolution.learner import OpenLearner
 from pba.formats.sources import Files
 from pba.runs.command_lines import as_typed, command_line, written_settings
 from pba.runs.folder import LOCK_FILE
+from pba.training.built_in_learner import open_learner
 from pba.training.job import Job, plan_job
-from pba.training.learner import open_learner
 from pba.training.machine import this_node
 from pba.training.resources import MOST_THREADS, Workers, plan_workers, resolve_device
 from pba.tuning.placement import Placement

@@ -12,9 +12,9 @@ from pba.core.settings import RunConfig, TrainConfig
 from pba.data.catalog import Catalog
 from pba.data.sites import open_catalog
 from pba.policy.schedule import Schedule
+from pba.runs.data_checks import check_catalog, image_fingerprints
 from pba.runs.folder import RunFolder, locked_folder
 from pba.runs.inheritance import Request, request_of
-from pba.runs.inputs import check_catalog, image_fingerprints
 from pba.runs.migrations import AnySummary, read_summary
 from pba.runs.naming import out_folder
 from pba.runs.record import NOUNS
@@ -84,7 +84,7 @@ def complete(
 
 
 def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[Any]:
-    """With its data read, checked, and held against what an earlier attempt began with."""
+    """Reads and checks the run's data, and holds it against that of an earlier attempt."""
     config = request.config
     catalog = request.catalog or open_catalog(config.updated(**folder.planned))
     check_catalog(catalog, config)

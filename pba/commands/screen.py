@@ -15,7 +15,7 @@ from pba.report.screen_page import write_screen_report
 from pba.runs.command_lines import command_line
 from pba.runs.results import ScreenSummary
 from pba.runs.seen import record_seen
-from pba.training.learner import open_learner
+from pba.training.built_in_learner import open_learner
 
 
 def screen(config: ScreenConfig) -> Finished[ScreenSummary]:

@@ -29,8 +29,8 @@ from pba.evolution.screening import Screening
 from pba.report.screen_words import log_screening
 from pba.runs.results import SearchSummary
 from pba.runs.seen import record_seen
+from pba.training.built_in_learner import open_learner, profile_of, seconds_per_image
 from pba.training.job import Job
-from pba.training.learner import open_learner, profile_of, seconds_per_image
 from pba.training.predictor import MODEL_FILE
 from pba.training.recipe import usual_work
 from pba.training.resources import Workers
@@ -43,7 +43,7 @@ _UNUSUAL_WORK = 3  # times the usual
 
 
 def search(config: SearchConfig, started: float) -> Finished[SearchSummary]:
-    """`started` is when the time limit began to run, on the clock of time.monotonic."""
+    """Runs a search. The time limit counts from `started`, on the clock of time.monotonic."""
     check_kind(config, SearchConfig)
     finished = complete("search", config, partial(_search, started), SearchSummary, needs=("val",))
     if not (finished.out / MODEL_FILE).exists():
@@ -150,7 +150,7 @@ def _evolve(run: Run[SearchConfig], job: Job, budget: Budget, pool: "Pool") -> S
 
 
 def _screening(run: Run[SearchConfig], job: Job, pool: "Pool", on_progress: Update) -> Screening:
-    """It is kept, so that a resumed search has the same starters."""
+    """Runs the screen and stores its findings, so that a resumed search has the same starters."""
     config = run.config
     record = run.folder.work / "screen.json"
     if record.exists():

@@ -17,7 +17,7 @@ from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
 from pba.runs.results import TrainSummary
 from pba.runs.seen import record_seen
-from pba.training.learner import open_learner
+from pba.training.built_in_learner import open_learner
 from pba.training.predictor import MODEL_FILE, save_model
 
 

@@ -34,7 +34,7 @@ def memory_limit(root: Path = _ROOT) -> float:
 
 
 def _folders(root: Path) -> Iterator[Path]:
-    """Of this process's groups and all above them, in versions 1 and 2 of cgroups."""
+    """The folders of this process's groups and their parents, in cgroups 1 and 2."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

@@ -10,7 +10,7 @@ from pba.core.errors import PBAError
 
 
 def name_of(given: Any) -> str:
-    """Of a function, of another object's class, or of what package.module:name names."""
+    """The name of a function, of an object's class, or the last part of package.module:name."""
     if isinstance(given, str):
         return given.rpartition(":")[2]
     inner = given.func if isinstance(given, partial) else given

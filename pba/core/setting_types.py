@@ -15,7 +15,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 def _number(value: Any) -> Any:
-    """As people type it: pydantic would take True for 1, and refuse 1e3 as a whole number."""
+    """Reads a number as typed. Pydantic would take True for 1, and refuse 1e3 as an int."""
     if isinstance(value, bool):
         raise ValueError("Give a number")
     try:

@@ -20,7 +20,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def raise_on_signals() -> None:
-    """For a command's own process; a library call leaves its caller's handlers alone."""
+    """Installs a command's handlers. A library call leaves those of its caller alone."""
     first: float | None = None
 
     def stop(number: int, frame: FrameType | None) -> None:

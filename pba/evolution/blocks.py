@@ -30,7 +30,7 @@ class Gap(NamedTuple):
 
 
 def block_means(values: np.ndarray, blocks: np.ndarray) -> list[float]:
-    """From a value for each image, scaled so that the blocks' mean is that of all images."""
+    """Each block's mean of its images' values, scaled so that the overall mean is kept."""
     sums = np.bincount(blocks, values)
     return [float(f"{value * len(sums) / len(blocks):.6g}") for value in sums]
 

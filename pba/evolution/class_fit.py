@@ -29,8 +29,10 @@ class Predictions(NamedTuple):
 
 
 def class_fit(names: list[str], plain: Predictions, flipped: Predictions) -> ClassFit:
-    """`plain` is of validation images alone. The scout never saw a flipped image, so `flipped`
-    may hold training images too.
+    """Sorts the classes by whether a flip fits them.
+
+    `plain` holds validation images alone. The scout never saw a flipped image, so `flipped` may
+    hold training images too.
     """
     fit = ClassFit(fits=[], misfits=[], turns_into={}, is_ruinous=False)
     accuracy = float(np.mean(plain.true == plain.found))

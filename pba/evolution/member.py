@@ -47,7 +47,7 @@ class RoundResult(Measurement):
 
 
 def run_round(learner: Callable[[], Learner], spec: RoundSpec, target: Path) -> RoundResult:
-    """`learner` may have to build one first, which can fail too. `target` gets the checkpoint."""
+    """Trains a round into `target`. A failure, even to build the learner, is in the result."""
     if spec.give_up:
         return RoundResult(failure=spec.give_up)
     with warnings.catch_warnings(record=True) as caught:

@@ -49,5 +49,5 @@ def phase_after(rounds: list[Round]) -> Phase:
 
 
 def _passed(finished: Round) -> list[Phase]:
-    """By the round's own plan, since a time limit may have shortened the search after it."""
+    """The phases passed, by the round's own plan: a time limit may since have cut the search."""
     return [phase for epoch, phase in milestones(finished.epochs).items() if epoch <= finished.stop]

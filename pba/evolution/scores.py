@@ -23,7 +23,7 @@ class Scores:
         return getattr(self, METRICS[metric])
 
     def named(self, split: str) -> dict[str, Any]:
-        """As a summary names them."""
+        """The scores under a summary's keys, such as val_error."""
         return {f"{split}_{name}": value for name, value in vars(self).items()}
 
 

@@ -66,7 +66,7 @@ class Screen:
     def run(
         self, learner: Learner, on_progress: Callable[[float], None] = lambda share: None
     ) -> Screening:
-        """`on_progress` gets the share that is done."""
+        """Trains a scout, and judges each knob. `on_progress` gets the share that is done."""
         profile = learner.profile
         epochs = _scout_epochs(profile.epochs, profile.steps_per_epoch)
         policy = without(profile.starters.scout, self.forbidden)

@@ -19,7 +19,7 @@ class Probe(NamedTuple):
     flip: Flip | None = None
 
     def change(self, base: Policy) -> Change:
-        """`base` says how borders are filled, and what TrivialAugment must leave out."""
+        """The change to show. `base` has the border fill, and what TrivialAugment leaves out."""
         return self.flip or base.with_level(self.knob, self.level, share=1)
 
     def halved(self) -> "Probe":

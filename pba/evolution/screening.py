@@ -48,7 +48,7 @@ class Finding(Record):
 
 
 class Screening(Record):
-    """Without `findings`, the scout learned too little to judge."""
+    """What a screen found. It has no `findings` if the scout learned too little to judge."""
 
     FORMAT = "pba-screen"
     scout_epochs: int

@@ -27,7 +27,7 @@ def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
 
 
 def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
-    """`line` names a member for each round."""
+    """The longest-held policy of a lineage, which names a member for each round."""
     steps = zip(rounds, line, strict=True)
     return _longest((r.members[member].policy, r.stop - r.start) for r, member in steps)
 

@@ -14,7 +14,7 @@ from pba.core.wording import shown_error
 from pba.report.sheets import thumbnail
 
 if TYPE_CHECKING:
-    from pba.report.sites import Site
+    from pba.report.site_samples import Site
 
 
 class Frame(NamedTuple):

@@ -80,7 +80,7 @@ def write_model_report(
     stress: Mapping[str, list[float]] | None = None,
     weakest: Sequence[str] = (),
 ) -> None:
-    """`which` says what images were examined. `stress` has the errors under changes to them."""
+    """Writes a model's page. `which` names the images, and `stress` their errors if changed."""
     curves = scatter = None
     if curve:
         curves = plots.learning_curves([("model", _points(curve))], "model", frame.is_share)

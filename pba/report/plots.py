@@ -129,7 +129,7 @@ def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image
 
 
 class Point(NamedTuple):
-    """Of a learning curve. What was not measured after that epoch is None."""
+    """A point of a learning curve. What was not measured after that epoch is None."""
 
     epoch: int
     val_error: float | None

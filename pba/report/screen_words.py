@@ -62,7 +62,7 @@ def verdict_lines(screening: Screening, shown: Shown) -> dict[str, str]:
 
 
 def class_lines(screening: Screening, most: int) -> list[str]:
-    """For each flip that does not fit some class. Each list names at `most` so many."""
+    """A line for each flip that does not fit some class, naming at `most` so many."""
     lines = []
     for finding in screening.findings:
         classes = finding.classes

@@ -39,7 +39,7 @@ _ELSEWHERE = "Give another --out, or delete that folder to start afresh."
 
 
 class RunFolder:
-    """`shown` is its path as the user gave it. `work` holds what only a resume needs."""
+    """A locked run folder. `shown` is its path as typed; `work` holds what a resume needs."""
 
     def __init__(self, shown: Path, command: str, config: RunConfig) -> None:
         self.shown = shown

@@ -26,7 +26,7 @@ Document = dict[str, Any]
 
 
 def read_record(folder: Path) -> RunRecord | None:
-    """None if it is no run folder."""
+    """The folder's run.json, or None if it is no run folder."""
     path = folder / RECORD_FILE
     if not os.path.isfile(path):
         return None
@@ -110,13 +110,13 @@ def _saw_most_of(folder: Path, digests: np.ndarray) -> bool:
 
 
 def _write_lineage_files(journal: Journal) -> None:
-    """The hash used to lie in the header of the weights."""
+    """Gives each checkpoint its lineage hash, which version 1 kept in the weights' header."""
     for member, outcome in enumerate(journal.rounds[-1].members if journal.rounds else []):
         write_atomically(journal.checkpoint(member) / LINEAGE_FILE, outcome.lineage)
 
 
 def _set_work_aside(folder: Path) -> None:
-    """Its weights may have been trained on what are now test images."""
+    """Moves the checkpoints away, since they may have been trained on what are now test images."""
     aside = folder / "work-before-upgrade"
     with suppress(FileNotFoundError):
         (folder / "work").rename(aside)

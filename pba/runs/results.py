@@ -77,7 +77,9 @@ class CompareSummary(Summary, Verdict):
 
 @dataclass(frozen=True)
 class ScreenResult:
-    """`verdicts` says for each knob whether it "keeps" or "changes" the label, or that this is
+    """What `pba.screen` returns.
+
+    `verdicts` says for each knob whether it "keeps" or "changes" the label, or that this is
     "unclear". It is empty if the scout learned too little to judge.
     """
 
@@ -89,7 +91,7 @@ class ScreenResult:
 
 @dataclass(frozen=True)
 class SearchResult:
-    """`val_error` is the schedule's. It was picked on those images, so the figure flatters it."""
+    """What `pba.search` returns. The schedule was picked by `val_error`, which flatters it."""
 
     out: Path
     schedule: Schedule
@@ -100,7 +102,7 @@ class SearchResult:
 
 @dataclass(frozen=True)
 class TrainResult:
-    """Errors are fractions, or None for a split of size 0."""
+    """What `pba.train` returns. An error is None for a split of size 0."""
 
     out: Path
     val_error: float | None
@@ -110,8 +112,9 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class EvaluateResult:
-    """`split` is train, val, test or all. `parts` has the error of each class, tag or the like.
+    """What `pba.evaluate` returns.
 
+    `split` is train, val, test or all. `parts` has the error of each class, tag or the like.
     For detection, `figures` has "mAP", "AP at 0.5" and "AP of CLASS". If it was asked for,
     `stress` has the error under each kind of change, at three strengths.
     """
@@ -130,7 +133,7 @@ class EvaluateResult:
 
 @dataclass(frozen=True)
 class Arm:
-    """`test_error` is the mean of `test_errors`, one for each seed, with its 95% `interval`."""
+    """A compared policy. `test_error` is the mean of the seeds', with its 95% `interval`."""
 
     test_error: float
     interval: tuple[float, float]
@@ -141,7 +144,9 @@ class Arm:
 
 @dataclass(frozen=True)
 class CompareResult:
-    """`rival` is the baseline that was best on validation; `use` is "searched" or the rival,
+    """What `pba.compare` returns.
+
+    `rival` is the baseline that was best on validation; `use` is "searched" or the rival,
     whichever has the lower mean. The verdict is "none" if no model has learned anything.
     """
 

@@ -40,7 +40,7 @@ class Placement:
 
     @contextmanager
     def started(self, learner: OpenLearner, workers: Workers, work: Path) -> Iterator["Pool"]:
-        """`work` is a folder that every worker can read."""
+        """A pool of workers that each open the learner. All of them can read `work`."""
         from pba.tuning import cluster, pool, worker  # Ray takes seconds to import
 
         learner_file = worker.publish(learner, work)

@@ -19,7 +19,7 @@ from pba.tuning.trainable import trial_config
 
 
 class WorkerLost(Exception):
-    """Its arguments are the member and the reason."""
+    """A worker process died. The arguments are its member and the reason."""
 
 
 class BarrierPBT(SteerablePBT):

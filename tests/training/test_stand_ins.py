@@ -11,6 +11,7 @@ import pytest
 import torch
 from folders import make_folder, splits
 from networks import tiny
+from pba.training.loop import Progress
 from task_data import MAKERS
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -24,7 +25,6 @@ from pba.evolution.journal import Journal
 from pba.training.capture import captured
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job
-from pba.training.loop import Progress
 from pba.training.step import GraphedStep, Step
 from pba.training.trainer import Trainer, TrainingSpec
 from pba.tuning.worker import in_another_process

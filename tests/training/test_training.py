@@ -22,8 +22,8 @@ from pba.cli.main import main
 from pba.commands.glyphs import draw_glyphs
 from pba.data.catalog import build_catalog
 from pba.evolution.learner import Span, TrainingSpec
+from pba.training.built_in_learner import BuiltInLearner
 from pba.training.job import plan_job
-from pba.training.learner import BuiltInLearner
 from pba.training.recipe import plan_recipe
 from pba.training.step import GraphedStep, Step, learning_rate
 from pba.training.trainer import Trainer

@@ -1,6 +1,21 @@
 """pba apply"""
 
-from pba.cli.terminal import on_terminal
-from pba.commands import apply as command
+from typing import Any
 
-apply = on_terminal()(command.apply)
+from pba.cli.terminal import on_terminal, say
+from pba.commands import apply as command
+from pba.core.log import warn
+from pba.core.wording import counted
+
+
+@on_terminal()
+def apply(**settings: Any) -> None:
+    result = command.apply(**settings)
+    noun = "images and masks" if result.has_masks else "images"
+    say(f"Wrote {result.written:,} {noun} to {result.out}.")
+    if result.kept:
+        warn(f"Kept {counted(result.kept, 'file')} that already existed.")
+    if result.label_files:
+        *others, last = result.label_files
+        more = f" and {counted(len(others), 'other file')}" if others else ""
+        say(f"Their labels are in {last}{more}.")

@@ -1,4 +1,4 @@
-"""pba apply"""
+"""Writes augmented copies of images, with their labels in the format that they were read from."""
 
 import io
 import os
@@ -12,102 +12,137 @@ from PIL import Image
 from torch import Tensor
 
 from pba.augment.module import Augment
-from pba.cli.terminal import say
 from pba.core import values
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
-from pba.core.log import progress, warn
-from pba.core.outputs import mirrored
+from pba.core.log import note, progress, warn
+from pba.core.outputs import refuse_inside
 from pba.core.settings import DataConfig
 from pba.core.threads import attempts, read_ahead
-from pba.core.wording import counted, listing
-from pba.data.copying import originals_of
-from pba.data.copying.originals import Originals
-from pba.data.kinds.kind import LabelKind
+from pba.core.wording import listing
+from pba.data.inputs import open_originals
+from pba.data.originals import Originals
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.formats.copies import COPY_FORMATS, copy_of
+from pba.formats.index import Index
+from pba.formats.sources import Source
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.schedule import Schedule
-from pba.runs.folder import refuse_inside
 from pba.tasks.segmentation import UNLABELLED
 from pba.training.resources import resolve_device
 
-_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 _BATCH_PIXELS = 1 << 22
 _FILL_IMAGES = 100
 
 
-class _Copy(NamedTuple):
+class Applied(NamedTuple):
+    out: Path
+    written: int  # images and masks
+    kept: int  # of those, the ones that existed
+    has_masks: bool
+    label_files: list[Path]
+
+
+class _Draw(NamedTuple):
     row: int
-    number: int
+    number: int  # among the copies of its image
     image: Tensor
-    shape: Tensor | None  # of its label
+    shape: Tensor | None  # its mask or boxes
 
 
 def apply(
-    images: str, schedule: str, schedule_epochs: int | None, out: str | Path, copies: int,
-    epoch: int | None, seed: int, device: str, forbid: Sequence[str] = (),
-    keep_columns: bool = False, operation: Sequence[str] | None = None, **reading: Any,
-) -> None:  # fmt: skip
+    images: str,
+    schedule: str,
+    schedule_epochs: int | None,
+    out: str | Path,
+    copies: int,
+    epoch: int | None,
+    seed: int,
+    device: str,
+    forbid: Sequence[str] = (),
+    keep_columns: bool = False,
+    operation: Sequence[str] | None = None,
+    **reading: Any,
+) -> Applied:
     """Without `epoch`, each copy takes the policy of a random epoch."""
-    loaded = Schedule.load(schedule, schedule_epochs)
-    whole = schedule_without(loaded, forbidden_names(values.names(list(forbid)), loaded.operations))
-    followed = _without_mosaics(whole if epoch is None else Schedule.constant(whole.at(epoch)))
+    followed = _followed(Schedule.load(schedule, schedule_epochs), epoch, forbid)
     out = Path(out).expanduser()
     device = resolve_device(device).alone.name
     refuse_inside(out, Path(images).expanduser())
-    originals = originals_of(DataConfig(data=images, **reading))
-    moves_pixels = any(policy.moves_pixels for _, policy in followed.stages)
-    if originals.unmovable and moves_pixels and not keep_columns:
-        raise PBAError(
-            f"The columns {listing(list(map(repr, originals.unmovable)))} seem to mark places in "
-            "the images, and would be wrong once those are moved. Give a schedule that moves no "
-            "pixel, such as colour; or --label-column, if one holds masks; or --keep-columns, to "
-            "copy them as they are. In Python, `Augment` moves keypoints."
-        )
-    fill = _mean_colour(originals)
+    config = DataConfig(data=images, **reading)
+    index = open_originals(config)
+    originals = Originals(index, config)
+    _log_doubts(index, originals)
+    if not keep_columns and any(policy.moves_pixels for _, policy in followed.stages):
+        _refuse_place_columns(index)
     augment = Augment(
         followed,
         seed,
-        fill,
+        _mean_colour(index.source),
         flatten=True,
         mask_fill=UNLABELLED,
         min_visibility=MIN_VISIBILITY,
         operations=operation or (),
     )
-    write_new = partial(_write_picture, must_be_same=originals.needs_fresh_copies)
-    written = 0
-    kept = 0
-    with progress("Augmenting", len(originals.files)) as update:
-        for batch in _batches(originals, copies):
+
+    # Files of boxes describe this very draw, so copies from another cannot stay beside them.
+    must_be_same = index.boxes is not None
+    made = []
+    are_new: list[bool] = []
+    with progress("Augmenting", len(index.source)) as update:
+        for batch in _batches(originals, len(index.source), copies):
             pictures = []
-            for copy in _augmented(batch, originals.kind, augment, device):
-                files = _files(originals, copy)
-                pictures += [(out / name, picture) for name, picture in files.items()]
-            fresh = sum(read_ahead(write_new, pictures, None))
-            written += fresh
-            kept += len(pictures) - fresh
+            for row, number, image, shape in _augmented(batch, originals, augment, device):
+                _, height, width = image.shape
+                copy = copy_of(index, row, number, (height, width), originals.boxes(shape))
+                made.append(copy)
+                pictures.append((out / copy.path, to_pil(image, layout="CHW")))
+                mask = originals.mask(shape)
+                if mask is not None:
+                    pictures.append((out / copy.label_file, Image.fromarray(mask)))
+            are_new += read_ahead(partial(_write_picture, must_be_same), pictures, None)
             update(batch[-1].row + 1)
-    say(f"Wrote {written:,} {originals.noun} to {out}.")
-    if kept:
-        warn(f"Kept {counted(kept, 'file')} that already existed.")
-    paths = [_write_labels(out / name, text, originals) for name, text in originals.label_files()]
-    if paths:
-        more = f" and {counted(len(paths) - 1, 'other file')}" if len(paths) > 1 else ""
-        say(f"Their labels are in {paths[-1]}{more}.")
+    texts = index.writer.write(index, made) if index.writer else ()
+    label_files = [_write_labels(must_be_same, out / name, text) for name, text in texts]
+    return Applied(out, sum(are_new), are_new.count(False), index.masks is not None, label_files)
 
 
-def _without_mosaics(schedule: Schedule) -> Schedule:
+def _followed(loaded: Schedule, epoch: int | None, forbid: Sequence[str]) -> Schedule:
+    forbidden = forbidden_names(values.names(list(forbid)), loaded.operations)
+    schedule = schedule_without(loaded, forbidden)
+    if epoch is not None:
+        schedule = Schedule.constant(schedule.at(epoch))
     if not any(policy.mosaic for _, policy in schedule.stages):
         return schedule
     warn("The schedule's mosaics are left out, since each copy shows one image.")
     return schedule_without(schedule, ("mosaic",))
 
 
-def _mean_colour(originals: Originals) -> list[float]:
-    files = originals.files
+def _log_doubts(index: Index, originals: Originals) -> None:
+    for text in index.notes + originals.notes:
+        note(text)
+    for path, reason in index.skipped:
+        warn(f"Skipped {path}: {reason}.")
+    for text in index.warnings + originals.warnings:
+        warn(text)
+    if index.writer and index.writer.left_behind:
+        warn(f"The copies get the boxes, but not {index.writer.left_behind}.")
+
+
+def _refuse_place_columns(index: Index) -> None:
+    if index.writer and index.writer.place_columns:
+        raise PBAError(
+            f"The columns {listing(list(map(repr, index.writer.place_columns)))} seem to mark "
+            "places in the images, and would be wrong once those are moved. Give a schedule that "
+            "moves no pixel, such as colour; or --label-column, if one holds masks; or "
+            "--keep-columns, to copy them as they are. In Python, `Augment` moves keypoints."
+        )
+
+
+def _mean_colour(files: Source) -> list[float]:
     rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
     tiny = Resize("stretch", (8, 8))
     failures: list[PBAError] = []
@@ -117,14 +152,14 @@ def _mean_colour(originals: Originals) -> list[float]:
     return list(np.mean(list(small.values()), (0, 2, 3)))
 
 
-def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
-    """A bounded number of pixels at a time."""
-    batch: list[_Copy] = []
+def _batches(originals: Originals, count: int, copies: int) -> Iterator[list[_Draw]]:
+    """Every image as often as it is copied, a bounded number of pixels at a time."""
+    batch: list[_Draw] = []
     pixels = 0
-    rows = range(len(originals.files))
-    for row, (image, shape) in attempts(originals.read, rows, lambda e: warn(str(e)), chunk=1):
+    readable = attempts(originals.read, range(count), lambda error: warn(str(error)), chunk=1)
+    for row, (image, shape) in readable:
         for number in range(1, copies + 1):
-            batch.append(_Copy(row, number, image, shape))
+            batch.append(_Draw(row, number, image, shape))
             pixels += image[0].numel()
             if pixels > _BATCH_PIXELS:
                 yield batch
@@ -135,33 +170,22 @@ def _batches(originals: Originals, copies: int) -> Iterator[list[_Copy]]:
 
 
 def _augmented(
-    batch: list[_Copy], kind: LabelKind, augment: Augment, device: str
-) -> Iterator[_Copy]:
-    images = [copy.image.to(device) for copy in batch]
-    images, shapes = kind.transform.by_augment(augment, images, [copy.shape for copy in batch])
-    for copy, image, shape in zip(batch, images, shapes, strict=True):
-        yield copy._replace(image=image, shape=shape)
+    batch: list[_Draw], originals: Originals, augment: Augment, device: str
+) -> Iterator[_Draw]:
+    images = [draw.image.to(device) for draw in batch]
+    images, shapes = originals.kind.augmented(augment, images, [draw.shape for draw in batch])
+    for draw, image, shape in zip(batch, images, shapes, strict=True):
+        yield draw._replace(image=image, shape=shape)
 
 
-def _files(originals: Originals, copy: _Copy) -> dict[Path, Image.Image]:
-    """The copy, and any files of its label."""
-    root = originals.files.root
-    path = mirrored(originals.files.name(copy.row), root)
-    extra = "" if path.suffix.lower() in _FORMATS else ".png"
-    name = path.with_name(f"{path.stem}_aug{copy.number}{path.suffix}{extra}")
-    _, height, width = copy.image.shape
-    labels = originals.label_copy(copy.row, name, (height, width), copy.shape)
-    return {name: to_pil(copy.image, layout="CHW"), **labels}
-
-
-def _write_picture(item: tuple[Path, Image.Image], must_be_same: bool) -> bool:
-    """Whether it is new."""
+def _write_picture(must_be_same: bool, item: tuple[Path, Image.Image]) -> bool:
+    """Returns whether the file is new."""
     path, picture = item
     exists = os.path.lexists(path)
     if exists and not must_be_same:
         return False
     encoded = io.BytesIO()
-    picture.save(encoded, _FORMATS[path.suffix.lower()], quality=95)
+    picture.save(encoded, COPY_FORMATS[path.suffix.lower()], quality=95)
     if not exists:
         write_atomically(path, encoded.getvalue(), is_durable=False)
     elif path.read_bytes() != encoded.getvalue():
@@ -169,12 +193,12 @@ def _write_picture(item: tuple[Path, Image.Image], must_be_same: bool) -> bool:
     return not exists
 
 
-def _write_labels(path: Path, text: str, originals: Originals) -> Path:
+def _write_labels(must_be_same: bool, path: Path, text: str) -> Path:
     """A table goes beside any other that is there, which may be the user's."""
     stem = path.stem
     number = 1
     while os.path.lexists(path) and path.read_bytes() != text.encode(errors="backslashreplace"):
-        if originals.needs_fresh_copies:
+        if must_be_same:
             raise _taken(path)
         number += 1
         path = path.with_stem(f"{stem}-{number}")

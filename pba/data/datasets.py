@@ -17,8 +17,8 @@ from pba.core.errors import PBAError
 from pba.core.files import short_digest
 from pba.core.wording import brief
 from pba.data.spool import Spool
-from pba.formats.index import TEST, TRAIN, Index, IndexBuilder, canonical
-from pba.formats.labels import SEPARATOR
+from pba.formats.index import NO_GROUP, TEST, TRAIN, Index, canonical, numbered
+from pba.formats.labels import SEPARATOR, Labels
 from pba.formats.sources import LABEL_KEYS, Samples
 from pba.formats.split_names import split_named
 from pba.images.nesting import leaves, tv_kind
@@ -43,12 +43,16 @@ def index_built_in(name: str, root: Path) -> Index:
             "Put the official files in a folder and name it with --data-root."
         ) from None
     classes = list(getattr(parts[0], "classes", "0123456789"))
-    builder = IndexBuilder()
-    for split, part in zip((TRAIN, TEST), parts, strict=True):
-        labels = part.labels if name == "svhn" else part.targets
-        for label in labels:
-            builder.add(classes[label], split)
-    return builder.finish(Samples(parts), classes)
+    labels = [
+        classes[n] for part in parts for n in (part.labels if name == "svhn" else part.targets)
+    ]
+    return _index(Samples(parts), numbered(labels, order=classes), parts, [TRAIN, TEST])
+
+
+def _index(source: Samples, labels: Labels, parts: list[Any], splits: list[Any]) -> Index:
+    """`parts` are the source's datasets, each of which is one of the `splits`."""
+    split_of_row = np.repeat(np.array(splits, np.int8), [len(part) for part in parts])
+    return Index(source, labels, split_of_row, np.full(len(source), NO_GROUP, np.int32))
 
 
 def _cifar(kind: Any, root: Path, train: bool) -> Any:
@@ -59,7 +63,7 @@ def _cifar(kind: Any, root: Path, train: bool) -> Any:
 
 
 def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
-    """Of one Dataset or iterable, or of a dict of them under the names of splits."""
+    """Index one Dataset or iterable, or a dict of them under the names of splits."""
     is_split = isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
     parts = dict(given) if is_split else {"train": given}
     for name in parts:
@@ -73,14 +77,13 @@ def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
         if isinstance(given, Iterator):
             message += " If it is a generator that was used before, make a new one."
         raise PBAError(message)
-    split_of_part = np.array([split_named(name) for name in parts], np.int8)
-    splits = np.repeat(split_of_part, [len(dataset) for dataset in datasets])
+    splits = [split_named(name) for name in parts]
+    index = _index(source, numbered([None] * len(source)), datasets, splits)
     if has_own_task:
-        index = _index_own_targets(source)
-    else:
-        first_part = next(iter(parts.values()))
-        index = _index_labels(source, _class_names(first_part))
-    return replace(index, splits=splits)
+        return replace(index, own_targets=_digests_of_targets(source))
+    if len(_shape(source.label(0))) >= 2:
+        return replace(index, masks=source.masks())
+    return replace(index, labels=_labels(source, _class_names(next(iter(parts.values())))))
 
 
 def _indexable(dataset: Any, room: float) -> Any:
@@ -93,7 +96,7 @@ def _indexable(dataset: Any, room: float) -> Any:
 
 
 def _class_names(dataset: Any) -> list[Any]:
-    """As torchvision keeps them, or Hugging Face."""
+    """The names of the classes, where torchvision or Hugging Face keeps them."""
     return list(getattr(dataset, "classes", _names_in_features(dataset)))
 
 
@@ -109,17 +112,11 @@ def _names_in_features(dataset: Any) -> Iterable[Any]:
     return ()
 
 
-def _index_labels(source: Samples, known: list[Any]) -> Index:
-    builder = IndexBuilder()
-    if len(_shape(source.label(0))) >= 2:
-        builder.masks = source.masks()
-        for _ in range(len(source)):
-            builder.add(None)
-        return builder.finish(source)
+def _labels(source: Samples, known: list[Any]) -> Labels:
+    """`known` are the names of the classes, if the Dataset has them."""
     labels = [_plain_label(source.label(row), row) for row in range(len(source))]
     if any(isinstance(label, float | list) for label in labels):
-        vectors = [label if isinstance(label, list) else [label] for label in labels]
-        return _index_vectors(source, vectors)
+        return _vector_labels([label if isinstance(label, list) else [label] for label in labels])
     used = set(labels)
     if known:
         used.discard(-1)  # among named classes, it stands for no label
@@ -127,30 +124,24 @@ def _index_labels(source: Samples, known: list[Any]) -> Index:
     for label in sorted(used, key=lambda label: (isinstance(label, str), label)):
         name = known[label] if label in range(len(known)) else label
         names[label] = canonical(str(name))
-    for label in labels:
-        builder.add(names.get(label))
-    if any(isinstance(label, str) for label in names):
-        builder.columns = ["label"]
-    return builder.finish(source, list(dict.fromkeys(names.values())))
+    columns = ["label"] if any(isinstance(label, str) for label in names) else []
+    return numbered(list(map(names.get, labels)), columns, list(dict.fromkeys(names.values())))
 
 
-def _index_vectors(source: Samples, vectors: list[list[Any]]) -> Index:
-    builder = IndexBuilder()
+def _vector_labels(vectors: list[list[Any]]) -> Labels:
     has_text = any(isinstance(cell, str) for cell in chain.from_iterable(vectors))
     lengths = set(map(len, vectors))
     if has_text or len(lengths) != 1:  # lists of class names or of class numbers
-        builder.columns = ["tags"]
+        columns = ["tags"]
         separator = ";"
     else:
-        builder.columns = [f"value {n}" for n in range(lengths.pop())]
+        columns = [f"value {n}" for n in range(lengths.pop())]
         separator = SEPARATOR
-    for vector in vectors:
-        builder.add(separator.join(map(str, vector)) or None)
-    return builder.finish(source)
+    return numbered([separator.join(map(str, vector)) or None for vector in vectors], columns)
 
 
-def _index_own_targets(source: Samples) -> Index:
-    builder = IndexBuilder()
+def _digests_of_targets(source: Samples) -> np.ndarray:
+    """A digest of each target. On the way, the source learns whether its targets stack."""
     digests = []
     shapes = set()
     for row in range(len(source)):
@@ -158,9 +149,8 @@ def _index_own_targets(source: Samples) -> Index:
         is_plain = isinstance(target, Number | Image.Image) or hasattr(target, "shape")
         shapes.add(_shape(target) if is_plain and tv_kind(target) in ("", "Mask") else None)
         digests.append(short_digest(b"".join(_contents(target))))
-        builder.add(None)
     source.stacks = len(shapes) == 1 and None not in shapes
-    return replace(builder.finish(source), own_targets=np.array(digests, np.uint64))
+    return np.array(digests, np.uint64)
 
 
 def _contents(target: Any) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""What exists: every image's path, label, split and group. Nothing here decodes one."""
+"""From DATA to an index: every image's path, label, split and group. Nothing here decodes one."""
 
 import os
 import re
@@ -11,25 +11,19 @@ from pba.core.files import cache_folder
 from pba.core.importing import imported
 from pba.core.settings import DataConfig
 from pba.data.datasets import BUILT_IN, index_built_in, index_dataset
+from pba.formats import detect
 from pba.formats.copies import with_copies_grouped
 from pba.formats.doubts import Topic
-from pba.formats.folders import folder_described_by, index_folder
-from pba.formats.index import Index, Rules
-from pba.formats.layouts.folder import Folder
-from pba.formats.manifest import index_manifest, list_manifest
-from pba.formats.mask_folders import MaskPairs, named_pairs
-from pba.formats.sources import Files, Source
-from pba.formats.table_labels import with_whole_labels
-from pba.formats.tables import is_table
-from pba.formats.tree import Tree
+from pba.formats.index import Index
+from pba.formats.labels import Labels
+from pba.formats.options import Options
+from pba.formats.sources import Source
+from pba.formats.tables.label_cells import with_whole_labels
+from pba.tasks.choice import task_meant, wanted_by
 
 
-def open_index(
-    config: DataConfig, rules: Rules = Rules.USUAL, *, passing_over: Collection[Topic] = ()
-) -> Index:
-    """From whatever was given as DATA."""
-    if Topic.UNREAD_LABELS in passing_over:
-        rules = Rules.LENIENT
+def open_index(config: DataConfig, passing_over: Collection[Topic] = ()) -> Index:
+    """Index whatever was given as DATA. Doubts on the topics in `passing_over` are dropped."""
     data = config.data
     data_root = config.data_root
     if data is None:
@@ -41,10 +35,9 @@ def open_index(
         root = Path(data_root).expanduser() if data_root else cache_folder() / "downloads"
         return index_built_in(str(data), root)
     if path.is_dir() or path.is_file():
-        index = _index_path(path, config, rules)
-        if rules is Rules.RELEASE_2:
-            return index
-        return with_copies_grouped(with_whole_labels(index, config))
+        options = _options(config)
+        index = detect.read(path, options, passing_over)
+        return with_copies_grouped(with_whole_labels(index, options, _are_classes))
     if re.fullmatch(r"[\w.]{2,}:\w+", str(data)):
         with user_code(f"DATA {data}"):
             found = imported(str(data), "DATA")
@@ -55,33 +48,37 @@ def open_index(
     )
 
 
-def _index_path(path: Path, config: DataConfig, rules: Rules) -> Index:
-    if path.is_dir():
-        return index_folder(Folder(path, config, rules))
-    folder = folder_described_by(path, config)
-    return index_folder(folder) if folder else index_manifest(path, config, rules)
+def open_originals(config: DataConfig) -> Index:
+    """Index the IMAGES of apply, with the labels that their copies are to get."""
+    return detect.read_originals(_existing(str(config.data)), _options(config))
 
 
 def list_images(given: str, path_column: str | None = None) -> Source:
     """The IMAGES of predict and show: a file, a folder or a manifest. Labels play no part."""
+    return detect.list_images(_existing(given), path_column)
+
+
+def _existing(given: str) -> Path:
     path = Path(given).expanduser()
     if not path.exists():
         raise PBAError(f"{given} does not exist. Give images, or a folder or CSV of them.")
-    if path.is_dir():
-        tree = Tree(path)
-        pairs = named_pairs(tree)
-        return images_without(path, tree, pairs if pairs.are_common() else None)
-    folder = folder_described_by(path, DataConfig())
-    if folder:
-        return index_folder(folder).source
-    if not is_table(path):
-        return Files(str(path.parent) if path.parent.parts else "", [path.name])
-    return list_manifest(path, path_column)
+    return path
 
 
-def images_without(path: Path, tree: Tree, masks: MaskPairs | None) -> Files:
-    images = (each for each in tree.images() if not masks or masks.is_image(each))
-    files = Files(str(path), images)
-    if not len(files):
-        raise PBAError(f"No images found in {path}. Check the path.")
-    return files
+def _options(config: DataConfig) -> Options:
+    return Options(
+        wanted=wanted_by(config.task),
+        has_own_task=config.has_own_task,
+        class_level=config.class_level,
+        masks=config.masks,
+        path_column=config.path_column,
+        label_column=tuple(config.label_column),
+        split_column=config.split_column,
+        group_column=config.group_column,
+        box_format=config.box_format,
+        tag_separator=config.tag_separator,
+    )
+
+
+def _are_classes(labels: Labels) -> bool:
+    return task_meant(labels).WANTED.classes

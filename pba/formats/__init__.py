@@ -1,1 +1,1 @@
-"""Readers and writers of folder layouts and label files."""
+"""Readers and writers of folder layouts and label files. detect.py is the way in."""

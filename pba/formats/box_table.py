@@ -1,72 +1,67 @@
 """The boxes of an index, as their files give them."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pba.formats.sources import Files
-from pba.images.boxes import Role
+from pba.images.boxes import BOX_WIDTH, Role, convert_boxes
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
 
 
 class Box(NamedTuple):
-    corners: tuple[float, float, float, float]  # x1, y1, x2, y2
+    values: Sequence[float]  # four
     name: str
     role: Role = Role.OBJECT
+    box_format: str = "xyxy"
 
 
-class Copy(NamedTuple):
-    """An augmented copy. Its paths are relative to the folder of all copies."""
-
-    row: int  # of its original
-    path: Path
-    label_file: Path  # the place that its original's has
-    split: int
-    size: tuple[int, int]  # height and width
-    boxes: list[Box]  # in pixels
-
-
-# Gives the path and the text of every file that labels the copies.
-Writer = Callable[["BoxTable", list[Copy]], Iterator[tuple[Path, str]]]
+class ImageBoxes(NamedTuple):
+    boxes: Sequence[Box]
+    label_file: str
+    stated_size: tuple[float, float] = (0, 0)  # the image's height and width, as the file has them
+    in_shares: bool = False  # of the image's sides, and otherwise in pixels
 
 
 class BoxTable:
     """Flat arrays, filled image by image in the order of the index."""
 
-    def __init__(self, root: str, writer: Writer, in_shares: bool = False) -> None:
-        self.writer = writer
-        self.in_shares = in_shares  # of the image's sides, and otherwise in pixels
+    def __init__(self, root: str) -> None:
+        self.in_shares = False
         self.label_files = Files(root)
         self.ids: dict[str, int] = {}  # of the classes whose files number them
-        self.left_behind = ""  # what else the files hold, which `writer` does not write
-        self.carried_columns: list[str] = []  # of a table, which `writer` copies as they are
         self._places: dict[str, int] = {}
-        self._values = array("f")
+        self._values = array("d")
+        self._formats = array("b")
         self._counts = array("i")
         self._stated_sizes = array("f")
 
-    def add(
-        self, boxes: Iterable[Box], label_file: str, stated_size: tuple[float, float] = (0, 0)
-    ) -> None:
-        """`stated_size` is the height and width that the file takes the image to have."""
-        count = 0
-        for corners, name, role in boxes:
+    def add(self, image: ImageBoxes) -> None:
+        for values, name, role, box_format in image.boxes:
             place = self._places.setdefault(name, len(self._places))
-            self._values.extend((*corners, place, role))
-            count += 1
-        self._counts.append(count)
-        self._stated_sizes.extend(stated_size)
-        self.label_files.append(label_file)
+            self._values.extend((*values, place, role))
+            self._formats.append(BOX_FORMATS.index(box_format))
+        self._counts.append(len(image.boxes))
+        self._stated_sizes.extend(image.stated_size)
+        self.label_files.append(image.label_file)
+        self.in_shares = image.in_shares
 
     @property
     def names(self) -> list[str]:
         return list(self._places)
 
     def rows(self) -> np.ndarray:
-        """As images/boxes.py describes them, with places in `names` as classes."""
-        return np.array(self._values, np.float32).reshape(-1, 6)
+        """All boxes as images/boxes.py describes them, with places in `names` as classes."""
+        rows = np.array(self._values).reshape(-1, BOX_WIDTH)
+        formats = np.asarray(self._formats)
+        for number in np.unique(formats):
+            chosen = formats == number
+            rows[chosen, :4] = convert_boxes(rows[chosen, :4], BOX_FORMATS[number], "xyxy")
+        with np.errstate(over="ignore"):
+            return rows.astype(np.float32)
 
     def owners(self) -> np.ndarray:
         return np.arange(len(self._counts), dtype=np.int32).repeat(self._counts)
@@ -74,21 +69,26 @@ class BoxTable:
     def stated_sizes(self) -> np.ndarray:
         return np.array(self._stated_sizes, np.float32).reshape(-1, 2)
 
-
-def from_corner(
-    x: float, y: float, width: float, height: float
-) -> tuple[float, float, float, float]:
-    return x, y, x + width, y + height
-
-
-def from_centre(
-    x: float, y: float, width: float, height: float
-) -> tuple[float, float, float, float]:
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    def all_ids(self, first: int) -> dict[str, int]:
+        """A number for every class: the files' own, and then the next free ones from `first`."""
+        ids = dict(self.ids)
+        for name in self.names:
+            if name not in ids:
+                ids[name] = max(ids.values(), default=first - 1) + 1
+        return ids
 
 
-def around(points: list[float]) -> tuple[float, float, float, float]:
+def corners_around(points: Sequence[float]) -> tuple[float, float, float, float]:
     """`points` are x, y, x, y and so on."""
     xs = points[0::2]
     ys = points[1::2]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def written_values(
+    boxes: Sequence[Box], box_format: str, size: tuple[int, int] = (1, 1)
+) -> list[list[float]]:
+    """The numbers of a copy's boxes for a file: in pixels, or in shares of the image's `size`."""
+    corners = np.array([box.values for box in boxes], float).reshape(-1, 4)
+    height, width = size
+    return (convert_boxes(corners, "xyxy", box_format) / (width, height, width, height)).tolist()

@@ -1,37 +1,63 @@
-"""An index, and how one is collected."""
+"""What every reader returns: an index of samples, with the files that it explains and its doubts."""
 
 import os
 import re
 import unicodedata
 from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from pba.formats.box_table import BoxTable
+from pba.formats.box_table import Box, BoxTable, ImageBoxes
+from pba.formats.doubts import Doubt, Level
 from pba.formats.labels import NO_LABEL, Labels
-from pba.formats.sources import Source
+from pba.formats.sources import Files, Source
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
 NO_GROUP = -1
 
 
-class Rules(Enum):
-    """By which the files are read."""
+class Sample(NamedTuple):
+    """An image with its labels. Paths are absolute, or relative to the index's root."""
 
-    USUAL = auto()
-    LENIENT = auto()  # unread files that look like labels raise no question
-    # Also no boxes, masks by content, lists of splits or groups of copies. A run that began
-    # without those must find its data as it did then.
-    RELEASE_2 = auto()
+    image: str
+    split: int = TRAIN
+    label: str | None = None
+    group: str = ""
+    mask: str | None = None
+    boxes: ImageBoxes | None = None
 
 
 class Skipped(NamedTuple):
     path: str
     reason: str
+
+
+Entry = Sample | Skipped | Doubt
+
+
+class Copy(NamedTuple):
+    """An augmented copy of a sample. Paths are relative to the folder of all copies."""
+
+    row: int  # of its original
+    path: Path
+    split: int
+    size: tuple[int, int]  # height and width
+    label_file: Path  # its mask, or the place that its original's file of boxes has
+    boxes: list[Box]  # corners, in pixels
+
+
+class Writer(NamedTuple):
+    """How a format labels augmented copies."""
+
+    # Gives the path and the text of every label file.
+    write: Callable[["Index", list[Copy]], Iterator[tuple[Path, str]]]
+    left_behind: str = ""  # what else the originals' files hold, in words
+    place_columns: Sequence[str] = ()  # copied as they are, and so wrong once pixels move
 
 
 @dataclass
@@ -45,58 +71,81 @@ class Index:
     masks: Source | None = None
     boxes: BoxTable | None = None
     group_names: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # how the data was read
-    warnings: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    explained: Collection[str] = ()  # the files beside the images that were used or named
+    writer: Writer | None = None  # class folders need none
     # For a Dataset whose targets only the user's task understands: a digest of each.
     own_targets: np.ndarray | None = None
 
+    @property
+    def notes(self) -> list[str]:
+        return [doubt.text for doubt in self.doubts if doubt.level is Level.NOTE]
 
-class IndexBuilder:
-    """Collects rows, and matches labels by name across splits."""
-
-    def __init__(self, rules: Rules = Rules.USUAL) -> None:
-        self.rules = rules
-        self.columns: list[str] = []
-        self.masks: Source | None = None
-        self.boxes: BoxTable | None = None
-        self.explained: set[str] = set()  # the files beside the images that were used
-        self.split_of_group: dict[str, int] = {}
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
-        self.skipped: list[Skipped] = []
-        self._class_numbers: dict[str, int] = {}
-        self._group_numbers: dict[str, int] = {}
-        self._labels = array("i")
-        self._splits = array("b")
-        self._groups = array("i")
-
-    def add(self, label: str | None, split: int = TRAIN, group: str = "") -> None:
-        self._labels.append(NO_LABEL if label is None else _number(self._class_numbers, label))
-        self._splits.append(split)
-        self._groups.append(_number(self._group_numbers, group) if group else NO_GROUP)
-
-    def finish(self, source: Source, classes: list[str] | None = None) -> Index:
-        """`classes` fixes their order, which is otherwise alphabetical."""
-        classes = classes or sorted(self._class_numbers)
-        numbers = {name: number for number, name in enumerate(classes)}
-        # The last place is for NO_LABEL, which is -1.
-        renumber = np.array([*(numbers[name] for name in self._class_numbers), NO_LABEL], np.int32)
-        return Index(
-            source=source,
-            labels=Labels(self.columns, classes, renumber[np.asarray(self._labels)]),
-            splits=np.asarray(self._splits),
-            groups=np.asarray(self._groups),
-            masks=self.masks,
-            boxes=self.boxes,
-            group_names=list(self._group_numbers),
-            notes=self.notes,
-            warnings=self.warnings,
-            skipped=self.skipped,
-        )
+    @property
+    def warnings(self) -> list[str]:
+        return [doubt.text for doubt in self.doubts if doubt.level is Level.WARNING]
 
 
-def source_of_copy(path: str) -> str:
+def collect(
+    root: str,
+    entries: Iterable[Entry],
+    explained: Collection[str] = (),
+    writer: Writer | None = None,
+    columns: Sequence[str] = (),
+) -> Index:
+    """Pack a reader's entries as they come. `columns` name the cells of the samples' labels."""
+    images = Files(root)
+    masks = Files(root)
+    boxes = BoxTable(root)
+    labels = []
+    splits = array("b")
+    groups = array("i")
+    group_numbers: dict[str, int] = {}
+    doubts = []
+    skipped = []
+    for entry in entries:
+        if isinstance(entry, Doubt):
+            doubts.append(entry)
+        elif isinstance(entry, Skipped):
+            skipped.append(entry)
+        else:
+            images.append(entry.image)
+            labels.append(entry.label)
+            splits.append(entry.split)
+            name = canonical(entry.group or roboflow_source(entry.image))
+            groups.append(group_numbers.setdefault(name, len(group_numbers)) if name else NO_GROUP)
+            if entry.mask is not None:
+                masks.append(entry.mask)
+            if entry.boxes is not None:
+                boxes.add(entry.boxes)
+    return Index(
+        source=images,
+        labels=numbered(labels, columns),
+        splits=np.asarray(splits),
+        groups=np.asarray(groups),
+        masks=masks if len(masks) else None,
+        boxes=boxes if len(boxes.label_files) else None,
+        group_names=list(group_numbers),
+        doubts=doubts,
+        skipped=skipped,
+        explained=explained,
+        writer=writer,
+    )
+
+
+def numbered(
+    labels: Sequence[str | None], columns: Sequence[str] = (), order: Sequence[str] = ()
+) -> Labels:
+    """Labels are matched by name, and numbered alphabetically unless an `order` is given."""
+    names = {label: canonical(label) for label in set(labels) if label is not None}
+    values = list(order) or sorted(set(names.values()))
+    places = {name: place for place, name in enumerate(values)}
+    numbers = [NO_LABEL if label is None else places[names[label]] for label in labels]
+    return Labels(list(columns), values, np.array(numbers, np.int32))
+
+
+def roboflow_source(path: str) -> str:
     """The group of the augmented copies that Roboflow names SOURCE.rf.HASH; empty for any other."""
     if ".rf." not in path:
         return ""
@@ -107,7 +156,3 @@ def source_of_copy(path: str) -> str:
 def canonical(name: str) -> str:
     """macOS and Linux spell the same accented name with different code points."""
     return unicodedata.normalize("NFC", name)
-
-
-def _number(numbers: dict[str, int], name: str) -> int:
-    return numbers.setdefault(canonical(name), len(numbers))

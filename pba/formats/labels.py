@@ -45,12 +45,12 @@ class Labels(NamedTuple):
         return table if (table == 0).any() else np.nan_to_num(table)
 
     def spread(self, rows: np.ndarray, blank: float) -> np.ndarray:
-        """From a row for each value to one for each image."""
+        """Turn a row for each value into a row for each image."""
         blank_row = np.full((1, *rows.shape[1:]), blank, rows.dtype)
         return np.concatenate([rows, blank_row])[self.numbers]  # NO_LABEL picks the last row
 
     def of(self, images: np.ndarray) -> "Labels":
-        """Without the labels of other rows, such as a spreadsheet's totals."""
+        """The labels of the marked images alone, without such rows as a spreadsheet's totals."""
         kept = np.setdiff1d(self.numbers[images], NO_LABEL)
         is_kept = images & (self.numbers != NO_LABEL)
         numbers = np.where(is_kept, kept.searchsorted(self.numbers), NO_LABEL)
@@ -70,7 +70,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """Or empty."""
+    """Whether the cell holds a number, or is empty."""
     return not math.isinf(as_number(cell))
 
 

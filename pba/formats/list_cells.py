@@ -46,7 +46,7 @@ def is_nested(cell: str) -> bool:
 
 
 def _strings(cell: str) -> list[str]:
-    """Token by token: NumPy leaves out the commas, and Python would then join the strings."""
+    """A list's strings, token by token: NumPy leaves out the commas, so Python would join them."""
     tokens = tokenize.generate_tokens(io.StringIO(cell).readline)
     found = [ast.literal_eval(each.string) for each in tokens if each.type == tokenize.STRING]
     return [text.strip() for text in map(str, found) if text.strip()]

@@ -43,3 +43,9 @@ class Options:
     def names_labels(self) -> bool:
         """Whether a flag points to a table's columns or to class folders."""
         return bool(self.label_column or self.class_level)
+
+    def accepts_boxes(self, may_be_classes: bool = False) -> bool:
+        """Whether files of boxes are the labels that are meant, or go along with copies."""
+        if not self.wanted.is_open:
+            return self.wanted.boxes
+        return self.to_copy or not (self.names_labels or may_be_classes)

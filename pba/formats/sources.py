@@ -17,6 +17,7 @@ class Files:
 
     def __init__(self, root: str = "", paths: Iterable[str] = ()) -> None:
         self.root = root
+        self._inside = os.path.join(root, "") if os.path.isabs(root) else ""
         self._bytes = bytearray()
         self._ends = array("q", [0])
         for path in paths:
@@ -24,7 +25,7 @@ class Files:
 
     def append(self, path: str) -> None:
         """`path` is absolute, or relative to the root."""
-        self._bytes += os.fsencode(path)
+        self._bytes += os.fsencode(path.removeprefix(self._inside))
         self._ends.append(len(self._bytes))
 
     def __len__(self) -> int:

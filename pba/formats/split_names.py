@@ -16,7 +16,7 @@ _GLUED = re.compile(f"(?<![a-z])({'|'.join(_ALIASES)})({_FILLERS}|annot|masks?|l
 
 
 def split_named(name: str) -> int | None:
-    """For a name that says nothing else, such as Valid or training_set."""
+    """The split of a name that says nothing else, such as Valid or training_set."""
     found = split_in_name(name)
     return found[0] if found and not found[1] else None
 
@@ -29,9 +29,12 @@ def split_in_name(name: str) -> tuple[int, str] | None:
 
 
 @lru_cache(maxsize=4096)
-def split_of_folder(folder: str) -> int | None:
-    """By the innermost part of a relative path that names one."""
-    for name in reversed(Path(folder).parts):
+def split_in_path(path: str) -> int | None:
+    """The split that the innermost part of a relative path names.
+
+    Give an image's folder, since its own name never counts, or a label file without its suffix.
+    """
+    for name in reversed(Path(path).parts):
         found = split_in_name(name)
         if found:
             return found[0]
@@ -39,6 +42,7 @@ def split_of_folder(folder: str) -> int | None:
 
 
 def other_words(name: str) -> list[str]:
+    """The words of a name but for those of a split, and fillers such as "images"."""
     return [w for w in words_of(name) if w not in _ALIASES and not re.fullmatch(_FILLERS, w)]
 
 

@@ -40,7 +40,7 @@ def tag_separator(labels: Labels) -> str:
 
 
 def ask_if_unclear(labels: Labels) -> None:
-    """Whether the spaces in the cells stand between tags, or within them."""
+    """Stop if the spaces in the cells could stand between tags, or within them."""
     if labels.separator or labels.known:
         return
     separator = tag_separator(labels)

@@ -22,11 +22,23 @@ _JUNK = re.compile(
 _UNSUPPORTED = frozenset(
     [".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".jxl", ".nef", ".nii", ".npy", ".psd", ".svg"]
 )
+# What lies among images without labelling them: notes, checksums, and what cameras, editors and
+# map programs add to each.
+_CLUTTER = re.compile(
+    r"^(readme|licen[cs]e|attribution|citation|credits|changelog|copying|notice|thumbs\.db"
+    r"|desktop\.ini|(md5|sha\d*)sums?|checksums?)"
+    r"|\.(md|pdf|html?|py|ipynb|sh|log|cache|md5|sha\d*|xmp|aae|pp3|dop|thm|aux\.xml|[tjp][fg]w|wld"
+    r"|prj|ovr|mov|mp4|arw|cr[23]|dng|nef|raf|orf|rw2|psd)$",
+    re.IGNORECASE,
+)
 
 
-class _Contents(NamedTuple):
-    images: list[str]
-    folders: list[str]
+def names_image(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def is_clutter(path: str) -> bool:
+    return bool(_CLUTTER.search(os.path.basename(path)))
 
 
 class _Listing(NamedTuple):
@@ -51,6 +63,10 @@ class Tree:
 
     def whole(self, path: str) -> str:
         return os.path.join(self.root, path)
+
+    def relative(self, path: Path) -> str:
+        relative = os.path.relpath(path, self.root)
+        return "" if relative == "." else relative
 
     def _listing(self, folder: str) -> _Listing:
         if folder not in self._listings:
@@ -87,12 +103,19 @@ class Tree:
         way_here = [Path(folder), *Path(folder).parents]
         return any(Path(self.root, step).resolve().is_relative_to(target) for step in way_here)
 
-    def contents(self, folder: str) -> _Contents:
-        listing = self._listing(folder)
-        return _Contents(_names(listing.images), listing.folders)
+    def subfolders(self, folder: str) -> list[str]:
+        return [os.path.join(folder, name) for name in self._listing(folder).folders]
+
+    def filled_folders(self, folder: str) -> list[str]:
+        """The subfolders that hold an image, at any depth."""
+        return [
+            inner
+            for inner in self.subfolders(folder)
+            if any(self._listing(each).images for each in self.folders(inner))
+        ]
 
     def folders(self, top: str = "") -> Iterator[str]:
-        """`top`, and those at any depth below. A folder linked twice is visited once."""
+        """`top`, and the folders at any depth below. One that is linked twice is visited once."""
         waiting = [top]
         seen = set()
         while waiting:
@@ -101,34 +124,28 @@ class Tree:
             if real not in seen:
                 seen.add(real)
                 yield current
-                inner = self._listing(current).folders
-                waiting += (os.path.join(current, name) for name in reversed(inner))
+                waiting += reversed(self.subfolders(current))
+
+    def loose_images(self, folder: str) -> list[str]:
+        """The images in the folder itself."""
+        return _paths(folder, self._listing(folder).images)
 
     def images(self, top: str = "") -> Iterator[str]:
         for folder in self.folders(top):
-            prefix = os.path.join(folder, "")
-            yield from (prefix + name for name in _names(self._listing(folder).images))
+            yield from self.loose_images(folder)
 
     @cached_property
     def others(self) -> list[str]:
         """Every file that is no image."""
         paths = []
         for folder in self.folders():
-            prefix = os.path.join(folder, "")
-            paths += [prefix + name for name in _names(self._listing(folder).others)]
+            paths += _paths(folder, self._listing(folder).others)
         return paths
 
     def ending_in(self, *suffixes: str) -> list[str]:
         return [path for path in self.others if path.lower().endswith(suffixes)]
 
-    def has_loose_images(self, folder: str) -> bool:
-        return bool(self._listing(folder).images)
 
-    def filled_folders(self, folder: str) -> list[str]:
-        """The subfolders that hold an image, at any depth."""
-        inner = (os.path.join(folder, name) for name in self._listing(folder).folders)
-        return [each for each in inner if any(map(self.has_loose_images, self.folders(each)))]
-
-
-def _names(joined: str) -> list[str]:
-    return joined.split("\0") if joined else []
+def _paths(folder: str, names: str) -> list[str]:
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in names.split("\0")] if names else []

@@ -2,30 +2,31 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from pba.core.errors import PBAError
-from pba.core.settings import DataConfig
 from pba.core.wording import brief
+from pba.formats.doubts import Doubt
 from pba.formats.index import Index
-from pba.formats.labels import NO_LABEL, SEPARATOR, Labels
+from pba.formats.labels import NO_LABEL, SEPARATOR, TAG_COLUMNS, Labels, column_word
 from pba.formats.list_cells import is_nested, listed
-from pba.formats.options import Wanted
+from pba.formats.options import Options, Wanted
 from pba.formats.sources import Files
 from pba.formats.tag_cells import tag_separator, tags
-from pba.tasks.choice import TAG_COLUMNS, built_in_task, column_word, task_meant
 
 _MOST_CONFLICTS = 0.1  # of the images; fewer with two labels are slips, and get a warning
 
 
-def with_whole_labels(index: Index, config: DataConfig) -> Index:
-    """Each image then has one row, and each number a column."""
+def with_whole_labels(
+    index: Index, options: Options, are_classes: Callable[[Labels], bool]
+) -> Index:
+    """Give each image one row, and each number a column. `are_classes` judges open labels."""
     if len(index.labels.columns) != 1:
         return index
-    given = built_in_task(config.task)
-    wanted = given.WANTED if given else Wanted(is_open=True)
+    wanted = options.wanted
     labels = index.labels
     nested = next(filter(is_nested, labels.values), None)
     if nested and not wanted.text and not wanted.classes:
@@ -34,18 +35,18 @@ def with_whole_labels(index: Index, config: DataConfig) -> Index:
             "another with --label-column. If they are boxes, give each a row of its own, with the "
             "columns path, class, xmin, ymin, xmax and ymax."
         )
-    if config.tag_separator:
-        labels = labels._replace(separator=config.tag_separator.replace("space", " "))
+    if options.tag_separator:
+        labels = labels._replace(separator=options.tag_separator.replace("space", " "))
     elif not wanted.text:
         labels = _in_columns(labels, wanted)
     index = replace(index, labels=labels)
     if len(labels.columns) == 1 and (wanted.tags or wanted.is_open):
-        return _with_rows_joined(index, wanted)
+        return _with_rows_joined(index, wanted, are_classes)
     return index
 
 
 def _in_columns(labels: Labels, wanted: Wanted) -> Labels:
-    """Where every cell lists equally many numbers, such as [0, 1, 1] or (12.5, 40.0)."""
+    """Unpack a column whose cells all list equally many numbers, as in [0, 1, 1] or (12.5, 4)."""
     first = listed(labels.values[0]) if labels.values else None
     if not first or len(first) < 2:
         return labels
@@ -73,7 +74,7 @@ def _in_columns(labels: Labels, wanted: Wanted) -> Labels:
     )
 
 
-def _with_rows_joined(index: Index, wanted: Wanted) -> Index:
+def _with_rows_joined(index: Index, wanted: Wanted, are_classes: Callable[[Labels], bool]) -> Index:
     labels = index.labels
     images = zip(map(index.source.name, range(len(index.source))), index.splits, strict=True)
     hashes = np.fromiter(map(hash, images), np.int64)
@@ -88,7 +89,7 @@ def _with_rows_joined(index: Index, wanted: Wanted) -> Index:
     is_named_tags = column_word(labels.columns[0]) in TAG_COLUMNS
     if wanted.tags or labels.separator or is_named_tags:
         return _joined(index, list(rows_of.values()))
-    if len(differing) > _MOST_CONFLICTS * len(rows_of) and task_meant(labels).WANTED.classes:
+    if len(differing) > _MOST_CONFLICTS * len(rows_of) and are_classes(labels):
         raise PBAError(
             f"{len(differing):,} images have several rows with different labels, such as "
             f"{index.source.name(differing[0][0])}. Give --task multilabel to learn all labels of "
@@ -117,5 +118,5 @@ def _joined(index: Index, groups: list[list[int]]) -> Index:
         labels=index.labels._replace(values=list(places), numbers=np.array(numbers, np.int32)),
         splits=index.splits[firsts],
         groups=index.groups[firsts],
-        notes=[*index.notes, "The rows of one image are joined, and give its tags."],
+        doubts=[*index.doubts, Doubt.note("The rows of one image are joined, and give its tags.")],
     )

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from pba.formats.index import canonical
-from pba.formats.mask_folders import Key, MaskPairs
-from pba.formats.split_names import other_words, split_named, split_of_folder
+from pba.formats.mask_pairs import MaskPairs, Name, split_of
+from pba.formats.split_names import other_words, split_named
 from pba.formats.tree import Tree
 
 _SAMPLED = 40  # so that a kind of file that makes up a fifth of all is as good as never missed
@@ -27,7 +27,7 @@ _FEW_VALUES = 64
 
 
 class _Words(NamedTuple):
-    """Of a path: its folders without the names of splits, and the parts of its file's name."""
+    """A path's folders without the names of splits, and the parts of its file's name."""
 
     folders: tuple[str, ...]
     name: tuple[str, ...]
@@ -46,16 +46,15 @@ class _Rule(NamedTuple):
     of_photo: _Words
     suffix: str  # of a mask, if nothing else tells it from its photo
 
-    def key(self, path: str) -> tuple[Key, bool] | None:
+    def name(self, path: str) -> Name | None:
         words = _words(path)
-        split = split_of_folder(os.path.dirname(path))
         sides = [(self.of_mask, True), (self.of_photo, False)]
         if self.suffix:
             sides = [(self.of_mask, path.lower().endswith(self.suffix))]
         for own, is_mask in sorted(sides, key=lambda side: -side[0].size()):
             rest = words.without(own)
             if rest.size() == words.size() - own.size():
-                return (split, rest.folders, " ".join(rest.name)), is_mask
+                return Name(rest.folders, " ".join(rest.name), is_mask)
         return None
 
 
@@ -83,7 +82,7 @@ def _without(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]
     return tuple(reversed(rest))
 
 
-class _Looks:
+class _Inspector:
     """Looks at files, each once, and at no more pixels in all than a moment allows."""
 
     def __init__(self, tree: Tree) -> None:
@@ -102,7 +101,7 @@ class _Looks:
         return self._values[path]
 
     def have_one_size(self, path: str, other: str) -> bool:
-        """Of two that have been looked at. Either may lie on its side."""
+        """Both must have been looked at. Either may lie on its side."""
         return self._sides.get(path) == self._sides.get(other)
 
     def _look(self, path: str) -> int:
@@ -132,38 +131,38 @@ class _Looks:
         return values if values <= _FEW_VALUES or flatness > 0.93 else 0
 
 
-def find_twins(tree: Tree, images: list[str], given: str | None) -> list[MaskPairs]:
+def find_masks_by_content(tree: Tree, images: list[str], given: str | None) -> list[MaskPairs]:
     """Each kind of mask among the images. Files with `given` in their path are masks anyhow."""
-    looks = _Looks(tree)
+    inspector = _Inspector(tree)
     rng = Random(0)
     named = [path for path in images if given and given in path]
     examples = rng.sample(named, min(len(named), _CANDIDATES))
     sampled = rng.sample(images, min(len(images), _SAMPLED))
-    examples += [path for path in sampled if looks.mask_values(path) > 1]
-    if not named and all(map(looks.mask_values, sampled)):
+    examples += [path for path in sampled if inspector.mask_values(path) > 1]
+    if not named and all(map(inspector.mask_values, sampled)):
         return []  # drawings, with no photos that they could belong to
-    namesakes = _Namesakes(images if examples else [])
-    twins: list[MaskPairs] = []
+    similar = _SimilarNames(images if examples else [])
+    kinds: list[MaskPairs] = []
     rules: set[_Rule] = set()
     for example in examples:
-        if any(twin.is_mask(example) for twin in twins):
+        if any(example in kind.masks for kind in kinds):
             continue
-        for photo in namesakes.of(example):
+        for photo in similar.to(example):
             rule = _rule(example, photo)
-            is_photo = not (given and given in photo) and not looks.mask_values(photo)
+            is_photo = not (given and given in photo) and not inspector.mask_values(photo)
             if not is_photo or rule in rules or len(rules) == _MOST_TRIES:
                 continue
             rules.add(rule)
-            pairs = MaskPairs(tree, images, rule.key)
-            masks = pairs.masks()
+            pairs = MaskPairs(images, rule.name)
+            masks = sorted(pairs.masks)
             others = rng.sample(masks, min(len(masks), _CANDIDATES))
             if not pairs.are_common() or len(masks) < 2:
                 continue
-            is_likely = looks.have_one_size(example, photo) or pairs.are_named_as_masks()
-            if example in named or (is_likely and all(map(looks.mask_values, others))):
-                twins.append(pairs)
+            is_likely = inspector.have_one_size(example, photo) or pairs.are_named_as_masks()
+            if example in named or (is_likely and all(map(inspector.mask_values, others))):
+                kinds.append(pairs)
                 break
-    return twins
+    return kinds
 
 
 def _rule(mask: str, photo: str) -> _Rule:
@@ -173,33 +172,35 @@ def _rule(mask: str, photo: str) -> _Rule:
     return _Rule(mask_words.without(photo_words), photo_words.without(mask_words), suffix)
 
 
-def _marks(path: str) -> list[str]:
+def _search_words(path: str) -> list[str]:
     """Some sets have a folder for each image, and name all files alike."""
     return sorted({*_words(path).name, os.path.dirname(path) + os.sep})
 
 
-class _Namesakes:
+class _SimilarNames:
+    """Proposes the photos that a mask may be named after, while the rule is still unknown."""
+
     def __init__(self, images: list[str]) -> None:
         self._with_word = defaultdict(list)
         for path in images:
-            for word in _marks(path):
+            for word in _search_words(path):
                 self._with_word[word].append(path)
 
-    def of(self, path: str) -> Iterator[str]:
+    def to(self, path: str) -> Iterator[str]:
         """The files that share the rarest parts of its name, the most alike first."""
         words = _words(path)
         scores: dict[str, float] = defaultdict(float)
-        for word in _marks(path):
+        for word in _search_words(path):
             for other in self._with_word[word]:
                 scores[other] += 1 / len(self._with_word[word])
         scores.pop(path, None)
         likeliest = sorted(scores, key=lambda other: -scores[other])[: 10 * _CANDIDATES]
-        split = split_of_folder(os.path.dirname(path))
+        split = split_of(path)
 
         def distance(other: str) -> tuple[int, bool, int, float]:
             own_words = _words(other).without(words)
             digits = sum(map(str.isdecimal, "".join(own_words.name)))
-            is_elsewhere = split_of_folder(os.path.dirname(other)) != split
+            is_elsewhere = split_of(other) != split
             return digits, is_elsewhere, own_words.size(), -scores[other]
 
         yield from sorted(likeliest, key=distance)[:_CANDIDATES]

@@ -2,10 +2,9 @@
 
 import csv
 import json
-import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, read_text
 from pba.core.wording import brief, listing
-from pba.formats.tree import SUFFIXES
-from pba.tasks.choice import CLASS_COLUMNS, column_word
+from pba.formats.labels import CLASS_COLUMNS, column_word
+from pba.formats.tree import SUFFIXES, names_image
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
 PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
@@ -34,7 +33,7 @@ _DELIMITERS = ",;\t|"
 _NO_HEADER = (0, 0, 0)
 
 
-class _Reading(NamedTuple):
+class _Line(NamedTuple):
     """One line, as one delimiter splits it."""
 
     line: int
@@ -78,7 +77,7 @@ class Table:
                 if not any(cells) or cells == self.header or _is_comment(cells):
                     continue
                 if any(cells[len(self.header) :]):
-                    raise self.mismatch(line)
+                    raise PBAError(self.mismatch(line))
                 padded = cells + [""] * len(self.header)
                 yield line, padded[: len(self.header)]
         except csv.Error as error:
@@ -86,8 +85,12 @@ class Table:
                 f"{self.path} is not a valid CSV file: {error}. Check its quotes."
             ) from None
 
-    def mismatch(self, line: int) -> PBAError:
-        return PBAError(
+    def named(self, columns: Iterable[int], most: int = 5) -> str:
+        """The names of some columns, for a message."""
+        return listing([repr(self.header[column]) for column in columns], most)
+
+    def mismatch(self, line: int) -> str:
+        return (
             f"{self.path}, line {line}: the cells do not match the header. Close any open "
             f"quote, and quote cells that hold {self.delimiter!r}."
         )
@@ -132,7 +135,7 @@ class Table:
                 raw: list[str] = []
                 with suppress(csv.Error):  # with the wrong delimiter, a cell may be too long
                     raw = next(_reader([line[:_LONGEST_HEADER]], delimiter), [])
-                readings.append(_Reading(number, delimiter, list(map(_plain, raw))))
+                readings.append(_Line(number, delimiter, list(map(_plain, raw))))
 
         best = max(readings, key=lambda each: self._merit(each, readings), default=None)
         if best is None or self._merit(best, readings) == _NO_HEADER:
@@ -152,7 +155,7 @@ class Table:
         self.delimiter = best.delimiter
         return best.cells
 
-    def _merit(self, reading: _Reading, readings: list[_Reading]) -> tuple[int, int, int]:
+    def _merit(self, reading: _Line, readings: list[_Line]) -> tuple[int, int, int]:
         """How much it looks like the header: a grade, and then two numbers that break ties."""
         cells = reading.cells
         if not any(map(column_word, cells)) or any(map(names_image, cells)):
@@ -171,8 +174,8 @@ class Table:
         return 1, reading.line, len(cells)  # a single cell may be a title, so the last one wins
 
 
-def _cells_below(reading: _Reading, readings: list[_Reading]) -> list[str]:
-    """Of the next line that holds anything."""
+def _cells_below(reading: _Line, readings: list[_Line]) -> list[str]:
+    """The cells of the next line that holds anything."""
     for other in readings:
         if other.line > reading.line and other.delimiter == reading.delimiter and any(other.cells):
             return other.cells
@@ -184,17 +187,13 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def is_table(path: Path) -> bool:
-    """Or meant as one, like a workbook."""
+    """Whether the file is a table, or is meant as one, like a workbook."""
     meant = (*TABLE_SUFFIXES, ".txt", *" ".join(_NO_TABLES).split())
     return path.suffix.lower() in meant and not names_image(path.name)
 
 
-def names_image(cell: str) -> bool:
-    return os.path.splitext(cell)[1].lower() in SUFFIXES
-
-
 def _plain(cell: str) -> str:
-    """Also without the apostrophe that keeps a spreadsheet from running it as a formula."""
+    """A cell without padding, and without the apostrophe that keeps it from being a formula."""
     cell = cell.strip()
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pba.core.errors import PBAError
-from pba.core.settings import DataConfig
-from pba.core.wording import listing
-from pba.formats.labels import is_number
-from pba.formats.options import Wanted
+from pba.formats.labels import CLASS_COLUMNS, TEXT_COLUMNS, column_word, is_number
+from pba.formats.options import Options, Wanted
 from pba.formats.split_names import split_in_name, split_named, words_of
-from pba.formats.tables import ID_COLUMN, PATH_COLUMNS, Table, names_image
-from pba.tasks.choice import CLASS_COLUMNS, TEXT_COLUMNS, column_word, wanted_by
+from pba.formats.tables.parsing import ID_COLUMN, PATH_COLUMNS, Table
+from pba.formats.tree import names_image
 
 _LABEL_COLUMNS = ("labels", "target", "tags", "tag", "classes", "labelname", "classid", "labelid")
 _MASK_COLUMN = re.compile(r"(mask|segmentation|annotation|label|gt)s?(path|file|filename|name)?")
@@ -27,14 +25,14 @@ class Columns(NamedTuple):
     unused: list[int]
 
 
-def find_columns(table: Table, config: DataConfig) -> Columns:
+def find_columns(table: Table, options: Options) -> Columns:
     """Each column gets one role, so the order of these steps is their precedence."""
     columns = _FreeColumns(table)
-    path = columns.take_flagged("--path-column", config.path_column)
-    split = columns.take_flagged("--split-column", config.split_column)
-    group = columns.take_flagged("--group-column", config.group_column)
+    path = columns.take_flagged("--path-column", options.path_column)
+    split = columns.take_flagged("--split-column", options.split_column)
+    group = columns.take_flagged("--group-column", options.group_column)
     labels = []
-    for name in config.label_column:
+    for name in options.label_column:
         column = columns.take_flagged("--label-column", name)
         if column is not None:
             labels.append(column)
@@ -50,7 +48,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
     without_numbers = columns.holding(lambda cell: not is_number(cell))
     masks += [n for n in columns.named("mask") if n in without_numbers]
 
-    wanted = wanted_by(config.task)
+    wanted = options.wanted
     mask = None
     if not labels:
         labels, mask = _take_labels_or_mask(columns, wanted, files, masks)
@@ -99,7 +97,7 @@ class _FreeColumns:
         return column
 
     def named(self, *aliases: str) -> list[int]:
-        """Free or not, in the order of the aliases."""
+        """The columns with these names, free or not, in the order of the aliases."""
         columns = []
         for alias in aliases:
             columns += [n for n, word in enumerate(self.words) if word == alias]
@@ -115,7 +113,7 @@ class _FreeColumns:
         return columns
 
     def listed(self) -> str:
-        return listing([repr(name) for name in self.table.header], 30)
+        return self.table.named(range(len(self.words)), 30)
 
 
 def _take_path(columns: _FreeColumns, files: list[int], masks: list[int]) -> int:

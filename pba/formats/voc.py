@@ -1,45 +1,36 @@
 """Pascal VOC: an XML file for each image, in Annotations/ or beside it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from pba.formats.box_table import Box, BoxTable, Copy, around
-from pba.formats.index import canonical
-from pba.formats.layouts.boxes import sidecars
-from pba.formats.layouts.boxes.sidecars import BadLabelFile, Parsed
-from pba.formats.layouts.folder import Folder
-from pba.formats.split_lists import splits_of
+from pba.formats.box_table import Box, ImageBoxes, corners_around
+from pba.formats.index import Copy, Index, Writer, canonical
+from pba.formats.matching import lie_in_class_folders
+from pba.formats.options import Options
+from pba.formats.sidecars import BadLabelFile, Sidecars, sidecar_path, split_lists
+from pba.formats.tree import Tree
 from pba.images.boxes import Role
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def fits(folder: Folder) -> bool:
-    files_of = folder.files_by_image(".xml")
-    if not folder.may_have_boxes(is_doubtful=sidecars.lie_in_class_folders(files_of)):
-        return False
-    return any(
-        "<annotation" in text and "<object" in text
-        for text in sidecars.sampled_texts(folder, files_of)
-    )
+def read(tree: Tree, options: Options) -> Index | None:
+    sidecars = Sidecars(tree, ".xml")
+    if not options.accepts_boxes(lie_in_class_folders(sidecars.by_image)):
+        return None
+    if not any("<annotation" in text and "<object" in text for text in sidecars.sampled_texts()):
+        return None
+    note = "The boxes are from Pascal VOC's XML files."
+    return replace(sidecars.read(note, sidecars.usual_splits(), _parse), writer=Writer(write))
 
 
-def add_entries(folder: Folder) -> None:
-    files_of = folder.files_by_image(".xml")
-    folder.builder.notes.append("The boxes are from Pascal VOC's XML files.")
-    splits = splits_of(folder.tree, sidecars.labelled_images(folder, files_of), folder.builder)
-    table = BoxTable(folder.tree.root, write)
-    sidecars.add_images(folder, table, files_of, splits, _parse)
-    sidecars.warn_of_strays(folder, files_of, ".xml")
-    folder.warn_of_unlabelled_folders(files_of)
-
-
-def _parse(text: str, path: str) -> Parsed:
+def _parse(text: str, path: str) -> ImageBoxes:
     """The file's own name says which image it labels, since its filename tag is often stale."""
     if not text.strip():
-        return Parsed([])
+        return ImageBoxes([], path)
     try:
         root = ElementTree.fromstring(text.strip())
     except ElementTree.ParseError as error:
@@ -48,8 +39,8 @@ def _parse(text: str, path: str) -> Parsed:
     try:
         size = (_number(root.findtext("size/height")), _number(root.findtext("size/width")))
     except ValueError:
-        return Parsed(boxes)
-    return Parsed(boxes, size)
+        return ImageBoxes(boxes, path)
+    return ImageBoxes(boxes, path, size)
 
 
 def _box(element: Element) -> Box:
@@ -62,7 +53,7 @@ def _box(element: Element) -> Box:
             left, top, right, bottom = (_number(frame.findtext(tag)) for tag in _CORNERS)
             corners = (left, top, right, bottom)
         else:
-            corners = around(_polygon(element))
+            corners = corners_around(_polygon(element))
     except ValueError:
         raise BadLabelFile(f"its {name!r} lacks a number for {', '.join(_CORNERS)}") from None
     is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
@@ -70,7 +61,7 @@ def _box(element: Element) -> Box:
 
 
 def _polygon(element: Element) -> list[float]:
-    """Its numbers stand in tags such as x and y, or x1 and y1."""
+    """A polygon's numbers, which stand in tags such as x and y, or x1 and y1."""
     inner = element.iterfind("polygon//")
     return [_number(each.text) for each in inner if each.tag.rstrip("0123456789") in ("x", "y")]
 
@@ -79,10 +70,10 @@ def _number(text: str | None) -> float:
     return float((text or "").replace(",", "."))
 
 
-def write(table: BoxTable, copies: list[Copy]) -> Iterator[tuple[Path, str]]:
+def write(index: Index, copies: list[Copy]) -> Iterator[tuple[Path, str]]:
     for copy in copies:
-        yield sidecars.label_path(copy, ".xml"), _as_xml(copy)
-    for name, text in sidecars.split_lists(copies, lambda copy: copy.path.stem):
+        yield sidecar_path(copy, ".xml"), _as_xml(copy)
+    for name, text in split_lists(copies, lambda copy: copy.path.stem):
         yield Path("ImageSets", "Main", f"{name}.txt"), text
 
 
@@ -93,7 +84,7 @@ def _as_xml(copy: Copy) -> str:
     height, width = copy.size
     for tag, value in (("width", width), ("height", height), ("depth", 3)):
         SubElement(size, tag).text = str(value)
-    for corners, name, role in copy.boxes:
+    for corners, name, role, _ in copy.boxes:
         element = SubElement(root, "object")
         SubElement(element, "name").text = name
         SubElement(element, "difficult").text = str(int(role == Role.DIFFICULT))

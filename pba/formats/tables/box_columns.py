@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from pba.core.settings import DataConfig
 from pba.formats.labels import is_number
 from pba.formats.list_cells import listed
-from pba.formats.tables import Table
+from pba.formats.tables.parsing import Table
+from pba.images.boxes import Role
 
 _PREFIX = re.compile(r"(boundingbox|bndbox|bbox|box|roi|rect)(es|s)?")
 _CORNERS = (
@@ -39,17 +39,15 @@ _FORMS: tuple[tuple[str, str | None], ...] = (
 
 class BoxColumns(NamedTuple):
     values: list[int]  # four columns, or one whose cells hold four numbers
-    form: str | None  # as --box-format
+    box_format: str | None  # None where neither the flag nor the names settle it
     size: list[int]  # of the image's height and width, if it gives them
-    crowd: int | None
-    difficult: int | None
+    flags: dict[int, Role]  # the columns in which a 1 gives the box that role
 
     def all(self) -> list[int]:
-        flags = [column for column in (self.crowd, self.difficult) if column is not None]
-        return [*self.values, *self.size, *flags]
+        return [*self.values, *self.size, *self.flags]
 
 
-def find_box_columns(table: Table, config: DataConfig) -> BoxColumns | None:
+def find_box_columns(table: Table, box_format: str | None) -> BoxColumns | None:
     names = ["".join(filter(str.isalnum, name)).lower() for name in table.header]
     plain = {name: column for column, name in enumerate(names)}
     prefixed = {_PREFIX.sub("", name, 1): plain[name] for name in names if _PREFIX.match(name)}
@@ -69,7 +67,9 @@ def find_box_columns(table: Table, config: DataConfig) -> BoxColumns | None:
         if -1 not in columns and columns[0] not in values:
             size = columns
     crowd = plain.get("iscrowd", plain.get("isgroupof"))
-    return BoxColumns(values, config.box_format or form, size, crowd, plain.get("difficult"))
+    roles = ((crowd, Role.CROWD), (plain.get("difficult"), Role.DIFFICULT))
+    flags = {column: role for column, role in roles if column is not None}
+    return BoxColumns(values, box_format or form, size, flags)
 
 
 def _four_columns(columns: dict[str, int]) -> tuple[list[int], str | None] | None:

@@ -1,11 +1,12 @@
 """The columns of a table that mark places or directions in an image, by their names or cells."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from pba.formats.list_cells import is_nested
 from pba.formats.split_names import words_of
-from pba.formats.tables import Table, names_image
+from pba.formats.tables.parsing import Table
+from pba.formats.tree import names_image
 
 _PLACES = re.compile(
     r"b?box(es)?|bndbox|(key)?points?|kpts?|landmarks?|polygons?|coord(inate)?s?|contours?"
@@ -21,21 +22,21 @@ _AXES = (
 )
 
 
-def unmovable_columns(table: Table, copied: Collection[str], path_column: int) -> list[str]:
-    """Those of the `copied` that would be wrong once their images have been moved."""
-    named = _named_as_places(copied)
+def place_columns(table: Table, columns: list[int], path_column: int) -> list[str]:
+    """The names of those `columns` that would be wrong once their images have been moved."""
+    named = _named_as_places(table.header[column] for column in columns)
     found = []
-    for column, name in enumerate(table.header):
-        if name not in copied or column == path_column:
-            continue
+    for column in columns:
+        name = table.header[column]
         has_shapes = any(is_nested(row[column]) for row in table.sample)
-        if name in named or has_shapes or _names_other_images(table, column, path_column):
+        is_place = name in named or has_shapes or _names_other_images(table, column, path_column)
+        if is_place and column != path_column:
             found.append(name)
     return found
 
 
 def _names_other_images(table: Table, column: int, own: int) -> bool:
-    """Such as masks under an unusual name, or depth maps. A group only names its original."""
+    """Whether a column names files such as masks or depth maps. A group names the original."""
     rows = [row for row in table.sample if row[column]]
     if not rows or table.header[column].lower() == "group":
         return False
@@ -52,7 +53,7 @@ def _named_as_places(columns: Iterable[str]) -> list[str]:
     all_words = {tuple(each) for each in words.values()}
     found = []
     for column, own in words.items():
-        if _PLACES.fullmatch(" ".join(own)) or any(twin in all_words for twin in _other_axis(own)):
+        if _PLACES.fullmatch(" ".join(own)) or all_words.intersection(_other_axis(own)):
             found.append(column)
     return found
 

@@ -1,0 +1,1 @@
+"""Tables of images with labels, masks or boxes: CSV and JSON Lines."""

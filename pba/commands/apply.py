@@ -12,12 +12,11 @@ from PIL import Image
 from torch import Tensor
 
 from pba.augment.module import Augment
-from pba.core import values
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.log import note, progress, warn
 from pba.core.outputs import refuse_inside
-from pba.core.settings import DataConfig
+from pba.core.settings import DataConfig, RunConfig
 from pba.core.threads import attempts, read_ahead
 from pba.core.wording import listing
 from pba.data.inputs import open_originals
@@ -111,7 +110,7 @@ def apply(
 
 
 def _followed(loaded: Schedule, epoch: int | None, forbid: Sequence[str]) -> Schedule:
-    forbidden = forbidden_names(values.names(list(forbid)), loaded.operations)
+    forbidden = forbidden_names(RunConfig(forbid=forbid).forbid, loaded.operations)
     schedule = schedule_without(loaded, forbidden)
     if epoch is not None:
         schedule = Schedule.constant(schedule.at(epoch))
@@ -173,7 +172,8 @@ def _augmented(
     batch: list[_Draw], originals: Originals, augment: Augment, device: str
 ) -> Iterator[_Draw]:
     images = [draw.image.to(device) for draw in batch]
-    images, shapes = originals.kind.augmented(augment, images, [draw.shape for draw in batch])
+    shapes = [draw.shape for draw in batch]
+    images, shapes = originals.kind.transform.by_augment(augment, images, shapes)
     for draw, image, shape in zip(batch, images, shapes, strict=True):
         yield draw._replace(image=image, shape=shape)
 

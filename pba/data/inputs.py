@@ -16,7 +16,7 @@ from pba.formats.copies import with_copies_grouped
 from pba.formats.doubts import Topic
 from pba.formats.index import Index
 from pba.formats.labels import Labels
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.sources import Source
 from pba.formats.tables.label_cells import with_whole_labels
 from pba.tasks.choice import task_meant, wanted_by
@@ -65,8 +65,8 @@ def _existing(given: str) -> Path:
     return path
 
 
-def _options(config: DataConfig) -> Options:
-    return Options(
+def _options(config: DataConfig) -> ReadOptions:
+    return ReadOptions(
         wanted=wanted_by(config.task),
         has_own_task=config.has_own_task,
         class_level=config.class_level,

@@ -11,13 +11,13 @@ from pba.formats.doubts import Doubt, Topic
 from pba.formats.given_splits import SplitFolders, find_split_folders
 from pba.formats.index import Entry, Index, Sample, collect
 from pba.formats.mask_pairs import MaskPairs, named_pairs
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.split_names import split_in_name, split_named
 from pba.formats.tables.label_rows import find_label_tables
 from pba.formats.tree import Tree
 
 
-def read(tree: Tree, options: Options) -> Index:
+def read(tree: Tree, options: ReadOptions) -> Index:
     """Any folder can be read this way, so this reader comes last."""
     folders = find_split_folders(tree)
     masks = named_pairs(tree)

@@ -16,7 +16,7 @@ from pba.formats.doubts import Doubt, Topic
 from pba.formats.index import TRAIN, Copy, Entry, Index, Sample, Skipped, Writer, canonical, collect
 from pba.formats.mask_pairs import named_pairs
 from pba.formats.matching import Matcher, grouped
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.split_names import split_in_path
 from pba.formats.tree import Tree
 from pba.images.boxes import Role
@@ -26,7 +26,7 @@ _MOST_FILES = 100  # with more, there is one for each image, in some other forma
 _PACKED = 7  # numbers for each box: its four, whether those are corners, its category and role
 
 
-def read(tree: Tree, options: Options) -> Index | None:
+def read(tree: Tree, options: ReadOptions) -> Index | None:
     paths = [Path(tree.whole(path)) for path in tree.ending_in(".json")]
     # COCO's own download has keypoints and captions for the same images too.
     instances = [path for path in paths if path.name.startswith("instances")]
@@ -36,7 +36,7 @@ def read(tree: Tree, options: Options) -> Index | None:
     return _index(tree, files, options, is_whole_folder=True) if files else None
 
 
-def read_file(path: Path, options: Options) -> tuple[Tree, Index] | None:
+def read_file(path: Path, options: ReadOptions) -> tuple[Tree, Index] | None:
     """Read one JSON file with the images below its folder, if it is COCO's."""
     file = _CocoFile(path.absolute())
     if not file.images:
@@ -134,7 +134,9 @@ class _CocoFile:
             yield image, boxes
 
 
-def _index(tree: Tree, files: list[_CocoFile], options: Options, is_whole_folder: bool) -> Index:
+def _index(
+    tree: Tree, files: list[_CocoFile], options: ReadOptions, is_whole_folder: bool
+) -> Index:
     has_shapes = any(file.has_shapes for file in files)
     index = collect(
         tree.root,

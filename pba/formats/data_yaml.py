@@ -54,7 +54,7 @@ class DataYaml:
 
 
 def read_data_yaml(path: Path) -> DataYaml | None:
-    """None if it is some other YAML file."""
+    """Parse a data.yaml, or return None if it is some other YAML file."""
     try:
         # Every scalar stays text: YAML 1.1 takes a class called no for false.
         document = yaml.load(read_text(path, "data.yaml", MEGABYTE), yaml.BaseLoader)

@@ -13,7 +13,7 @@ from pba.formats.data_yaml import YAML_SUFFIXES
 from pba.formats.doubts import Doubt, Topic, ask_first_question
 from pba.formats.index import Entry, Index, Sample, Skipped, collect
 from pba.formats.mask_pairs import named_pairs
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.sources import Files, Source
 from pba.formats.tables import label_rows
 from pba.formats.tables.parsing import is_table
@@ -21,7 +21,7 @@ from pba.formats.tree import Tree
 from pba.formats.unread import doubts_of_unread_labels
 
 # In order of precedence. Each gives None for a folder that is not in its format.
-READERS: tuple[Callable[[Tree, Options], Index | None], ...] = (
+READERS: tuple[Callable[[Tree, ReadOptions], Index | None], ...] = (
     mask_files.read,
     coco.read,
     yolo.read,
@@ -32,7 +32,7 @@ READERS: tuple[Callable[[Tree, Options], Index | None], ...] = (
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".7z")
 
 
-def read(path: Path, options: Options, passing_over: Collection[Topic] = ()) -> Index:
+def read(path: Path, options: ReadOptions, passing_over: Collection[Topic] = ()) -> Index:
     """Index a folder or a label file. It stops at the first question that is not passed over."""
     if path.is_dir():
         index = _read_folder(Tree(path), options)
@@ -45,7 +45,7 @@ def read(path: Path, options: Options, passing_over: Collection[Topic] = ()) -> 
     return replace(index, doubts=doubts)
 
 
-def read_originals(path: Path, options: Options) -> Index:
+def read_originals(path: Path, options: ReadOptions) -> Index:
     """Index each image that is to be copied once, with whatever labels can go along."""
     if not path.is_dir() and _is_image(path):
         return collect(str(path.parent), [Sample(path.name)])
@@ -81,7 +81,7 @@ def list_images(path: Path, path_column: str | None = None) -> Source:
         return images
     if _is_image(path):
         return Files(str(path.parent) if path.parent.parts else "", [path.name])
-    index = _read_box_file(path, Options())
+    index = _read_box_file(path, ReadOptions())
     source = index.source if index else label_rows.list_images(path, path_column)
     if not len(source):
         raise _no_images(path, index)
@@ -92,7 +92,7 @@ def _is_image(path: Path) -> bool:
     return not is_table(path) and path.suffix.lower() not in YAML_SUFFIXES
 
 
-def _read_folder(tree: Tree, options: Options) -> Index:
+def _read_folder(tree: Tree, options: ReadOptions) -> Index:
     found = (reader(tree, options) for reader in READERS)
     index = _with_unlisted(tree, next(filter(None, found)))
     if not len(index.source):
@@ -100,7 +100,7 @@ def _read_folder(tree: Tree, options: Options) -> Index:
     return replace(index, doubts=[*index.doubts, *doubts_of_unread_labels(tree, index, options)])
 
 
-def _read_box_file(path: Path, options: Options) -> Index | None:
+def _read_box_file(path: Path, options: ReadOptions) -> Index | None:
     """Read YOLO's data.yaml or COCO's JSON, if the file is one of them."""
     found = None
     if path.suffix.lower() in YAML_SUFFIXES:

@@ -16,7 +16,7 @@ from pba.formats.given_splits import splits_of
 from pba.formats.index import Entry, Index, Sample, Skipped, collect
 from pba.formats.mask_pairs import MaskPairs, lies_among_masks, named_pairs, split_of
 from pba.formats.mask_search import find_masks_by_content
-from pba.formats.options import Options, Wanted
+from pba.formats.options import ReadOptions, Wanted
 from pba.formats.tables import label_rows
 from pba.formats.tree import Tree
 
@@ -24,7 +24,7 @@ from pba.formats.tree import Tree
 _NOT_OF_CLASSES = re.compile("inst|object|colou?r|vis|overlay|panoptic", re.IGNORECASE)
 
 
-def read(tree: Tree, options: Options) -> Index | None:
+def read(tree: Tree, options: ReadOptions) -> Index | None:
     named = named_pairs(tree)
     wanted = options.wanted
     if options.to_copy and wanted.boxes:
@@ -58,7 +58,7 @@ def read(tree: Tree, options: Options) -> Index | None:
     return None
 
 
-def _kinds_of_mask(tree: Tree, options: Options, named: MaskPairs) -> list[MaskPairs]:
+def _kinds_of_mask(tree: Tree, options: ReadOptions, named: MaskPairs) -> list[MaskPairs]:
     kinds = [named] if named.masks else []
     may_look = options.masks or options.wanted.masks or not options.names_labels
     if may_look and not named.are_complete():
@@ -74,7 +74,7 @@ def _kinds_of_mask(tree: Tree, options: Options, named: MaskPairs) -> list[MaskP
 
 
 def _read_one_kind(
-    tree: Tree, options: Options, kinds: list[MaskPairs], named: MaskPairs
+    tree: Tree, options: ReadOptions, kinds: list[MaskPairs], named: MaskPairs
 ) -> Index | None:
     names = {kind: _telling_part(kind, kinds) for kind in kinds}
     if options.masks:
@@ -148,7 +148,9 @@ def _ask_if_classes(tree: Tree, pairs: MaskPairs) -> None:
         )
 
 
-def _index(tree: Tree, options: Options, pairs: MaskPairs, notes: Sequence[Doubt] = ()) -> Index:
+def _index(
+    tree: Tree, options: ReadOptions, pairs: MaskPairs, notes: Sequence[Doubt] = ()
+) -> Index:
     """Copies get the cells of any table of labels too. Otherwise only one of masks is expected."""
     splits = splits_of(tree, list(pairs.masks_of))
     tables = label_rows.find_label_tables(tree, options)

@@ -1,6 +1,7 @@
 """Pairs names with images: a table's cells, the lines of lists, label files and masks."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, lru_cache, partial
@@ -14,8 +15,9 @@ from pba.formats.tree import names_image
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 # What people call a folder for the kind of its files, and not for what they show.
-_KINDS_OF_FILE = frozenset(
-    ["annot", "annots", "ann", "anns", "annotation", "annotations", "box", "boxes", "bbox", "gt", "jpegimages", "jpeg", "jpg", "label", "labels", "obj", "photo", "photos", "pics", "picture", "pictures", "png", "txt", "voc", "xml", "xmls", "yolo"]
+_KIND_OF_FILE = re.compile(
+    "ann(ot|otation)?s?|box(es)?|bbox|gt|jpe?g|jpegimages|labels?|obj|photos?|pics|pictures?|png"
+    "|txt|voc|xmls?|yolo"
 )
 
 
@@ -146,7 +148,7 @@ def _subjects(folder: str) -> tuple[str, ...]:
     """What the parts of a folder's path say beyond the split and the kind of file."""
     subjects = []
     for name in Path(folder).parts:
-        words = [word for word in other_words(name) if word not in _KINDS_OF_FILE]
+        words = [word for word in other_words(name) if not _KIND_OF_FILE.fullmatch(word)]
         if words:
             subjects.append(" ".join(words))
     return tuple(subjects)

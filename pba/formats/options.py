@@ -20,7 +20,7 @@ ANY_LABELS = Wanted(is_open=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     wanted: Wanted = ANY_LABELS
     has_own_task: bool = False
     # The labels are to go along with copies of the images, whether or not they would be learned.

@@ -5,9 +5,9 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pba.augment.call.dataset_samples import Rest, split_sample
 from pba.core.advice import user_code
 from pba.core.errors import PBAError
-from pba.images.nesting import IMAGE_KEYS
 
 LABEL_KEYS = ("label", "labels", "target", "mask", "masks", "text")
 
@@ -64,19 +64,7 @@ class Samples:
             row -= len(dataset)
         with user_code(f"dataset[{row}]"):
             sample = dataset[row]
-        if isinstance(sample, Mapping):
-            for image_key in IMAGE_KEYS:
-                if image_key in sample:
-                    image = sample[image_key]
-                    return image, {key: value for key, value in sample.items() if key != image_key}
-        if not isinstance(sample, tuple | list) or len(sample) < 2:
-            raise PBAError(
-                'A dataset must give (image, label), or a dict with the key "image", not '
-                f"{list(sample) if isinstance(sample, Mapping) else type(sample).__name__}."
-            )
-        if len(sample) == 2:
-            return sample[0], sample[1]
-        return sample[0], _Rest(sample[1:])
+        return split_sample(sample)
 
     def label(self, row: int) -> Any:
         """The one part of the target that a built-in task learns."""
@@ -91,7 +79,7 @@ class Samples:
                     "give a pba.Task of your own."
                 )
             return target[keys[0]]
-        return target[0] if isinstance(target, _Rest) else target
+        return target[0] if isinstance(target, Rest) else target
 
     def masks(self) -> "Samples":
         return Samples(self._datasets, "the mask of ")
@@ -107,10 +95,6 @@ def joined(first: "Source", second: "Source") -> "Source":
     both = Samples([*first._datasets, *second._datasets], first._part)
     both.stacks = first.stacks and second.stacks
     return both
-
-
-class _Rest(tuple):
-    """All that follows the image in a sample, as opposed to a label that is itself a tuple."""
 
 
 Source = Files | Samples

@@ -9,7 +9,7 @@ from pba.core.wording import counted, listing
 from pba.formats.doubts import Doubt, Topic
 from pba.formats.index import Index
 from pba.formats.matching import files_by_image, grouped, stem_of
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.tree import Tree, is_clutter
 
 _LEAST_SHARE = 0.2  # of the images, that have a file each
@@ -23,7 +23,7 @@ _READABLE = (
 )
 
 
-def doubts_of_unread_labels(tree: Tree, index: Index, options: Options) -> Iterator[Doubt]:
+def doubts_of_unread_labels(tree: Tree, index: Index, options: ReadOptions) -> Iterator[Doubt]:
     """A question where such files may be the labels that were meant, and otherwise a warning."""
     files = [path for path in tree.others if path not in index.explained and not is_clutter(path)]
     files = [path for path in files if "submission" not in path.lower()]

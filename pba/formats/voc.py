@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from pba.formats.box_table import Box, ImageBoxes, corners_around
 from pba.formats.index import Copy, Index, Writer, canonical
 from pba.formats.matching import lie_in_class_folders
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.sidecars import BadLabelFile, Sidecars, sidecar_path, split_lists
 from pba.formats.tree import Tree
 from pba.images.boxes import Role
@@ -17,7 +17,7 @@ from pba.images.boxes import Role
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read(tree: Tree, options: Options) -> Index | None:
+def read(tree: Tree, options: ReadOptions) -> Index | None:
     sidecars = Sidecars(tree, ".xml")
     if not options.accepts_boxes(lie_in_class_folders(sidecars.by_image)):
         return None

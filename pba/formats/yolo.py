@@ -16,7 +16,7 @@ from pba.formats.doubts import Doubt
 from pba.formats.given_splits import Splits, listed_images
 from pba.formats.index import SPLITS, Copy, Index, Writer, canonical
 from pba.formats.matching import Matcher, lie_in_class_folders
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.sidecars import BadLabelFile, Sidecars, sidecar_path, split_lists
 from pba.formats.tree import Tree
 
@@ -25,7 +25,7 @@ _ROW = re.compile(r"[^\s,]+([\s,]+[-+\d.e]+){4,}\s*", re.IGNORECASE)
 _MOST_OVERHANG = 2  # no share of a side is larger, however carelessly it was drawn
 
 
-def read(tree: Tree, options: Options) -> Index | None:
+def read(tree: Tree, options: ReadOptions) -> Index | None:
     sidecars = Sidecars(tree, ".txt")
     paths = [Path(tree.whole(path)) for path in tree.ending_in(*YAML_SUFFIXES)]
     may_be_classes = lie_in_class_folders(sidecars.by_image) and not paths

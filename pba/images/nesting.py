@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-IMAGE_KEYS = ("image", "images", "img", "pixel_values")
 _TV_KINDS = ("Image", "Mask", "BoundingBoxes", "KeyPoints")
 
 

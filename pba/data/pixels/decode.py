@@ -61,7 +61,7 @@ def decode(
 
 
 def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
-    """Upright, but in its own mode, as a mask must be. With the orientation that it had."""
+    """Decode a mask upright and in its own mode. Also returns the orientation that it had."""
     with _explained(file):
         image = _open(file)
         orientation = orientation_of(image)

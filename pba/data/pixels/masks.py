@@ -52,7 +52,7 @@ class MaskCode:
         return list(map(self.spell, self.classes))
 
     def numbers(self, mask: StoredMask, values: np.ndarray) -> np.ndarray:
-        """Of `values`, which are some of the mask's."""
+        """The class numbers of `values`, which are some of the mask's."""
         distinct, places = np.unique(values, return_inverse=True)
         has_colours = mask.is_colour or mask.palette is not None
         colours = mask.colours(distinct) if has_colours else None
@@ -104,7 +104,7 @@ def distances(these: np.ndarray, those: np.ndarray, is_colour: bool) -> np.ndarr
 
 
 def read_mask(source: Source, row: int, digest: int | None = None) -> StoredMask:
-    """Raises UnreadableImage."""
+    """Read a mask's values as they are stored. Raises UnreadableImage."""
     if isinstance(source, Samples):
         mask = _stored(source.label(row), 0)
         return mask._replace(digest=short_digest(mask.values.tobytes()))

@@ -44,7 +44,7 @@ class Resize:
         return corners[0], scales[0]
 
     def placements(self, originals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of (n, 2) sizes."""
+        """The corners and scales for (n, 2) sizes."""
         scales = self.sizes(originals) / originals
         if self.mode != "crop":
             return np.zeros_like(scales), scales

@@ -22,7 +22,7 @@ _STATISTICS_IMAGES = 2000
 
 
 class Pixels:
-    """Of the images at `rows` of the source, which have these digests and sizes.
+    """The pixels of the images at `rows` of the source, which have these digests and sizes.
 
     With a `code` they are masks, of one channel.
     """

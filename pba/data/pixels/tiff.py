@@ -28,7 +28,7 @@ class Tiff(NamedTuple):
 
 
 def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
-    """None for any file that Pillow reads rightly."""
+    """Decode a TIFF with tifffile, or return None for any file that Pillow reads rightly."""
     is_tiff = file.read(4) in _MAGICS
     file.seek(0)
     if not is_tiff:
@@ -84,7 +84,7 @@ def _is_ordinary(page: Any) -> bool:
 
 
 def _bands(page: Any, file: IO[bytes]) -> np.ndarray:
-    """As HWC."""
+    """A page's pixels as HWC."""
     try:
         # Its axes are planar bands, depth, height, width and interleaved bands.
         pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]

@@ -19,7 +19,7 @@ from pba.formats.box_table import Box, ImageBoxes, written_values
 from pba.formats.doubts import Doubt, Topic
 from pba.formats.index import TRAIN, Copy, Entry, Index, Sample, Writer, canonical, collect
 from pba.formats.labels import as_number, column_word
-from pba.formats.options import ANY_LABELS, Options
+from pba.formats.options import ANY_LABELS, ReadOptions
 from pba.formats.tables.box_columns import BoxColumns, find_box_columns, numbers_in
 from pba.formats.tables.columns import Columns, find_columns
 from pba.formats.tables.parsing import Table
@@ -39,8 +39,8 @@ _IN_WORDS = {
 }
 
 
-def read(root: str, tables: list[LabelTable], options: Options) -> Index | None:
-    """None if the tables hold other labels than boxes."""
+def read(root: str, tables: list[LabelTable], options: ReadOptions) -> Index | None:
+    """Index tables of boxes, or return None if they hold other labels."""
     split_of_group: dict[str, int] = {}
     sheets = []
     for source in tables:
@@ -61,7 +61,7 @@ def read(root: str, tables: list[LabelTable], options: Options) -> Index | None:
     return collect(root, chain.from_iterable(sheet.entries() for sheet in sheets), writer=writer)
 
 
-def doubts_of_amounts(source: LabelTable, options: Options) -> Iterator[Doubt]:
+def doubts_of_amounts(source: LabelTable, options: ReadOptions) -> Iterator[Doubt]:
     """What to say of a table that `read` left, if it might hold boxes all the same."""
     boxes = _box_columns(source, options)
     if boxes:
@@ -72,7 +72,7 @@ def doubts_of_amounts(source: LabelTable, options: Options) -> Iterator[Doubt]:
         )
 
 
-def _box_columns(source: LabelTable, options: Options) -> BoxColumns | None:
+def _box_columns(source: LabelTable, options: ReadOptions) -> BoxColumns | None:
     """The columns of a box, unless the task, a column of masks or a flag means other labels."""
     table, columns, _ = source
     wanted = options.wanted
@@ -85,7 +85,7 @@ def _box_columns(source: LabelTable, options: Options) -> BoxColumns | None:
     return boxes
 
 
-def _may_be_amounts(source: LabelTable, boxes: BoxColumns, options: Options) -> bool:
+def _may_be_amounts(source: LabelTable, boxes: BoxColumns, options: ReadOptions) -> bool:
     """One box for each image, without a class, may as well be four numbers to learn."""
     if options.wanted.boxes or options.box_format or options.to_copy:
         return False
@@ -95,7 +95,7 @@ def _may_be_amounts(source: LabelTable, boxes: BoxColumns, options: Options) -> 
     return len(set(images)) >= (1 - _MOST_REPEATED) * len(images)
 
 
-def _other_columns(table: Table, boxes: BoxColumns, options: Options) -> Columns:
+def _other_columns(table: Table, boxes: BoxColumns, options: ReadOptions) -> Columns:
     """The columns beside the box's, with that of the classes as `labels` if there is one."""
     columns = find_columns(table, replace(options, wanted=ANY_LABELS))
     labels = [n for n in columns.labels if n not in boxes.all()]

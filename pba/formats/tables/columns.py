@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pba.core.errors import PBAError
 from pba.formats.labels import CLASS_COLUMNS, TEXT_COLUMNS, column_word, is_number
-from pba.formats.options import Options, Wanted
+from pba.formats.options import ReadOptions, Wanted
 from pba.formats.split_names import split_in_name, split_named, words_of
 from pba.formats.tables.parsing import ID_COLUMN, PATH_COLUMNS, Table
 from pba.formats.tree import names_image
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     unused: list[int]
 
 
-def find_columns(table: Table, options: Options) -> Columns:
+def find_columns(table: Table, options: ReadOptions) -> Columns:
     """Each column gets one role, so the order of these steps is their precedence."""
     columns = _FreeColumns(table)
     path = columns.take_flagged("--path-column", options.path_column)

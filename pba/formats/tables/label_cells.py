@@ -13,7 +13,7 @@ from pba.formats.doubts import Doubt
 from pba.formats.index import Index
 from pba.formats.labels import NO_LABEL, SEPARATOR, TAG_COLUMNS, Labels, column_word
 from pba.formats.list_cells import is_nested, listed
-from pba.formats.options import Options, Wanted
+from pba.formats.options import ReadOptions, Wanted
 from pba.formats.sources import Files
 from pba.formats.tag_cells import tag_separator, tags
 
@@ -21,7 +21,7 @@ _MOST_CONFLICTS = 0.1  # of the images; fewer with two labels are slips, and get
 
 
 def with_whole_labels(
-    index: Index, options: Options, are_classes: Callable[[Labels], bool]
+    index: Index, options: ReadOptions, are_classes: Callable[[Labels], bool]
 ) -> Index:
     """Give each image one row, and each number a column. `are_classes` judges open labels."""
     if len(index.labels.columns) != 1:

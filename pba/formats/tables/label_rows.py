@@ -15,7 +15,7 @@ from pba.formats.given_splits import find_split_folders
 from pba.formats.index import SPLITS, TRAIN, Copy, Entry, Index, Sample, Writer, collect
 from pba.formats.labels import SEPARATOR
 from pba.formats.matching import grouped
-from pba.formats.options import Options
+from pba.formats.options import ReadOptions
 from pba.formats.sources import Files
 from pba.formats.split_names import split_in_name, split_in_path
 from pba.formats.tables import box_rows
@@ -26,7 +26,7 @@ from pba.formats.tables.rows import LabelTable, PathColumn, Row, checked_rows, r
 from pba.formats.tree import Tree
 
 
-def read(tree: Tree, options: Options) -> Index | None:
+def read(tree: Tree, options: ReadOptions) -> Index | None:
     """Read the tables in a folder, one for each split, as Kaggle and Roboflow leave them."""
     tables = find_label_tables(tree, options)
     if not tables or not (options.to_copy or are_meant(tree, options)):
@@ -42,17 +42,17 @@ def read(tree: Tree, options: Options) -> Index | None:
     return replace(index, doubts=doubts, explained=explained)
 
 
-def read_file(path: Path, options: Options) -> Index:
+def read_file(path: Path, options: ReadOptions) -> Index:
     return _index(str(path.absolute().parent), [_opened(path, options)], options)
 
 
 def list_images(path: Path, path_column: str | None) -> Files:
     """Each image that a row names, once, whatever the other cells hold."""
-    rows = rows_of(_opened(path, Options(path_column=path_column)))
+    rows = rows_of(_opened(path, ReadOptions(path_column=path_column)))
     return Files(str(path.absolute().parent), dict.fromkeys(row.image for row in rows if row.image))
 
 
-def find_label_tables(tree: Tree, options: Options) -> list[LabelTable]:
+def find_label_tables(tree: Tree, options: ReadOptions) -> list[LabelTable]:
     """The tables in the splits' folders and above them that label images which exist."""
     paths = tree.ending_in(*TABLE_SUFFIXES)
     if not paths:
@@ -73,7 +73,7 @@ def find_label_tables(tree: Tree, options: Options) -> list[LabelTable]:
     return found
 
 
-def are_meant(tree: Tree, options: Options) -> bool:
+def are_meant(tree: Tree, options: ReadOptions) -> bool:
     """Class folders are labels too. A table replaces them only where that was asked for."""
     if options.label_column or not (options.wanted.is_open or options.wanted.classes):
         return True
@@ -84,7 +84,7 @@ def are_meant(tree: Tree, options: Options) -> bool:
     return len(classes) < 2
 
 
-def _opened(path: Path, options: Options, split: int | None = None) -> LabelTable:
+def _opened(path: Path, options: ReadOptions, split: int | None = None) -> LabelTable:
     table = Table(path, options.path_column)
     return LabelTable(table, find_columns(table, options), split)
 
@@ -101,7 +101,7 @@ def _paths(tables: list[LabelTable]) -> str:
     return listing([str(found.table.path) for found in tables])
 
 
-def _index(root: str, tables: list[LabelTable], options: Options) -> Index:
+def _index(root: str, tables: list[LabelTable], options: ReadOptions) -> Index:
     index = box_rows.read(root, tables, options)
     if index:
         return index
@@ -113,7 +113,7 @@ def _label_names(source: LabelTable) -> list[str]:
     return [source.table.header[column] for column in source.columns.labels]
 
 
-def _entries(tables: list[LabelTable], names: list[str], options: Options) -> Iterator[Entry]:
+def _entries(tables: list[LabelTable], names: list[str], options: ReadOptions) -> Iterator[Entry]:
     """`names` are the columns of labels, which the tables of all splits must have."""
     split_of_group: dict[str, int] = {}
     has_masks = any(found.columns.mask is not None for found in tables)

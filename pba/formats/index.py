@@ -1,4 +1,4 @@
-"""What every reader returns: an index of samples, with the files that it explains and its doubts."""
+"""What every reader returns: samples, the files that they explain, and its doubts."""
 
 import os
 import re

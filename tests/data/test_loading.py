@@ -172,13 +172,13 @@ def test_a_killed_build_or_a_torn_entry_is_built_again(cache_folder):
     assert not list(cache_folder.glob("*.partial"))
 
 
-def test_on_a_full_disk_images_stream(data, cache_folder, monkeypatch, capsys):
+def test_on_a_full_disk_images_stream(data, cache_folder, monkeypatch, caplog):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
     assert everything(pixels_of(data)) == everything(pixels_of(data, gigabytes=0))
-    assert "No space left" in capsys.readouterr().err
+    assert "No space left" in caplog.text
     assert not list(cache_folder.glob("*.partial"))
 
 

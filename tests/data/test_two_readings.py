@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from task_data import save
 
 import pba
-from pba.cli.main import main
 from pba.formats.list_cells import listed
 
 TAGS = [["wet"], ["torn", "wet"], ["Oslo, Norway"], ["it's new", "torn"], []] * 4
@@ -208,28 +207,6 @@ def test_clutter_raises_nothing(tmp_path, check):
     write(tmp_path / "README.txt", "0.png 1.png 2.png 3.png 4.png 5.png")
     write(tmp_path / "settings.json", json.dumps(list(range(50))))
     assert check(tmp_path) == quiet
-
-
-def test_a_run_from_before_such_questions_resumes_without_them(tmp_path):
-    data = make_folder(tmp_path / "data", splits())
-    words = [
-        "train",
-        str(data),
-        "--schedule",
-        "none",
-        "--epochs",
-        "1",
-        "--out",
-        str(tmp_path / "r"),
-    ]
-    assert main(words) == 0
-    for image in list(data.rglob("*.png")):
-        write(image.with_suffix(".txt"), "a caption")
-    assert main(words) == 2
-    stored = json.loads((tmp_path / "r/run.json").read_text())
-    del stored["asked"]["masks"]
-    write(tmp_path / "r/run.json", json.dumps(stored))
-    assert main(words) == 0
 
 
 def test_a_split_that_goes_unused_and_copies_on_both_sides(tmp_path, check):

@@ -179,7 +179,7 @@ class _Sheet:
         return Role.OBJECT
 
     def _fitting_format(self, given: np.ndarray) -> str:
-        """In pixels, x, y, width and height start at a corner, as in COCO. Shares have no custom."""
+        """The form that the numbers fit. In pixels, x and y are a corner, as in COCO."""
         formats = ["xywh", "cxcywh"] if self.in_shares else ["xywh"]
         if len(self._boxes.values) == 1:
             formats.append("xyxy")

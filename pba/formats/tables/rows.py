@@ -35,8 +35,10 @@ class Row(NamedTuple):
 
 
 class PathColumn:
-    """Finds the files that a column names. A cell is a path from the table's folder. Where most are
-    not, the images below that folder are searched: tables often leave out a subfolder or the suffix.
+    """Finds the files that a column names.
+
+    A cell is a path from the table's folder. Where most are not, the images below that folder are
+    searched: tables often leave out a subfolder or the suffix.
     """
 
     def __init__(self, table: Table, column: int | None, holds_masks: bool = False) -> None:

@@ -9,10 +9,10 @@ from torch import Tensor
 from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
 from pba.data.catalog import scan_images
-from pba.data.kinds.boxes import Boxes
-from pba.data.kinds.cells import Cells
+from pba.data.kinds.box_labels import Boxes
+from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
-from pba.data.kinds.masks import Masks
+from pba.data.kinds.mask_labels import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import deduce_code

@@ -3,11 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from PIL import Image
 from torch import Tensor
 
 from pba.core.settings import DataConfig
@@ -69,7 +67,6 @@ class LabelKind(ABC):
     """
 
     SIZING: ClassVar[Sizing]
-    FILE_COLUMNS: ClassVar[tuple[str, ...]] = ()  # TEMPORARY
 
     @classmethod
     @abstractmethod
@@ -131,7 +128,3 @@ class LabelKind(ABC):
     def legend(self) -> list[tuple[str, Colour]]:
         """What the colours of `drawn` mean."""
         return []
-
-    # TEMPORARY
-    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
-        return {}

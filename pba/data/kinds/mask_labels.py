@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from pba.augment.engine.backends import apply_plan
@@ -15,7 +13,6 @@ from pba.augment.engine.backends.interface import Inputs
 from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.errors import PBAError
-from pba.core.outputs import mirrored
 from pba.core.settings import DataConfig
 from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
 from pba.data.kinds.label_transform import LabelTransform
@@ -32,7 +29,7 @@ from pba.images.drawing import Colour, class_colour, class_colours
 from pba.tasks.choice import built_in_task
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace
-from pba.tasks.segmentation import UNLABELLED, MaskClasses, Segmentation, spelled
+from pba.tasks.segmentation import UNLABELLED, MaskClasses, Segmentation
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,6 @@ class Masks(LabelKind):
     code: MaskCode
 
     SIZING = Sizing(detail=2)
-    FILE_COLUMNS = ("mask",)
 
     @classmethod
     def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask] | None:
@@ -164,14 +160,6 @@ class Masks(LabelKind):
 
     def legend(self) -> list[tuple[str, Colour]]:
         return [(name, class_colour(n)) for n, name in enumerate(self.code.names()) if n]
-
-    def written(self, shape: Any, row: int, copy: Path, root: str) -> dict[Path, Image.Image]:
-        """Under a name that pairs it with the copy, as the originals' names did."""
-        original = mirrored(self.source.name(row), root)
-        ending = "_mask" if original.parent == copy.parent else ""
-        code = self.code
-        pixels = spelled(shape.cpu().numpy(), code.classes, code.is_colour, code.ignored)
-        return {original.with_name(f"{copy.stem}{ending}.png"): Image.fromarray(pixels)}
 
     def concatenated(self, other: Self) -> Self:
         code = replace(self.code, is_soft=self.code.is_soft or other.code.is_soft)

@@ -22,7 +22,7 @@ from pba.core.advice import cause_in, explain
 from pba.data.catalog import build_catalog
 from pba.data.pixels import cache
 from pba.models.dense import ctc_narrow
-from pba.runs import settings
+from pba.runs import command_lines
 from pba.tasks.text import Alphabet, Text
 from pba.training import machine
 from pba.training.machine import GPU, Node
@@ -205,5 +205,5 @@ def test_the_cause_of_a_cuda_error_is_not_its_last_line():
 
 
 def test_commands_are_quoted_for_cmd_on_windows(monkeypatch):
-    monkeypatch.setattr(settings.sys, "platform", "win32")
-    assert settings.as_typed(["pba", r"C:\photos", "my run"]) == r'pba C:\photos "my run"'
+    monkeypatch.setattr(command_lines.sys, "platform", "win32")
+    assert command_lines.as_typed(["pba", r"C:\photos", "my run"]) == r'pba C:\photos "my run"'

@@ -23,7 +23,6 @@ from pba.core.errors import PBAError, RunError, UserCodeError
 from pba.core.files import write_atomically
 from pba.core.outputs import refuse_to_overwrite
 from pba.data.pixels.resize import PAD_GREY
-from pba.models.registry import model_stride
 from pba.tasks.task import Task
 from pba.training.predictor import Predictor, load_model
 
@@ -93,11 +92,10 @@ def _exported_digest(notes: Path) -> str | None:
 
 def _examples(model: Predictor) -> list[Tensor]:
     """Blotches of colour, in batches of several sizes. The first is the one that is traced."""
-    stride = model_stride(model.card.model)
     generator = torch.Generator().manual_seed(0)
     batches = []
     for count, height, width in ((2, 4, 5), (1, 3, 7), (5, 6, 2)):
-        size = model.image_size or (stride * height, stride * width)
+        size = model.image_size or (model.stride * height, model.stride * width)
         coarse = 255 * torch.rand(count, 3, 5, 5, generator=generator)
         batches.append(F.interpolate(coarse, size, mode="bilinear").to(torch.uint8))
     return batches
@@ -153,7 +151,7 @@ def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
         "resize": resize.mode,
         "preprocessing": f"turn upright by EXIF, and {_RESIZING[resize.mode]}. Scale as Pillow's "
         "BILINEAR does, which is antialiased",
-        "stride": model_stride(card.model),
+        "stride": model.stride,
         "white": card.white,
         "mean": card.mean,
         "std": card.std,

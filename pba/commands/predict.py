@@ -28,7 +28,7 @@ _BATCH = 32
 def predict(
     run: str, inputs: list[str], device: str, path_column: str | None, flags: dict[str, Any]
 ) -> Iterator[Row | Document]:
-    """`flags` are for the model's task. A file that cannot be read raises after all the others."""
+    """Yields the answers. `flags` are the task's. An unreadable file raises after all others."""
     model = load_model(run, resolve_device(device).alone.name)
     predicting = _predicting(model.task, flags)
     failures: list[PBAError] = []

@@ -30,7 +30,7 @@ class Pyramid(nn.ModuleList):
 
 
 def features_of(encoder: nn.Module, images: Tensor) -> list[Tensor]:
-    """Each stage's, as NCHW. Some of timm's encoders, such as Swin, put the channels last."""
+    """The features of each stage, as NCHW. Some of timm's encoders put the channels last."""
     features = encoder(images)
     if isinstance(features, Tensor):
         return [features]
@@ -104,10 +104,6 @@ def unet(classes: int, widths: Sequence[int] = (32, 64, 128, 256)) -> nn.Module:
     return UNet(Pyramid(widths), widths, classes)
 
 
-def unet_narrow(classes: int) -> nn.Module:
-    return unet(classes, (16, 32, 48, 64))
-
-
 def ctc(outputs: int, width: int = 48) -> nn.Module:
     encoder = nn.Sequential(
         *conv(3, width, stride=2),
@@ -116,7 +112,3 @@ def ctc(outputs: int, width: int = 48) -> nn.Module:
         *conv(3 * width, 3 * width),
     )
     return Recogniser(encoder, 3 * width, 6 * width, outputs)
-
-
-def ctc_narrow(outputs: int) -> nn.Module:
-    return ctc(outputs, 16)

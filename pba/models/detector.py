@@ -72,7 +72,3 @@ def detector(
 ) -> nn.Module:
     strides = [2 << level for level in range(len(widths))]
     return Detector(Pyramid(widths), widths, strides, width, classes)
-
-
-def detector_narrow(classes: int) -> nn.Module:
-    return detector(classes, (8, 16, 48, 64, 96), 48)

@@ -26,7 +26,7 @@ class Footprint(NamedTuple):
         return torch.channels_last if self.is_channels_last else torch.contiguous_format
 
     def eval_batch_size(self, batch_size: int, is_on_cpu: bool) -> int:
-        """Scoring holds several copies of the output, so with a huge one it is no lighter."""
+        """The batch size for scoring, which is larger than training's unless the output is huge."""
         if self.has_huge_output:
             return batch_size
         return batch_size * (2 if is_on_cpu else 4)

@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -20,20 +21,12 @@ from pba.models.wide_resnet import wide_resnet
 
 
 class Outputs(Enum):
-    """What a network gives a row of scores for."""
+    """What a network gives a row of scores for. Messages call it by its value."""
 
-    EACH_IMAGE = auto()
-    EACH_PIXEL = auto()
-    EACH_STEP = auto()  # from left to right
-    EACH_CELL = auto()  # of a grid over the image, with a box
-
-
-class Head(NamedTuple):
-    outputs: Outputs
-    task: str  # for messages
-
-
-_CLASSIFIER = Head(Outputs.EACH_IMAGE, "classes")
+    EACH_IMAGE = "classes, tags or numbers"
+    EACH_PIXEL = "segmentation"
+    EACH_STEP = "text"  # from left to right
+    EACH_CELL = "detection"  # of a grid over the image, with a box
 
 
 class Family(NamedTuple):
@@ -44,6 +37,8 @@ class Family(NamedTuple):
     outputs: Outputs = Outputs.EACH_IMAGE
 
 
+_NARROW_UNET = partial(dense.unet, widths=(16, 32, 48, 64))
+_NARROW_DETECTOR = partial(detector.detector, widths=(8, 16, 48, 64, 96), width=48)
 FAMILIES = (
     Family("compact", "compact", compact, 8),
     Family("compact-narrow", "compact-narrow", compact_narrow, 8),
@@ -51,11 +46,11 @@ FAMILIES = (
     Family("shake-shake-96", r"shake-shake-([2-9]|[1-9]\d{1,2})", shake_shake, 4),
     Family("pyramidnet-272", "pyramidnet-272", pyramidnet, 4),
     Family("unet", "unet", dense.unet, 16, Outputs.EACH_PIXEL),
-    Family("unet-narrow", "unet-narrow", dense.unet_narrow, 16, Outputs.EACH_PIXEL),
+    Family("unet-narrow", "unet-narrow", _NARROW_UNET, 16, Outputs.EACH_PIXEL),
     Family("ctc", "ctc", dense.ctc, 8, Outputs.EACH_STEP),
-    Family("ctc-narrow", "ctc-narrow", dense.ctc_narrow, 8, Outputs.EACH_STEP),
+    Family("ctc-narrow", "ctc-narrow", partial(dense.ctc, width=16), 8, Outputs.EACH_STEP),
     Family("detector", "detector", detector.detector, 32, Outputs.EACH_CELL),
-    Family("detector-narrow", "detector-narrow", detector.detector_narrow, 32, Outputs.EACH_CELL),
+    Family("detector-narrow", "detector-narrow", _NARROW_DETECTOR, 32, Outputs.EACH_CELL),
 )
 _FOREIGN_STRIDE = 32
 
@@ -80,16 +75,16 @@ def is_custom(name: str) -> bool:
 
 
 def build_model(
-    name: str, classes: int, size: tuple[int, int] | None, head: Head = _CLASSIFIER
+    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs = Outputs.EACH_IMAGE
 ) -> nn.Module:
     """A network with fresh weights, for images of `size` (None: of any size)."""
     if ":" in name:
-        return _foreign_model(name, classes, size, head, pretrained=False)
+        return _foreign_model(name, classes, size, outputs, pretrained=False)
     family, numbers = _family(name)
-    if family.outputs != head.outputs:
-        fitting = ", ".join(other.example for other in FAMILIES if other.outputs == head.outputs)
+    if family.outputs != outputs:
+        fitting = ", ".join(other.example for other in FAMILIES if other.outputs == outputs)
         raise PBAError(
-            f"--model {name} does not suit {head.task}. Choose from: {fitting}, timm:NAME and "
+            f"--model {name} does not suit {outputs.value}. Choose from: {fitting}, timm:NAME and "
             "package.module:factory."
         )
     return family.build(classes, *numbers)
@@ -111,7 +106,7 @@ def native_size(name: str) -> tuple[int, int] | None:
 
 
 def load_pretrained(
-    name: str, classes: int, size: tuple[int, int] | None, head: Head
+    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs
 ) -> Pretrained:
     if ":" not in name:
         raise PBAError(
@@ -119,8 +114,8 @@ def load_pretrained(
         )
     with torch.random.fork_rng(devices=[]):  # a factory's new layers come along, and must repeat
         torch.default_generator.manual_seed(0)
-        model = _foreign_model(name, classes, size, head, pretrained=True)
-    if head.outputs != Outputs.EACH_IMAGE and not is_custom(name):
+        model = _foreign_model(name, classes, size, outputs, pretrained=True)
+    if outputs != Outputs.EACH_IMAGE and not is_custom(name):
         encoder: Any = model.encoder
         config = encoder.pretrained_cfg
         return Pretrained(encoder.state_dict(prefix="encoder."), config["mean"], config["std"])
@@ -145,17 +140,17 @@ def _family(name: str) -> tuple[Family, list[int]]:
 
 
 def _foreign_model(
-    name: str, classes: int, size: tuple[int, int] | None, head: Head, pretrained: bool
+    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs, pretrained: bool
 ) -> nn.Module:
     if is_custom(name):
         return _custom_model(name, classes, size, pretrained)
-    if head.outputs == Outputs.EACH_IMAGE:
+    if outputs == Outputs.EACH_IMAGE:
         return _timm_model(name, size, pretrained, num_classes=classes)
     encoder = _timm_model(name, size, pretrained, features_only=True)
-    if head.outputs == Outputs.EACH_PIXEL:
+    if outputs == Outputs.EACH_PIXEL:
         return dense.UNet(encoder, encoder.feature_info.channels(), classes)
     strides = encoder.feature_info.reduction()
-    if head.outputs == Outputs.EACH_CELL:
+    if outputs == Outputs.EACH_CELL:
         return detector.Detector(encoder, encoder.feature_info.channels(), strides, 64, classes)
     # Deeper stages are too coarse to tell letters apart.
     stage = max((number for number, stride in enumerate(strides) if stride <= 8), default=0)

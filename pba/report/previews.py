@@ -32,6 +32,14 @@ _COUNT = 8
 _LARGEST = (224, 224)
 
 
+def loaded(catalog: Catalog, index: int, resize: Resize) -> tuple[torch.Tensor, Any]:
+    """One image without its padding, and its mask or boxes if it has any."""
+    row = int(catalog.rows[index])
+    height, width = resize.sizes(catalog.sizes[[index]])[0].tolist()
+    image = torch.from_numpy(load(catalog.source, row, resize)[:, :height, :width])
+    return image, catalog.kind.shape(row, resize, (height, width))
+
+
 @dataclass(frozen=True)
 class Previews:
     images: list[torch.Tensor]
@@ -66,15 +74,9 @@ class Previews:
         indices = np.linspace(0, train - 1, min(train, _COUNT)).astype(int)
         if not resize.canvas:
             resize = Resize("none", resize.size or _LARGEST, resize.white)
-        images = []
-        shapes = []
-        sizes = resize.sizes(catalog.sizes[indices]).tolist()
-        for row, (height, width) in zip(catalog.rows[indices].tolist(), sizes, strict=True):
-            pixels = load(catalog.source, row, resize)
-            images.append(torch.from_numpy(pixels[:, :height, :width]))
-            shapes.append(catalog.kind.shape(row, resize, (height, width)))
+        images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
         labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
-        return cls(images, catalog.kind, shapes, labels, fill)
+        return cls(list(images), catalog.kind, list(shapes), labels, fill)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:

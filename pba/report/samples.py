@@ -1,13 +1,12 @@
 """A sheet of images with their labels on them, which shows whether those were read right."""
 
 import numpy as np
-import torch
 from PIL import Image
 
 from pba.data.catalog import HOME, Catalog
-from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.images.conversion import to_pil
+from pba.report.previews import loaded
 from pba.report.sheets import sheet, with_legend
 
 _CELL = 192
@@ -33,11 +32,7 @@ def sheet_of_samples(catalog: Catalog) -> Image.Image:
 
 
 def _drawn(catalog: Catalog, index: int, resize: Resize) -> Image.Image:
-    row = int(catalog.rows[index])
-    image = torch.from_numpy(load(catalog.source, row, resize))
-    _, height, width = image.shape
-    shape = catalog.kind.shape(row, resize, (height, width))
-    return to_pil(catalog.kind.drawn(image, shape), layout="CHW")
+    return to_pil(catalog.kind.drawn(*loaded(catalog, index, resize)), layout="CHW")
 
 
 def _caption(catalog: Catalog, index: int) -> list[str]:

@@ -69,7 +69,7 @@ def task_meant(labels: Labels) -> type[ComposedTask]:
 
 
 def _is_numeric(column: np.ndarray) -> bool:
-    """`column` is one of `Labels.table`, without its empty cells."""
+    """Whether nearly all filled cells of a column of `Labels.table` are numbers."""
     return bool(np.isfinite(column).mean() >= 0.9)
 
 
@@ -80,7 +80,7 @@ def _is_sparse(labels: Labels) -> bool:
 
 
 def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[ComposedTask]:
-    """One column of numbers, called `word`, holds either amounts or the numbers of classes."""
+    """Decides whether a column of numbers, called `word`, holds amounts or classes."""
     count = len(labels.values)
     names_classes = word in _LABEL_WORDS
     may_name_classes = names_classes or word == "target"
@@ -106,7 +106,7 @@ def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[Composed
 
 
 def _may_be_numbered_tags(labels: Labels, has_name_of_labels: bool) -> bool:
-    """Tags are mostly listed in order, and never twice. The digits of decimals are neither."""
+    """Whether cells such as 2,5 may be tags, which are mostly in order and never repeat."""
     if not all(re.fullmatch(r"(0|[1-9]\d*)(,(0|[1-9]\d*))*", value) for value in labels.values):
         return False
     lists = [list(map(int, value.split(","))) for value in labels.values if "," in value]
@@ -119,7 +119,7 @@ def _may_be_numbered_tags(labels: Labels, has_name_of_labels: bool) -> bool:
 
 
 def _ask_if_written(labels: Labels, word: str) -> None:
-    """Amounts have no leading zeros, and seldom all the same length and any first digit."""
+    """Raises if numbers look like codes, by leading zeros or by one length with any first digit."""
     values = labels.values
     example = next((value for value in values if re.match(r"0\d", value)), None)
     are_codes = all(value.isdecimal() and len(value) == len(values[0]) > 3 for value in values)
@@ -182,7 +182,7 @@ def _holds_tags(labels: Labels) -> bool:
 
 
 def _may_be_prose(word: str, split: list[list[str]]) -> bool:
-    """Tags do not repeat, and seldom change their order."""
+    """Whether words may be a text. Tags do not repeat, and seldom change their order."""
     if word.removesuffix("s") in (*TEXT_COLUMNS, "line", "sentence", "caption"):
         return True
     if any(len(set(parts)) < len(parts) for parts in split):

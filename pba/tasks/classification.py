@@ -1,6 +1,5 @@
 """One class for each image. A target is the class's number."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -14,12 +13,11 @@ from torch.nn import functional as F
 from pba.core.errors import PBAError
 from pba.core.wording import listing
 from pba.evolution.scores import Evaluation, Scores
-from pba.formats.labels import Labels, as_number, is_missing
+from pba.formats.labels import Labels, as_number
 from pba.formats.options import Wanted
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
-from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.label_space import LabelSpace, Reading, spelling_warnings
+from pba.tasks.parts.learning import Defaults, Learning
 from pba.tasks.parts.predicting import Extent, Predicting
 from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
@@ -56,9 +54,6 @@ class Classes(LabelSpace):
         )
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        def named(found: np.ndarray) -> str:
-            return listing([repr(self.names[number]) for number in np.flatnonzero(found)])
-
         yield from spelling_warnings(self.names)
         numbers = [as_number(name) for name in self.names]
         if len(numbers) > _MANY and np.isfinite(numbers).all() and min(numbers) > 1:
@@ -66,7 +61,8 @@ class Classes(LabelSpace):
         counts = {split: np.bincount(t, minlength=len(self.names)) for split, t in targets.items()}
         train = counts["train"]
         if (train <= _TINY_CLASS).any():
-            yield f"Classes with only one or two training images: {named(train <= _TINY_CLASS)}."
+            tiny = self.quoted(train <= _TINY_CLASS)
+            yield f"Classes with only one or two training images: {tiny}."
         if train.max() >= _STRONG_IMBALANCE * train.min():
             yield (
                 f"The classes are imbalanced: {train.min():,} to {train.max():,} training images "
@@ -74,7 +70,7 @@ class Classes(LabelSpace):
             )
         for split in ("val", "test"):
             if counts[split].any() and not counts[split].all():
-                yield f"{split} has no image of {named(counts[split] == 0)}."
+                yield f"{split} has no image of {self.quoted(counts[split] == 0)}."
 
     def summary(self, targets: np.ndarray) -> dict[str, str]:
         counts = np.bincount(targets[targets >= 0], minlength=len(self.names))
@@ -220,20 +216,6 @@ def _single_label(labels: Labels) -> Labels:
     ranks = np.array([names.index(column) for column in labels.columns], np.int32)
     numbers = np.where(flags.sum(1) == 1, ranks[flags.argmax(1)], -1)
     return Labels(["label"], names, labels.spread(numbers, -1))
-
-
-def spelling_warnings(names: list[str]) -> Iterator[str]:
-    alike = defaultdict(list)
-    for name in names:
-        number = as_number(name)
-        key = number if np.isfinite(number) else "".join(name.casefold().split())
-        alike[key].append(name)
-    pairs = [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]
-    if pairs:
-        yield f"These labels look alike, but count as different ones: {listing(pairs)}."
-    gaps = [repr(name) for name in names if is_missing(name) and name.lower() != "none"]
-    if gaps:
-        yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."
 
 
 def _balancing_weights(labels: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ _PRETRAINED_MODEL = "timm:resnet18.a1_in1k"
 
 @dataclass(frozen=True)
 class ComposedTask:
-    """A subclass names the class of each part. An instance holds the labels of some data."""
+    """A task. A subclass names the class of each part, and an instance holds some data's labels."""
 
     labels: LabelSpace
 
@@ -47,14 +47,14 @@ class ComposedTask:
         return defaults.cpu_model if is_on_cpu else defaults.gpu_model
 
     def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
-        return self.LEARNING(self.labels, self.NAME, model_name, size)
+        return self.LEARNING(self.labels, model_name, size)
 
     @property
     def scoring(self) -> Scorer:
         return self.SCORING(self.labels)
 
     def predicting(self, **options: Any) -> Predicting:
-        return self.PREDICTING(self.labels, self.NAME, **options)
+        return self.PREDICTING(self.labels, **options)
 
     @property
     def reporting(self) -> Reporting:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,9 +16,8 @@ from pba.evolution.scores import Evaluation
 from pba.formats.labels import NO_LABEL, Labels
 from pba.formats.options import Wanted
 from pba.formats.tag_cells import ask_if_unclear, tags_of_values
-from pba.tasks.classification import spelling_warnings
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.label_space import CountedLabels, Reading
 from pba.tasks.parts.learning import Learning
 from pba.tasks.parts.predicting import Extent, Predicting
 from pba.tasks.parts.reporting import Example, Part, Reporting
@@ -27,10 +27,12 @@ _MOST_CELLS = 2 * 10**9
 
 
 @dataclass(frozen=True)
-class Tags(LabelSpace):
+class Tags(CountedLabels):
     untrained: tuple[str, ...] = ()  # the tags that only other splits have
 
     NOUNS = ("tag", "tags")
+    ITEM = "image with"
+    DTYPE = torch.float32
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -70,41 +72,17 @@ class Tags(LabelSpace):
         table[:, numbers[numbers >= 0]] = targets[:, numbers >= 0]
         return Reading(self, table, np.full(len(table), table.any()), self.lacks(other.names))
 
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        """Each image's rarest tag."""
-        ranks = np.argsort(np.argsort(-targets.sum(0, int)))  # 0 for the commonest tag
-        rarity = targets * (1 + ranks).astype(np.int32)
-        return rarity.max(1, initial=0)
-
-    def has_labels(self, targets: np.ndarray) -> bool:
-        return bool(targets.any())
-
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a tag. Check --label-column."
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        yield from spelling_warnings(self.names)
+        yield from super().warnings(targets)
         if self.untrained:
             named = listing(list(map(repr, self.untrained)))
             yield f"Other splits have tags that train lacks; they are left out: {named}."
-        for split, rows in targets.items():
-            if not len(rows):
-                continue
-            absent = [repr(self.names[number]) for number in np.flatnonzero(~rows.any(0))]
-            if absent:
-                yield f"{split} has no image with {listing(absent)}."
-
-    def summary(self, targets: np.ndarray) -> dict[str, str]:
-        return {name: f"{count:,}" for name, count in zip(self.names, targets.sum(0), strict=True)}
 
     def caption(self, target: np.ndarray) -> str:
         return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"
-
-    def for_dataset(self, target: np.ndarray) -> Tensor:
-        return Tensor(target.tolist())
-
-    def for_own_task(self, targets: Tensor) -> Tensor:
-        return targets.float()
 
 
 class TagLearning(Learning):

@@ -18,10 +18,9 @@ from pba.models.footprint import Footprint
 from pba.models.registry import materialised
 from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.dry_run import footprint_of_loss
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import FirstBatch, Learning
+from pba.tasks.parts.learning import Defaults, FirstBatch, Learning
 from pba.tasks.parts.predicting import Predicting
 from pba.tasks.parts.reporting import Reporting
 from pba.tasks.parts.scoring import Scorer
@@ -50,7 +49,7 @@ def task_name(given: Any) -> str:
 
 @dataclass(frozen=True)
 class OwnLabels(LabelSpace):
-    """Only the user knows what their targets mean, so none is checked or stratified by."""
+    """The labels of the user's task, which are neither checked nor stratified by."""
 
     # The built-in label space that read the targets. A Dataset's own targets have none.
     reader: LabelSpace | None = None
@@ -76,7 +75,7 @@ class OwnLabels(LabelSpace):
 
 @dataclass(frozen=True)
 class OwnLearning(Learning):
-    """Its `model_name` is the name of the user's class."""
+    """Calls the user's Task, whose class `model_name` names."""
 
     own: Task
 
@@ -203,14 +202,14 @@ class OwnTask(ComposedTask):
         return self.title
 
     def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
-        return OwnLearning(self.labels, self.NAME, self.title, size, self.own)
+        return OwnLearning(self.labels, self.title, size, self.own)
 
     @property
     def scoring(self) -> Scorer:
         return OwnScorer(self.labels, self.own, self.title)
 
     def predicting(self, **options: Any) -> Predicting:
-        return OwnPredicting(self.labels, self.NAME, self.title, **options)
+        return OwnPredicting(self.labels, self.title, **options)
 
     @property
     def reporting(self) -> Reporting:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -15,9 +16,8 @@ from pba.evolution.scores import Evaluation
 from pba.formats.labels import Labels
 from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.learning import Defaults, Learning
 from pba.tasks.parts.predicting import Extent, Predicting
 from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
@@ -31,6 +31,8 @@ class Numbers(LabelSpace):
     scales: tuple[float, ...] = ()
 
     NOUNS = ("number", "numbers")
+    STORED = ("centres", "scales")
+    DTYPE = torch.float32
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -62,9 +64,6 @@ class Numbers(LabelSpace):
             columns[0] = 0
         return Reading(self, targets[:, columns], np.full(len(targets), columns.min() >= 0))
 
-    def details(self) -> dict[str, Any]:
-        return {"centres": self.centres, "scales": self.scales}
-
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Ranges of the first number that hold equally many images."""
         count = min(_STRATA, len(targets) // 10)
@@ -85,12 +84,6 @@ class Numbers(LabelSpace):
 
     def caption(self, target: np.ndarray) -> str:
         return ", ".join(f"{value:.4g}" for value in target)
-
-    def for_dataset(self, target: np.ndarray) -> Tensor:
-        return Tensor(target.tolist())
-
-    def for_own_task(self, targets: Tensor) -> Tensor:
-        return targets.float()
 
     def standardised(self, targets: Tensor) -> Tensor:
         result = targets.clone()

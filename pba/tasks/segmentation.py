@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,10 +15,9 @@ from pba.evolution.scores import Evaluation
 from pba.formats.options import Wanted
 from pba.models.registry import Outputs
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Learning
-from pba.tasks.parts.predicting import Extent, PictureFolder, Predicted, Predicting, Row, uncropped
+from pba.tasks.parts.learning import Defaults, Learning
+from pba.tasks.parts.predicting import Extent, PictureFolder, Predicted, Predicting, Row
 from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
 
@@ -32,6 +31,8 @@ class MaskClasses(LabelSpace):
     ignored: tuple[int, ...] = ()  # what they hold for unlabelled
     palette: tuple[int, ...] = ()  # the colours of both, if the masks have one palette
     commonest: float = 0  # the share of the training pixels that the largest class has
+
+    STORED = ("values", "is_colour", "ignored", "palette")
 
     def translated(self, other: Self, targets: np.ndarray) -> Reading:
         """The targets are only digests. Masks are translated as they are read."""
@@ -50,14 +51,6 @@ class MaskClasses(LabelSpace):
         can_be_read = self.is_colour or not other.is_colour
         fits = can_be_read and len(unknown) < len(names) / 2
         return Reading(self, targets, np.full(len(targets), fits), unknown)
-
-    def details(self) -> dict[str, Any]:
-        return {
-            "values": self.values,
-            "is_colour": self.is_colour,
-            "ignored": self.ignored,
-            "palette": self.palette,
-        }
 
     def obstacle(self) -> str | None:
         if len(self.names) >= 2:
@@ -125,9 +118,7 @@ class MaskPredicting(Predicting):
     out: str = field(default="results/masks", kw_only=True)
 
     OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
-
-    def resize_mode(self, trained_with: str) -> str:
-        return uncropped(trained_with)
+    COVERS_IMAGE = True
 
     def prediction(self, output: Tensor, extent: Extent) -> np.ndarray:
         # Class by class, so that a large image needs little memory.

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -27,9 +27,8 @@ from pba.models.dense import TEXT_STRIDE
 from pba.models.registry import Outputs, is_custom
 from pba.policy.starters import FOR_TEXT
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.learning import Defaults, Learning
 from pba.tasks.parts.predicting import Extent, Predicting
 from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
@@ -44,6 +43,7 @@ class Alphabet(LabelSpace):
 
     NOUNS = ("character", "characters")
     UNKNOWN_NAMES = "count as errors"
+    STORED = ("is_right_to_left",)
 
     @classmethod
     def read(cls, labels: Labels, trained: np.ndarray) -> Reading:
@@ -71,9 +71,6 @@ class Alphabet(LabelSpace):
         places = np.append(self.numbers_of(other.names), -1)
         numbers = np.array([0, *np.where(places < 0, len(self.names), places) + 1], np.int32)
         return Reading(self, numbers[targets], np.ones(len(targets), bool), self.lacks(other.names))
-
-    def details(self) -> dict[str, Any]:
-        return {"is_right_to_left": True} if self.is_right_to_left else {}
 
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a text. Check --label-column."

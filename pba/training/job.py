@@ -71,7 +71,7 @@ class Job:
         return self._opened_once(self.catalog.labels)
 
     def _opened_once(self, opener: Callable[[Resize, float, int | None], Any]) -> Any:
-        """Opening a cache entry reads all of it, for its checksum."""
+        """Keeps a store open, since opening a cache entry reads all of it for its checksum."""
         if opener.__name__ not in self._stores:
             self._stores[opener.__name__] = opener(self.resize, self.cache_gb, self.decode_threads)
         return self._stores[opener.__name__]
@@ -102,7 +102,7 @@ class Job:
 def plan_job(
     config: RunConfig, catalog: Catalog, device: str, threads: int, card: GPU | None = None
 ) -> Job:
-    """Pretrained weights bring their own normalisation; otherwise it is the data's."""
+    """Plans a training. Images are normalised as for the pretrained weights, if there are any."""
     recipe, footprint = plan_recipe(config, catalog, device, card)
     job = Job(
         recipe=recipe,

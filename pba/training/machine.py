@@ -37,7 +37,7 @@ class Node(NamedTuple):
 
 
 def this_node(device: str = "auto") -> Node:
-    """GPUs are looked at only if `device` may be one."""
+    """Describes this machine. Its GPUs are probed only if `device` may be one."""
     free = min(
         psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss
     )
@@ -49,14 +49,14 @@ def this_node(device: str = "auto") -> Node:
 
 
 def _mps_works() -> bool:
-    """A Mac in a virtual machine says that it has MPS, and then cannot allocate a byte."""
+    """Tries MPS out, since a Mac in a virtual machine claims it and cannot allocate a byte."""
     with suppress(RuntimeError):
         return torch.backends.mps.is_available() and bool(torch.ones(1, device="mps").item())
     return False
 
 
 def release_gpu_memory() -> None:
-    """Or a later run in this process, as in a notebook, would count torch's cache as taken."""
+    """Empties torch's cache, which a later run in this process would count as taken."""
     if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
@@ -67,7 +67,7 @@ def total_memory() -> float:
 
 
 def _probed_gpus() -> tuple[GPU, ...]:
-    """In another process: a look leaves a context on the GPU, which can lock the workers out."""
+    """Probes in another process, since the context that this leaves can lock workers out."""
     count = torch.cuda.device_count()
     if not count:  # which asks the driver, and leaves none
         return ()

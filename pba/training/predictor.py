@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.engine.colours import Colours
+from pba.augment.engine.colours import Colours, normalise
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.records import Record
@@ -25,7 +25,6 @@ from pba.tasks.own import OwnLabels, OwnTask, own_task
 from pba.tasks.parts.predicting import Extent
 from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
-from pba.training.inference import Inference
 from pba.training.job import Job
 
 MODEL_FILE = "model.safetensors"
@@ -60,37 +59,27 @@ class Predictor(nn.Module):
         self.std = card.std
         self.task = _task_of(card, own)
         self._predicting = self.task.predicting()
-        self._resize = Resize(
-            self._predicting.resize_mode(card.resize), card.image_size, card.white
-        )
-        self._stride = model_stride(card.model)
+        self.resize = Resize(self._predicting.resize_mode(card.resize), card.image_size, card.white)
+        self.image_size = self.resize.canvas  # None if images keep their own
+        self.stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
-        self._learning = self.task.learning(card.model, self._resize.canvas)
+        self._learning = self.task.learning(card.model, self.resize.canvas)
         with torch.random.fork_rng(devices=[]):
             self.network = self._learning.model()
-
-    @property
-    def resize(self) -> Resize:
-        return self._resize
-
-    @property
-    def image_size(self) -> tuple[int, int] | None:
-        """The height and width that `preprocess` gives, or None if images keep their own."""
-        return self._resize.canvas
 
     def preprocess(self, image: Any) -> Tensor:
         """Bring a path, PIL image, array or tensor to uint8 CHW, resized as in training."""
         return self.prepare(image)[0]
 
     def prepare(self, image: Any) -> tuple[Tensor, Extent]:
-        """As `preprocess`, with the image's size before and after."""
+        """Preprocesses an image, and also gives its size before and after."""
         if isinstance(image, str | os.PathLike):
-            decoded = decoded_file(os.fspath(image), self._resize)
+            decoded = decoded_file(os.fspath(image), self.resize)
         else:
-            decoded = decoded_in_memory(image, self._resize.white)
-        pixels = self._resize.apply(decoded.image, decoded.size)
-        shape = self._resize.canvas or round_up(np.array(pixels.shape[1:]), self._stride)
-        height, width = self._resize.sizes(np.array([decoded.size]))[0].tolist()
+            decoded = decoded_in_memory(image, self.resize.white)
+        pixels = self.resize.apply(decoded.image, decoded.size)
+        shape = self.resize.canvas or round_up(np.array(pixels.shape[1:]), self.stride)
+        height, width = self.resize.sizes(np.array([decoded.size]))[0].tolist()
         extent = Extent(decoded.size, (height, width))
         return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], extent
 
@@ -100,7 +89,9 @@ class Predictor(nn.Module):
     def _outputs(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:
             raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
-        return Inference(self._learning, self.network, self._colours).outputs(as_uint8(images))
+        normalised = normalise(as_uint8(images), self._colours).contiguous()
+        with self._learning.running():
+            return self._learning.outputs(self.network, normalised)
 
     @torch.no_grad()
     def each_output(self, images: list[Tensor]) -> list[Tensor]:
@@ -145,7 +136,7 @@ def _task_of(card: ModelCard, own: Task | None) -> ComposedTask:
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
-    """`state` is a trainer's; the optimiser's part of it is left out."""
+    """Writes the network of a trainer's `state`, with all that is needed to use it."""
     weights = {k.removeprefix("model."): t for k, t in state.items() if k.startswith("model.")}
     recipe = job.recipe
     catalog = job.catalog

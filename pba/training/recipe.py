@@ -19,8 +19,7 @@ from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
 from pba.models.footprint import Footprint
 from pba.models.registry import model_stride, native_size
-from pba.tasks.parts.defaults import Defaults
-from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.learning import Defaults, Learning
 from pba.training.feeds import first_batch
 from pba.training.machine import GPU
 from pba.training.resources import BFLOAT16_GENERATION
@@ -43,7 +42,7 @@ class Recipe:
     weight_decay: float
 
     def settings(self) -> dict[str, Any]:
-        """As flags and config files spell them."""
+        """The settings, as flags and config files spell them."""
         size = "x".join(map(str, self.image_size)) if self.image_size else None
         return {**asdict(self), "image_size": size}
 
@@ -166,8 +165,8 @@ def _rate_and_decay(
 
 
 def fine_tuning_rate(recipe: Recipe, weights: dict[str, Tensor]) -> float:
-    """AdamW moves every weight by about the rate, however large it is. Published weights differ
-    tenfold in size, even for one architecture, so no one rate suits them all.
+    """A rate that follows the size of the published weights, which differs tenfold between
+    models. AdamW moves every weight by about the rate, however large it is.
     """
     sizes = [t.float().square().mean().sqrt().item() for t in weights.values() if t.ndim > 1]
     typical = np.median(sizes or [0])
@@ -221,7 +220,7 @@ def _image_size(
 
 
 def _whole_patches(side: int, model: str) -> int:
-    """A transformer never sees the pixels beyond its last whole patch."""
+    """Rounds a side to whole patches, since a transformer never sees the pixels beyond them."""
     found = re.match(r"timm:.*patch(\d+)", model)
     patch = int(found[1]) if found else 1
     return max(1, round(side / patch)) * patch

@@ -39,12 +39,12 @@ class Device(NamedTuple):
 
     @property
     def card(self) -> GPU | None:
-        """The weakest, which a plan must suit."""
+        """The weakest GPU, which a plan must suit."""
         return min(self.gpus, key=lambda gpu: (gpu.generation, gpu.total), default=None)
 
     @property
     def alone(self) -> "Device":
-        """For a single process: the GPU with the most room."""
+        """The device for a single process: the GPU with the most room."""
         best = max(self.gpus, key=lambda gpu: gpu.free, default=None)
         return self._replace(name=f"cuda:{best.number}", gpus=(best,)) if best else self
 
@@ -80,7 +80,7 @@ def _remedy(faults: str) -> str:
 
 
 def resolve_device(wanted: str, nodes: list[Node] | None = None) -> Device:
-    """On this machine, by default. Its warning is printed."""
+    """Chooses the device, by default on this machine, and gives its warning."""
     device = choose_device(wanted, nodes or [this_node(wanted)])
     if device.warning:
         warn(device.warning)
@@ -107,7 +107,7 @@ def plan_workers(
 def _gpu_workers(
     nodes: list[Node], device: Device, needed: float, threads: int, wanted: int | None, most: int
 ) -> Workers:
-    """`needed` is the bytes of one worker."""
+    """Plans workers on GPUs. `needed` is the bytes of one worker."""
     gpus = [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed]
     if not gpus:
         # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
@@ -145,7 +145,7 @@ def _gpu_workers(
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
-    """bfloat16 needs no loss scaling, but pays only where the hardware has it."""
+    """The dtype of mixed precision: bfloat16 if the hardware has it."""
     if device.type == "cuda":
         has_it = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if has_it else torch.float16

@@ -75,7 +75,7 @@ class Trainer:
                 tensor.copy_(state[key])
 
     def train_epoch(self, spec: TrainingSpec, epoch: int) -> float:
-        """Return the mean loss."""
+        """Trains one epoch, and returns its mean loss."""
         key = (spec.seed, spec.member, epoch)
         size = self.recipe.batch_size
         mixture = mixture_at(spec.schedule, epoch, spec.epochs, spec.flatten)
@@ -100,7 +100,7 @@ class Trainer:
             return self._step.loss_sum.item() / self.steps_per_epoch
 
     def evaluate(self, split: str, exact: bool = False) -> Evaluation:
-        """`exact` computes in float32, as a saved model will."""
+        """Scores a split. `exact` computes in float32, as a saved model will."""
         with self.timed("validation"):
             evaluator = self.exact if exact else self.fast
             return evaluator.evaluate(split)
@@ -142,7 +142,7 @@ class Trainer:
         return model
 
     def _probe(self, seed: int) -> dict[str, Tensor]:
-        """In training mode, since fine-tuning will normalise by these images' own statistics."""
+        """Fits the head in training mode, since fine-tuning normalises by each batch too."""
         name = str(self.job.footprint.head)
         size = self.recipe.batch_size
         mixed = self._step.mixed
@@ -161,7 +161,7 @@ class Trainer:
 
     @contextmanager
     def _seeded(self, *key: int) -> Iterator[None]:
-        """Initialisation and dropout draw from torch's global generators; put those back after."""
+        """Seeds torch's global generators, for initialisation and dropout, and restores them."""
         seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
         is_cuda = self.device.type == "cuda"
         with torch.random.fork_rng(devices=[self.device] if is_cuda else []):

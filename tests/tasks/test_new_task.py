@@ -13,9 +13,8 @@ import pba
 from pba.cli.main import main
 from pba.core.choices import TASKS
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Learning
+from pba.tasks.parts.learning import Defaults, Learning
 from pba.tasks.parts.predicting import Predicting
 from pba.tasks.parts.scoring import Scorer
 

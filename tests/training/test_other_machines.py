@@ -21,7 +21,7 @@ from pba.augment.engine.backends.cpu.kernel import entry
 from pba.core.advice import cause_in, explain
 from pba.data.catalog import build_catalog
 from pba.data.pixels import cache
-from pba.models.dense import ctc_narrow
+from pba.models.dense import ctc
 from pba.runs import command_lines
 from pba.tasks.text import Alphabet, Text
 from pba.training import machine
@@ -79,7 +79,7 @@ class OnMPS(torch.Tensor):
 
 def test_the_loss_of_text_on_a_mac_is_that_on_a_cpu():
     learning = Text(Alphabet(list("abc"))).learning("ctc-narrow")
-    model = ctc_narrow(learning.output_count())
+    model = learning.model()
     images = torch.rand(2, 3, 32, 64)
     targets = torch.tensor([[1, 2, 3], [3, 1, 0]])
     found = learning.loss(model, images.as_subclass(OnMPS), targets.as_subclass(OnMPS))
@@ -87,7 +87,7 @@ def test_the_loss_of_text_on_a_mac_is_that_on_a_cpu():
 
 
 def test_a_mac_pools_six_rows_of_text_to_four():
-    model = ctc_narrow(4)
+    model = ctc(4, 8)
     images = torch.rand(2, 3, 48, 64)
     assert torch.equal(model(images.as_subclass(OnMPS)), model(images))
 

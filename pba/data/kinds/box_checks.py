@@ -78,7 +78,7 @@ def _refuse_shares(found: CheckedBoxes, table: BoxTable) -> None:
 def _follow_stated_sizes(
     found: CheckedBoxes, index: Index, table: BoxTable, facts: np.ndarray
 ) -> None:
-    """A file that gives another size was drawn on the photo as stored, or before it was resized."""
+    """Turns or scales the boxes of files that state another size than their image has."""
     sizes = facts["size"]
     stated = table.stated_sizes()
     differs = found.known & (stated > 1).all(1) & (stated != sizes).any(1)

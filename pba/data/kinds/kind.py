@@ -33,7 +33,7 @@ class Store(Protocol):
     def nbytes(self) -> int: ...
 
     def as_one_array(self) -> np.ndarray | None:
-        """All of them, if they are at hand and of one shape."""
+        """The whole store as an array, if it is at hand and of one shape."""
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
         """One array for each group of indices, whose images are padded to a `multiple`."""
@@ -62,7 +62,9 @@ class Sizing(NamedTuple):
 
 
 class LabelKind(ABC):
-    """A *shape* is the part of one image's label that lies in the image's plane, such as a mask.
+    """The labels of some data: cells, masks or boxes.
+
+    A *shape* is the part of one image's label that lies in the image's plane, such as a mask.
     A kind that has none gives and takes None for it. `row` is an image's number in its source.
     """
 
@@ -78,7 +80,7 @@ class LabelKind(ABC):
     def read(
         cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
-        """`facts` are those of a scan of the images."""
+        """Reads the index's labels. `facts` are those of a scan of the images."""
 
     def concatenated(self, other: Self) -> Self:
         """The labels of both, for two sources that have been joined."""

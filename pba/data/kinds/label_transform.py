@@ -19,17 +19,17 @@ class LabelTransform(ABC):
 
     @abstractmethod
     def by_engine(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """For a batch, on its device."""
+        """Augments a batch, on its device."""
 
     @abstractmethod
     def by_augment(
         self, augment: Augment, images: list[Tensor], shapes: list[Any]
     ) -> tuple[list[Tensor], list[Any]]:
-        """For images of any sizes, each with its `LabelKind.shape`."""
+        """Augments images of any sizes, each with its `LabelKind.shape`."""
 
     @abstractmethod
     def by_pipeline(self, pipeline: Pipeline, image: Tensor, label: Tensor) -> Tensor:
-        """For one image and another library's pipeline. `label` is changed in place."""
+        """Runs another library's pipeline on one image. `label` is changed in place."""
 
     def mosaics(self, images: Tensor, labels: Tensor, plan: np.ndarray) -> tuple[Tensor, Tensor]:
         """Makes the mosaics that a training batch's plan asks for, if these labels can follow."""

@@ -24,5 +24,5 @@ class Detection(ComposedTask):
 
     def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
         if is_custom(model_name):
-            return OwnDetectorLearning(self.labels, self.NAME, model_name, size)
+            return OwnDetectorLearning(self.labels, model_name, size)
         return super().learning(model_name, size)

@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from torch import Tensor
 
-from pba.core.wording import listing
 from pba.images.boxes import as_dict
-from pba.tasks.classification import spelling_warnings
 from pba.tasks.detection.suppression import MOST_DETECTIONS
-from pba.tasks.parts.label_space import LabelSpace, Reading
+from pba.tasks.parts.label_space import CountedLabels, Reading
 
 _DIGEST_COLUMNS = 4
 _MOST_COUNTED = np.iinfo(np.uint16).max
 
 
 @dataclass(frozen=True)
-class BoxClasses(LabelSpace):
+class BoxClasses(CountedLabels):
     category_ids: tuple[int, ...] = ()  # each class's number in the user's files
     usual_box: float = 1  # the median of the boxes' longer sides, as a share of the image's
+
+    STORED = ("category_ids",)
+    ITEM = "box of"
+
+    def counts(self, targets: np.ndarray) -> np.ndarray:
+        return _counts(targets)
 
     def translated(self, other: Self, targets: np.ndarray) -> Reading:
         """Renumbers the counts. The boxes themselves are renumbered as they are read."""
@@ -30,29 +34,12 @@ class BoxClasses(LabelSpace):
         fits = self.has_labels(ours)
         return Reading(self, ours, np.full(len(targets), fits), self.lacks(other.names))
 
-    def details(self) -> dict[str, Any]:
-        return {"category_ids": self.category_ids}
-
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        """Each image's rarest class."""
-        is_present = _counts(targets) > 0
-        strata = np.zeros(len(targets), int)
-        for rank, number in enumerate(np.argsort(-is_present.sum(0), kind="stable"), 1):
-            strata[is_present[:, number]] = rank
-        return strata
-
-    def has_labels(self, targets: np.ndarray) -> bool:
-        return bool(_counts(targets).any())
-
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a box. Check the label files."
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        yield from spelling_warnings(self.names)
+        yield from super().warnings(targets)
         for split, rows in targets.items():
-            absent = [repr(self.names[n]) for n in np.flatnonzero(~_counts(rows).any(0))]
-            if len(rows) and absent:
-                yield f"{split} has no box of {listing(absent)}."
             crowded = int((_counts(rows).sum(1) > MOST_DETECTIONS).sum())
             if crowded:
                 yield (
@@ -63,10 +50,6 @@ class BoxClasses(LabelSpace):
     def totals(self, targets: np.ndarray) -> dict[str, int]:
         return {"boxes": int(_counts(targets).sum())}
 
-    def summary(self, targets: np.ndarray) -> dict[str, str]:
-        totals = _counts(targets).sum(0)
-        return {name: f"{count:,}" for name, count in zip(self.names, totals, strict=True)}
-
     def for_own_task(self, targets: Tensor) -> list[dict[str, Tensor]]:
         return list(map(as_dict, targets))
 
@@ -74,7 +57,7 @@ class BoxClasses(LabelSpace):
 def box_targets(
     digests: np.ndarray, owners: np.ndarray, classes: np.ndarray, class_count: int
 ) -> np.ndarray:
-    """`owners` and `classes` have an entry for each object."""
+    """Builds the images' targets. `owners` and `classes` have an entry for each object."""
     targets = np.zeros((len(digests), _DIGEST_COLUMNS + class_count), np.uint16)
     targets[:, :_DIGEST_COLUMNS] = digests.view(np.uint16).reshape(-1, _DIGEST_COLUMNS)
     places, counts = np.unique(owners.astype(np.int64) * class_count + classes, return_counts=True)

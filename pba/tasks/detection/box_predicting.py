@@ -13,15 +13,7 @@ from pba.images.boxes import CLASS, convert_boxes
 from pba.images.drawing import Outline, class_colour, outlined
 from pba.tasks.detection.box_classes import BoxClasses
 from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, within
-from pba.tasks.parts.predicting import (
-    Document,
-    Extent,
-    PictureFolder,
-    Predicted,
-    Predicting,
-    Row,
-    uncropped,
-)
+from pba.tasks.parts.predicting import Document, Extent, PictureFolder, Predicted, Predicting, Row
 
 USUAL_THRESHOLD = 0.25
 _COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
@@ -46,9 +38,7 @@ class BoxPredicting(Predicting):
         f"(batch, {MOST_DETECTIONS}, 6): x1, y1, x2, y2 in the input's pixels, the place in "
         "classes, and the score, from the highest down. Rows with a score of 0 are empty"
     )
-
-    def resize_mode(self, trained_with: str) -> str:
-        return uncropped(trained_with)
+    COVERS_IMAGE = True
 
     def prediction(self, output: Tensor, extent: Extent) -> dict[str, Tensor]:
         """A dict like those of torchvision's detectors, but its labels are places in `classes`."""

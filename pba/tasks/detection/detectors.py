@@ -20,9 +20,8 @@ from pba.tasks.detection.box_classes import BoxClasses
 from pba.tasks.detection.loss import detection_losses
 from pba.tasks.detection.precision import TRUE, evaluation_rows
 from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, detections_of, frames_of, within
-from pba.tasks.parts.defaults import Defaults
 from pba.tasks.parts.dry_run import footprint_of_loss, footprint_on_blanks
-from pba.tasks.parts.learning import FirstBatch, Learning
+from pba.tasks.parts.learning import Defaults, FirstBatch, Learning
 
 _KEYS = {"boxes", "labels", "scores"}
 

@@ -21,7 +21,7 @@ _LARGEST_SIDE = 512
 def footprint_on_blanks(
     learning: "Learning", forward: Callable[[nn.Module, Tensor], Tensor], size: tuple[int, int]
 ) -> Footprint:
-    """For a network that takes images alone. `forward` gives the tensor that its loss takes."""
+    """Measures a network that takes images alone. `forward` gives what its loss takes."""
     shape = size
     if not learning.size:
         shape = (min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE))
@@ -53,8 +53,8 @@ def footprint_on_blanks(
 def footprint_of_loss(
     learning: "Learning", first_batch: "FirstBatch", size: tuple[int, int]
 ) -> Footprint:
-    """For a network that needs targets to train. Its scores are tried too, so that a mistake in
-    them does not wait for the first validation.
+    """Measures a network that needs targets to train. Its scores are tried too, so that a mistake
+    in them does not wait for the first validation.
     """
     images, targets = first_batch(_IMAGES)
 

@@ -1,13 +1,16 @@
 """The part of a task that turns labels into targets, and describes them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from pba.formats.labels import Labels
+from pba.core.wording import listing
+from pba.formats.labels import Labels, as_number, is_missing
 
 
 class Reading(NamedTuple):
@@ -27,6 +30,8 @@ class LabelSpace:
 
     NOUNS: ClassVar[tuple[str, str]] = ("class", "classes")  # for one name, and for several
     UNKNOWN_NAMES: ClassVar[str] = "are left out"  # what becomes of them in an evaluation
+    STORED: ClassVar[tuple[str, ...]] = ()  # the fields beyond `names` that a model's file holds
+    DTYPE: ClassVar[torch.dtype] = torch.int64  # of targets, as torch's losses take them
 
     def __str__(self) -> str:
         one, several = self.NOUNS
@@ -48,8 +53,7 @@ class LabelSpace:
         raise NotImplementedError
 
     def details(self) -> dict[str, Any]:
-        """The fields beyond `names` that a model's file stores."""
-        return {}
+        return {name: getattr(self, name) for name in self.STORED}
 
     def numbers_of(self, names: list[str]) -> np.ndarray:
         """Each name's number in this label space, or -1."""
@@ -59,6 +63,10 @@ class LabelSpace:
     def lacks(self, names: list[str]) -> tuple[str, ...]:
         """Those of `names` that are not in this label space."""
         return tuple(sorted(set(names) - set(self.names)))
+
+    def quoted(self, is_chosen: np.ndarray) -> str:
+        """Lists the chosen names for a message."""
+        return listing([repr(self.names[number]) for number in np.flatnonzero(is_chosen)])
 
     # Splitting and checking.
 
@@ -98,8 +106,54 @@ class LabelSpace:
 
     def for_dataset(self, target: np.ndarray) -> Any:
         """One image's target, as ImageDataset gives it."""
-        return target.copy()
+        return torch.tensor(target, dtype=self.DTYPE)
 
     def for_own_task(self, targets: Tensor) -> Any:
         """A batch's targets, in the types that torch's losses take."""
-        return targets.long()
+        return targets.to(self.DTYPE)
+
+
+class CountedLabels(LabelSpace):
+    """A label space in which an image can have several names, as with tags and boxes."""
+
+    ITEM: ClassVar[str]  # as in "val has no image with 'rust'"
+
+    def counts(self, targets: np.ndarray) -> np.ndarray:
+        """How often each image has each name."""
+        return targets
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """Each image's rarest name."""
+        is_present = self.counts(targets) > 0
+        strata = np.zeros(len(targets), int)
+        for rank, number in enumerate(np.argsort(-is_present.sum(0), kind="stable"), 1):
+            strata[is_present[:, number]] = rank
+        return strata
+
+    def has_labels(self, targets: np.ndarray) -> bool:
+        return bool(self.counts(targets).any())
+
+    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
+        yield from spelling_warnings(self.names)
+        for split, rows in targets.items():
+            is_absent = ~self.counts(rows).any(0)
+            if len(rows) and is_absent.any():
+                yield f"{split} has no {self.ITEM} {self.quoted(is_absent)}."
+
+    def summary(self, targets: np.ndarray) -> dict[str, str]:
+        totals = self.counts(targets).sum(0)
+        return {name: f"{count:,}" for name, count in zip(self.names, totals, strict=True)}
+
+
+def spelling_warnings(names: list[str]) -> Iterator[str]:
+    alike = defaultdict(list)
+    for name in names:
+        number = as_number(name)
+        key = number if np.isfinite(number) else "".join(name.casefold().split())
+        alike[key].append(name)
+    pairs = [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]
+    if pairs:
+        yield f"These labels look alike, but count as different ones: {listing(pairs)}."
+    gaps = [repr(name) for name in names if is_missing(name) and name.lower() != "none"]
+    if gaps:
+        yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."

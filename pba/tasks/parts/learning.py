@@ -12,18 +12,37 @@ from torch import Tensor, nn
 from pba.core.advice import user_code
 from pba.core.errors import PBAError
 from pba.models.footprint import Footprint
-from pba.models.registry import Head, Outputs, Pretrained, build_model, is_custom, load_pretrained
-from pba.tasks.parts.defaults import Defaults
+from pba.models.registry import Outputs, Pretrained, build_model, is_custom, load_pretrained
+from pba.policy.starters import FOR_PICTURES, Starters
 from pba.tasks.parts.dry_run import footprint_on_blanks
 from pba.tasks.parts.label_space import LabelSpace
 
 FirstBatch = Callable[[int], tuple[Tensor, Any]]  # so many training images, and their targets
 
 
+@dataclass(frozen=True, kw_only=True)
+class Defaults:
+    """How a task trains where no flag says otherwise."""
+
+    cpu_model: str = "compact-narrow"
+    gpu_model: str = "compact"
+    # From scratch it trains with AdamW at this rate, or without one with SGD.
+    adamw_rate: float | None = None
+    # A mask or a text is many labels, and such networks learn by the number of steps.
+    batch_divisor: int = 1
+    resize: str = "stretch"  # since a crop could cut off what a label speaks of
+    may_pad: bool = True  # instead, where many images would be bent out of shape
+    mixed_precision: bool = True
+    cuda_graph: bool = True  # which needs a loss that never reads from the device
+    is_normalised: bool = True  # by the data's mean and deviation. Otherwise pixels run from 0 to 1
+    suggests_fine_tuning: bool = True
+    free_policies: tuple[str, ...] = ("mild",)  # beside those that every comparison has
+    starters: Starters = FOR_PICTURES
+
+
 @dataclass(frozen=True)
 class Learning(ABC):
     labels: LabelSpace
-    task_name: str
     model_name: str
     size: tuple[int, int] | None  # of the network's input, if that is fixed
 
@@ -47,12 +66,10 @@ class Learning(ABC):
     # The network.
 
     def model(self) -> nn.Module:
-        head = Head(self.OUTPUTS, self.task_name)
-        return build_model(self.model_name, self.output_count(), self.size, head)
+        return build_model(self.model_name, self.output_count(), self.size, self.OUTPUTS)
 
     def pretrained(self) -> Pretrained:
-        head = Head(self.OUTPUTS, self.task_name)
-        return load_pretrained(self.model_name, self.output_count(), self.size, head)
+        return load_pretrained(self.model_name, self.output_count(), self.size, self.OUTPUTS)
 
     def running(self) -> AbstractContextManager[None]:
         """Wraps the network's work, and reports a failure in the user's own network as theirs."""
@@ -73,12 +90,15 @@ class Learning(ABC):
         wanted = (images.shape[0], *self.output_shape(images))
         if isinstance(found, Mapping) and "out" in found:  # as torchvision's segmenters give it
             found = found["out"]
-        if not isinstance(found, Tensor):
-            raise _wrong_outputs(self.model_name, wanted, type(found).__name__)
-        if found.ndim < len(wanted) and wanted[0] == 1:  # squeeze() also took the batch
+        is_tensor = isinstance(found, Tensor)
+        if is_tensor and found.ndim < len(wanted) and wanted[0] == 1:  # squeeze() took the batch
             found = found[None]
-        if not _fits(found.shape, wanted):
-            raise _wrong_outputs(self.model_name, wanted, tuple(found.shape))
+        if not is_tensor or not _fits(found.shape, wanted):
+            shape = ", ".join(map(str, wanted[1:]))
+            raise PBAError(
+                f"--model {self.model_name} must give outputs of shape (images, {shape}), not "
+                f"{tuple(found.shape) if is_tensor else type(found).__name__}."
+            )
         return found
 
     # On a batch.
@@ -90,13 +110,6 @@ class Learning(ABC):
     @abstractmethod
     def score(self, model: nn.Module, images: Tensor, targets: Any) -> dict[str, Tensor]:
         """What the task's scorer needs, with a row for each image, and its loss as "losses"."""
-
-
-def _wrong_outputs(model_name: str, wanted: tuple[int | str, ...], found: Any) -> PBAError:
-    return PBAError(
-        f"--model {model_name} must give outputs of shape "
-        f"(images, {', '.join(map(str, wanted[1:]))}), not {found}."
-    )
 
 
 def _fits(shape: tuple[int, ...], wanted: tuple[int | str, ...]) -> bool:

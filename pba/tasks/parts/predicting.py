@@ -44,22 +44,22 @@ Document = dict[str, Any]  # which is printed as JSON, in the place of all rows
 
 @dataclass(frozen=True)
 class Predicting:
-    """A subclass's keyword-only fields are the flags of `pba predict` that its task takes."""
+    """Turns outputs into answers. A subclass's keyword-only fields are flags of `pba predict`."""
 
     labels: LabelSpace
-    task_name: str
 
     OUTPUT: ClassVar[str]  # what a loaded or exported model gives, in words
+    COVERS_IMAGE: ClassVar[bool] = False  # its answer needs the whole image, and not a crop
 
     def resize_mode(self, trained_with: str) -> str:
-        return trained_with
+        return "stretch" if self.COVERS_IMAGE and trained_with == "crop" else trained_with
 
     def model_outputs(self, outputs: Tensor) -> Tensor:
         """A batch of the network's outputs, as a loaded or exported model gives them."""
         return outputs
 
     def probabilities(self, outputs: Tensor) -> Tensor:
-        raise PBAError(f"A model for {self.task_name} has no probabilities. Use `predict`.")
+        raise PBAError("Only a model for classes or tags has probabilities. Use `predict`.")
 
     def check_can_predict(self) -> None:
         """Raises if the outputs have no meaning that we know."""
@@ -106,11 +106,6 @@ class PictureFolder:
         self._taken.add(path)
         save_png(picture, path, "pba predict")
         return path
-
-
-def uncropped(resize_mode: str) -> str:
-    """For a task whose answer must cover the whole image."""
-    return "stretch" if resize_mode == "crop" else resize_mode
 
 
 def _flattened(outputs: Any) -> Tensor:

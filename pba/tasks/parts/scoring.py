@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.wording import shown_error
 from pba.evolution.scores import Evaluation, Scores, jackknife
 from pba.tasks.parts.label_space import LabelSpace
 
 
 @dataclass(frozen=True)
 class Scorer(ABC):
-    """It is the `Scoring` of a search or a comparison. `score` names a field of Scores."""
+    """The `Scoring` of a search or a comparison. `score` names a field of Scores."""
 
     labels: LabelSpace
 
@@ -65,7 +66,7 @@ class Scorer(ABC):
     # For people.
 
     def shown(self, error: float, decimals: int = 1) -> str:
-        return f"{error:.{decimals}%}" if self.IS_SHARE else f"{error:.4g}"
+        return shown_error(error, self.IS_SHARE, decimals)
 
     def explanation(self) -> list[str]:
         """The lines to print after an error, where its meaning is not plain."""

@@ -42,7 +42,7 @@ def mosaic(
 
 
 def with_mosaics(images: Tensor, boxes: Tensor, seeds: np.ndarray) -> tuple[Tensor, Tensor]:
-    """An image whose seed is 0 stays as it is. There come four times as many rows of boxes."""
+    """Make a mosaic of each image whose seed is not 0. Each gets four times the rows of boxes."""
     count, _, height, width = images.shape
     parts = np.stack([_parts(row, int(seeds[row]), count, width, height) for row in range(count)])
     result = images.clone()
@@ -60,7 +60,7 @@ def with_mosaics(images: Tensor, boxes: Tensor, seeds: np.ndarray) -> tuple[Tens
 
 
 def _parts(row: int, seed: int, count: int, width: int, height: int) -> np.ndarray:
-    """For each: the image that it is from, its window there as XYXY, and its corner here."""
+    """The four parts: each one's source image, its window there as XYXY, and its corner here."""
     parts = np.zeros((_PARTS, 7), np.int64)
     if not seed:
         parts[0, :5] = row, 0, 0, width, height

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from pba.augment.call.dataset_samples import Rest, split_sample
-from pba.augment.call.inspection import IMAGE_KEYS, TARGET_KEYS
+from pba.augment.call.dataset_samples import Rest, as_label_tensor, split_sample
+from pba.augment.call.inspection import IMAGE_KEYS, kind_of_label
 from pba.core.errors import PBAError
 from pba.images.conversion import tensor_of_array, to_tensor
 from pba.images.nesting import children, like, rebuilt, tv_kind
@@ -88,7 +87,9 @@ def _collated(
     targets: Sequence[Any], sizes: list[torch.Size], canvas: list[int], fill: float, key: Any = None
 ) -> Any:
     first = targets[0]
-    if TARGET_KEYS.get(key) in ("boxes", "keypoints") and isinstance(first, list | tuple):
+    if kind_of_label(key, first, sizes[0]) in ("boxes", "keypoints") and isinstance(
+        first, list | tuple
+    ):
         return list(targets)
     inner = children(first)
     if inner is not None:
@@ -108,25 +109,20 @@ def _collated_leaves(
     targets: Sequence[Any], sizes: list[torch.Size], canvas: list[int], fill: float
 ) -> Any:
     first = targets[0]
-    # A palette mask means its indices, not its colours.
-    targets = [
-        tensor_of_array(np.asarray(t)) if isinstance(t, Image.Image | np.ndarray) else t
-        for t in targets
-    ]
+    targets = list(map(as_label_tensor, targets))
     if not all(isinstance(target, Tensor) for target in targets):
         try:
             return default_collate(targets)
         except TypeError:  # paths, None and other objects
             return targets
-    axes = len(canvas)
     if tv_kind(first) in ("BoundingBoxes", "KeyPoints"):
         targets = [like(target, target, canvas_size=tuple(canvas)) for target in targets]
         alike = all((t.shape, vars(t)) == (first.shape, vars(targets[0])) for t in targets)
         return like(torch.stack(targets), targets[0]) if alike else targets
-    are_dense = all(t.shape[-axes:] == size for t, size in zip(targets, sizes, strict=True))
-    if are_dense:
+    pairs = zip(targets, sizes, strict=True)
+    if all(kind_of_label(None, target.as_subclass(Tensor), size) for target, size in pairs):
         dtype = targets[0].dtype if holds(targets[0].dtype, fill) else torch.int64
-        if len({target.shape[:-axes] for target in targets}) == 1:
+        if len({target.shape[: -len(canvas)] for target in targets}) == 1:
             return like(padded(targets, canvas, fill, dtype), targets[0])
         return [like(padded([target], canvas, fill, dtype)[0], target) for target in targets]
     if len({target.shape for target in targets}) == 1:

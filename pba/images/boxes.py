@@ -63,7 +63,7 @@ def area(boxes: Tensor) -> Tensor:
 
 
 def intersection(these: Tensor, those: Tensor) -> Tensor:
-    """Pair by pair, with broadcasting. One that is empty has no `area`."""
+    """Intersect boxes pair by pair, with broadcasting. An empty result has an `area` of 0."""
     low = torch.maximum(these[..., :2], those[..., :2])
     high = torch.minimum(these[..., 2:4], those[..., 2:4])
     return torch.cat([low, high], -1)
@@ -103,6 +103,6 @@ def cut_to(boxes: Tensor, windows: Tensor) -> Tensor:
 
 
 def with_corners(boxes: Tensor, corners: Tensor) -> Tensor:
-    """A box whose new corners are zeros is gone."""
+    """Give the boxes new corners. A box whose new corners are zeros becomes a row of zeros."""
     moved = torch.cat([corners.to(boxes.dtype), boxes[..., CLASS:]], -1)
     return moved * (area(corners) > 0)[..., None]

@@ -18,7 +18,7 @@ class Outline(NamedTuple):
 
 @cache
 def class_colours() -> np.ndarray:
-    """(256, 3). Neighbours differ much, and the colours repeat after twenty."""
+    """A colour for each of 256 classes. Neighbours differ much, and they repeat after twenty."""
     from matplotlib import colormaps  # slow to import
 
     return colormaps["tab20"]((np.arange(256) * 7 + 11) % 20, bytes=True)[:, :3]
@@ -30,7 +30,7 @@ def class_colour(number: int) -> Colour:
 
 
 def outlined(picture: Image.Image, outlines: Sequence[Outline]) -> Image.Image:
-    """The first outline lies on top, and has the first choice of a place for its caption."""
+    """Draw outlines on a copy. The first lies on top, and chooses its caption's place first."""
     result = picture.convert("RGB")
     pen = ImageDraw.Draw(result)
     line = max(1, round(min(result.size) / 200))
@@ -69,7 +69,7 @@ class _Place(NamedTuple):
 def _places(
     corners: list[float], width: float, height: int, size: tuple[int, int]
 ) -> Iterator[_Place]:
-    """For a caption: above its box, then line by line down to just below it."""
+    """The places to try for a caption: above its box, then line by line down to just below it."""
     left, top, _, bottom = corners
     left = max(0, min(left, size[0] - width))
     first = max(0, round(top) - height)

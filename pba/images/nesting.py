@@ -31,7 +31,7 @@ def rebuilt(node: Any, values: list[Any]) -> Any:
 
 
 def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
-    """Unlike torch's pytree, this enters any Mapping and any subclass of list or tuple."""
+    """Apply `function` to each leaf. Unlike torch's pytree, this enters subclasses too."""
     inner = children(node)
     if inner is None:
         return function(node)

@@ -17,11 +17,11 @@ Draw = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 class Knob(NamedTuple):
-    """A knob runs from `off` to `most`. One without a `draw` is a stage of augment/plan.py."""
+    """A knob runs from `off` to `most`. One without a `draw` is a stage of engine/plan.py."""
 
     off: float
     most: float
-    group: str = ""  # geometry, colour or detail; or source, for augment/source_effects.py
+    group: str = ""  # geometry, colour or detail; or source, for engine/source_effects.py
     draw: Draw | None = None
     is_share: bool = False  # its value is the share of images that it acts on, not a strength
     operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
@@ -35,11 +35,11 @@ class Knob(NamedTuple):
 
     @property
     def is_all_or_nothing(self) -> bool:
-        """It cannot be done gently, so it suits only images whose label it clearly keeps."""
+        """Whether it cannot be done gently, and so suits only labels that it clearly keeps."""
         return self.is_flip or (self.is_share and self.group == "colour")
 
     def strength(self, value: float) -> float:
-        """0 when off, 1 at its most."""
+        """How far `value` is along the knob's range: 0 when off, 1 at its most."""
         return abs((value - self.off) / (self.most - self.off))
 
 
@@ -87,7 +87,7 @@ def _up_to(strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 # fmt: off
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Knobs:
-    """In the order in which they apply. docs/operations.md says what each does."""
+    """The knobs, in the order in which they apply. docs/operations.md says what each does."""
 
     stain: float =         _knob(0.0, 1, "source",
                                  words="stain jitter", usual=0.2)
@@ -157,5 +157,5 @@ SITE_KNOBS = (
 
 
 def knob_named(name: str) -> Knob:
-    """Any other name is that of a user's operation, whose level is its strength."""
+    """The knob of this name, or else one for the strength of the user's operation."""
     return KNOBS.get(name) or Knob(0.0, 1, words=name, usual=0.5)

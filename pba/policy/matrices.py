@@ -21,7 +21,7 @@ def _matrices(*rows: tuple[np.ndarray | float, ...]) -> np.ndarray:
 
 
 def rotation(degrees: np.ndarray) -> np.ndarray:
-    """Anticlockwise."""
+    """Anticlockwise rotations."""
     cos = np.cos(np.radians(degrees))
     sin = np.sin(np.radians(degrees))
     return _matrices((cos, sin), (-sin, cos))
@@ -32,7 +32,7 @@ def scaling(x: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
 
 
 def shearing(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Along x and then along y, which keeps areas and can never flatten the image."""
+    """Shear along x and then along y, which keeps areas and can never flatten the image."""
     return _matrices((1, x), (y, 1 + x * y))
 
 
@@ -70,12 +70,12 @@ def hue(turns: np.ndarray) -> np.ndarray:
 
 
 def channel_order(number: np.ndarray) -> np.ndarray:
-    """Order 0 of the six is the usual one."""
+    """Permutations of the channels, by their numbers from 0 to 5. Number 0 changes nothing."""
     return _colour(_ORDERS[number])
 
 
 def white_balance(red: np.ndarray, blue: np.ndarray) -> np.ndarray:
-    """Green stays, and with it an image of one channel, which takes the matrix's green row."""
+    """Scale red and blue. An image of one channel takes green's row, and so stays as it is."""
     return _colour(_matrices((red, 0, 0), (0, 1, 0), (0, 0, blue)))
 
 

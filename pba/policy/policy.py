@@ -146,7 +146,7 @@ class Policy(Knobs):
         return next((use.share for use in self.operations if use.name == name), usual)
 
     def with_level(self, name: str, level: Any, share: float | None = None) -> Policy:
-        """`share` is for a user's operation, which otherwise keeps its own."""
+        """A copy with a knob or a user's operation at `level`. `share` is for an operation."""
         if name in KNOBS:
             return replace(self, **{name: level})
         uses = {use.name: use for use in self.operations}
@@ -182,7 +182,7 @@ class Policy(Knobs):
         return f"Policy({arguments})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Has the fields of the format's version 1, and any other that is in use."""
+        """The record of a file: the fields of the format's version 1, and any other in use."""
         record = {name: getattr(self, name) for name in _VERSION_1_FIELDS} | self._in_use()
         record["slots"] = [list(slot) for slot in self.slots]
         record["trivial_excludes"] = list(self.trivial_excludes)

@@ -73,7 +73,7 @@ class Schedule:
 
     @property
     def operations(self) -> list[str]:
-        """The names of the user's own that it needs."""
+        """The names of the user's operations that the schedule needs."""
         return list(dict.fromkeys(use.name for _, each in self.stages for use in each.operations))
 
     def spans(self) -> list[tuple[int, int, Policy]]:
@@ -153,7 +153,7 @@ class Schedule:
         return cls(document.get("epochs", 0), tuple(stages), source)
 
     def fingerprint(self) -> str:
-        """Names its length and stages, whatever its source."""
+        """A digest of the length and the stages, but not of the source."""
         stages = [(start, policy.to_dict()) for start, policy in self.stages]
         return f"{short_digest(json.dumps([self.epochs, stages], sort_keys=True).encode()):016x}"
 

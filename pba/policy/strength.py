@@ -11,7 +11,7 @@ _MOST_CROPPED = 0.08
 
 
 def strength(policy: Policy) -> float:
-    """Each knob adds from 0 when off to 1 at its most. It serves only to put policies in order."""
+    """The sum of the knobs' strengths, each from 0 to 1. It serves only to order policies."""
     of_knobs = sum(knob.strength(getattr(policy, name)) for name, knob in SEARCHED_KNOBS.items())
     return of_knobs + sum(use.share * use.strength for use in policy.operations)
 
@@ -26,7 +26,7 @@ def scaled_value(name: str, value: float, factor: float) -> float:
 
 
 def scaled(policy: Policy, factor: float) -> Policy:
-    """Knobs that are all or nothing stay as they are."""
+    """The policy, `factor` times as strong. Knobs that are all or nothing stay as they are."""
     values: dict[str, Any] = {
         name: scaled_value(name, getattr(policy, name), factor)
         for name, knob in SEARCHED_KNOBS.items()
@@ -40,7 +40,7 @@ def scaled(policy: Policy, factor: float) -> Policy:
 
 
 def clean(policy: Policy) -> Policy:
-    """Only what leaves every pixel as it was: flips and small shifts."""
+    """The part of a policy that leaves every pixel as it was: flips and small shifts."""
     return Policy(
         mirror=policy.mirror,
         turn=policy.turn,

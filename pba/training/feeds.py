@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from pba.augment.call.ambiguity import check_coordinates
-from pba.augment.call.dataset_samples import Repack, unpack_target
+from pba.augment.call.dataset_samples import Repack, as_label_tensor, unpack_target
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
 from pba.augment.engine.image_lists import apply_to_list
@@ -24,7 +23,6 @@ from pba.data.loader import Chunk, Loader, epoch_order
 from pba.data.pixels.reading import decoded_in_memory
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Samples
-from pba.images.conversion import tensor_of_array
 from pba.images.nesting import map_leaves, tv_kind
 from pba.images.padding import padded
 from pba.training.rivals import through_pipeline
@@ -92,7 +90,7 @@ class _Sample(NamedTuple):
 
 
 class SampleFeed:
-    """Straight from the user's Dataset, whose targets may be anything that `Augment` can move."""
+    """Batches from the user's Dataset, whose targets may be anything that `Augment` can move."""
 
     def __init__(self, catalog: Catalog, resize: Resize, device: torch.device) -> None:
         assert isinstance(catalog.source, Samples)
@@ -152,10 +150,9 @@ class SampleFeed:
     def _sample(self, index: int) -> _Sample:
         image, target = self._source.sample(int(self._catalog.rows[index]))
         rgb, size, *_ = decoded_in_memory(image, self._resize.white)
-        target = map_leaves(lambda leaf: _as_torch(leaf, size), target)
         height, width = self._resize.sizes(np.array([size]))[0]
         pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
-        if index == 0 and _may_be_a_box(target, size):
+        if index == 0 and _may_be_a_box(as_label_tensor(target), size):
             warnings.warn(
                 "The Dataset's target is four numbers, which stay as they are when its image is "
                 'moved. If they are a box, give {"boxes": tensor of shape (1, 4)} instead.',
@@ -212,14 +209,3 @@ def _may_be_a_box(target: Any, size: tuple[int, int]) -> bool:
     left, top, right, bottom = target.tolist()
     height, width = size
     return 0 <= left < right <= width and 0 <= top < bottom <= height and max(right, bottom) > 1
-
-
-def _as_torch(leaf: Any, size: tuple[int, int]) -> Any:
-    """Whatever has the image's own size is a mask."""
-    from torchvision.tv_tensors import Mask
-
-    if isinstance(leaf, np.ndarray | Image.Image) and np.asarray(leaf).dtype.kind in "biuf":
-        leaf = tensor_of_array(np.asarray(leaf))
-    if type(leaf) is Tensor and leaf.shape[-2:] == size:
-        return Mask(leaf)
-    return leaf

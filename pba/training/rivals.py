@@ -42,7 +42,7 @@ class Rival:
 
 
 def rivals_of(given: Iterable[Any], taken: Iterable[str]) -> list[Rival]:
-    """Each under a name that no other arm has."""
+    """Give each pipeline a name that no other arm has."""
     names = set(taken)
     rivals = []
     for each in given:
@@ -60,7 +60,7 @@ def rivals_of(given: Iterable[Any], taken: Iterable[str]) -> list[Rival]:
 
 
 def through_pipeline(pipeline: Pipeline, kind: LabelKind, chunk: Chunk) -> tuple[Tensor, Tensor]:
-    """Image by image, on the CPU, and without their padding. It draws from torch's generator."""
+    """Run a pipeline on each image without its padding, on the CPU, with torch's generator."""
     images = chunk.images.cpu().clone()
     labels = chunk.targets.cpu().clone()
     sizes = [images.shape[2:]] * len(images) if chunk.sizes is None else chunk.sizes.tolist()

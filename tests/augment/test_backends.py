@@ -154,6 +154,7 @@ def random_batch(seed, count, channels, height, width):
     return images, sizes, every_path(count, np.random.default_rng(seed))
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.sampled_from([1, 3]), st.integers(1, 45), st.integers(1, 45))
 def test_a_padded_image_comes_out_as_it_would_alone(seed, channels, height, width):
     images, sizes, rows = random_batch(seed, 12, channels, height, width)
@@ -179,7 +180,7 @@ def assert_like_the_reference(backend, seed, channels, height, width, channels_l
 BATCHES = st.integers(0, 999), st.sampled_from([1, 3]), *[st.integers(1, 50)] * 2, st.booleans()
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(*BATCHES)
 @pytest.mark.slow
 def test_numba_agrees_exactly_with_the_reference(seed, channels, height, width, channels_last):

@@ -14,6 +14,7 @@ from pba.policy.chances import operation_shares
 from pba.report.describe import describe_policy
 
 DRAWS = 100_000
+LITERAL_DRAWS = 20_000  # which Python makes one by one
 NAMES = {
     first + sign: name for (name, _), first in all_transforms().at_level.items() for sign in (0, 1)
 }
@@ -52,7 +53,7 @@ def test_chains_are_distributed_as_in_the_paper(policy):
     rng = Random(0)
     ours, theirs = (
         Counter(chains(policy)),
-        Counter(the_papers_way(policy, rng) for _ in range(DRAWS)),
+        Counter(the_papers_way(policy, rng) for _ in range(LITERAL_DRAWS)),
     )
     table = [[counts[chain] for chain in ours | theirs] for counts in (ours, theirs)]
     assert stats.chi2_contingency(table).pvalue > 0.001

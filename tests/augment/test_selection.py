@@ -115,10 +115,11 @@ def test_threads_work_in_loader_workers_after_the_parent_used_them(
 
 
 LOADS = """
-import torch, pba
-from pba.augment.engine.backends.cpu.kernel import augment_images as kernel
-augment, image = pba.Augment(pba.Policy(invert=1)), torch.zeros(3, 2, 2).byte()
-assert augment(image, masks=image[0])[0].min() == 255
+import numpy as np, pba
+from pba.augment.engine.backends.cpu.coordinate_kernels import move_points as kernel
+from pba.augment.engine.coordinates import moved_by_numba
+from pba.augment.engine.plan import blank_plan
+assert moved_by_numba("move_points", [[1, 2]], [0], blank_plan(1), [[4, 4]]).tolist() == [[1, 2]]
 print(pba.__file__, "loaded" if kernel.stats.cache_hits else "compiled")
 """
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pba
-from pba.augment.engine import backends, coordinates, single_image
+from pba.augment.engine import backends
 
 MOVERS = [(name, 0.6, 7) for name in ("Rotate", "ShearX", "TranslateY", "Cutout")]
 POLICIES = st.builds(
@@ -100,11 +100,9 @@ def test_the_calls_of_a_data_set_take_the_short_way(monkeypatch):
     assert moved["mask"].all()
 
 
-@pytest.mark.parametrize(("module", "name"), [(single_image, "_kernel"), (coordinates, "_kernels")])
+@pytest.mark.parametrize("broken", ["cpu.kernel", "cpu.coordinate_kernels"])
 @pytest.mark.parametrize("batch_axes", [(), (1,)])
-def test_a_failure_falls_back_with_one_warning_and_loses_no_draw(
-    monkeypatch, module, name, batch_axes
-):
+def test_a_failure_falls_back_with_one_warning_and_loses_no_draw(monkeypatch, broken, batch_axes):
     image = torch.arange(3 * 20 * 20).view(*batch_axes, 3, 20, 20).byte()
     boxes = torch.tensor([4.0, 4, 15, 12]).view(*batch_axes, 1, 4)
 
@@ -115,8 +113,9 @@ def test_a_failure_falls_back_with_one_warning_and_loses_no_draw(
     _, wanted = on_both(calls)
     monkeypatch.delenv("PBA_BACKEND", raising=False)
     monkeypatch.setattr(backends, "_chosen", {backends.CPU: backends.NUMBA})
-    monkeypatch.setattr(module, name, None)
+    module = backends.module
+    monkeypatch.setattr(backends, "module", lambda name: None if name == broken else module(name))
     with warnings.catch_warnings(record=True, action="always") as caught:
         torch.testing.assert_close(calls(), wanted)
-    is_used = module is coordinates or not batch_axes
+    is_used = broken != "cpu.kernel" or not batch_axes
     assert ["Numba kernel failed" in str(each.message) for each in caught] == [True] * is_used

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 
-from pba.augment.call.inspection import IMAGE_KEYS
+from pba.augment.call.inspection import IMAGE_KEYS, kind_of_label
 from pba.augment.call.parser import Call
 from pba.augment.engine.moving import Target
 from pba.core.errors import PBAError
-from pba.images.nesting import like, tv_kind
+from pba.images.conversion import tensor_of_array
+from pba.images.nesting import like, map_leaves, tv_kind
 
 # Gives a sample's target in its own form again, from the moved parts and the image's new size.
 Repack = Callable[[Sequence[Target], Sequence[int]], Any]
@@ -34,8 +37,23 @@ def split_sample(sample: Any) -> tuple[Any, Any]:
     )
 
 
+def as_label_tensor(value: Any) -> Any:
+    """Turn an array of numbers or a PIL mask into a tensor. A palette mask means its indices."""
+    if isinstance(value, np.ndarray | Image.Image) and np.asarray(value).dtype.kind in "biuf":
+        return tensor_of_array(np.asarray(value))
+    return value
+
+
+def _marked(value: Any, size: tuple[int, int]) -> Any:
+    from torchvision.tv_tensors import Mask  # slow to import
+
+    is_mask = type(value) is torch.Tensor and kind_of_label(None, value, size)
+    return Mask(value) if is_mask else value
+
+
 def unpack_target(target: Any, size: tuple[int, int]) -> tuple[list[Target], Repack]:
     """The masks, boxes and points in the target of an image of `size`, as the engine takes them."""
+    target = map_leaves(lambda leaf: _marked(as_label_tensor(leaf), size), target)
     call = Call((torch.empty(3, *size, device="meta"), [target]), {})
     forms = call.target_forms()
 

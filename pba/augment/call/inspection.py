@@ -20,6 +20,12 @@ def kind_by_type(value: Any) -> str | None:
     return _KIND_OF_TV_TENSOR.get(tv_kind(value))
 
 
+def kind_of_label(key: Any, value: Any, size: tuple[int, ...]) -> str | None:
+    """The kind of target that a part of a Dataset's label is. One of the image's size is a mask."""
+    has_size = shape_of(value)[-len(size) :] == size
+    return kind_by_type(value) or TARGET_KEYS.get(key) or ("masks" if has_size else None)
+
+
 def is_image_by_type(value: Any) -> bool:
     return isinstance(value, Image.Image) or tv_kind(value) == "Image"
 

@@ -23,6 +23,7 @@ from pba.augment.call.inspection import (
     is_list_of_numbers,
     is_marked_as_image,
     kind_by_type,
+    kind_of_label,
     looks_like_sizes,
     shape_of,
     size_of,
@@ -159,7 +160,7 @@ class Call:
         size = self._image_size(leaf.owner)
         is_plane = len(shape) >= (3 if leaf.owner is None else 2)
         if self._has_batch and leaf.path[0] == 0:
-            if is_plane and shape[-2:] == size:
+            if is_plane and kind_of_label(None, leaf.value, size):
                 return "masks"
             if self._lenient or not is_plane:
                 return None

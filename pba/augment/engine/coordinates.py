@@ -1,9 +1,5 @@
 """Moves boxes and points where they lie: with Numba on a CPU, and else with torch."""
 
-from functools import cache
-from importlib import import_module
-from types import ModuleType
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,53 +12,38 @@ from pba.augment.engine.transforms import all_transforms
 def moved_boxes(
     corners: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor, min_visibility: float
 ) -> Tensor:
-    """(k, 4) XYXY boxes, each in the image `owners` names. One that is dropped becomes zeros.
+    """Move (k, 4) XYXY boxes, each in the image that `owners` names. Dropped ones become zeros.
 
     `rows` is the plan of those images, and `sizes` their heights and widths.
     """
-    if _suits_numba(corners):
-        try:
-            arrays = corners.numpy(), owners.numpy(), rows, sizes.numpy()
-            return torch.from_numpy(moved_box_array(*arrays, min_visibility))
-        except Exception as error:
-            backends.fall_back(corners.device, error)
-    return reference_coordinates.moved_boxes(corners, owners, rows, sizes, min_visibility)
-
-
-def moved_box_array(
-    corners: np.ndarray, owners: np.ndarray, rows: np.ndarray, sizes: np.ndarray,
-    min_visibility: float,
-) -> np.ndarray:  # fmt: skip
-    """`moved_boxes` for arrays, with Numba."""
-    moved = np.array(corners, np.float64, order="C")
-    plan = _whole(owners), rows, all_transforms().rows, _whole(sizes)
-    _kernels().move_boxes(moved, *plan, float(min_visibility))
-    return moved
+    return _moved("move_boxes", corners, owners, rows, sizes, float(min_visibility))
 
 
 def moved_points(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor) -> Tensor:
-    """(k, 2) points, as `moved_boxes` takes boxes. One that was cropped away goes to (-1, -1)."""
-    if _suits_numba(points):
+    """Move (k, 2) points in the same way. One that was cropped away goes to (-1, -1)."""
+    return _moved("move_points", points, owners, rows, sizes)
+
+
+def _moved(
+    name: str, values: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor, *options: float
+) -> Tensor:
+    if values.is_cpu and backends.name_for(values.device) == backends.NUMBA:
         try:
-            moved = np.array(points.numpy(), np.float64, order="C")
-            plan = _whole(owners.numpy()), rows, all_transforms().rows, _whole(sizes.numpy())
-            _kernels().move_points(moved, *plan)
-            return torch.from_numpy(moved)
+            arrays = values.numpy(), owners.numpy(), rows, sizes.numpy()
+            return torch.from_numpy(moved_by_numba(name, *arrays, *options))
         except Exception as error:
-            backends.fall_back(points.device, error)
-    return reference_coordinates.moved_points(points, owners, rows, sizes)
+            backends.fall_back(values.device, error)
+    return getattr(reference_coordinates, name)(values, owners, rows, sizes, *options)
 
 
-@cache
-def _kernels() -> ModuleType:
-    """Imported on first use, since Numba is slow to import."""
-    return import_module("pba.augment.engine.backends.cpu.coordinate_kernels")
-
-
-def _suits_numba(coordinates: Tensor) -> bool:
-    return coordinates.is_cpu and backends.name_for(coordinates.device) == backends.NUMBA
-
-
-def _whole(values: np.ndarray) -> np.ndarray:
-    """Of one type and layout, so that Numba compiles once."""
-    return np.ascontiguousarray(values, np.int64)
+def moved_by_numba(
+    name: str, values: np.ndarray, owners: np.ndarray, rows: np.ndarray, sizes: np.ndarray,
+    *options: float,
+) -> np.ndarray:  # fmt: skip
+    """Run the kernel of this `name`, always on the same types, so that Numba compiles it once."""
+    moved = np.array(values, np.float64, order="C")
+    owners = np.ascontiguousarray(owners, np.int64)
+    sizes = np.ascontiguousarray(sizes, np.int64)
+    kernel = getattr(backends.module("cpu.coordinate_kernels"), name)
+    kernel(moved, owners, rows, all_transforms().rows, sizes, *options)
+    return moved

@@ -19,7 +19,7 @@ _MOST_PIXELS = 1 << 22
 def apply_to_list(
     step: Step, images: Sequence[Tensor], targets: Sequence[Target]
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """`images` are uint8 CHW, and each target's owner is its image's place among them."""
+    """Run `step` on uint8 CHW images. Each target's owner is its image's place among them."""
     results = list(images)
     moved = [target.tensor for target in targets]
     numbers_by_owner = defaultdict(list)

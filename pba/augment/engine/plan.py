@@ -32,7 +32,7 @@ Mixture = Sequence[tuple[Policy, float]]
 
 
 class Column(IntEnum):
-    """An XY is two uniform draws from 0 to 1, along the width and the height."""
+    """The columns of a plan. An XY is two uniform draws from 0 to 1, for x and for y."""
 
     TRANSFORM = 0  # two columns: the numbers of the first and the second transform
     BOX_XY = 2  # four columns: the centres of those transforms, should they be boxes
@@ -72,7 +72,7 @@ def transforms_of(plan: np.ndarray) -> np.ndarray:
 
 
 def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The order of the draws is part of what a seed means. A knob that is off draws nothing."""
+    """Draw `count` rows. A seed's meaning rests on the order of the draws, so keep it."""
     plan = blank_plan(count)
     points = rng.random((count, 10))
     plan[:, Column.BOX_XY : Column.SHIFT] = points[:, :8]
@@ -140,7 +140,7 @@ def set_colour(plan: np.ndarray, matrices: np.ndarray) -> None:
 def set_detail(
     plan: np.ndarray, seeds: np.ndarray, blur: np.ndarray | float = 0, noise: np.ndarray | float = 0
 ) -> None:
-    """`noise` is a deviation on the 0 to 1 scale."""
+    """Write blur and noise into the plan. `noise` is a deviation on the 0 to 1 scale."""
     plan[:, Column.BLUR] = np.round(blur * (1 << BLUR_BITS))
     plan[:, Column.NOISE] = np.round(noise * 255 / NOISE_DEVIATION * (1 << NOISE_BITS))
     plan[:, Column.NOISE_SEED] = seeds

@@ -4,9 +4,7 @@ At 32 px the kernel takes as long as three calls into torch, so this makes none.
 """
 
 from ctypes import addressof, c_char
-from functools import cache, lru_cache
-from importlib import import_module
-from types import ModuleType
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +12,16 @@ import torch
 
 from pba.augment.engine import backends
 from pba.augment.engine.colours import Colours, constants
-from pba.augment.engine.coordinates import moved_box_array
+from pba.augment.engine.coordinates import moved_by_numba
 from pba.augment.engine.moving import bits_of
 from pba.augment.engine.stream import PlanStream
 from pba.augment.engine.transforms import all_transforms
 
 _OUTPUTS = {torch.uint8: np.uint8, torch.float32: np.float32}
-_UINT8 = np.dtype(np.uint8)
-_BOX_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
-_MASK_TYPES = tuple(map(np.dtype, ("bool", "uint8", "int16", "int32", "int64", "float32")))
 
 
 class Single(NamedTuple):
-    """All arrays are contiguous."""
+    """One image and its targets, as contiguous arrays."""
 
     image: np.ndarray
     mask: np.ndarray | None
@@ -34,32 +29,10 @@ class Single(NamedTuple):
     canvas: tuple[int, int, int, bool]  # channels, height, width, and whether channels come last
 
 
-def as_single(
-    image: np.ndarray, mask: np.ndarray | None, boxes: np.ndarray | None, channels_last: bool
-) -> Single | None:
-    """None unless the kernel takes these arrays as they are."""
-    if image.dtype != _UINT8 or image.ndim not in (2, 3) or not image.size:
-        return None
-    if image.ndim == 2:
-        channels = 1
-        height, width = image.shape
-    elif channels_last:
-        height, width, channels = image.shape
-    else:
-        channels, height, width = image.shape
-    if channels not in (1, 3):
-        return None
-    if mask is not None and (mask.shape != (height, width) or mask.dtype not in _MASK_TYPES):
-        return None
-    if boxes is not None and (boxes.shape[1:] != (4,) or boxes.dtype not in _BOX_TYPES):
-        return None
-    return Single(image, mask, boxes, (channels, height, width, channels == 3 and channels_last))
-
-
 def apply_to_single(
     single: Single, stream: PlanStream, colours: Colours, mask_fill: float, min_visibility: float
 ) -> list[np.ndarray] | None:
-    """The image and those targets that it has; or None, and no draw is used, if this cannot."""
+    """Return the new image and its targets. None leaves the draw to the general way."""
     window = stream.peek(1)
     if window.plan.effects or colours.dtype not in _OUTPUTS:
         return None
@@ -78,7 +51,7 @@ def _run_kernels(
 ) -> list[np.ndarray]:
     image, mask, boxes, canvas = single
     channels, height, width, _ = canvas
-    kernel = _kernel()
+    kernel = backends.module("cpu.kernel")
     transforms = all_transforms()
     may_reflect = boxes is None
     plan = kernel.UNPADDED, rows, transforms.rows, may_reflect, kernel.new_scratch(height, width)
@@ -93,7 +66,8 @@ def _run_kernels(
         results.append(moved)
     if boxes is not None:
         owners = np.zeros(len(boxes), np.int64)
-        moved = moved_box_array(boxes, owners, rows, np.array([[height, width]]), min_visibility)
+        sizes = np.array([[height, width]])
+        moved = moved_by_numba("move_boxes", boxes, owners, rows, sizes, float(min_visibility))
         results.append(moved.astype(boxes.dtype))
     return results
 
@@ -107,8 +81,3 @@ def _address(array: np.ndarray) -> int:
 @lru_cache(maxsize=64)
 def _fill_bits(fill: float, dtype: np.dtype) -> int:
     return bits_of(fill, torch.from_numpy(np.empty(0, dtype)).dtype)
-
-
-@cache
-def _kernel() -> ModuleType:
-    return import_module("pba.augment.engine.backends.cpu.kernel")  # Numba is slow to import

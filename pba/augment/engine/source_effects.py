@@ -81,7 +81,7 @@ def _offsets(reach: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _filtered(images: Tensor, weights: np.ndarray) -> Tensor:
-    """Each image by its own symmetric filter. By FFT, which a wide filter does not slow down."""
+    """Convolve each image with its own symmetric filter, by FFT, so that width costs nothing."""
     whole = (_WEIGHT_STEPS * weights.clip(0, 1)).round()[:, None]
     device = torch.device("cpu") if images.is_mps else images.device  # which lacks float64
     filters = upload(whole, device)

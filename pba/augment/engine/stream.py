@@ -47,7 +47,7 @@ class Draws(Protocol):
 
 
 class PlanStream:
-    """Row n depends on `key` and n alone, so neither batch sizes nor a resume change a draw."""
+    """A plan whose row n depends on `key` and n alone, whatever the batch sizes or a resume."""
 
     def __init__(
         self,

@@ -82,7 +82,7 @@ def _form(images: Tensor) -> str:
 
 
 def own_operations(given: Iterable[Any]) -> dict[str, OwnOperation]:
-    """By their names. Nothing is imported yet."""
+    """Index the user's operations by name, without importing any."""
     found: dict[str, OwnOperation] = {}
     for operation in map(OwnOperation, given):
         if operation_name(operation.name) in found:

@@ -39,7 +39,7 @@ def _library_of(value: Any) -> str | None:
 
 
 class Pipeline:
-    """Whatever size, type and normalisation it ends in is undone."""
+    """The user's transform, with the size, type and normalisation that it ends in undone."""
 
     def __init__(self, transform: Any, name: str) -> None:
         if not callable(transform):

@@ -4,6 +4,7 @@ import os
 import warnings
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
@@ -16,14 +17,13 @@ from pba.core.errors import PBAError
 class Backend(NamedTuple):
     title: str
     devices: tuple[str, ...]
-    module: str  # has `apply`, and is imported on first use
+    module: str  # of this package; it has `apply`
 
 
 BACKENDS = {
-    "triton": Backend("The Triton kernel", ("cuda",), "pba.augment.engine.backends.triton"),
-    "cpu": Backend("The Numba kernel", ("cpu",), "pba.augment.engine.backends.cpu"),
-    # It serves every other device.
-    "torch": Backend("The reference", (), "pba.augment.engine.backends.reference"),
+    "triton": Backend("The Triton kernel", ("cuda",), "triton"),
+    "cpu": Backend("The Numba kernel", ("cpu",), "cpu"),
+    "torch": Backend("The reference", (), "reference"),  # it serves every other device
 }
 REFERENCE = "torch"
 NUMBA = "cpu"
@@ -33,8 +33,13 @@ _chosen: dict[torch.device, str] = {}
 
 
 @cache
+def module(name: str) -> ModuleType:
+    """Import a module of this package on first use, since Numba and Triton are slow to import."""
+    return import_module(f"{__name__}.{name}")
+
+
 def load(name: str) -> Apply:
-    return import_module(BACKENDS[name].module).apply
+    return module(BACKENDS[name].module).apply
 
 
 def apply_plan(inputs: Inputs) -> Outputs:
@@ -48,7 +53,7 @@ def apply_plan(inputs: Inputs) -> Outputs:
     if name != REFERENCE:
         try:
             if device not in _chosen and not _forced(device):
-                import_module("pba.augment.engine.backends.self_check").check(load(name), inputs)
+                module("self_check").check(load(name), inputs)
                 _chosen[device] = name
             return load(name)(inputs)
         except Exception as error:
@@ -61,7 +66,7 @@ def name_for(device: torch.device) -> str:
 
 
 def is_numba_checked() -> bool:
-    """Whether it serves the CPU, and has passed its check or needs none."""
+    """Whether Numba serves the CPU, and has passed its check or needs none."""
     return (_forced(CPU) or _chosen.get(CPU)) == NUMBA
 
 

@@ -150,7 +150,7 @@ def _transform(group: Group, maps: Tensor) -> Tensor:
 
 
 def _bilinear(group: Group, maps: Tensor) -> Tensor:
-    """With weights out of 256."""
+    """Sample bilinearly, with weights out of 256."""
     y, x, covered = _sources(group, maps)
     y = y - geometry.ONE // 2
     x = x - geometry.ONE // 2
@@ -196,7 +196,7 @@ def _recolour(group: Group, matrices: Tensor) -> Tensor:
 
 
 def _blur(group: Group, weights: Tensor) -> Tensor:
-    """Towards the 3 x 3 binomial filter, whose weights sum to 16."""
+    """Blend towards the 3 x 3 binomial filter, whose weights sum to 16."""
     (weight,) = _columns(weights)
     total = torch.zeros_like(group.pixels, dtype=torch.int32)
     for dy, dx in np.ndindex(3, 3):

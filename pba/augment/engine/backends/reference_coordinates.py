@@ -12,7 +12,7 @@ from pba.images.devices import upload
 from pba.policy.operations import Primitive
 
 
-def moved_boxes(
+def move_boxes(
     boxes: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor, min_visibility: float
 ) -> Tensor:
     maps = _forwards(rows, sizes)[owners]
@@ -30,7 +30,7 @@ def moved_boxes(
     return torch.where(is_kept[:, None], moved, 0)
 
 
-def moved_points(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor) -> Tensor:
+def move_points(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor) -> Tensor:
     """A point that was cropped away must not come back over the fill: it goes to (-1, -1)."""
     way = [points[..., None] + 0.5]
     for stage in _forwards(rows, sizes)[owners].unbind(1):
@@ -71,7 +71,7 @@ def _followed(boxes: Tensor, maps: Tensor, sizes: Tensor) -> Tensor:
 
 
 def _corners(low: Tensor, high: Tensor) -> Tensor:
-    """(k, 2, 4)"""
+    """The four corners of each box, as (k, 2, 4)."""
     left, top = low.unbind(1)
     right, bottom = high.unbind(1)
     return torch.stack([left, right, right, left, top, top, bottom, bottom], 1).view(-1, 2, 4)

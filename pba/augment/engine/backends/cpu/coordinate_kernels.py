@@ -153,7 +153,7 @@ def _followed(
 
 @stage
 def _covered_area(box: Corners, row: np.ndarray, transforms: np.ndarray, frame: Frame) -> float:
-    """By the two transforms, should they be boxes, and by the cutout."""
+    """The area of `box` that the cutout covers, and the two transforms if they are boxes."""
     shorter = min(frame[0], frame[1])
     covered = 0.0
     for nth in range(_TRANSFORMS + 1):
@@ -178,7 +178,7 @@ def move_boxes(
     boxes: np.ndarray, owners: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
     sizes: np.ndarray, min_visibility: float,
 ) -> None:  # fmt: skip
-    """In place. `owners` names each box's image among the `rows` and `sizes`."""
+    """Move boxes in place. `owners` names each box's image among the `rows` and `sizes`."""
     stages = _drawn_stages(rows, transforms)
     for number in range(len(boxes)):
         owner = owners[number]
@@ -203,7 +203,7 @@ def move_points(
     points: np.ndarray, owners: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
     sizes: np.ndarray,
 ) -> None:  # fmt: skip
-    """In place. A point that was cropped away must not come back over the fill."""
+    """Move points in place. A point that was cropped away must not come back over the fill."""
     stages = _drawn_stages(rows, transforms)
     for number in range(len(points)):
         owner = owners[number]

@@ -36,7 +36,7 @@ UNPADDED = np.zeros((0, 2), np.int64)  # in the place of the images' sizes
 
 
 class _QuickCache(FunctionCache):
-    """Numba's own first imports all that a compilation would need: half of a start."""
+    """A cache that loads without the compiler's imports, which take half of a start."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -45,7 +45,7 @@ class _QuickCache(FunctionCache):
 
 
 def entry(function: Callable[..., None]) -> Any:
-    """Compiled on first use and kept on disk, beside this file or else in the user's cache."""
+    """Compile `function` on first use, and keep it beside this file or in the user's cache."""
     # Numba would miss a change in the modules whose constants and code are compiled in.
     sources = [Path(str(module.__file__)) for module in (plan, matrices, operations)]
     sources += sorted(Path(__file__).parent.glob("*.py"))
@@ -75,7 +75,7 @@ def _copies(scratch: np.ndarray, canvas: Frame) -> tuple[int, int, int]:
 
 @inline
 def _reads_other_pixels(row: np.ndarray) -> bool:
-    """Whether a stage between the warp and the finish may."""
+    """Whether a stage between the warp and the finish may read other pixels than its own."""
     has_transform = row[Column.TRANSFORM.value] > 0 or row[Column.TRANSFORM + 1] > 0
     return has_transform or row[Column.BLUR.value] > 0
 
@@ -86,7 +86,7 @@ def augment_images(
     constants: np.ndarray, sizes: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
     may_reflect: bool, scratch: np.ndarray,
 ) -> None:  # fmt: skip
-    """One image for each of `rows`."""
+    """Augment one image for each of `rows`."""
     channels = canvas[0]
     whole = _frame(canvas[1], canvas[2])
     tables, image, spare = _copies(scratch, whole)

@@ -142,7 +142,7 @@ total = _unary(
 
 @intrinsic
 def lanes(_: Any) -> Any:
-    """0, 1, 2..."""
+    """The vector 0, 1, 2 and so on."""
     return INTS(), lambda *_: _constant(range(LANES))
 
 

@@ -17,8 +17,8 @@ from pba.augment.engine.backends.cpu.packing import (
 from pba.augment.engine.backends.cpu.simd import LANES, gather, lanes, load, minimum, store, where
 from pba.augment.engine.plan import ROUNDING_SLACK, Column
 
-Affine = tuple[float, float, float, float, float, float]  # as augment.warping.maps_of gives it
-Map = tuple[int, int, int, int, int, int]  # as augment.warping.for_pixels gives it
+Affine = tuple[float, float, float, float, float, float]  # as engine.geometry.maps_of gives it
+Map = tuple[int, int, int, int, int, int]  # as engine.geometry.for_pixels gives it
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 ONE = 1 << 16

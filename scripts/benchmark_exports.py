@@ -10,27 +10,28 @@ import runpy
 import tempfile
 from pathlib import Path
 
-from pba.training.loop import train_to_end
 
 import pba
 from pba.data.catalog import build_catalog
+from pba.evolution.learner import Learner, Span, TrainingSpec
 from pba.training.job import plan_job
+from pba.training.built_in_learner import open_learner
 from pba.training.rivals import Rival
-from pba.training.trainer import Trainer, TrainingSpec, torch_settings
 
 SCHEDULES = Path(__file__).parents[1] / "schedules"
 ARMS = ("pba", "torchvision", "albumentations")
 
 
-def test_error(trainer: Trainer, schedule: pba.Schedule, arm: str, seed: int) -> float:
+def test_error(learner: Learner, schedule: pba.Schedule, arm: str, seed: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         rival = None
         if arm != "pba":
             path = pba.export(schedule, Path(folder, "policy.py"), to=arm)
             rival = Rival(runpy.run_path(str(path))["transform"], arm)
         spec = TrainingSpec(schedule, schedule.epochs, seed, rival=rival)
-        train_to_end(trainer, spec, Path(folder), lambda curve: None, validates=False)
-    return trainer.job.task.scoring.error(trainer.evaluate("test", exact=True))
+        span = Span.whole(spec, Path(folder), validates=False)
+        test = learner.train(span, lambda trained: trained.evaluate("test", exact=True))
+    return learner.profile.scoring.scores(test).error
 
 
 def main() -> None:
@@ -46,11 +47,10 @@ def main() -> None:
         config = pba.TrainConfig(data=given.folder / name, epochs=schedule.epochs)
         job = plan_job(config, build_catalog(config), "cpu", 1)
         cells = []
-        with torch_settings(job):
-            trainer = Trainer(job)
+        with open_learner(job) as learner:
             for arm in given.arms:
                 seeds = range(1, 1 + given.seeds)
-                errors = [test_error(trainer, schedule, arm, seed) for seed in seeds]
+                errors = [test_error(learner, schedule, arm, seed) for seed in seeds]
                 cells.append(", ".join(f"{100 * error:.1f}" for error in errors))
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pba
 from pba.data.catalog import build_catalog
+from pba.evolution.learner import TrainingSpec
 from pba.training.job import plan_job
-from pba.training.trainer import Trainer, TrainingSpec, torch_settings
+from pba.training.trainer import Trainer, torch_settings
 
 SETS = ("eurosat", "leaves", "dials", "polyps", "words", "cards")
 EPOCHS = 4
@@ -38,7 +39,7 @@ def main() -> None:
             for epoch in range(1, EPOCHS):
                 trainer.train_epoch(spec, epoch)
         share = trainer.seconds["augmentation"] / trainer.seconds["training"]
-        print(f"| {name} | {job.task.NAME} | {share:.1%} |", flush=True)
+        print(f"| {name} | {job.catalog.task.NAME} | {share:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ speed, memory or Ray.
 
 import json
 import os
+import random
 import sys
 import traceback
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -19,16 +21,18 @@ from folders import make_folder, splits
 from task_data import MAKERS
 
 import pba
-from cuda_stand_in import TASKS, runtime
+from cuda_stand_in import GRAPHED_TASKS, TASKS, runtime
 from cuda_stand_in.tensors import GPU, Factories, card
 from pba.commands import doctor
 from pba.commands.predict import predict
 from pba.data.catalog import build_catalog
-from pba.evolution.member import RoundSpec, train_round
+from pba.evolution.learner import TrainingSpec
+from pba.evolution.member import RoundSpec, run_round
 from pba.training.capture import captured
-from pba.training.checkpoint import CHECKPOINT_FILE
 from pba.training.job import plan_job
+from pba.training.learner import BuiltInLearner
 from pba.training.resources import resolve_device
+from pba.training.step import GraphedStep, Step
 from pba.training.trainer import Trainer
 
 ALL_MAKERS = MAKERS | {
@@ -53,25 +57,58 @@ def train_and_use(task, folder, **settings):
     evaluation = pba.evaluate(run.out, data, out=folder / "evaluation")
     assert evaluation.error == pytest.approx(run.test_error, abs=1e-4)
     images = [path for path in (folder / "data").rglob("*.png") if "masks" not in path.parts]
-    masks = str(folder / "masks") if task == "segmentation" else None
-    predict(str(run.out), [str(min(images))], "auto", masks)
+    flags = {"out": str(folder / "masks")} if task == "segmentation" else {}
+    list(predict(str(run.out), [str(min(images))], "auto", None, flags))
     return config
 
 
 def from_scratch(task, folder):
     """Then two rounds of a search's member, as a worker runs them."""
     config = train_and_use(task, folder)
-    trainer = Trainer(plan_job(config, build_catalog(config), "cuda", 1))
+    learner = BuiltInLearner(plan_job(config, build_catalog(config), "cuda", 1))
     parent = {"origin": None, "lineage": ""}
     for start in range(2):
         spec = RoundSpec(
             member=0, policy=pba.Policy.named("mild"), start=start, stop=start + 1, epochs=2,
             seed=0, metric="accuracy", averaged_share=1, is_smooth=True, give_up=None, **parent,
         )  # fmt: skip
-        measurement, checkpoint = train_round(trainer, spec)
-        assert not measurement.failure
-        (folder / CHECKPOINT_FILE).write_bytes(checkpoint)
-        parent = {"origin": str(folder), "lineage": measurement.lineage}
+        checkpoint = folder / f"round-{start}"
+        checkpoint.mkdir()
+        result = run_round(lambda: learner, spec, checkpoint)
+        assert not result.failure, result.failure
+        assert not result.warnings, result.warnings
+        parent = {"origin": str(checkpoint), "lineage": result.lineage}
+
+
+def replayed_like_eager(task, folder):
+    config = pba.TrainConfig(
+        data=ALL_MAKERS[task](folder), image_size=16, batch_size=8, train_size=16
+    )
+    job = plan_job(config, build_catalog(config), "cuda", 1)
+    results = []
+    for kind in (GraphedStep, Step):
+        with patch("pba.training.step.mixed_precision", return_value=None):
+            trainer = Trainer(job, kind)
+        trainer.reset(0)
+        loss = trainer.train_epoch(TrainingSpec(pba.Schedule.load("mild"), 2, 0), 0)
+        results.append((loss, {name: value.cpu() for name, value in trainer.state().items()}))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def failed_captures(_):
+    """Each leaves the stream, the debug mode and the generator as they were."""
+    main = card.stream
+    (generator,) = torch.cuda.default_generators
+    for work, message in (
+        (lambda: torch.ones(1, device="cuda").item(), "synchronizing"),
+        (random.random, "random numbers"),
+        (lambda: torch.rand(1), "random numbers"),
+    ):
+        generator.reset_mock()
+        with pytest.raises(RuntimeError, match=message):
+            captured(work, GPU)
+        assert (card.stream, card.sync_debug_mode) == (main, 0)
+        generator.graphsafe_set_state.assert_called_once_with(generator.clone_state())
 
 
 def pretrained_in_float16(task, folder):
@@ -117,11 +154,19 @@ def known_faults(_):
 
 
 CASES = {}
-for check in (known_faults, augment_with_targets, screen_and_stress, doctors_checks):
+for check in (
+    known_faults,
+    failed_captures,
+    augment_with_targets,
+    screen_and_stress,
+    doctors_checks,
+):
     CASES[check.__name__] = check
 for task in TASKS:
     CASES[task] = partial(from_scratch, task)
     CASES[f"{task}-pretrained"] = partial(pretrained_in_float16, task)
+for task in GRAPHED_TASKS:
+    CASES[f"{task}-replayed"] = partial(replayed_like_eager, task)
 
 
 def outcome_of(case, folder):

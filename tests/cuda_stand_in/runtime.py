@@ -44,7 +44,7 @@ def _capture(graph, stream):
 
 def _replace_cuda():
     cuda = torch.cuda
-    for name in ("_lazy_init", "set_stream", "manual_seed", "get_rng_state", "set_rng_state"):
+    for name in ("_lazy_init", "manual_seed", "get_rng_state", "set_rng_state"):
         setattr(cuda, name, lambda *_, **__: None)
     cuda.is_available = lambda: True
     cuda.device_count = lambda: 1
@@ -52,7 +52,9 @@ def _replace_cuda():
     cuda.device = nullcontext
     cuda.is_bf16_supported = lambda **_: card.has_bfloat16
     cuda.Stream = MagicMock
-    cuda.current_stream = MagicMock()
+    card.stream = MagicMock()
+    cuda.current_stream = lambda device=None: card.stream
+    cuda.set_stream = lambda stream: setattr(card, "stream", stream)
     cuda.default_generators = [MagicMock()]
     cuda.get_sync_debug_mode = lambda: card.sync_debug_mode
     cuda.set_sync_debug_mode = lambda mode: setattr(card, "sync_debug_mode", mode)

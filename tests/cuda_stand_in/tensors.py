@@ -26,6 +26,7 @@ PRODUCTS = {"convolution", "convolution_backward", "mm", "addmm", "bmm"}
 class Card:
     has_bfloat16: bool = True
     sync_debug_mode: int | str = 0
+    stream: object = None
     capturing: "Graph | None" = None
     replays: int = 0
     launches: int = 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from cuda_stand_in import TASKS
+from cuda_stand_in import GRAPHED_TASKS, TASKS
 
 FITS = sys.platform == "linux" and torch.__version__.startswith("2.14.") and torch.version.cuda
 pytestmark = [
@@ -39,13 +39,21 @@ def test_the_stand_in_refuses_what_a_gpu_would(outcome):
     assert outcome("known_faults")["replays"] == 0
 
 
+def test_a_capture_that_fails_leaves_the_process_sound(outcome):
+    assert outcome("failed_captures")["replays"] == 0
+
+
+@pytest.mark.parametrize("task", GRAPHED_TASKS)
+def test_a_replayed_step_trains_like_the_eager_one(outcome, task):
+    assert outcome(f"{task}-replayed")["replays"] > 0
+
+
 @pytest.mark.parametrize("weights", ["", "-pretrained"])
 @pytest.mark.parametrize("task", TASKS)
 def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
     found = outcome(task + weights)
     assert found["launches"] > 0
-    # CTC's loss waits for the device, so text trains without a graph.
-    assert (found["replays"] > 0) == (task != "text")
+    assert (found["replays"] > 0) == (task in GRAPHED_TASKS)
     assert not [text for text in found["warnings"] if "graph" in text or "kernel" in text]
 
 

@@ -1,9 +1,7 @@
-"""What only a GPU or Windows runs, on the closest stand-ins."""
+"""What runs only with float16, on Windows or on a Mac. CUDA is in test_cuda_paths.py."""
 
 import os
-import random
 import signal
-from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -11,100 +9,24 @@ import pytest
 import torch
 from folders import make_folder, splits
 from networks import tiny
-from pba.training.loop import Progress
-from task_data import MAKERS
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import pba
 from pba.core import signals
 from pba.data.catalog import build_catalog
-from pba.evolution.budget import seconds_per_image
 from pba.evolution.history import Outcome, Round
 from pba.evolution.journal import Journal
-from pba.training.capture import captured
+from pba.evolution.learner import Progress
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job
-from pba.training.step import GraphedStep, Step
-from pba.training.trainer import Trainer, TrainingSpec
+from pba.training.built_in_learner import seconds_per_image
+from pba.training.step import Step
+from pba.training.trainer import Trainer
 from pba.tuning.worker import in_another_process
-
-
-class FakeGraph(TorchDispatchMode):
-    """Like a CUDA graph, it replays the same operations on the same memory, and runs no Python."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function is torch.ops.aten._local_scalar_dense.default:
-            raise RuntimeError("operation not permitted when stream is capturing")
-        result = function(*args, **kwargs or {})
-        self.calls.append((function, args, kwargs or {}, result))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        for function, args, kwargs, result in self.calls:
-            fresh = function(*args, **kwargs)
-            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                if torch.is_tensor(old) and old.data_ptr() != new.data_ptr():
-                    old.data.copy_(new)
-
-
-@pytest.fixture
-def cuda(monkeypatch):
-    state = SimpleNamespace(main=MagicMock(), generator=MagicMock(), debug_mode=0)
-    state.stream = state.main
-
-    @contextmanager
-    def graph(graph, stream):
-        with graph:
-            yield
-
-    for name, fake in {
-        "current_stream": lambda: state.stream, "Stream": MagicMock, "current_device": int,
-        "set_stream": lambda stream: setattr(state, "stream", stream),
-        "get_sync_debug_mode": lambda: state.debug_mode, "default_generators": [state.generator],
-        "set_sync_debug_mode": lambda mode: setattr(state, "debug_mode", mode),
-        "CUDAGraph": FakeGraph, "graph": graph,
-    }.items():  # fmt: skip
-        monkeypatch.setattr(torch.cuda, name, fake)
-    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: None)
-    return state
 
 
 def job_for(data, **settings):
     config = pba.TrainConfig(data=data, image_size=16, batch_size=8, **settings)
     return plan_job(config, build_catalog(config), "cpu", threads=1)
-
-
-@pytest.mark.parametrize("task", ["classification", "multilabel", "regression", "segmentation"])
-def test_a_replayed_step_trains_like_the_eager_one(cuda, tmp_path, task):
-    job = job_for(MAKERS[task](tmp_path) if task in MAKERS else make_folder(tmp_path, splits()))
-    results = []
-    for kind in (GraphedStep, Step):
-        trainer = Trainer(job, kind)
-        trainer.reset(0)
-        loss = trainer.train_epoch(TrainingSpec(pba.Schedule.load("mild"), 2, 0), 0)
-        results.append((loss, trainer.state()))
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("work", "message"),
-    [
-        (lambda: torch.ones(1).item(), "capturing"),
-        (random.random, "random numbers"),
-        (lambda: torch.rand(1), "random numbers"),
-    ],
-)
-def test_a_capture_that_fails_leaves_the_process_sound(cuda, work, message):
-    with pytest.raises(RuntimeError, match=message):
-        captured(work, torch.device("cuda"))
-    assert (cuda.stream, cuda.debug_mode) == (cuda.main, 0)
-    cuda.generator.graphsafe_set_state.assert_called_once_with(cuda.generator.clone_state())
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])

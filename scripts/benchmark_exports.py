@@ -10,12 +10,11 @@ import runpy
 import tempfile
 from pathlib import Path
 
-
 import pba
 from pba.data.catalog import build_catalog
 from pba.evolution.learner import Learner, Span, TrainingSpec
-from pba.training.job import plan_job
 from pba.training.built_in_learner import open_learner
+from pba.training.job import plan_job
 from pba.training.rivals import Rival
 
 SCHEDULES = Path(__file__).parents[1] / "schedules"

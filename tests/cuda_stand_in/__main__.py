@@ -18,6 +18,7 @@ import pytest
 import torch
 from box_data import yolo
 from folders import make_folder, splits
+from pba.training.learner import BuiltInLearner
 from task_data import MAKERS
 
 import pba
@@ -30,7 +31,6 @@ from pba.evolution.learner import TrainingSpec
 from pba.evolution.member import RoundSpec, run_round
 from pba.training.capture import captured
 from pba.training.job import plan_job
-from pba.training.learner import BuiltInLearner
 from pba.training.resources import resolve_device
 from pba.training.step import GraphedStep, Step
 from pba.training.trainer import Trainer

@@ -16,9 +16,9 @@ from pba.data.catalog import build_catalog
 from pba.evolution.history import Outcome, Round
 from pba.evolution.journal import Journal
 from pba.evolution.learner import Progress
+from pba.training.built_in_learner import seconds_per_image
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job
-from pba.training.built_in_learner import seconds_per_image
 from pba.training.step import Step
 from pba.training.trainer import Trainer
 from pba.tuning.worker import in_another_process

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from pba.analysis.arms import SEARCHED, ArmResult
 from pba.core.records import Record
 from pba.evolution.learner import Profile
-from pba.evolution.scores import METRICS
+from pba.evolution.scores import METRICS, score_name
 
 _JACKKNIFE_BLOCKS = 100
 
@@ -38,7 +38,7 @@ class Verdict(Record):
     @property
     def other_score(self) -> str | None:
         """What it was judged by, if that is not the plain error."""
-        return None if self.metric == "accuracy" else _score_name(self.metric)
+        return None if self.metric == "accuracy" else score_name(self.metric)
 
     def shown_score(self, value: float) -> str:
         """A value of `other_score`. Only classes have a balanced error, so it is a share."""
@@ -154,7 +154,7 @@ def judge(
         rival=baseline,
         use=use,
         message=f"{advice(use, yours)}. {finding}{against_yours} Test "
-        f"{_score_name(metric)}: {arms[SEARCHED].test_score:{form}} with the "
+        f"{score_name(metric)}: {arms[SEARCHED].test_score:{form}} with the "
         f"searched schedule, and {arms[baseline].test_score:{form}} {_with(baseline, yours)}, "
         f"which was the best free choice on validation. The difference is {gap.value:+{form}}, "
         f"with a 95% interval of {gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
@@ -173,10 +173,6 @@ def _clipped_interval(error: Estimate, is_share: bool) -> tuple[float, float]:
     if is_share and error.value <= 1:
         high = min(1, high)
     return low, high
-
-
-def _score_name(metric: str) -> str:
-    return METRICS[metric].replace("_", " ")
 
 
 def _number_format(metric: str, is_share: bool) -> str:

@@ -16,7 +16,6 @@ from pba.augment.call import fast_path
 from pba.augment.call.albumentations_style import call_as_albumentations, check_box_format
 from pba.augment.call.ambiguity import check_coordinates
 from pba.augment.call.parser import Call, is_list_of_samples
-from pba.augment.clock import Clock
 from pba.augment.engine import backends
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
@@ -24,9 +23,12 @@ from pba.augment.engine.moving import Target, apply_with_targets
 from pba.augment.engine.plan import Mixture
 from pba.augment.engine.single_image import apply_to_single
 from pba.augment.engine.stream import PlanStream
+from pba.augment.epoch_clock import Clock
 from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
 from pba.core.wording import brief
+from pba.images.conversion import as_uint8
+from pba.images.devices import is_tracing
 from pba.images.padding import Batch
 from pba.policy.policy import Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule
@@ -51,7 +53,8 @@ class Augment(nn.Module):
 
     Args:
         schedule: a Schedule, a Policy, or whatever `Schedule.load` reads.
-        seed: with the epoch, the loader worker and the distributed rank, fixes every draw.
+        seed: with the epoch, the loader worker and the distributed rank, fixes every draw. By
+            default it is drawn from torch's generator.
         fill: the colour, 0 to 255, of pixels that an operation uncovers or cuts out.
         mean, std: on the 0 to 1 scale. With them the output is normalised floats.
         dtype: the floating type of that output; float32 by default.
@@ -60,12 +63,14 @@ class Augment(nn.Module):
         min_visibility: a box becomes zeros if less than this share of it stays in sight.
         operations: the functions of your own that the schedule names.
         bbox_format: of `bboxes=`, by albumentations' name: pascal_voc, coco, yolo, albumentations.
+        label_fields: the keywords that lose their entries along with `bboxes=` or `keypoints=`.
+            By default those with the usual names, such as `labels` and `class_labels`.
     """
 
     def __init__(
         self,
         schedule: Schedule | Policy | str | os.PathLike[str],
-        seed: int = 0,
+        seed: int | None = None,
         fill: float | Sequence[float] = (125, 122, 113),
         *,
         mean: float | Sequence[float] | None = None,
@@ -76,6 +81,7 @@ class Augment(nn.Module):
         min_visibility: float = 0,
         operations: Sequence[Any] = (),
         bbox_format: str = "pascal_voc",
+        label_fields: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         self.schedule = as_schedule(schedule)
@@ -83,6 +89,9 @@ class Augment(nn.Module):
         check_supplied(self.schedule, supplied)
         self._operations = {name: supplied[name] for name in self.schedule.operations}
         self._box_format = check_box_format(bbox_format)
+        self._label_fields = [label_fields] if isinstance(label_fields, str) else label_fields
+        if seed is None:
+            seed = int(torch.randint(1 << 62, (), device="cpu"))
         self._seed = whole_number("seed", seed, 0, _MAX_SEED)
         self._colours = Colours.checked(fill, mean, std, dtype)
         self._flatten = flatten
@@ -104,16 +113,17 @@ class Augment(nn.Module):
         self._stream_clock: list[int] = []
 
     def set_epoch(self, epoch: int, epochs: int | None = None) -> None:
-        """Move to `epoch`, counted from 0. `epochs` stretches the schedule over your run."""
+        """Move to `epoch`, counted from 0, of a run of `epochs`, over which the stages stretch."""
+        if epochs is None and self._needs_clock():
+            epochs = self._clock.read()[1]
+            if not epochs:
+                raise PBAError(
+                    f"The schedule has stages over {self.schedule.epochs} epochs, which are "
+                    "stretched over your run. Give its length: set_epoch(epoch, epochs=...)."
+                )
         if epochs is not None:
             epochs = whole_number("epochs", epochs, 1, MAX_EPOCHS)
         epoch = whole_number("epoch", epoch, 0, (epochs or MAX_EPOCHS) - 1)
-        if epochs is None and epoch >= self.schedule.epochs and len(self.schedule.stages) > 1:
-            warnings.warn(
-                f"The schedule ends after {self.schedule.epochs} epochs, so its last policy stays "
-                "on. To stretch it over your run, call set_epoch(epoch, epochs=...).",
-                stacklevel=2,
-            )
         self._clock.set(epoch, epochs or 0)
         self._rank = _distributed_rank()
 
@@ -125,6 +135,7 @@ class Augment(nn.Module):
     def forward(
         self,
         images: Any = None,
+        /,
         *others: Any,
         sizes: Any = None,
         masks: Any = None,
@@ -138,16 +149,29 @@ class Augment(nn.Module):
         also stand second, and is not returned. `boxes` are XYXY, and `keypoints` XY, in pixels.
         Targets may also be tv_tensors anywhere in the arguments; all else there passes through.
 
-        With `image=`, it takes and returns what albumentations does.
+        With `image=` or `images=`, it takes and returns what albumentations does. The frames of
+        `images=`, or of a `tv_tensors.Video`, share one draw.
         """
         named = {"masks": masks, "boxes": boxes, "keypoints": keypoints}
         if images is None or keywords:
-            if images is not None or "image" not in keywords or boxes is not None:
+            is_named = bool(keywords.keys() & {"image", "images"})
+            if images is not None or not is_named or boxes is not None or sizes is not None:
+                unknown = keywords.keys() - {"image", "images"} if images is not None else ()
                 raise PBAError(
-                    "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
+                    "".join(f"Augment does not know {name}=. " for name in sorted(unknown))
+                    + "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
                     "albumentations, give image=, with mask=, bboxes= or keypoints=."
                 )
-            return call_as_albumentations(self.forward, keywords | _given(named), self._box_format)
+            given = keywords | _given(named)
+            return call_as_albumentations(
+                self._by_name, given, self._box_format, self._label_fields
+            )
+        if is_tracing() and not self.training and type(images) is not list:
+            is_alone = not others and not _given(named)
+            if is_alone and isinstance(images, Tensor) and images.ndim == 4:
+                return self._only_normalised(images)
+        if torch.compiler.is_exporting() or torch.jit.is_tracing():
+            raise PBAError("Augment can be exported only in eval() mode, for one NCHW tensor.")
         if torch.compiler.is_compiling():  # as a decorator, this would add seconds to the import
             return torch.compiler.disable(self.forward)(images, *others, sizes=sizes, **named)
         if not others and sizes is None and keypoints is None:
@@ -166,7 +190,20 @@ class Augment(nn.Module):
             policy.moves_pixels for _, policy in self.schedule.stages
         )
         call = Call((images, *others), named, sizes, lenient)
-        return call.unchanged() if is_idle else call.apply(self._step)
+        if is_idle:
+            return call.unchanged()
+        return call.apply(self._step_clip if call.is_clip else self._step)
+
+    def _by_name(self, image: Any, targets: dict[str, Any], is_clip: bool) -> Any:
+        if not is_clip:
+            return self.forward(image, **targets)
+        return Call((image,), targets, is_clip=True).apply(self._step_clip)
+
+    def _only_normalised(self, images: Tensor) -> Tensor:
+        """What eval() mode does, in steps that a tracer can record."""
+        if self._colours.dtype == torch.uint8:
+            return images
+        return normalise(as_uint8(images), self._colours)
 
     def _forward_fast(self, image: Any, mask: Any, boxes: Any) -> Any:
         """None if the fast path is not for this call."""
@@ -175,12 +212,12 @@ class Augment(nn.Module):
         single = fast_path.parse_single(image, mask, boxes)
         if single is None:
             return None
+        self._check_clock()
         results = apply_to_single(
             single, self._current_stream(), self._colours, self._mask_fill, self._min_visibility
         )
         if results is None:
             return None
-        self._warn_of_a_forgotten_clock()
         return fast_path.as_given(results, image, mask, boxes)
 
     def _step(
@@ -191,7 +228,7 @@ class Augment(nn.Module):
             return normalise(images, self._colours), [target.tensor for target in targets]
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
-        self._warn_of_a_forgotten_clock()
+        self._check_clock()
         if targets:
             check_coordinates(targets)
             for operation in self._operations.values():
@@ -199,13 +236,27 @@ class Augment(nn.Module):
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         return apply_with_targets(inputs, targets, self._mask_fill, self._min_visibility)
 
-    def _warn_of_a_forgotten_clock(self) -> None:
-        if len(self.schedule.stages) > 1 and not self._flatten and self._clock.is_forgotten():
-            warnings.warn(
-                f"The schedule has {len(self.schedule.stages)} stages, but set_epoch has not been "
-                "called, so only the first is used. Call set_epoch(epoch, epochs=...) before each "
-                "epoch, or give flatten=True.",
-                stacklevel=2,
+    def _step_clip(
+        self, frames: Tensor, sizes: Tensor | None, targets: Sequence[Target]
+    ) -> tuple[Tensor, list[Tensor]]:
+        stream = self._current_stream()
+        start = stream.position
+        first, moved = self._step(frames[:1], None, targets)
+        coordinates = [target for target in targets if target.kind != "masks"]  # so none reflects
+        results = [first]
+        for frame in frames[1:]:
+            stream.position = start
+            results.append(self._step(frame[None], None, coordinates)[0])
+        return torch.cat(results), moved
+
+    def _needs_clock(self) -> bool:
+        return len(self.schedule.stages) > 1 and not self._flatten
+
+    def _check_clock(self) -> None:
+        if self._needs_clock() and not self._clock.read()[1]:
+            raise PBAError(
+                f"The schedule has {len(self.schedule.stages)} stages. Call set_epoch(epoch, "
+                "epochs=...) before the first image and before each epoch, or give flatten=True."
             )
 
     def _place_in_schedule(self) -> tuple[int, int]:
@@ -235,8 +286,12 @@ class Augment(nn.Module):
         return torch.tensor([*seed_halves, *self._clock.read(), self._current_stream().position])
 
     def set_extra_state(self, state: Tensor) -> None:
-        seed_high, seed_low, epoch, epochs, position = state.tolist()
-        self._seed = seed_high << 32 | seed_low
+        """An average of checkpoints holds floats, and any whole numbers near them will do."""
+        numbers = state.double().nan_to_num(0, 0, 0).round().clamp(min=0).long()
+        seed_high, seed_low, epoch, epochs, position = numbers.tolist()
+        self._seed = (seed_high << 32 | seed_low) % (_MAX_SEED + 1)
+        if not epochs and (epoch or position):  # it ran for the schedule's own length
+            epochs = self.schedule.epochs
         self._clock.set(epoch, epochs)
         self._current_stream().position = position
 

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from pba.augment.call.ambiguity import check_units
+from pba.augment.call.target_forms import box_format_of
 from pba.core.errors import PBAError
-from pba.images.boxes import BOX_WIDTH, CLASS, ROLE, Role, cut_to, with_corners
+from pba.images.boxes import BOX_WIDTH, CLASS, ROLE, Role, convert_boxes, cut_to, with_corners
 from pba.images.devices import upload
 
 _PARTS = 4
@@ -23,8 +25,9 @@ def mosaic(
 
     Args:
         images: NCHW, of any type.
-        targets: for each image, "boxes" as XYXY in pixels, and their "labels" as whole numbers.
-            Only these two keys come back, without the boxes that have no area or are mostly cut.
+        targets: for each image, "boxes" as XYXY in pixels or as `BoundingBoxes`, and their
+            "labels" as whole numbers. Only these two keys come back, as XYXY, and without the
+            boxes that have no area or are mostly cut.
         share: such as `augment.policy.mosaic`.
     """
     if not isinstance(images, Tensor) or images.ndim != 4 or len(targets) != len(images):
@@ -32,6 +35,9 @@ def mosaic(
     rows = []
     for target in targets:
         corners = torch.as_tensor(target["boxes"]).as_subclass(Tensor).reshape(-1, 4).float()
+        corners = convert_boxes(corners, box_format_of(target["boxes"]), "xyxy")
+        if corners.is_cpu:
+            check_units(corners.numpy(force=True))
         classes = torch.as_tensor(target["labels"]).reshape(-1, 1).to(corners)
         rows.append(torch.cat([corners, classes, torch.full_like(classes, Role.OBJECT)], 1))
     boxes = pad_sequence(rows, batch_first=True).to(images.device)

@@ -21,6 +21,7 @@ class _OldAdapter:
 
 
 _OLD_MODULES: dict[str, dict[str, Any]] = {
+    "pba.augment.clock": {"Clock": lambda *values: list(values)},
     "pba.augment.colours": {"Colours": _Fields},
     "pba.augment.stream": {"PlanStream": _Fields, "Plan": _Fields},
     "pba.augment.own_operations": {"OwnOperation": lambda given: given, "_Adapter": _OldAdapter},
@@ -38,15 +39,15 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """The pickled state of an `Augment`, as today's `__getstate__` gives it."""
     if not isinstance(state["_stream"], _Fields):
         return state
-    clock = state["_clock"]
-    is_release_1 = hasattr(clock, "tolist")  # a tensor of the epoch and the run's length
+    epoch, epochs = map(int, state["_clock"][:2])  # a tensor in release 1
     return {
         "_mask_fill": 0,
         "_min_visibility": 0,
         "_box_format": "pascal_voc",
+        "_label_fields": None,
         **state,
         "_colours": vars(state["_colours"]),
         "_operations": list(state.get("_operations", {}).values()),
-        "_clock": [*clock.tolist(), 0] if is_release_1 else clock.state(),
+        "_clock": [epoch, epochs or state["schedule"].epochs],  # which those releases assumed
         "_stream": (vars(state["_stream"])["key"], vars(state["_stream"])["position"]),
     }

@@ -36,7 +36,7 @@ def _document(catalog: Catalog) -> dict[str, Any]:
         "classes": catalog.task.names,
         "splits": catalog.counts,
         **catalog.task.labels.totals(catalog.targets),
-        "skipped": [skipped._asdict() for skipped in catalog.skipped],
+        "skipped": [{"path": path, "reason": reason} for path, reason, _ in catalog.skipped],
         "warnings": catalog.warnings,
     }
 
@@ -46,7 +46,7 @@ def _lines(catalog: Catalog) -> list[str]:
     if len(catalog.rows):
         lines.append(_sizes_in_words(catalog.sizes))
     lines += ["", _labels_by_split(catalog), ""]
-    lines += [f"Skipped {path}: {reason}." for path, reason in catalog.skipped]
+    lines += [f"Skipped {path}: {reason}." for path, reason, _ in catalog.skipped]
     lines += [f"Warning: {warning}" for warning in catalog.warnings]
     if not catalog.skipped and not catalog.warnings:
         lines.append("No problems found.")

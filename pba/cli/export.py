@@ -12,7 +12,12 @@ from pba.tasks.task import Task
 
 @on_terminal()
 def export(
-    run: Any, out: str | os.PathLike[str], *, task: Task | None = None, to: str | None = None
+    run: Any,
+    out: str | os.PathLike[str],
+    *,
+    task: Task | str | None = None,
+    model: str | None = None,
+    to: str | None = None,
 ) -> Path:
     """Write a run's model as .onnx or .pt2, once it has been checked against the original.
 
@@ -26,7 +31,7 @@ def export(
         if differences:
             say("\n  ".join(["Where it differs from the schedule:", *differences]))
         return path
-    notes, gap = command.export(run, path, task)
+    notes, gap = command.export(run, path, task, model)
     outputs = "are the same as the model's"
     if gap:
         outputs = f"differ from the model's by at most {gap:.0e} of their size"

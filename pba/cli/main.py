@@ -46,6 +46,9 @@ _READING_FOR_APPLY = (
     "masks",
     "mask_values",
     "box_format",
+    "split_column",
+    "group_column",
+    "assume",
 )
 _RUN = "the folder of a train or search"
 _SCHEDULE = "a schedule file, a run folder, an original PBA log or a policy name"
@@ -125,6 +128,10 @@ def build_parser() -> Parser:
     predict(
         "--top", type=checked(Positive), default=1, metavar="N", help="give the N likeliest classes"
     )
+    for add in (evaluate, export, predict):
+        add("--model", metavar="MODULE:NAME", help="the run's network, if it is your own")
+    for add in (evaluate, export):
+        add("--task", metavar="MODULE:CLASS", help="the run's task, if it is your own")
     for add in (show, apply):
         add(
             "--schedule-epochs",

@@ -21,6 +21,7 @@ def predict(
     top: int = 1,
     form: str = "csv",
     threshold: float | None = None,
+    model: str | None = None,
 ) -> None:
     flags = {
         "top": None if top == 1 else top,
@@ -32,7 +33,8 @@ def predict(
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a file would get the code page
         sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    for number, result in enumerate(command.predict(run, inputs, device, path_column, given)):
+    results = command.predict(run, model, inputs, device, path_column, given)
+    for number, result in enumerate(results):
         if not isinstance(result, Row):
             print(json.dumps(result))
             continue

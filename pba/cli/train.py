@@ -5,6 +5,7 @@ from pba.commands import train as command
 from pba.core.log import warn
 from pba.core.settings import TrainConfig
 from pba.core.wording import shown_error
+from pba.evolution.scores import METRICS, score_name
 from pba.report.mistakes import figures_in_words
 from pba.runs.results import TrainResult, TrainSummary
 from pba.training.predictor import MODEL_FILE
@@ -29,15 +30,17 @@ def train(config: TrainConfig) -> TrainResult:
 
 def _say_errors(summary: TrainSummary) -> None:
     counts = {**summary.splits, "home": summary.home_images}
-    lines = [
-        ("Validation error", "val", summary.val_error),
-        ("Test error", "test", summary.test_error),
-        ("Error at home", "home", summary.home_error),
-    ]
-    for title, split, error in lines:
-        if error is None or not counts[split]:
+    name = score_name(summary.metric)
+    titles = {"val": f"Validation {name}", "test": f"Test {name}", "home": f"{name} at home"}
+    for split, title in titles.items():
+        score = getattr(summary, f"{split}_{METRICS[summary.metric]}")
+        if score is None or not counts[split]:
             continue
-        images = f"{counts[split]:,} images"
+        shown = shown_error(score, summary.error_is_share and summary.metric != "loss", decimals=2)
+        line = f"{title.capitalize()}: {shown} of {counts[split]:,} images"
         if split in summary.away:
-            images += " from another site"
-        say(f"{title}: {shown_error(error, summary.error_is_share, decimals=2)} of {images}")
+            line += " from another site"
+        if summary.metric != "accuracy":
+            error = getattr(summary, f"{split}_error")
+            line += f" (the error is {shown_error(error, summary.error_is_share, decimals=2)})"
+        say(line)

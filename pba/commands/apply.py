@@ -3,7 +3,8 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ from pba.data.originals import Originals
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.formats.copies import COPY_FORMATS, copy_of
-from pba.formats.index import Index
+from pba.formats.index import SPLITS, TEST, TRAIN, VAL, Index
+from pba.formats.matching import stem_of
 from pba.formats.sources import Source
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
@@ -40,7 +42,8 @@ _FILL_IMAGES = 100
 class Applied(NamedTuple):
     out: Path
     written: int  # images and masks
-    kept: int  # of those, the ones that existed
+    kept: int  # that existed, with the same content
+    unchanged: int  # validation and test images
     has_masks: bool
     label_files: list[Path]
 
@@ -74,39 +77,65 @@ def apply(
     config = DataConfig(data=images, **reading)
     index = open_originals(config)
     originals = Originals(index, config)
+    index = replace(index, splits=originals.splits)
+    trained = originals.rows(TRAIN)
+    if not trained:
+        raise PBAError(f"{images} has no training images, and only those are augmented.")
     _log_doubts(index, originals)
     if not keep_columns and any(policy.moves_pixels for _, policy in followed.stages):
         _refuse_place_columns(index)
     augment = Augment(
         followed,
         seed,
-        _mean_colour(index.source),
+        _mean_colour(index.source, trained, originals.resize),
         flatten=True,
         mask_fill=UNLABELLED,
         min_visibility=MIN_VISIBILITY,
         operations=operation or (),
     )
 
-    # Files of boxes describe this very draw, so copies from another cannot stay beside them.
-    must_be_same = index.boxes is not None
+    held_out = originals.rows(VAL, TEST)
+    batches = chain(
+        (
+            _augmented(batch, originals, augment, device)
+            for batch in _batches(originals, trained, copies)
+        ),
+        _batches(originals, held_out, 1),
+    )
+    trained_names = {stem_of(index.source.name(row)) for row in trained}
     made = []
     are_new: list[bool] = []
-    with progress("Augmenting", len(index.source)) as update:
-        for batch in _batches(originals, len(index.source), copies):
-            pictures = []
-            for row, number, image, shape in _augmented(batch, originals, augment, device):
+    with progress("Augmenting", len(trained) * copies + len(held_out)) as update:
+        for batch in batches:
+            pictures: list[tuple[Path, Image.Image | Path]] = []
+            for row, number, image, shape in batch:
                 _, height, width = image.shape
-                copy = copy_of(index, row, number, (height, width), originals.boxes(shape))
+                ending = _ending(index, row, number, trained_names)
+                copy = copy_of(index, row, ending, (height, width), originals.boxes(shape))
                 made.append(copy)
-                pictures.append((out / copy.path, to_pil(image, layout="CHW")))
+                original = Path(index.source.name(row))
+                if copy.split != TRAIN and originals.is_stored_as_read(row):
+                    pictures.append((out / copy.path, original))
+                else:
+                    pictures.append((out / copy.path, to_pil(image, layout="CHW")))
                 mask = originals.mask(shape)
                 if mask is not None:
                     pictures.append((out / copy.label_file, Image.fromarray(mask)))
-            are_new += read_ahead(partial(_write_picture, must_be_same), pictures, None)
-            update(batch[-1].row + 1)
+            are_new += read_ahead(_write_picture, pictures, None)
+            update(len(made))
     texts = index.writer.write(index, made) if index.writer else ()
-    label_files = [_write_labels(must_be_same, out / name, text) for name, text in texts]
-    return Applied(out, sum(are_new), are_new.count(False), index.masks is not None, label_files)
+    label_files = [_write_labels(index.boxes is not None, out / name, text) for name, text in texts]
+    unchanged = sum(copy.split != TRAIN for copy in made)
+    has_masks = index.masks is not None
+    return Applied(out, sum(are_new), are_new.count(False), unchanged, has_masks, label_files)
+
+
+def _ending(index: Index, row: int, number: int, trained_names: set[str]) -> str:
+    """A held-out image keeps its name, unless it would then pass for some copies' original."""
+    split = index.splits[row]
+    if split == TRAIN:
+        return f"_aug{number}"
+    return f"_{SPLITS[split]}" if stem_of(index.source.name(row)) in trained_names else ""
 
 
 def _followed(loaded: Schedule, epoch: int | None, forbid: Sequence[str]) -> Schedule:
@@ -123,7 +152,7 @@ def _followed(loaded: Schedule, epoch: int | None, forbid: Sequence[str]) -> Sch
 def _log_doubts(index: Index, originals: Originals) -> None:
     for text in index.notes + originals.notes:
         note(text)
-    for path, reason in index.skipped:
+    for path, reason, _ in index.skipped:
         warn(f"Skipped {path}: {reason}.")
     for text in index.warnings + originals.warnings:
         warn(text)
@@ -141,9 +170,10 @@ def _refuse_place_columns(index: Index) -> None:
         )
 
 
-def _mean_colour(files: Source) -> list[float]:
-    rows = np.linspace(0, len(files) - 1, min(len(files), _FILL_IMAGES)).astype(int)
-    tiny = Resize("stretch", (8, 8))
+def _mean_colour(files: Source, trained: list[int], resize: Resize) -> list[float]:
+    places = np.linspace(0, len(trained) - 1, min(len(trained), _FILL_IMAGES)).astype(int)
+    rows = [trained[place] for place in places]
+    tiny = Resize("stretch", (8, 8), resize.levels)
     failures: list[PBAError] = []
     small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
     if not small:
@@ -151,11 +181,11 @@ def _mean_colour(files: Source) -> list[float]:
     return list(np.mean(list(small.values()), (0, 2, 3)))
 
 
-def _batches(originals: Originals, count: int, copies: int) -> Iterator[list[_Draw]]:
+def _batches(originals: Originals, rows: list[int], copies: int) -> Iterator[list[_Draw]]:
     """Every image as often as it is copied, a bounded number of pixels at a time."""
     batch: list[_Draw] = []
     pixels = 0
-    readable = attempts(originals.read, range(count), lambda error: warn(str(error)), chunk=1)
+    readable = attempts(originals.read, rows, lambda error: warn(str(error)), chunk=1)
     for row, (image, shape) in readable:
         for number in range(1, copies + 1):
             batch.append(_Draw(row, number, image, shape))
@@ -178,17 +208,19 @@ def _augmented(
         yield draw._replace(image=image, shape=shape)
 
 
-def _write_picture(must_be_same: bool, item: tuple[Path, Image.Image]) -> bool:
-    """Returns whether the file is new."""
+def _write_picture(item: tuple[Path, Image.Image | Path]) -> bool:
+    """Writes a picture, or copies a file. Returns whether it is new."""
     path, picture = item
+    if isinstance(picture, Path):
+        content = picture.read_bytes()
+    else:
+        encoded = io.BytesIO()
+        picture.save(encoded, COPY_FORMATS[path.suffix.lower()], quality=95)
+        content = encoded.getvalue()
     exists = os.path.lexists(path)
-    if exists and not must_be_same:
-        return False
-    encoded = io.BytesIO()
-    picture.save(encoded, COPY_FORMATS[path.suffix.lower()], quality=95)
     if not exists:
-        write_atomically(path, encoded.getvalue(), is_durable=False)
-    elif path.read_bytes() != encoded.getvalue():
+        write_atomically(path, content, is_durable=False)
+    elif path.read_bytes() != content:
         raise _taken(path)
     return not exists
 

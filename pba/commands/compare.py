@@ -12,6 +12,7 @@ import torch
 from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.verdict import judge
+from pba.augment.interop.fairness import check_fairness
 from pba.augment.interop.probing import seeded
 from pba.commands.pages import page_of
 from pba.commands.planning import (
@@ -33,9 +34,7 @@ from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.board import TrainingBoard
 from pba.report.page import write_comparison_report
-from pba.runs.inheritance import source_folder
 from pba.runs.results import CompareSummary
-from pba.runs.seen import pass_on_seen
 from pba.training.built_in_learner import BuiltInLearner, open_learner, profile_of
 from pba.training.job import Job
 from pba.training.resources import Workers
@@ -71,7 +70,6 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
         ]
         workers = placement.workers(job.training_bytes(), len(trainings))
         begin(run, job)
-        pass_on_seen(source_folder(config.schedule), run.folder.path)
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
         note(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
         _train_all(run, placement, job, workers, trainings)
@@ -121,7 +119,9 @@ def _try_out(rivals: list[Rival], job: Job) -> None:
         chunk = next(loader.training(2, 0, 0))
         few = Chunk(*(None if part is None else part[:_TRIED] for part in chunk))  # type: ignore[arg-type]
         with seeded(0, cpu):
-            through_pipeline(rival.at(0, job.recipe.epochs), job.catalog.kind, few)
+            pipeline = rival.at(0, job.recipe.epochs)
+            through_pipeline(pipeline, job.catalog.kind, few)
+            check_fairness(pipeline, few.images)
 
 
 def _failure_of_all(

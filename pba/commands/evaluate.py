@@ -21,6 +21,7 @@ from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
 from pba.runs.data_checks import log_findings
 from pba.runs.held_out import held_out
+from pba.runs.migrations import read_record
 from pba.runs.naming import short_name
 from pba.runs.results import EvaluateResult
 from pba.tasks.parts.scoring import Scorer
@@ -49,7 +50,8 @@ def evaluate(
     split: str | None,
     out: str | os.PathLike[str] | None,
     device: str,
-    task: Task | None,
+    task: Task | str | None,
+    own_model: str | None,
     stress: bool,
     reading: dict[str, Any],
 ) -> Evaluated:
@@ -66,7 +68,9 @@ def evaluate(
         if isinstance(config.data, str):
             refuse_inside(report.parent, Path(config.data).expanduser())
         refuse_to_overwrite(report, "pba evaluate", partial(is_page_of, "evaluate"))
-        model = load_model(run, task=task)
+        model = load_model(run, task=task, model=own_model)
+        record = read_record(folder)
+        metric = (record and record.asked.get("metric")) or "accuracy"
         catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
         log_findings(catalog)
         job = _job(model, catalog, config)
@@ -74,12 +78,26 @@ def evaluate(
             network = laid_out(model.network.to(job.device), job.footprint.layout)
             evaluator = Evaluator(job, network, feed_for(job))
             found = examine(evaluator, "test")
-            errors = _stressed(evaluator) if stress else {}
+            errors = {}
+            weakest = []
+            if stress:  # the changes are made, and so scored, at the size that the model takes
+                evaluator = Evaluator(job, network, feed_for(job), is_exact=False)
+                errors = _stressed(evaluator)
+                unchanged = job.task.scoring.scores(evaluator.evaluate("test")).error
+                weakest = weakest_points(job.task.scoring, unchanged, errors)
         scoring = job.task.scoring
-        weakest = weakest_points(scoring, found.scores.error, errors) if stress else []
         settings = {"run": run, "task": job.task, "model": model.card.model, "split": split}
         title = f"Evaluation: {short_name(config.data)}"
-        frame = Frame(report, "evaluate", title, settings, catalog.warnings, scoring.IS_SHARE)
+        frame = Frame(
+            report,
+            "evaluate",
+            title,
+            settings,
+            catalog.warnings,
+            scoring.IS_SHARE,
+            metric,
+            catalog.source.root,
+        )
         write_model_report(frame, job.task, found, IMAGES[split], [], errors, weakest)
     result = EvaluateResult(
         report.parent,
@@ -90,6 +108,8 @@ def evaluate(
         parts={part.name: float(part.error) for part in found.parts},
         figures=found.figures,
         stress=errors,
+        metric=metric,
+        warnings=catalog.warnings,
     )
     return Evaluated(result, scoring, weakest)
 
@@ -106,9 +126,9 @@ def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
 def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     device = resolve_device(config.device).alone
     resize = model.resize
-    catalog = replace(catalog, white=resize.white)
+    catalog = replace(catalog, levels=resize.levels)
     config = config.updated(
-        model=model.card.model, image_size=resize.size, resize=model.card.resize
+        model=model.model_name, image_size=resize.size, resize=model.card.resize
     )
     # Batches are planned from the images that they will hold.
     as_training = replace(catalog, spans={**catalog.spans, "train": catalog.spans["test"]})

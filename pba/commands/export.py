@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental import _config as shape_rules
 from torch.nn import functional as F
@@ -23,6 +23,7 @@ from pba.core.errors import PBAError, RunError, UserCodeError
 from pba.core.files import write_atomically
 from pba.core.outputs import refuse_to_overwrite
 from pba.data.pixels.resize import PAD_GREY
+from pba.tasks.parts.predicting import largest_gap
 from pba.tasks.task import Task
 from pba.training.predictor import Predictor, load_model
 
@@ -43,7 +44,9 @@ class Exported(NamedTuple):
     gap: float  # between its outputs and the model's, relative to their size
 
 
-def export(run: str | os.PathLike[str], path: Path, task: Task | None) -> Exported:
+def export(
+    run: str | os.PathLike[str], path: Path, task: Task | str | None, own_model: str | None
+) -> Exported:
     """Writes a run's model to `path`, if the export gives the model's outputs."""
     write = {".onnx": _as_onnx, ".pt2": _as_pt2}.get(path.suffix.lower())
     if not write:
@@ -54,11 +57,14 @@ def export(run: str | os.PathLike[str], path: Path, task: Task | None) -> Export
     earlier = _exported_digest(notes)
     refuse_to_overwrite(path, "pba export", lambda file: _digest(file.read_bytes()) == earlier)
     refuse_to_overwrite(notes, "pba export", lambda _: earlier is not None)
-    model = load_model(run, task=task)
+    model = load_model(run, task=task, model=own_model)
     try:
         with _quiet(), with_advice("export"):
-            content, exported = write(_traced(model))
-            gap = max(_gap(model, exported, images) for images in _examples(model))
+            content, exported = write(_traced(model, model))
+            gap = _gap(model, model, exported, model.task.predicting().export_gap)
+            steady = model.before_selection()
+            if steady:  # whose every output can be compared, as no near tie reorders them
+                gap = max(gap, _gap(model, steady, write(_traced(model, steady))[1], largest_gap))
     except Exception as error:  # the exporters raise many types
         if isinstance(error, PBAError) and not isinstance(error, UserCodeError):
             raise
@@ -101,12 +107,12 @@ def _examples(model: Predictor) -> list[Tensor]:
     return batches
 
 
-def _traced(model: Predictor) -> ExportedProgram:
+def _traced(model: Predictor, module: nn.Module) -> ExportedProgram:
     free = [0] if model.image_size else [0, 2, 3]
     shapes = {"images": dict.fromkeys(free, Dim.DYNAMIC)}
     # Otherwise torch takes it that no side is ever 1, as it is deep in a net for a small image.
     with shape_rules.patch(backed_size_oblivious=not model.image_size):  # type: ignore[attr-defined]
-        return torch.export.export(model, (_examples(model)[0],), dynamic_shapes=shapes)
+        return torch.export.export(module, (_examples(model)[0],), dynamic_shapes=shapes)
 
 
 def _as_pt2(program: ExportedProgram) -> tuple[bytes, Runner]:
@@ -133,8 +139,10 @@ def _as_onnx(program: ExportedProgram) -> tuple[bytes, Runner]:
 
 
 @torch.no_grad()
-def _gap(model: Predictor, exported: Runner, images: Tensor) -> float:
-    return model.task.predicting().export_gap(model(images), exported(images))
+def _gap(
+    model: Predictor, module: nn.Module, exported: Runner, measure: Callable[[Any, Any], float]
+) -> float:
+    return max(measure(module(images), exported(images)) for images in _examples(model))
 
 
 def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
@@ -153,6 +161,7 @@ def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
         "BILINEAR does, which is antialiased",
         "stride": model.stride,
         "white": card.white,
+        "black": card.black,
         "mean": card.mean,
         "std": card.std,
         **card.details,

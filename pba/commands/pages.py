@@ -27,7 +27,17 @@ def frame_of(run: Run[Any], job: Job) -> Frame:
     title = f"{NOUNS[command].title()}: {short_name(run.config.data)}"
     path = run.folder.path / "report.html"
     sites = sites_of(catalog, shows_test=bool(run.schedule))
-    return Frame(path, command, title, settings, catalog.warnings, scoring.IS_SHARE, sites)
+    return Frame(
+        path,
+        command,
+        title,
+        settings,
+        catalog.warnings,
+        scoring.IS_SHARE,
+        run.config.metric,
+        catalog.source.root,
+        sites,
+    )
 
 
 def page_of(run: Run[Any], job: Job, schedule: Schedule, commands: Mapping[str, str]) -> Page:

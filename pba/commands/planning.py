@@ -13,6 +13,7 @@ from pba.evolution.learner import OpenLearner
 from pba.formats.sources import Files
 from pba.runs.command_lines import as_typed, command_line, written_settings
 from pba.runs.folder import LOCK_FILE
+from pba.runs.seen import record_splits
 from pba.training.built_in_learner import open_learner
 from pba.training.job import Job, plan_job
 from pba.training.machine import this_node
@@ -43,7 +44,9 @@ def job_for_workers(run: Run[Any], placement: Placement) -> Job:
 
 def learner_for_workers(job: Job, workers: Workers) -> OpenLearner:
     device = job.device.partition(":")[0]  # Ray shows each worker its own GPU as the only one
-    return partial(open_learner, replace(job, device=device, device_bytes=workers.device_bytes))
+    catalog = replace(job.catalog, marks=job.catalog.marks[:0])  # large, and of no use to them
+    own = replace(job, device=device, device_bytes=workers.device_bytes, catalog=catalog)
+    return partial(open_learner, own)
 
 
 def shared_paths(run: Run[Any]) -> list[str]:
@@ -62,6 +65,7 @@ def begin(run: Run[Any], job: Job, **planned: Any) -> None:
     """Records the plan, so that a resumed run keeps to it."""
     written = written_settings(run.config, job.recipe.settings()) | planned
     run.folder.begin(asdict(job.recipe) | planned, written)
+    record_splits(run.folder.path, run.catalog, run.source)
     if run.schedule:
         run.schedule.save(run.folder.path / "schedule.json")
     note(f"Plan: {job}.")

@@ -26,10 +26,15 @@ _BATCH = 32
 
 
 def predict(
-    run: str, inputs: list[str], device: str, path_column: str | None, flags: dict[str, Any]
+    run: str,
+    own_model: str | None,
+    inputs: list[str],
+    device: str,
+    path_column: str | None,
+    flags: dict[str, Any],
 ) -> Iterator[Row | Document]:
     """Yields the answers. `flags` are the task's. An unreadable file raises after all others."""
-    model = load_model(run, resolve_device(device).alone.name)
+    model = load_model(run, resolve_device(device).alone.name, model=own_model)
     predicting = _predicting(model.task, flags)
     failures: list[PBAError] = []
     images = _predicted(model, inputs, path_column, failures)
@@ -74,4 +79,4 @@ def _predicted(
 
 
 def _whole_image(model: Predictor, path: str) -> Image.Image:
-    return decoded_file(path, Resize(white=model.resize.white)).image
+    return decoded_file(path, Resize(levels=model.resize.levels)).image

@@ -12,7 +12,7 @@ from pba.core.settings import RunConfig, TrainConfig
 from pba.data.catalog import Catalog
 from pba.data.sites import open_catalog
 from pba.policy.schedule import Schedule
-from pba.runs.data_checks import check_catalog, image_fingerprints
+from pba.runs.data_checks import check_catalog, check_places, image_fingerprints
 from pba.runs.folder import RunFolder, locked_folder
 from pba.runs.inheritance import Request, request_of
 from pba.runs.migrations import AnySummary, read_summary
@@ -30,6 +30,7 @@ class Run(Generic[Config]):
     config: Config
     catalog: Catalog
     schedule: Schedule | None  # the one to follow
+    source: Path | None  # the run folder that it comes from
 
     def planned(self) -> Config:
         """A resumed run keeps what its first attempt planned. Without --epochs a schedule trains
@@ -93,6 +94,8 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
         for warning in catalog.kind.transform.schedule_warnings(request.given_schedule):
             warn(warning)
         catalog = without_seen(catalog, request.given_schedule, request.source)
+    if request.schedule:
+        check_places(catalog, request.schedule)
     for split in needs:
         if not catalog.spans[split]:
             raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
@@ -102,4 +105,4 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
     if isinstance(config, TrainConfig) and config.train_on_val:
         catalog = catalog.with_val_in_train()
         note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
-    return Run(folder, config, catalog, request.schedule)
+    return Run(folder, config, catalog, request.schedule, request.source)

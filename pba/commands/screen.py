@@ -14,7 +14,6 @@ from pba.policy.forbid import schedule_without
 from pba.report.screen_page import write_screen_report
 from pba.runs.command_lines import command_line
 from pba.runs.results import ScreenSummary
-from pba.runs.seen import record_seen
 from pba.training.built_in_learner import open_learner
 
 
@@ -37,7 +36,6 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     schedule = schedule_without(space.first_guess(profile.epochs), config.forbid)
     schedule = replace(schedule, source=schedule_source(run, job))
     schedule.save(folder.path / "schedule.json")
-    record_seen(folder.path, run.catalog, job.resize, job.pixels())
     commands = {
         "Train with it:": next_command("train", run, job),
         "Search for a better one:": command_line("search", config, job.recipe.settings()),
@@ -45,5 +43,9 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     write_screen_report(page_of(run, job, schedule, commands), found)
     seconds = round(time.monotonic() - started, 2)
     return ScreenSummary(
-        error_is_share=profile.is_share, screen=found, seconds=seconds, next=commands
+        error_is_share=profile.is_share,
+        metric=config.metric,
+        screen=found,
+        seconds=seconds,
+        next=commands,
     )

@@ -19,16 +19,16 @@ from pba.core.choices import DEFAULT_PRESET
 from pba.core.errors import PBAError, RunError
 from pba.core.log import Update, note, progress, warn
 from pba.core.settings import SearchConfig
-from pba.core.wording import counted, shown_error
+from pba.core.wording import counted
 from pba.evolution import screen
 from pba.evolution.budget import Budget
 from pba.evolution.journal import Journal
 from pba.evolution.population import Population
 from pba.evolution.presets import pbt_for, preset_named
+from pba.evolution.scores import score_name
 from pba.evolution.screening import Screening
 from pba.report.screen_words import log_screening
 from pba.runs.results import SearchSummary
-from pba.runs.seen import record_seen
 from pba.training.built_in_learner import open_learner, profile_of, seconds_per_image
 from pba.training.job import Job
 from pba.training.predictor import MODEL_FILE
@@ -57,7 +57,6 @@ def _search(started: float, run: Run[SearchConfig]) -> SearchSummary:
     with placed(run.config, shared_paths(run)) as placement:
         job, budget, workers = _plan(run, placement, started)
         begin(run, job, population=budget.population, interval=budget.interval, preset=preset)
-        record_seen(run.folder.path, run.catalog, job.resize, job.pixels())
         note(
             f"      {preset} search of {budget.population} members, {workers.count} at a time, "
             f"in rounds of up to {counted(budget.interval, 'epoch')}."
@@ -132,8 +131,8 @@ def _evolve(run: Run[SearchConfig], job: Job, budget: Budget, pool: "Pool") -> S
     def on_result(epochs: float) -> None:
         remark = ""
         if journal.rounds:
-            error = output.best()[1].error
-            remark = f"best validation error {shown_error(error, profile.is_share)}"
+            score = output.best()[1].shown(config.metric, profile.is_share)
+            remark = f"best validation {score_name(config.metric)} {score}"
         update(budget.share_done(1, epochs), remark)
 
     with progress("Searching", 1) as update:

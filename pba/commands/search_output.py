@@ -8,12 +8,12 @@ from pba.commands.pages import page_of
 from pba.commands.planning import next_command, schedule_source
 from pba.commands.run import Run
 from pba.core.settings import SearchConfig
-from pba.core.wording import duration, shown_error
+from pba.core.wording import duration
 from pba.evolution.budget import Budget
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.learner import Progress
-from pba.evolution.scores import Scores
+from pba.evolution.scores import Scores, score_name
 from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
 from pba.report.board import SearchBoard
@@ -90,11 +90,13 @@ class SearchOutput:
         }
         scoring = job.task.scoring
         home = rounds[-1].members[winner].home
-        errors = shown_error(scores.error, scoring.IS_SHARE)
+        metric = run.config.metric
+        errors = scores.shown(metric, scoring.IS_SHARE)
         if home:
-            errors += f" at the other site ({shown_error(home.error, scoring.IS_SHARE)} at home)"
+            errors += f" at the other site ({home.shown(metric, scoring.IS_SHARE)} at home)"
         message = (
-            f"Member {winner} won with a validation error of {errors}, after {duration(seconds)}. "
+            f"Member {winner} won with a validation {score_name(metric)} of {errors}, after "
+            f"{duration(seconds)}. "
             "It was picked on those images, so only a comparison shows whether its schedule beats "
             "the free policies."
         )
@@ -112,6 +114,7 @@ class SearchOutput:
         write_search_report(page, rounds, winner, message, effects, score, screening)
         return SearchSummary(
             error_is_share=scoring.IS_SHARE,
+            metric=metric,
             winner=winner,
             **scores.named("val"),
             **(home.named("home") if home else {}),

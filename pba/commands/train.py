@@ -9,14 +9,12 @@ from pba.commands.run import Finished, Run, check_kind, complete
 from pba.core.errors import PBAError
 from pba.core.log import progress
 from pba.core.settings import TrainConfig
-from pba.core.wording import shown_error
 from pba.data.catalog import HOME, Catalog
 from pba.evolution.learner import Epoch, Span, TrainingSpec
 from pba.report.board import TrainingBoard
 from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
 from pba.runs.results import TrainSummary
-from pba.runs.seen import record_seen
 from pba.training.built_in_learner import open_learner
 from pba.training.predictor import MODEL_FILE, save_model
 
@@ -56,15 +54,15 @@ def _train(run: Run[TrainConfig]) -> TrainSummary:
         evaluator = learner.trainer.exact
         if catalog.spans["val"]:
             scores |= scoring.scores(evaluator.evaluate("val")).named("val")
-        if catalog.home:
-            scores |= scoring.scores(evaluator.evaluate(catalog.home)).named("home")
+        home = scoring.scores(evaluator.evaluate(catalog.home)) if catalog.home else None
+        if home:
+            scores |= home.named("home")
         split = "test" if catalog.spans["test"] else "val"
         found = examine(evaluator, split) if catalog.spans[split] else None
         if found:
             scores |= found.scores.named(split)
             scores["figures"] = found.figures
     save_model(folder.path, job, learner.trainer.state())
-    record_seen(folder.path, catalog, job.resize, job.pixels())
     frame = frame_of(run, job)
     failure = _failure(catalog, scores)
     if failure:
@@ -72,12 +70,13 @@ def _train(run: Run[TrainConfig]) -> TrainSummary:
     which = IMAGES_OF[split]
     if split in catalog.away:
         which += " from another site"
-    if catalog.home:
-        which += f", and {shown_error(scores['home_error'], scoring.IS_SHARE)} at home"
+    if home:
+        which += f", and {home.shown(run.config.metric, scoring.IS_SHARE)} at home"
     write_model_report(frame, job.task, found, which, curve)
     return TrainSummary(
         **scores,
         error_is_share=scoring.IS_SHARE,
+        metric=run.config.metric,
         splits=catalog.counts,
         away=list(catalog.away),
         home_images=len(catalog.spans.get(HOME, ())),

@@ -63,6 +63,11 @@ def one_of(*options: str) -> PlainValidator:
     return PlainValidator(choose)
 
 
+def some_of(*options: str) -> AfterValidator:
+    choose: Any = one_of(*options).func
+    return AfterValidator(lambda words: tuple(sorted(set(map(choose, words)))))
+
+
 def matching(pattern: str, remedy: str) -> PlainValidator:
     def match(value: Any) -> str:
         word = "space" if value == " " else _word(value)

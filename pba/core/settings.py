@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from pba.core.choices import PRESETS, TASKS
 from pba.core.errors import PBAError
+from pba.core.questions import ASSUMPTIONS
 from pba.core.setting_types import (
     DURATION,
     IMAGE_SIZE,
@@ -29,6 +30,7 @@ from pba.core.setting_types import (
     Whole,
     matching,
     one_of,
+    some_of,
 )
 from pba.core.wording import brief, suggest
 
@@ -171,6 +173,9 @@ class DataConfig(Config):
         None,
         "a table's boxes: xyxy for corners, xywh for a corner and sides, or cxcywh for the centre",
         _LABELS,
+    )
+    assume: Annotated[Names, some_of(*ASSUMPTIONS)] = setting(
+        (), "your answers to questions about the data, which name them", _LABELS
     )
     strict: Switch = setting(False, "stop at an unreadable file; do not skip it", _DECODING)
     workers: Annotated[Whole, Field(le=1024)] | None = setting(

@@ -1,7 +1,7 @@
 """Parts of messages: a likely meaning, a short quotation, a list, a count."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
@@ -19,7 +19,7 @@ def brief(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def listing(names: list[str], most: int = 5) -> str:
+def listing(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 

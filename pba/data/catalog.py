@@ -1,7 +1,7 @@
 """The catalog: an index's readable images, split and checked, in the order train, val, test."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,21 +11,23 @@ from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
 from pba.data import findings
+from pba.data.groups import marks_of
 from pba.data.inputs import open_index
 from pba.data.kinds.kind import LabelKind, Labelled, Store
 from pba.data.pixels.cache import Cache
+from pba.data.pixels.levels import Levels
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.scan import scan
 from pba.data.pixels.store import Pixels
-from pba.data.splits import UNUSED, assign_splits
+from pba.data.splits import UNUSED, Images, split_by_source
 from pba.data.targets import read_targets
-from pba.formats.index import NO_GROUP, SPLITS, TEST, VAL, Index, Skipped
+from pba.formats.index import NO_GROUP, SPLITS, TEST, TRAIN, VAL, Index, Skipped
 from pba.formats.sources import Source
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace
 
 HOME = "home"  # the span of DATA's own validation images, where val is from another site
-PER_IMAGE = ("rows", "targets", "groups", "digests", "sizes")  # the arrays of a Catalog
+PER_IMAGE = ("rows", "targets", "groups", "digests", "marks", "sizes")  # the arrays of a Catalog
 
 
 @dataclass
@@ -37,15 +39,18 @@ class Catalog:
     targets: np.ndarray
     groups: np.ndarray
     digests: np.ndarray
+    marks: np.ndarray  # by which their sources are known
     sizes: np.ndarray
-    white: float  # the highest white level among the training images that are deeper than 8 bits
+    levels: Levels  # of the training images that are deeper than 8 bits
     warnings: list[str]
     skipped: list[Skipped]
-    unreadable: int
+    failures: str  # in words, if a split has lost too many of its files
     notes: list[str]  # how the data was read
     kind: LabelKind
     has_own_targets: bool  # those of a Dataset, of which `targets` holds only digests
-    left_out: tuple[int, ...] = ()  # the digests of images that `without` took out
+    all_digests: np.ndarray  # also of the images that are in no split
+    assumed: Collection[str]  # the user's answers to questions
+    places: Sequence[str]  # the labels that mark places in the image, and cannot move with it
     away: tuple[str, ...] = ()  # the splits that are from other sites
 
     @property
@@ -82,8 +87,7 @@ class Catalog:
         """A copy without the test images at these indices."""
         kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in PER_IMAGE}
         test = range(self.spans["test"].start, len(self.rows) - len(left_out))
-        gone = (*self.left_out, *self.digests[left_out].tolist())
-        return replace(self, spans={**self.spans, "test": test}, left_out=gone, **kept)
+        return replace(self, spans={**self.spans, "test": test}, **kept)
 
     def with_val_in_train(self) -> "Catalog":
         stop = self.spans["val"].stop
@@ -101,14 +105,19 @@ class Catalog:
             digest.update(split.encode() + content)
         return digest.hexdigest()[:16]
 
+    def left_out(self, split: str) -> list[str]:
+        """The warnings about the images of a split whose source an earlier one has too."""
+        return [text for text in self.warnings if f" images of {split}, such as " in text]
+
     def check_failures(self, strict: bool) -> None:
-        if (strict and self.skipped) or self.unreadable > 3 + len(self.source) / 10:
-            first = listing([f"{path} ({reason})" for path, reason in self.skipped], 3)
-            why = "--strict allows none" if strict else "that is too many to skip"
-            raise PBAError(
-                f"{len(self.skipped):,} of the files cannot be used, and {why}: {first}. "
-                "Mend or remove them; `pba check` lists them all."
+        failures = self.failures
+        if strict and self.skipped:
+            failures = (
+                f"{len(self.skipped):,} of the files cannot be used, and --strict allows none"
             )
+        if failures:
+            first = listing([f"{path} ({reason})" for path, reason, _ in self.skipped], 3)
+            raise PBAError(f"{failures}: {first}. Mend or remove them; `pba check` lists them all.")
 
 
 Scan = tuple[np.ndarray, list[Skipped]]
@@ -127,73 +136,109 @@ def build_catalog(
 
 
 def assembled(
-    config: DataConfig, index: Index, scanned: Scan, replaced: Collection[str] = ()
+    config: DataConfig,
+    index: Index,
+    scanned: Scan,
+    chosen: np.ndarray | None = None,
+    replaced: Collection[str] = (),
 ) -> Catalog:
-    """Reads the labels and makes the splits. The `replaced` ones will come from another site."""
+    """Reads the labels of the `chosen` images, by default all, and makes their splits.
+
+    The `replaced` splits will come from another site.
+    """
     facts, unreadable = scanned
+    if chosen is None:
+        chosen = np.ones(len(facts), bool)
+    else:
+        facts = facts.copy()
+        facts["size"][~chosen] = 0  # as if unreadable, so that their labels are not read
     readable = facts["size"][:, 0] > 0
     if not readable.any():
-        first = listing([f"{path} ({reason})" for path, reason in unreadable], 3)
-        raise PBAError(f"None of the {len(readable):,} images can be read: {first}.")
+        first = listing([f"{path} ({reason})" for path, reason, _ in unreadable], 3)
+        raise PBAError(f"None of the {chosen.sum():,} images can be read: {first}.")
     found = read_targets(config, index, facts)
     labels = found.task.labels
-    targets = found.targets
     warnings = index.warnings + found.warnings
-
     rows = np.flatnonzero(readable & found.known)
-    rows = rows[_in_labelled_splits(labels, targets[rows], index.splits[rows], warnings)]
+    rows = rows[_in_labelled_splits(labels, found.targets[rows], index.splits[rows], warnings)]
     if not len(rows):
-        first = listing([f"{path} ({reason})" for path, reason in found.skipped], 3)
-        raise PBAError(f"No image has a label that can be used: {first or listing(found.warnings)}")
-    given_splits = index.splits[rows]
-    strata = _strata(labels, targets, rows, given_splits)
-    digests = facts["digest"][rows]
-    splits = assign_splits(given_splits, strata, digests, index.groups[rows], config)
-    for split in (VAL, TEST):
-        given = given_splits == split
-        if given.any() and (splits[given] == UNUSED).all() and SPLITS[split] not in replaced:
-            warnings.append(
-                f"--{SPLITS[split]}-size is 0, so the {given.sum():,} images of {SPLITS[split]} "
-                "are not used at all. To train on them, move them to train."
-            )
-    splits[~_in_labelled_splits(labels, targets[rows], splits, warnings)] = UNUSED
-    made = [SPLITS[split] for split in np.setdiff1d(splits, index.splits[rows]) if split != UNUSED]
-    if len(made) == 1 and not replaced:
-        warnings.append(f"The data has no {made[0]} split, so one was taken from train.")
+        first = listing([f"{path} ({reason})" for path, reason, _ in found.skipped], 3)
+        raise PBAError(f"No image has a label that can be used: {first or listing(warnings)}")
 
-    order = np.lexsort((digests, strata, splits))
+    targets = found.targets[rows]
+    images = Images(
+        given=index.splits[rows],
+        digests=facts["digest"][rows],
+        marks=marks_of(index, facts, rows),
+        strata=lambda some: labels.strata(targets[some]),
+        name=lambda number: index.source.name(rows[number]),
+    )
+    warnings += [each.ask(config.assume) for each in findings.lost_pixels(facts[rows], images.name)]
+    splits, groups, strata, shared = split_by_source(images, config)
+    splits[~_in_labelled_splits(labels, targets, splits, warnings)] = UNUSED
+    warnings += [*shared, *_changes_to_splits(images.given, splits, replaced)]
+
+    order = np.lexsort((images.digests, strata, splits))
     order = order[splits[order] != UNUSED]
     ends = np.searchsorted(splits[order], range(len(SPLITS) + 1)).tolist()
-    rows = rows[order]
-    whites = facts["white"][rows]
+    used = facts[rows[order]]
     catalog = Catalog(
         source=index.source,
-        task=replace(found.task, labels=labels.fitted(targets[rows[: ends[1]]])),
+        task=replace(found.task, labels=labels.fitted(targets[order[: ends[1]]])),
         spans={name: range(ends[i], ends[i + 1]) for i, name in enumerate(SPLITS)},
-        rows=rows,
-        targets=targets[rows],
-        groups=index.groups[rows],
-        digests=digests[order],
-        sizes=facts["size"][rows],
-        white=float(whites[: ends[1]].max(initial=0)),
+        rows=rows[order],
+        targets=targets[order],
+        groups=groups[order],
+        digests=images.digests[order],
+        marks=images.marks[order],
+        sizes=used["size"].copy(),
+        levels=Levels.shared_by(used["white"][: ends[1]], used["black"][: ends[1]]),
         warnings=warnings,
         skipped=index.skipped + unreadable + found.skipped,
-        unreadable=len(unreadable) + found.unreadable,
+        failures=_failures(config, index, chosen, ~readable | found.damaged),
         notes=index.notes + found.notes + labels.notes(),
         kind=found.kind,
         has_own_targets=index.own_targets is not None,
+        all_digests=facts["digest"][readable],
+        assumed=config.assume,
+        places=index.places if found.task.WANTED.amounts or config.has_own_task else (),
     )
-    warnings += findings.mixed_depths(whites, catalog.white, catalog.name)
-    warnings += findings.extra_bands(facts["extra_bands"][rows], catalog.name)
-    warnings += findings.stacks(facts["is_stack"][rows], catalog.name)
+    warnings += findings.mixed_depths(used["white"], catalog.levels, catalog.name)
     return catalog
 
 
 def with_findings(catalog: Catalog) -> Catalog:
-    """Adds the warnings that come from comparing the splits."""
-    splits = np.repeat(range(len(catalog.spans)), list(map(len, catalog.spans.values())))
-    duplicates = findings.duplicates(catalog.digests, splits, catalog.targets, catalog.name)
+    """Adds the warnings, and asks the questions, that come from looking at all splits."""
+    duplicates = findings.duplicates(catalog.marks["picture"], catalog.targets, catalog.name)
     return replace(catalog, warnings=[*catalog.warnings, *duplicates, *_label_warnings(catalog)])
+
+
+def _failures(config: DataConfig, index: Index, chosen: np.ndarray, failed: np.ndarray) -> str:
+    for split, name in enumerate(SPLITS):
+        in_split = chosen & (index.splits == split)
+        unlisted = sum(skipped.split == split for skipped in index.skipped)
+        count = unlisted + int((in_split & failed).sum())
+        total = unlisted + int(in_split.sum())
+        is_too_many = count > 3 + total / 10 or (split != TRAIN and 2 * count > total)
+        if is_too_many and getattr(config, f"{name}_size") != 0:
+            which = f"{total:,} files of {name}" if total < chosen.sum() else f"{total:,} files"
+            return f"{count:,} of the {which} cannot be used, and that is too many to skip"
+    return ""
+
+
+def _changes_to_splits(
+    given: np.ndarray, splits: np.ndarray, replaced: Collection[str]
+) -> Iterator[str]:
+    for split in (VAL, TEST):
+        in_split = given == split
+        if in_split.any() and (splits[in_split] == UNUSED).all() and SPLITS[split] not in replaced:
+            yield (
+                f"--{SPLITS[split]}-size is 0, so the {in_split.sum():,} images of {SPLITS[split]} "
+                "are not used at all. To train on them, move them to train."
+            )
+    made = [SPLITS[split] for split in np.setdiff1d(splits, given) if split != UNUSED]
+    if len(made) == 1 and not replaced:
+        yield f"The data has no {made[0]} split, so one was taken from train."
 
 
 def _in_labelled_splits(
@@ -212,23 +257,13 @@ def _in_labelled_splits(
     return is_kept
 
 
-def _strata(
-    labels: LabelSpace, targets: np.ndarray, rows: np.ndarray, splits: np.ndarray
-) -> np.ndarray:
-    """The stratum of each of `rows`, found split by split so that test labels sway no other."""
-    strata = np.zeros(len(rows), int)
-    for split in np.unique(splits):
-        in_split = splits == split
-        strata[in_split] = labels.strata(targets[rows[in_split]])
-    return strata
-
-
 def _label_warnings(catalog: Catalog) -> list[str]:
     labels = catalog.task.labels
     obstacle = labels.obstacle()
     if obstacle:
         return [obstacle]
-    warnings = list(labels.warnings({split: catalog.targets_of(split) for split in SPLITS}))
+    warnings = [question.ask(catalog.assumed) for question in labels.questions()]
+    warnings += labels.warnings({split: catalog.targets_of(split) for split in SPLITS})
     if "val" not in catalog.away:  # another site gets a note of its own
         count = catalog.counts["val"]
         warnings += findings.small_validation(count, catalog.kind.error_margin(count))

@@ -15,6 +15,7 @@ from pba.data.catalog import build_catalog
 from pba.data.inputs import open_index
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
+from pba.data.pixels.levels import OWN_LEVELS
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
@@ -36,10 +37,11 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         root: what the commands take as DATA. Images without labels get the label -1.
         split: train, val or test, as the commands make them; None is every image.
         image_size: a side, (height, width) or "32x128"; None keeps each image's own size.
-        resize: how an image reaches that size: crop, pad, stretch, or none to only bound it.
+        resize: how an image reaches that size: crop, pad, stretch, or none to only bound it. The
+            default is crop for classes, and stretch for labels that a crop could cut off.
         verify: read every file first and skip the damaged, with a warning. Otherwise a damaged
-            file raises when it is asked for. The default verifies up to 2,000 files; a split
-            that has to be made always does.
+            file raises when it is asked for. The default verifies up to 2,000 files. Val, test
+            and a split that has to be made always do.
         task: as --task, where the data could mean two things.
         reading: settings such as `label_column` or `masks`, as the flags of those names.
     """
@@ -50,7 +52,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         split: str | None = None,
         image_size: int | str | tuple[int, int] | None = None,
         *,
-        resize: str = "crop",
+        resize: str | None = None,
         verify: bool | None = None,
         task: str | None = None,
         **reading: Any,
@@ -62,28 +64,31 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config, passing_over=[Topic.UNREAD_LABELS])
         self._source = index.source
-        white = 0.0
+        levels = OWN_LEVELS
         self._kind: LabelKind = Cells()
         if wanted is None:
-            index.splits[:] = TRAIN  # so that a class which only val or test has stays in
-        elif len(np.unique(index.splits)) < len(SPLITS):
-            verify = True
+            index = index.without_splits()  # so that a class which only val or test has stays in
+        elif wanted != TRAIN or len(np.unique(index.splits)) < len(SPLITS):
+            verify = True  # sources are known by their pixels
         if verify is None:
             verify = len(index.source) <= _VERIFY_UP_TO
         _, reader = kind_and_task(config, index)
         # Other labels must be checked against their images, or fitted to the training split.
-        if verify or not reader.WANTED.classes:
+        if verify or config.strict or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None
             catalog = build_catalog(config.updated(val_size=held_out, test_size=held_out), index)
-            for path, reason in catalog.skipped:
+            catalog.check_failures(config.strict)
+            for path, reason, _ in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
+            for text in catalog.left_out(SPLITS[wanted or TRAIN]):
+                warnings.warn(text, stacklevel=2)
             indices = np.arange(len(catalog.rows))
             if wanted is not None:
                 indices = indices[catalog.spans[SPLITS[wanted]]]
             indices = indices[np.argsort(catalog.rows[indices])]
             self._labels = catalog.task.labels
             self._kind = catalog.kind
-            white = catalog.white
+            levels = catalog.levels
             self._rows = catalog.rows[indices]
             self.targets = catalog.targets[indices]
         else:
@@ -93,7 +98,8 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             self._rows = np.flatnonzero(kept)
             self.targets = targets[self._rows]
         self.classes = self._labels.names
-        self._resize = Resize(str(config.resize) if config.size else "none", config.size, white)
+        mode = config.resize or reader.LEARNING.DEFAULTS.resize
+        self._resize = Resize(mode if config.size else "none", config.size, levels)
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,7 +1,8 @@
 """Indexes the built-in sets, and the user's own Dataset."""
 
+import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import chain
@@ -13,6 +14,7 @@ import numpy as np
 from PIL import Image
 from torch.utils.data import IterableDataset
 
+from pba.augment.call.inspection import may_be_a_box
 from pba.core.errors import PBAError
 from pba.core.files import short_digest
 from pba.core.wording import brief
@@ -24,6 +26,7 @@ from pba.formats.split_names import split_named
 from pba.images.nesting import leaves, tv_kind
 
 BUILT_IN = ("cifar10", "cifar100", "svhn")
+_BOXES_JUDGED = 32
 
 
 def index_built_in(name: str, root: Path) -> Index:
@@ -80,10 +83,20 @@ def index_dataset(given: Any, has_own_task: bool, cache_gb: float) -> Index:
     splits = [split_named(name) for name in parts]
     index = _index(source, numbered([None] * len(source)), datasets, splits)
     if has_own_task:
+        index.places = _places(source, lambda row: source.sample(row)[1])
         return replace(index, own_targets=_digests_of_targets(source))
     if len(_shape(source.label(0))) >= 2:
         return replace(index, masks=source.masks())
-    return replace(index, labels=_labels(source, _class_names(next(iter(parts.values())))))
+    labels = _labels(source, _class_names(next(iter(parts.values()))))
+    return replace(index, labels=labels, places=_places(source, source.label))
+
+
+def _places(source: Samples, target_of: Callable[[int], Any]) -> list[str]:
+    """Names the target if it is four numbers that always have the order of a box's corners."""
+    for row in np.linspace(0, len(source) - 1, _BOXES_JUDGED).astype(int).tolist():
+        if not may_be_a_box(target_of(row)):
+            return []
+    return ["the four numbers of each sample"]
 
 
 def _indexable(dataset: Any, room: float) -> Any:
@@ -125,6 +138,9 @@ def _labels(source: Samples, known: list[Any]) -> Labels:
         name = known[label] if label in range(len(known)) else label
         names[label] = canonical(str(name))
     columns = ["label"] if any(isinstance(label, str) for label in names) else []
+    target = source.sample(0)[1]
+    if isinstance(target, Mapping) and target.keys() & set(LABEL_KEYS) == {"text"}:
+        columns = ["text"]
     return numbered(list(map(names.get, labels)), columns, list(dict.fromkeys(names.values())))
 
 
@@ -132,12 +148,10 @@ def _vector_labels(vectors: list[list[Any]]) -> Labels:
     has_text = any(isinstance(cell, str) for cell in chain.from_iterable(vectors))
     lengths = set(map(len, vectors))
     if has_text or len(lengths) != 1:  # lists of class names or of class numbers
-        columns = ["tags"]
-        separator = ";"
-    else:
-        columns = [f"value {n}" for n in range(lengths.pop())]
-        separator = SEPARATOR
-    return numbered([separator.join(map(str, vector)) or None for vector in vectors], columns)
+        cells = [json.dumps(vector, ensure_ascii=False) if vector else None for vector in vectors]
+        return numbered(cells, ["tags"])
+    columns = [f"value {n}" for n in range(lengths.pop())]
+    return numbered([SEPARATOR.join(map(str, vector)) or None for vector in vectors], columns)
 
 
 def _digests_of_targets(source: Samples) -> np.ndarray:
@@ -173,6 +187,10 @@ def _plain_label(label: Any, row: int) -> Any:
         value = list(value)
     if _shape(label) == (1,):
         value = value[0]
+    if isinstance(value, list) and not any(
+        isinstance(cell, Real) and cell == cell for cell in value
+    ):
+        value = [cell for cell in value if cell is not None and cell == cell]  # blanks among tags
     cells = value if isinstance(value, list) else [value]
     if not all(isinstance(cell, Real | str) for cell in cells):
         raise PBAError(

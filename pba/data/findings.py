@@ -5,26 +5,25 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pba.core.questions import Question
 from pba.core.wording import counted
-from pba.data.pixels.decode import white_for
+from pba.data.pixels.levels import Levels
 
 _SMALL_VALIDATION = 200
 
 
 def duplicates(
-    digests: np.ndarray, splits: np.ndarray, targets: np.ndarray, name: Callable[[int], str]
+    digests: np.ndarray, targets: np.ndarray, name: Callable[[int], str]
 ) -> Iterator[str]:
     targets = targets.reshape(len(targets), math.prod(targets.shape[1:]))
     order = np.argsort(digests, kind="stable")
     repeats = np.flatnonzero(np.diff(digests[order]) == 0)
     first = order[repeats]
     second = order[repeats + 1]
-    apart = splits[first] != splits[second]
     relabelled = (targets[first] != targets[second]).any(1)
     for found, what in (
-        (apart, "lie in different splits, which flatters the scores"),
         (relabelled, "carry two different labels"),
-        (~apart & ~relabelled, "lie within one split"),
+        (~relabelled, "lie within one split"),
     ):
         if found.any():
             pairs = zip(first[found][:3], second[found][:3], strict=True)
@@ -32,32 +31,33 @@ def duplicates(
             yield f"Duplicate images {what} ({found.sum():,} in all): {shown}."
 
 
-def mixed_depths(whites: np.ndarray, shared: float, name: Callable[[int], str]) -> Iterator[str]:
-    apart = [own for own in np.unique(whites[whites > 0]) if white_for(own, shared) != shared]
-    odd = np.flatnonzero(np.isin(whites, apart))
-    if shared and len(odd):
+def mixed_depths(whites: np.ndarray, shared: Levels, name: Callable[[int], str]) -> Iterator[str]:
+    are_shares = (whites == 1) & (shared.white >= 255)
+    odd = np.flatnonzero(are_shares | (whites > shared.white))
+    if shared.white and len(odd):
         yield (
-            f"Images deeper than 8 bits have their white at {shared:g}, but {len(odd):,} seem to "
-            f"be of another depth and are scaled on their own, such as {name(odd[0])}. If that is "
-            "wrong, convert all to 8 bits."
+            f"Images deeper than 8 bits have their white at {shared.white:g}, but {len(odd):,} are "
+            f"brighter or run from 0 to 1, such as {name(odd[0])}. Bright spots are clipped, and "
+            "an image of another depth is scaled on its own."
         )
 
 
-def extra_bands(counts: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
-    found = np.flatnonzero(counts)
+def lost_pixels(facts: np.ndarray, name: Callable[[int], str]) -> Iterator[Question]:
+    """Asks about images of which only a part would be used. `facts` are those of a scan."""
+    found = np.flatnonzero(facts["extra_bands"])
     if len(found):
-        yield (
-            f"Found {counted(len(found), 'image')} with bands beyond grey or red, green and blue, "
-            f"such as {name(found[0])}. Only the first are used, so store those that matter first."
+        yield Question(
+            f"Found {counted(len(found), 'image')} with bands or channels beyond grey or red, "
+            f"green and blue, such as {name(found[0])}.",
+            "Save the three that matter most as an image.",
+            "first-bands",
         )
-
-
-def stacks(is_stack: np.ndarray, name: Callable[[int], str]) -> Iterator[str]:
-    found = np.flatnonzero(is_stack)
+    found = np.flatnonzero(facts["is_stack"])
     if len(found):
-        yield (
-            f"Found {counted(len(found), 'TIFF')} of several pages, such as {name(found[0])}. Only "
-            "the first page is used. If they are slices of a volume, save each as its own image."
+        yield Question(
+            f"Found {counted(len(found), 'TIFF')} of several pages, such as {name(found[0])}.",
+            "If they are slices, save each as an image, in a folder for its volume.",
+            "first-page",
         )
 
 

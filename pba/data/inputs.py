@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from pba.core.advice import user_code
@@ -12,13 +13,14 @@ from pba.core.importing import imported
 from pba.core.settings import DataConfig
 from pba.data.datasets import BUILT_IN, index_built_in, index_dataset
 from pba.formats import detect
-from pba.formats.copies import with_copies_grouped
 from pba.formats.doubts import Topic
+from pba.formats.group_names import with_groups_by_name
 from pba.formats.index import Index
 from pba.formats.labels import Labels
 from pba.formats.options import ReadOptions
 from pba.formats.sources import Source
 from pba.formats.tables.label_cells import with_whole_labels
+from pba.formats.tables.place_columns import named_as_places
 from pba.tasks.choice import task_meant, wanted_by
 
 
@@ -37,7 +39,9 @@ def open_index(config: DataConfig, passing_over: Collection[Topic] = ()) -> Inde
     if path.is_dir() or path.is_file():
         options = _options(config)
         index = detect.read(path, options, passing_over)
-        return with_copies_grouped(with_whole_labels(index, options, _are_classes))
+        index = with_whole_labels(index, options, _are_classes)
+        index = replace(index, places=named_as_places(index.labels.columns))
+        return with_groups_by_name(index, may_guess="independent" not in config.assume)
     if re.fullmatch(r"[\w.]{2,}:\w+", str(data)):
         with user_code(f"DATA {data}"):
             found = imported(str(data), "DATA")
@@ -77,6 +81,7 @@ def _options(config: DataConfig) -> ReadOptions:
         group_column=config.group_column,
         box_format=config.box_format,
         tag_separator=config.tag_separator,
+        assume=tuple(config.assume),
     )
 
 

@@ -1,25 +1,33 @@
 """The images of an index at their own size, each with the mask or the boxes that move with it."""
 
-from dataclasses import replace
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pba.core.errors import PBAError
+from pba.core.questions import Unanswered
 from pba.core.settings import DataConfig
+from pba.data import findings
 from pba.data.catalog import scan_images
+from pba.data.groups import marks_of
 from pba.data.kinds.box_labels import Boxes
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
+from pba.data.kinds.mask_checks import doubts_of_orientation
 from pba.data.kinds.mask_labels import Masks
 from pba.data.pixels.cache import Cache
+from pba.data.pixels.levels import Levels
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import deduce_code
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
+from pba.data.splits import Images, split_by_source
 from pba.formats.box_table import Box
-from pba.formats.index import TRAIN, Index
+from pba.formats.copies import COPY_FORMATS
+from pba.formats.index import TEST, TRAIN, VAL, Index
 from pba.images.boxes import Role
 from pba.tasks.detection import Detection
 from pba.tasks.segmentation import spelled
@@ -34,25 +42,71 @@ class Originals:
         self.kind: LabelKind = Cells()
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        index = replace(index, splits=np.full_like(index.splits, TRAIN))
+        facts, _ = scan_images(config.updated(cache_gb=0), index)
+        questions = list(findings.lost_pixels(facts, self._files.name))
+        strata = np.full(len(facts), -1)
         if index.boxes:
-            facts, _ = scan_images(config.updated(cache_gb=0), index)
-            found = Boxes.read(Detection, config, index, facts)
+            found = Boxes.read(Detection, config, index.without_splits(), facts)
             self.kind = found.kind
+            self.notes = found.notes
             self.warnings = found.warnings
-            self._unusable = dict(found.skipped)
+            self._unusable = {path: reason for path, reason, _ in found.skipped}
+            strata = found.task.labels.strata(found.targets)
         elif index.masks:
-            scan = scan_masks(index.masks, index.splits, None, Cache(0))
-            code, note, self.warnings = deduce_code(scan, config.unlabelled, config.mask_values)
+            scan = scan_masks(index.masks, index.without_splits().splits, None, Cache(0))
+            code, note, self.warnings, _ = deduce_code(scan, config.unlabelled, config.mask_values)
             self.kind = Masks(index.masks, code)
             self.notes = [note]
+            questions += doubts_of_orientation(self._files, facts, scan)
+        self.warnings += [question.ask(config.assume) for question in questions]
+        self._is_plain = (facts["orientation"] == 1) & (facts["white"] == 0)
+        self.splits = self._splits(index, config, facts, strata)
+        trained = facts[self.splits == TRAIN]
+        self.resize = Resize(levels=Levels.shared_by(trained["white"], trained["black"]))
+
+    def _splits(
+        self, index: Index, config: DataConfig, facts: np.ndarray, strata: np.ndarray
+    ) -> np.ndarray:
+        """The user's splits, less what shares a source, and a val if the format needs one."""
+        rows = np.flatnonzero(facts["size"][:, 0] > 0)
+        splits = index.splits.copy()
+        images = Images(
+            given=splits[rows],
+            digests=facts["digest"][rows],
+            marks=marks_of(index, facts, rows),
+            strata=lambda chosen: strata[rows[chosen]],
+            name=lambda number: self._files.name(rows[number]),
+        )
+        has_val = VAL in images.given
+        sizes = {"val_size": None if has_val else 0, "test_size": None if TEST in splits else 0}
+        if not len(rows):
+            return splits
+        found = split_by_source(images, config.updated(**sizes))
+        if not has_val and index.writer and index.writer.needs_val:
+            with suppress(Unanswered):  # too few sources, and so the copies get no split
+                found = split_by_source(images, config.updated(**sizes | {"val_size": None}))
+            count = int((found.splits == VAL).sum())
+            if count:
+                self.notes.append(f"The format needs a val split, so {count:,} images became one.")
+        self.warnings += found.warnings
+        splits[rows] = found.splits
+        return splits
+
+    def rows(self, *splits: int) -> list[int]:
+        return np.flatnonzero(np.isin(self.splits, splits)).tolist()
+
+    def is_stored_as_read(self, row: int) -> bool:
+        """Whether the file is upright, of 8 bits and in a format of the copies, as those are."""
+        return (
+            bool(self._is_plain[row]) and Path(self._files.name(row)).suffix.lower() in COPY_FORMATS
+        )
 
     def read(self, row: int) -> tuple[Tensor, Tensor | None]:
         """An image, and its mask or boxes."""
         name = self._files.name(row)
         if name in self._unusable:
             raise PBAError(f"Skipped {name}: {self._unusable[name]}.")
-        image = torch.from_numpy(load(self._files, row, Resize()))
+        image = torch.from_numpy(load(self._files, row, self.resize))
         _, height, width = image.shape
         return image, self.kind.shape(row, Resize(), (height, width))
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.questions import Question, Unanswered
 from pba.core.settings import DataConfig, Role, settings_for
 from pba.core.wording import listing
 from pba.data.catalog import Catalog, Scan, assembled
 from pba.data.inputs import open_index
-from pba.formats.index import TRAIN, Index
+from pba.formats.index import Index
 from pba.tasks.composed import ComposedTask
 
 
@@ -18,31 +19,30 @@ def open_like(usual: dict[str, Any], given: dict[str, Any]) -> tuple[DataConfig,
     """Opens data with the `given` settings, and also the `usual` ones if it has their columns."""
     usual = usual | dict.fromkeys(settings_for(Role.SITE))
     plain = DataConfig(**given)
-    config = DataConfig(**usual | given)
+    plain = plain.updated(assume=[*plain.assume, *(usual.get("assume") or ())])
+    config = DataConfig(**usual | given).updated(assume=plain.assume)
     try:
         return config, open_index(config)
-    except PBAError:
-        if config == plain:
+    except PBAError as error:
+        if config == plain or isinstance(error, Unanswered):
             raise
         return plain, open_index(plain)
 
 
-def as_test(config: DataConfig, index: Index, scanned: Scan, task: ComposedTask) -> Catalog:
-    """A catalog whose test split is all of the index's images."""
-    index = replace(
-        index,
-        splits=np.full_like(index.splits, TRAIN),
-        labels=index.labels._replace(known=tuple(task.names)),
-    )
+def as_test(
+    config: DataConfig,
+    index: Index,
+    scanned: Scan,
+    task: ComposedTask,
+    chosen: np.ndarray | None = None,
+) -> Catalog:
+    """A catalog whose test split is the `chosen` images of the index, by default all."""
+    labels = index.labels._replace(known=tuple(task.names))
+    index = replace(index.without_splits(), labels=labels)
     whole = config.updated(train_size=None, val_size=0, test_size=0)
-    return only(assembled(whole, index, scanned), "train")
-
-
-def only(catalog: Catalog, split: str) -> Catalog:
-    """A catalog whose test split is this split's images."""
+    catalog = assembled(whole, index, scanned, chosen)
     spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
-    others = np.setdiff1d(spans["test"], catalog.spans[split]).astype(int)
-    return replace(catalog, spans=spans).without(others)
+    return replace(catalog, spans=spans)
 
 
 def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -> Catalog:
@@ -57,10 +57,12 @@ def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -
         )
     if unknown_names:
         named = listing(list(map(repr, unknown_names)))
-        catalog.warnings.append(
-            f"The model does not know these labels of {which}, which {labels.UNKNOWN_NAMES}: "
-            f"{named}."
-        )
+        finding = f"The model does not know these labels of {which}: {named}."
+        if labels.SCORES_UNKNOWN_NAMES:
+            catalog.warnings.append(f"{finding} They count as errors.")
+        else:
+            question = Question(finding, "Name them as in training.", "known-classes")
+            catalog.warnings.append(question.ask(catalog.assumed))
     catalog = replace(
         catalog,
         task=replace(task, labels=labels),

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.questions import Unanswered
 from pba.core.settings import DataConfig, Role, flag, settings_for
 from pba.core.wording import suggest
 from pba.data import findings
 from pba.data.catalog import HOME, PER_IMAGE, Catalog, Scan, assembled, scan_images, with_findings
+from pba.data.groups import separated
 from pba.data.inputs import open_index
 from pba.data.relabelling import as_test, open_like, translated
-from pba.formats.index import NO_GROUP, TEST, Index, canonical
+from pba.data.splits import leaves_too_few, sharing_in_words
+from pba.formats.index import NO_GROUP, TEST, TRAIN, VAL, Index, canonical
 from pba.formats.sources import Files, joined
 
 _FEWEST_GROUPS = 5  # fewer are sites, and nothing that a split or an interval could go by
@@ -32,24 +35,26 @@ def open_catalog(config: DataConfig) -> Catalog:
     is_home = ~np.any(list(in_groups.values()), 0)
     if not is_home.any():
         raise PBAError("--val-groups and --test-groups leave no image to train on. Name fewer.")
-    home = _home_catalog(config, index, _scan_of(scanned, is_home), is_home, away)
+    home = _home_catalog(config, index, scanned, is_home, away)
     catalog = home
     spans = {name: np.array(span, int) for name, span in home.spans.items()}
     if "val" in away:
         spans[HOME] = spans["val"]
     for split in away:
         if in_groups[split].any():
-            facts, _ = _scan_of(scanned, in_groups[split])
-            other = as_test(config, index, (facts, []), home.task)
-            other = replace(other, warnings=[], skipped=[], unreadable=0)
+            groups = _usable_groups(index.groups, in_groups[split])
+            site = replace(index, groups=groups, skipped=[])
+            other = as_test(config, site, scanned, home.task, in_groups[split])
+            other.check_failures(strict=False)
+            other = replace(other, warnings=[], skipped=[])
         else:
             other = _catalog_at(config, getattr(config, f"{split}_data"), home)
-        other = replace(other, groups=_usable_groups(other.groups))
         other = translated(other, home.task, f"the {split} site")
         size = getattr(config, f"{split}_size")
         spans[split] = len(catalog.rows) + np.sort(np.argsort(other.digests, stable=True)[:size])
         catalog = _joined(catalog, other)
-    catalog = with_findings(_in_order(replace(catalog, away=tuple(away)), spans))
+    catalog = _in_order(replace(catalog, away=tuple(away)), spans)
+    catalog = with_findings(_without_shared_sources(catalog))
     if away == ["val"] and catalog.spans["test"]:
         catalog.notes.append(
             "The test images are from home. --test-data takes them from elsewhere."
@@ -80,12 +85,31 @@ def _in_groups(config: DataConfig, index: Index, split: str) -> np.ndarray:
     return np.isin(index.groups, numbers)
 
 
-def _scan_of(scanned: Scan, chosen: np.ndarray) -> Scan:
-    """The scan with all but the `chosen` images marked as unreadable, which a catalog skips."""
-    facts, unreadable = scanned
-    facts = facts.copy()
-    facts["size"][~chosen] = 0
-    return facts, unreadable
+def _without_shared_sources(catalog: Catalog) -> Catalog:
+    """Leaves out what a site shares with an earlier split. It also finds the sites' own groups."""
+    splits = np.full(len(catalog.rows), TRAIN)
+    splits[catalog.spans["val"]] = VAL
+    splits[catalog.spans["test"]] = TEST
+
+    def strata(chosen: np.ndarray) -> np.ndarray:
+        return catalog.task.labels.strata(catalog.targets[chosen])
+
+    by_likeness = None if "independent" in catalog.assumed else strata
+    groups, is_shared = separated(catalog.marks, splits, by_likeness)
+    warnings = list(catalog.warnings)
+    for name, split in (("val", VAL), ("test", TEST)):
+        in_split = splits == split
+        if (is_shared & in_split).any():
+            finding = sharing_in_words(name, is_shared, in_split, catalog.name)
+            if leaves_too_few(is_shared, in_split):
+                raise Unanswered(
+                    f"{finding} Give another site, or --assume independent if they are unrelated."
+                )
+            warnings.append(f"{finding} They are left out.")
+        if name in catalog.away:
+            groups[in_split] = _usable_groups(groups[in_split])
+    kept = {name: np.array(span, int)[~is_shared[span]] for name, span in catalog.spans.items()}
+    return _in_order(replace(catalog, groups=groups, warnings=warnings), kept)
 
 
 def _home_catalog(
@@ -100,14 +124,15 @@ def _home_catalog(
         sizes["val_size"] = None
     if "test" in away:
         sizes["test_size"] = 0
-    catalog = assembled(config.updated(**sizes), index, scanned, replaced=away)
+    catalog = assembled(config.updated(**sizes), index, scanned, is_home, replaced=away)
     if "val" in away:
         catalog.notes.append(f"{catalog.counts['val']:,} images are held out to score it at home.")
     return catalog
 
 
 def _usable_groups(groups: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-    if len(np.unique(groups[chosen])) < _FEWEST_GROUPS:
+    own = groups[chosen]
+    if len(np.unique(own[own != NO_GROUP])) + (own == NO_GROUP).sum() < _FEWEST_GROUPS:
         return np.full_like(groups, NO_GROUP)
     return groups
 
@@ -125,12 +150,7 @@ def _catalog_at(config: DataConfig, data: Any, home: Catalog) -> Catalog:
 
 def _joined(catalog: Catalog, other: Catalog) -> Catalog:
     """Appends the other catalog's images, which are in no span yet."""
-    first_group = catalog.groups.max() + 1
-    other = replace(
-        other,
-        rows=other.rows + len(catalog.source),
-        groups=np.where(other.groups == NO_GROUP, NO_GROUP, other.groups + first_group),
-    )
+    other = replace(other, rows=other.rows + len(catalog.source))
     arrays: dict[str, Any] = {
         name: _stacked(getattr(catalog, name), getattr(other, name)) for name in PER_IMAGE
     }
@@ -140,6 +160,7 @@ def _joined(catalog: Catalog, other: Catalog) -> Catalog:
         kind=catalog.kind.concatenated(other.kind),
         warnings=catalog.warnings + other.warnings,
         skipped=catalog.skipped + other.skipped,
+        all_digests=np.concatenate([catalog.all_digests, other.all_digests]),
         **arrays,
     )
 

@@ -6,11 +6,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pba.core.wording import shown_error
+
 # What a learner measured, with a row for each image. Only its own Scoring reads it.
 Evaluation = dict[str, np.ndarray]
 
 # The score that each --metric goes by.
 METRICS = {"accuracy": "error", "balanced-accuracy": "balanced_error", "loss": "loss"}
+
+
+def score_name(metric: str) -> str:
+    return METRICS[metric].replace("_", " ")
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,9 @@ class Scores:
 
     def by(self, metric: str) -> float:
         return getattr(self, METRICS[metric])
+
+    def shown(self, metric: str, is_share: bool, decimals: int = 1) -> str:
+        return shown_error(self.by(metric), is_share and metric != "loss", decimals)
 
     def named(self, split: str) -> dict[str, Any]:
         """The scores under a summary's keys, such as val_error."""

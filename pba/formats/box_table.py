@@ -1,5 +1,7 @@
 """The boxes of an index, as their files give them."""
 
+import math
+import re
 from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pba.formats.sources import Files
-from pba.images.boxes import BOX_WIDTH, Role, convert_boxes
+from pba.images.boxes import BOX_WIDTH, CLASS, ROLE, Role, convert_boxes
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+_IGNORED_CLASS = re.compile(r"dont[-_ ]?care|ignored?([-_ ]regions?)?", re.IGNORECASE)
 
 
 class Box(NamedTuple):
@@ -56,6 +59,8 @@ class BoxTable:
     def rows(self) -> np.ndarray:
         """All boxes as images/boxes.py describes them, with places in `names` as classes."""
         rows = np.array(self._values).reshape(-1, BOX_WIDTH)
+        ignored = [place for name, place in self._places.items() if _IGNORED_CLASS.fullmatch(name)]
+        rows[np.isin(rows[:, CLASS], ignored), ROLE] = Role.CROWD
         formats = np.asarray(self._formats)
         for number in np.unique(formats):
             chosen = formats == number
@@ -83,6 +88,17 @@ def corners_around(points: Sequence[float]) -> tuple[float, float, float, float]
     xs = points[0::2]
     ys = points[1::2]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def upright_around(
+    centre_x: float, centre_y: float, width: float, height: float, radians: float
+) -> tuple[float, float, float, float]:
+    """The corners around a box that was turned about its centre."""
+    cosine = abs(math.cos(radians))
+    sine = abs(math.sin(radians))
+    across = (width * cosine + height * sine) / 2
+    down = (width * sine + height * cosine) / 2
+    return centre_x - across, centre_y - down, centre_x + across, centre_y + down
 
 
 def written_values(

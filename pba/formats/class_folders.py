@@ -1,20 +1,25 @@
 """A folder for each class: CLASS/, SPLIT/CLASS/ or CLASS/SPLIT/. Without any, no labels."""
 
 import os
+import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from pba.core.errors import PBAError
 from pba.core.wording import listing
 from pba.formats.doubts import Doubt, Topic
 from pba.formats.given_splits import SplitFolders, find_split_folders
+from pba.formats.group_names import SOURCE_WORDS
 from pba.formats.index import Entry, Index, Sample, collect
 from pba.formats.mask_pairs import MaskPairs, named_pairs
 from pba.formats.options import ReadOptions
 from pba.formats.split_names import split_in_name, split_named
 from pba.formats.tables.label_rows import find_label_tables
+from pba.formats.tables.rows import LabelTable, rows_of
 from pba.formats.tree import Tree
+
+_ROWS_COMPARED = 20_000
 
 
 def read(tree: Tree, options: ReadOptions) -> Index:
@@ -25,16 +30,28 @@ def read(tree: Tree, options: ReadOptions) -> Index:
     if folders.others:
         text = f"Folders beside the splits are ignored: {listing(folders.others)}."
         doubts.append(Doubt.warning(text, Topic.SPLITS))
-    tables = [found.table.path for found in find_label_tables(tree, options)]
-    unused = []
-    if tables:
-        text = (
-            f"The classes are the folders. To use the labels in {tables[0]}, give that file as "
-            "DATA."
-        )
-        unused.append(Doubt.warning(text, Topic.LABELS))
+    tables = find_label_tables(tree, options)
+    unused = [_doubt_of_table(found, options) for found in tables[:1]]
     entries = chain(doubts, _entries(tree, folders, masks, options.class_level), unused)
-    return collect(tree.root, entries, set(map(tree.relative, tables)))
+    return collect(tree.root, entries, {tree.relative(found.table.path) for found in tables})
+
+
+def _doubt_of_table(source: LabelTable, options: ReadOptions) -> Doubt:
+    """A table beside class folders may repeat them, or hold the labels that are meant."""
+    rows = islice(rows_of(source), _ROWS_COMPARED)
+    pairs = {
+        (Path(row.image).parent.name, tuple(row.cells[n] for n in source.columns.labels))
+        for row in rows
+    }
+    folders, labels = map(set, zip(*pairs, strict=True))
+    text = f"To use the labels in {source.table.path}, give that file as DATA."
+    if options.class_level or len(folders) == len(labels) == len(pairs):
+        return Doubt.warning(f"The classes are the folders. {text}", Topic.LABELS)
+    return Doubt.question(
+        f"The folders and a table give different labels. {text} To take the folders for the "
+        "classes, give --class-level 1.",
+        Topic.LABELS,
+    )
 
 
 def _entries(
@@ -95,18 +112,18 @@ def _doubts_of_classes(subfolders: dict[str, list[str]]) -> Iterator[Doubt]:
     if len(classes) < 2:
         return
     shared = set.intersection(*map(set, subfolders.values()))
+    shared = {name for name in shared if not re.match(rf"(?i)({SOURCE_WORDS})\D?\d", name)}
     most_subfolders = max(map(len, subfolders.values()))
     like_splits = {name: found[0] for name in classes if (found := split_in_name(name))}
     if len(shared) > max(1, most_subfolders / 2):
-        yield Doubt.warning(
-            f"The folders {listing(classes, 20)} are taken for the classes, but each of them holds "
-            f"{listing(sorted(shared))}. If those are the classes, give --class-level 2. "
-            "--class-level 1 confirms the first.",
+        yield Doubt.question(
+            f"Each of the folders {listing(classes, 20)} holds {listing(sorted(shared))}. Give "
+            "--class-level 1 if the outer ones are the classes, or --class-level 2 for the inner.",
             Topic.LABELS,
         )
     elif len(set(like_splits.values())) > 1:
-        yield Doubt.warning(
-            f"The folders {listing(list(like_splits), 20)} are taken for classes, but sound like "
-            "splits. If they are, name them train, val and test. If not, give --class-level 1.",
+        yield Doubt.question(
+            f"The folders {listing(list(like_splits), 20)} sound like splits. If they are, name "
+            "them train, val and test. If they are classes, give --class-level 1.",
             Topic.LABELS,
         )

@@ -1,6 +1,7 @@
 """YOLO's data.yaml: the names of the classes, and where the splits' images are."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, read_text
 from pba.formats.index import canonical
-from pba.formats.split_names import split_named
+from pba.formats.split_names import split_in_path, split_named
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -23,7 +24,7 @@ class DataYaml:
     base: str  # its `path`
     has_keypoints: bool
 
-    def located(self, entry: str) -> Path | None:
+    def _located(self, entry: str) -> Path | None:
         """The paths in a download lead to where its maker had it. So folders are dropped from
         the front until what is left lies beside this file.
         """
@@ -32,18 +33,34 @@ class DataYaml:
         steps = [step for step in entry.split("/") if step not in ("", ".", "..")]
         beside = [folder.joinpath(*steps[first:]) for first in range(len(steps))]
         as_written = folder / self.base / entry
-        candidates = [*beside[:1], as_written, *beside[1:]]
+        # What is left must still name the split, if the entry did.
+        names_split = split_in_path(entry) is not None
+        shortened = [
+            path
+            for path in beside[1:]
+            if not names_split or split_in_path(str(path.relative_to(folder))) is not None
+        ]
+        candidates = [*beside[:1], as_written, *shortened]
         if ".." not in entry:
             candidates.insert(0, as_written)
-        for candidate in candidates:
-            if os.path.exists(candidate):
-                return Path(os.path.abspath(candidate))
-        return None
+        return next(
+            (Path(os.path.abspath(path)) for path in candidates if os.path.exists(path)), None
+        )
+
+    def places(self) -> list[tuple[int, str, Path | None]]:
+        """Each entry with its place, or with None if only a folder around another's was found."""
+        found = [(split, entry, self._located(entry)) for split, entry in self.entries]
+        places = []
+        for split, entry, place in found:
+            others = [other for own, _, other in found if other and own != split]
+            is_around = any(place in other.parents for other in others)
+            places.append((split, entry, None if is_around else place))
+        return places
 
     def root(self) -> Path:
         """The folder that holds all of its images and their labels."""
         folder = self.path.absolute().parent
-        places = list(filter(None, (self.located(entry) for _, entry in self.entries)))
+        places = [place for _, _, place in self.places() if place]
         if all(place.is_relative_to(folder) for place in places):
             return folder
         tops = []
@@ -55,9 +72,12 @@ class DataYaml:
 
 def read_data_yaml(path: Path) -> DataYaml | None:
     """Parse a data.yaml, or return None if it is some other YAML file."""
+    text = read_text(path, "data.yaml", MEGABYTE)
+    if not re.search(r"(?i)\b(names|nc)\b", text):
+        return None
     try:
         # Every scalar stays text: YAML 1.1 takes a class called no for false.
-        document = yaml.load(read_text(path, "data.yaml", MEGABYTE), yaml.BaseLoader)
+        document = next(yaml.load_all(text, yaml.BaseLoader), None)
     except (yaml.YAMLError, RecursionError) as error:
         problem = " ".join(str(error).split())[:200]
         raise PBAError(f"{path} is not valid YAML: {problem}. Mend it.") from None

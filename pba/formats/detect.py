@@ -6,15 +6,20 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from pba.core.errors import PBAError
+from pba.core.questions import ASSUMPTIONS
 from pba.core.wording import listing
 from pba.formats import class_folders, coco, mask_files, voc, yolo
 from pba.formats.data_yaml import YAML_SUFFIXES
 from pba.formats.doubts import Doubt, Topic, ask_first_question
-from pba.formats.index import Entry, Index, Sample, Skipped, collect
+from pba.formats.group_names import with_groups_by_name
+from pba.formats.index import TRAIN, Entry, Index, Sample, Skipped, collect
 from pba.formats.mask_pairs import named_pairs
 from pba.formats.options import ReadOptions
 from pba.formats.sources import Files, Source
+from pba.formats.split_names import split_in_path
 from pba.formats.tables import label_rows
 from pba.formats.tables.parsing import is_table
 from pba.formats.tree import Tree
@@ -49,25 +54,31 @@ def read_originals(path: Path, options: ReadOptions) -> Index:
     """Index each image that is to be copied once, with whatever labels can go along."""
     if not path.is_dir() and _is_image(path):
         return collect(str(path.parent), [Sample(path.name)])
-    index = read(path, replace(options, to_copy=True), (Topic.LABELS, Topic.SPLITS))
+    index = read(path, replace(options, to_copy=True), [Topic.LABELS])
+    index = with_groups_by_name(index, "independent" not in options.assume)
     if index.boxes:
         return index
     if options.wanted.boxes:
         raise PBAError(f"--task is detection, but {path} has no boxes that can be read.")
     samples: dict[str, Sample] = {}
+    rows: dict[str, int] = {}
     for row, split in enumerate(index.splits.tolist()):
         image = index.source.name(row)
         mask = index.masks.name(row) if index.masks else None
         first = samples.setdefault(os.path.abspath(image), Sample(image, split, mask=mask))
+        rows.setdefault(os.path.abspath(image), row)
         if Path(first.mask or "") != Path(mask or ""):
             raise PBAError(f"{path} gives {image} several masks. Keep one for each.")
-    originals = list(samples.values())
     if path.is_dir() and not index.masks:  # images without a label are copied too
         tree = Tree(path)
-        images = map(tree.whole, tree.images())
-        originals = [samples.get(os.path.abspath(image), Sample(image)) for image in images]
-    entries: list[Entry] = [*index.doubts, *index.skipped, *originals]
-    return collect(index.source.root, entries, index.explained, index.writer)
+        for image in tree.images():
+            unlabelled = Sample(image, split_in_path(os.path.dirname(image)) or TRAIN)
+            samples.setdefault(os.path.abspath(tree.whole(image)), unlabelled)
+    entries: list[Entry] = [*index.doubts, *index.skipped, *samples.values()]
+    originals = collect(index.source.root, entries, index.explained, index.writer)
+    added = (0, len(samples) - len(rows))
+    ties = [np.pad(column[list(rows.values())], added) for column in index.all_ties()]
+    return replace(originals, ties=ties)
 
 
 def list_images(path: Path, path_column: str | None = None) -> Source:
@@ -81,7 +92,7 @@ def list_images(path: Path, path_column: str | None = None) -> Source:
         return images
     if _is_image(path):
         return Files(str(path.parent) if path.parent.parts else "", [path.name])
-    index = _read_box_file(path, ReadOptions())
+    index = _read_box_file(path, ReadOptions(assume=tuple(ASSUMPTIONS)))
     source = index.source if index else label_rows.list_images(path, path_column)
     if not len(source):
         raise _no_images(path, index)
@@ -104,7 +115,7 @@ def _read_box_file(path: Path, options: ReadOptions) -> Index | None:
     """Read YOLO's data.yaml or COCO's JSON, if the file is one of them."""
     found = None
     if path.suffix.lower() in YAML_SUFFIXES:
-        found = yolo.read_file(path)
+        found = yolo.read_file(path, options)
     elif path.suffix.lower() == ".json":
         found = coco.read_file(path, options)
     if not found:
@@ -130,9 +141,12 @@ def _no_images(path: Path, index: Index | None) -> PBAError:
     if index is None or (path.is_file() and path.suffix.lower() not in (".json", *YAML_SUFFIXES)):
         return PBAError(f"{path} lists no image below its header.")
     root = Path(index.source.root)
+    if index.skipped and index.explained:
+        first = listing([f"{name} ({reason})" for name, reason, _ in index.skipped], 3)
+        return PBAError(f"No image in {root} has a label that can be used: {first}.")
     sentences = [f"No images found in {root}. Lay them out as {root}/CLASS/image.jpg."]
     sentences += index.warnings[-1:]
-    sentences += [f"{name}: {reason}." for name, reason in index.skipped[:1]]
+    sentences += [f"{name}: {reason}." for name, reason, _ in index.skipped[:1]]
     archives = [file.name for file in root.glob("*") if file.suffix in _ARCHIVE_SUFFIXES]
     if archives:
         sentences.append(f"Unpack {listing(sorted(archives))} first.")

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, read_text
 from pba.core.wording import listing
 from pba.formats.doubts import Doubt, Topic
@@ -29,6 +28,12 @@ class Splits(NamedTuple):
     by_image: dict[str, int]  # an image that lists leave out has no entry
     doubts: Sequence[Doubt] = ()
     explained: Collection[str] = ()
+
+
+class _Lists(NamedTuple):
+    splits: dict[str, int]
+    used: list[str]  # the files that gave them
+    shared: dict[int, list[str]]  # the images of each other split that train has too
 
 
 def find_split_folders(tree: Tree) -> SplitFolders:
@@ -97,18 +102,26 @@ def splits_of(tree: Tree, images: list[str]) -> Splits:
         return Splits(by_folders)
 
     # VOC has a folder of lists for each of its tasks. The one that fits the images best is meant.
-    def fit(reading: tuple[dict[str, int], list[str]]) -> tuple[int, int]:
-        return len(reading[0]), -sum(os.path.getsize(tree.whole(path)) for path in reading[1])
+    def fit(lists: _Lists) -> tuple[int, int]:
+        return len(lists.splits), -sum(os.path.getsize(tree.whole(path)) for path in lists.used)
 
     matcher = Matcher(images)
     folders = grouped(lists, os.path.dirname).values()
-    by_lists, used = max((_read_lists(tree, matcher, own) for own in folders), key=fit)
+    by_lists, used, shared = max((_read_lists(tree, matcher, own) for own in folders), key=fit)
     if not by_lists:
         return Splits(by_folders, (), lists)
-    if TRAIN not in by_lists.values():
-        unused = Doubt.warning(f"{listing(used)} is not used, since no list is for training.")
-        return Splits(by_folders, [unused], lists)
+    if TRAIN not in by_lists.values():  # then the rest is for training
+        by_lists = dict.fromkeys(images, TRAIN) | by_lists
     doubts = [Doubt.note(f"The splits are from {listing(used)}.")]
+    for split, both in shared.items():
+        text = (
+            f"{len(both):,} images are listed for both train and {SPLITS[split]}, such as "
+            f"{both[0]}."
+        )
+        if split in by_lists.values():
+            doubts.append(Doubt.warning(f"{text} They count only in train."))
+        else:
+            doubts.append(Doubt.question(f"{text} Keep each in one of the lists."))
     unlisted = [image for image in images if image not in by_lists]
     if unlisted:
         doubts.append(Doubt.warning(f"Images that no list names are ignored: {listing(unlisted)}."))
@@ -133,9 +146,10 @@ def _split_of_list(path: str) -> int | None:
     return None if name[-1:].isdigit() else split_named(name)
 
 
-def _read_lists(tree: Tree, matcher: Matcher, lists: list[str]) -> tuple[dict[str, int], list[str]]:
-    """Each image's split, and the lists that gave them. trainval.txt only stands in for train."""
+def _read_lists(tree: Tree, matcher: Matcher, lists: list[str]) -> _Lists:
+    """Reads one folder's lists. trainval.txt only stands in for train."""
     splits: dict[str, int] = {}
+    shared = defaultdict(list)
     trainval = [path for path in lists if Path(path).stem.lower() == "trainval"]
     used = [path for path in lists if path not in trainval]
     for path in used:
@@ -143,13 +157,10 @@ def _read_lists(tree: Tree, matcher: Matcher, lists: list[str]) -> tuple[dict[st
         for image in listed_images(tree.whole(path), matcher):
             before = splits.setdefault(image, split)
             if before != split and TRAIN in (before, split):
-                raise PBAError(
-                    f"{tree.whole(path)} names {image}, which is also listed for {SPLITS[before]}. "
-                    "Keep it in one of the lists."
-                )
+                shared[max(before, split)].append(image)
             splits[image] = min(before, split)  # val often serves as test too
     if TRAIN not in splits.values():
         for path in trainval:
             used.append(path)
             splits = dict.fromkeys(listed_images(tree.whole(path), matcher), TRAIN) | splits
-    return splits, used
+    return _Lists(splits, used, shared)

@@ -1,16 +1,17 @@
 """What every reader returns: samples, the files that they explain, and its doubts."""
 
 import os
-import re
 import unicodedata
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from pba.core.files import short_digest
 from pba.formats.box_table import Box, BoxTable, ImageBoxes
 from pba.formats.doubts import Doubt, Level
 from pba.formats.labels import NO_LABEL, Labels
@@ -30,11 +31,13 @@ class Sample(NamedTuple):
     group: str = ""
     mask: str | None = None
     boxes: ImageBoxes | None = None
+    ties: tuple[str, ...] = ()  # the names of other groups that it is in, such as its patient's
 
 
 class Skipped(NamedTuple):
     path: str
     reason: str
+    split: int = TRAIN  # for one that a reader has skipped
 
 
 Entry = Sample | Skipped | Doubt
@@ -58,6 +61,7 @@ class Writer(NamedTuple):
     write: Callable[["Index", list[Copy]], Iterator[tuple[Path, str]]]
     left_behind: str = ""  # what else the originals' files hold, in words
     place_columns: Sequence[str] = ()  # copied as they are, and so wrong once pixels move
+    needs_val: bool = False  # its trainer refuses data without that split
 
 
 @dataclass
@@ -71,12 +75,24 @@ class Index:
     masks: Source | None = None
     boxes: BoxTable | None = None
     group_names: list[str] = field(default_factory=list)
+    # Images share a source if they have one number in any of these arrays, other than 0.
+    ties: list[np.ndarray] = field(default_factory=list)
+    places: Sequence[str] = ()  # the labels that mark places in the image, but are plain numbers
     doubts: list[Doubt] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     explained: Collection[str] = ()  # the files beside the images that were used or named
     writer: Writer | None = None  # class folders need none
     # For a Dataset whose targets only the user's task understands: a digest of each.
     own_targets: np.ndarray | None = None
+
+    def without_splits(self) -> "Index":
+        skipped = [each._replace(split=TRAIN) for each in self.skipped]
+        return replace(self, splits=np.full_like(self.splits, TRAIN), skipped=skipped)
+
+    def all_ties(self) -> list[np.ndarray]:
+        """The ties, with one for the groups."""
+        named = np.array([*(tie_of(f"group {name}") for name in self.group_names), 0], np.uint64)
+        return [named[self.groups], *self.ties]
 
     @property
     def notes(self) -> list[str]:
@@ -102,6 +118,7 @@ def collect(
     splits = array("b")
     groups = array("i")
     group_numbers: dict[str, int] = {}
+    ties: dict[int, array[int]] = defaultdict(lambda: array("Q"))
     doubts = []
     skipped = []
     for entry in entries:
@@ -113,7 +130,9 @@ def collect(
             images.append(entry.image)
             labels.append(entry.label)
             splits.append(entry.split)
-            name = canonical(entry.group or roboflow_source(entry.image))
+            name = canonical(entry.group)
+            for place, tie in enumerate(entry.ties):
+                _fill_up(ties[place], len(groups)).append(tie_of(tie and f"{place}:{tie}"))
             groups.append(group_numbers.setdefault(name, len(group_numbers)) if name else NO_GROUP)
             if entry.mask is not None:
                 masks.append(entry.mask)
@@ -127,6 +146,7 @@ def collect(
         masks=masks if len(masks) else None,
         boxes=boxes if len(boxes.label_files) else None,
         group_names=list(group_numbers),
+        ties=[np.asarray(_fill_up(column, len(groups)), np.uint64) for column in ties.values()],
         doubts=doubts,
         skipped=skipped,
         explained=explained,
@@ -145,12 +165,13 @@ def numbered(
     return Labels(list(columns), values, np.array(numbers, np.int32))
 
 
-def roboflow_source(path: str) -> str:
-    """The group of the augmented copies that Roboflow names SOURCE.rf.HASH; empty for any other."""
-    if ".rf." not in path:
-        return ""
-    found = re.match(r"(.+)\.rf\.[0-9a-zA-Z]{16,}", os.path.basename(path))
-    return f"copies of {found[1]}" if found else ""
+def tie_of(name: str) -> int:
+    return short_digest(os.fsencode(name)) if name else 0
+
+
+def _fill_up(column: "array[int]", length: int) -> "array[int]":
+    column.extend([0] * (length - len(column)))
+    return column
 
 
 def canonical(name: str) -> str:

@@ -74,6 +74,13 @@ def is_number(cell: str) -> bool:
     return not math.isinf(as_number(cell))
 
 
+def plain_number(text: str) -> str:
+    """A whole number that pandas or NumPy wrote as a float, as digits. Other text is unchanged."""
+    if re.fullmatch(r"(0|[1-9]\d*)\.0*|\d\.\d+[eE]\+(0\d|1[0-4])", text) and float(text) % 1 == 0:
+        return text.partition(".")[0] if "+" not in text else str(int(float(text)))
+    return text
+
+
 def as_number(cell: str) -> float:
     if cell.isdecimal():
         return float(cell)

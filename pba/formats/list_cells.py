@@ -5,6 +5,7 @@ import io
 import json
 import re
 import tokenize
+from collections.abc import Iterable
 from contextlib import suppress
 
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)|\{(.*)\}", re.DOTALL)
@@ -27,17 +28,22 @@ def listed(cell: str) -> list[str] | None:
     with suppress(ValueError, RecursionError):
         items = json.loads(cell)
         if isinstance(items, list):
-            return [str(item).strip() for item in items if item not in (None, "")]
+            return _filled(str(item) for item in items if item is not None)
     inner = "".join(bracketed.groups(""))
     if re.match(r"\s*(np\.str_\(|u)?['\"]", inner):
         with suppress(tokenize.TokenError, SyntaxError, ValueError):
             return _strings(cell)
     inner = _SCALAR.sub(r"\1", inner)
     if "," in inner:
-        return list(filter(None, (item.strip(" \n'\"") for item in inner.split(","))))
+        return _filled(item.strip(" \n'\"") for item in inner.split(","))
     if not cell.startswith("[") and inner:
         return None  # a name such as (other)
-    return inner.split() if _NUMBERS.fullmatch(inner) else [inner.strip()]
+    return inner.split() if _NUMBERS.fullmatch(inner) else _filled([inner])
+
+
+def _filled(items: Iterable[str]) -> list[str]:
+    """Without blanks, as which Python writes None and pandas nan."""
+    return [item for item in map(str.strip, items) if item not in ("", "None", "nan", "<NA>")]
 
 
 def is_nested(cell: str) -> bool:
@@ -49,4 +55,4 @@ def _strings(cell: str) -> list[str]:
     """A list's strings, token by token: NumPy leaves out the commas, so Python would join them."""
     tokens = tokenize.generate_tokens(io.StringIO(cell).readline)
     found = [ast.literal_eval(each.string) for each in tokens if each.type == tokenize.STRING]
-    return [text.strip() for text in map(str, found) if text.strip()]
+    return _filled(map(str, found))

@@ -13,7 +13,7 @@ from pba.core.errors import PBAError
 from pba.core.wording import counted, listing
 from pba.formats.doubts import Doubt
 from pba.formats.given_splits import splits_of
-from pba.formats.index import Entry, Index, Sample, Skipped, collect
+from pba.formats.index import TRAIN, Entry, Index, Sample, Skipped, collect
 from pba.formats.mask_pairs import MaskPairs, lies_among_masks, named_pairs, split_of
 from pba.formats.mask_search import find_masks_by_content
 from pba.formats.options import ReadOptions, Wanted
@@ -61,7 +61,10 @@ def read(tree: Tree, options: ReadOptions) -> Index | None:
 def _kinds_of_mask(tree: Tree, options: ReadOptions, named: MaskPairs) -> list[MaskPairs]:
     kinds = [named] if named.masks else []
     may_look = options.masks or options.wanted.masks or not options.names_labels
-    if may_look and not named.are_complete():
+    may_have_others = 2 * len(named.strays) > len(named.masks) or not _are_called(
+        named, options.masks or ""
+    )
+    if may_look and (may_have_others or not named.are_complete()):
         images = [path for path in tree.images() if path not in named.masks]
         kinds += find_masks_by_content(tree, images, options.masks)
     if options.masks and not any(_are_called(kind, options.masks) for kind in kinds):
@@ -172,10 +175,10 @@ def _entries(tree: Tree, pairs: MaskPairs, splits: dict[str, int]) -> Iterator[E
         if split_of(image) not in splits_with_masks or (has_lists and not masks):
             unlabelled[os.path.dirname(tree.whole(image))] += 1
         elif not masks:
-            yield Skipped(tree.whole(image), "it has no mask")
+            yield Skipped(tree.whole(image), "it has no mask", split_of(image) or TRAIN)
         elif len(masks) > 1 or uses[masks[0]] > 1:
             reason = f"it is unclear whose mask {listing(masks)} is; keep one of each"
-            yield Skipped(tree.whole(image), reason)
+            yield Skipped(tree.whole(image), reason, split_of(image) or TRAIN)
         elif image in splits:
             yield Sample(image, splits[image], mask=masks[0])
     for folder, count in unlabelled.items():

@@ -140,11 +140,11 @@ def _split_of(path: str) -> int | None:
 
 
 def _split_and_subjects(path: str) -> tuple[int | None, tuple[str, ...]]:
-    return _split_of(path), _subjects(path.rpartition(os.sep)[0])
+    return _split_of(path), subjects_of(path.rpartition(os.sep)[0])
 
 
 @lru_cache(maxsize=4096)
-def _subjects(folder: str) -> tuple[str, ...]:
+def subjects_of(folder: str) -> tuple[str, ...]:
     """What the parts of a folder's path say beyond the split and the kind of file."""
     subjects = []
     for name in Path(folder).parts:

@@ -10,6 +10,7 @@ class Wanted(NamedTuple):
     masks: bool = False
     boxes: bool = False
     tags: bool = False
+    amounts: bool = False
     text: bool = False  # and so a cell is never taken apart
     classes: bool = False  # and so folders will do
     columns: tuple[str, ...] = ()  # of a table, which are preferred to the others
@@ -34,6 +35,7 @@ class ReadOptions:
     group_column: str | None = None
     box_format: str | None = None
     tag_separator: str | None = None
+    assume: tuple[str, ...] = ()
 
     @property
     def names_task(self) -> bool:

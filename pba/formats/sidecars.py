@@ -9,13 +9,15 @@ from pathlib import Path
 from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, read_text
 from pba.core.log import progress
+from pba.core.questions import Question
 from pba.core.wording import counted, listing
 from pba.formats.box_table import ImageBoxes
 from pba.formats.doubts import Doubt
 from pba.formats.given_splits import Splits, splits_of
 from pba.formats.index import SPLITS, Copy, Entry, Index, Sample, Skipped, collect
 from pba.formats.mask_pairs import named_pairs
-from pba.formats.matching import files_by_image
+from pba.formats.matching import files_by_image, grouped
+from pba.formats.options import ReadOptions
 from pba.formats.tree import Tree, is_clutter
 
 _MAX_BYTES = 64 * MEGABYTE
@@ -33,8 +35,9 @@ class BadLabelFile(Exception):
 class Sidecars:
     """The files with one suffix that are named after images."""
 
-    def __init__(self, tree: Tree, suffix: str) -> None:
+    def __init__(self, tree: Tree, suffix: str, options: ReadOptions) -> None:
         self._tree = tree
+        self._options = options
         self._files = tree.ending_in(suffix)
         self.by_image = files_by_image(tree.images(), self._files)
 
@@ -102,18 +105,13 @@ class Sidecars:
                 try:
                     boxes = parse(self._readable_text(path) if paths else "", tree.whole(path))
                 except BadLabelFile as error:
-                    yield Skipped(tree.whole(path), str(error))
+                    yield Skipped(tree.whole(path), str(error), split)
                 else:
                     yield Sample(image, split, boxes=boxes)
 
-        backgrounds = [image for image in splits if image not in self.by_image]
-        if backgrounds:
-            text = (
-                "Without a label file, and so taken to show no object: "
-                f"{counted(len(backgrounds), 'image')}, such as {backgrounds[0]}."
-            )
-            is_usual = len(backgrounds) <= _USUAL_BACKGROUNDS * len(splits)
-            yield Doubt.note(text) if is_usual else Doubt.warning(text)
+        for images in grouped(splits, splits.__getitem__).values():
+            backgrounds = [image for image in images if image not in self.by_image]
+            yield from doubts_of_backgrounds(backgrounds, len(images), "label file", self._options)
         if strays:
             yield Doubt.warning(
                 "Label files without exactly one image of their name are ignored: "
@@ -123,8 +121,27 @@ class Sidecars:
     def _readable_text(self, path: str) -> str:
         try:
             return self.text(path)
-        except PBAError:
+        except PBAError as error:
+            if "too large" in str(error):
+                limit = _MAX_BYTES // MEGABYTE
+                raise BadLabelFile(f"it is too large: the limit is {limit} MB") from None
             raise BadLabelFile("it cannot be read as text") from None
+
+
+def doubts_of_backgrounds(
+    images: list[str], total: int, lacking: str, options: ReadOptions
+) -> Iterator[Doubt]:
+    """Images that nothing labels show no object, unless the labelling was never finished."""
+    if not images:
+        return
+    finding = (
+        f"{len(images):,} of {counted(total, 'image')} have no {lacking}, such as {images[0]}."
+    )
+    if len(images) <= max(3, _USUAL_BACKGROUNDS * total):
+        yield Doubt.note(f"{finding} They are taken to show no object.")
+    else:
+        remedy = "If they are still unlabelled, leave them out."
+        yield Doubt.note(Question(finding, remedy, "backgrounds").ask(options.assume))
 
 
 def sidecar_path(copy: Copy, suffix: str) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pba.core.errors import PBAError
 from pba.core.wording import brief
-from pba.formats.labels import NO_LABEL, Labels
+from pba.formats.labels import NO_LABEL, Labels, plain_number
 from pba.formats.list_cells import listed
 
 _MARKS = ";|,"
@@ -21,10 +21,9 @@ def tags_of_values(labels: Labels) -> list[list[str]]:
 
 def tags(value: str, separator: str) -> list[str]:
     items = listed(value)
-    if items is not None:
-        return items
-    parts = [part.strip(_MARKS + " \t") for part in value.split(separator)]
-    return list(filter(None, parts))
+    if items is None:
+        items = [part.strip(_MARKS + " \t") for part in value.split(separator)]
+    return [plain_number(item) for item in items if item not in ("", "nan")]
 
 
 def tag_separator(labels: Labels) -> str:

@@ -1,12 +1,13 @@
 """Pascal VOC: an XML file for each image, in Annotations/ or beside it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from pba.formats.box_table import Box, ImageBoxes, corners_around
+from pba.formats.box_table import Box, ImageBoxes, corners_around, upright_around
 from pba.formats.index import Copy, Index, Writer, canonical
 from pba.formats.matching import lie_in_class_folders
 from pba.formats.options import ReadOptions
@@ -18,7 +19,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(tree: Tree, options: ReadOptions) -> Index | None:
-    sidecars = Sidecars(tree, ".xml")
+    sidecars = Sidecars(tree, ".xml", options)
     if not options.accepts_boxes(lie_in_class_folders(sidecars.by_image)):
         return None
     if not any("<annotation" in text and "<object" in text for text in sidecars.sampled_texts()):
@@ -47,17 +48,30 @@ def _box(element: Element) -> Box:
     name = canonical(element.findtext("name", "").strip())
     if not name:
         raise BadLabelFile("an object in it has no name")
-    frame = element.find("bndbox")
     try:
-        if frame is not None:
-            left, top, right, bottom = (_number(frame.findtext(tag)) for tag in _CORNERS)
-            corners = (left, top, right, bottom)
-        else:
-            corners = corners_around(_polygon(element))
+        corners = _corners(element)
     except ValueError:
         raise BadLabelFile(f"its {name!r} lacks a number for {', '.join(_CORNERS)}") from None
-    is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
-    return Box(corners, name, Role.DIFFICULT if is_difficult else Role.OBJECT)
+    for tag, role in (("ignore", Role.CROWD), ("difficult", Role.DIFFICULT)):
+        if element.findtext(tag, "").strip().lower() in ("1", "true"):
+            return Box(corners, name, role)
+    return Box(corners, name)
+
+
+def _corners(element: Element) -> tuple[float, float, float, float]:
+    turned = element.find("robndbox")  # by roLabelImg, in radians
+    if turned is not None:
+        tags = ("cx", "cy", "w", "h", "angle")
+        return upright_around(*(_number(turned.findtext(tag)) for tag in tags))
+    frame = element.find("bndbox")
+    if frame is None:
+        return corners_around(_polygon(element))
+    left, top, right, bottom = (_number(frame.findtext(tag)) for tag in _CORNERS)
+    degrees = _number(element.findtext("attributes/attribute[name='rotation']/value") or "0")
+    if not degrees:  # which CVAT writes
+        return left, top, right, bottom
+    centre = ((left + right) / 2, (top + bottom) / 2)
+    return upright_around(*centre, right - left, bottom - top, math.radians(degrees))
 
 
 def _polygon(element: Element) -> list[float]:
@@ -88,8 +102,12 @@ def _as_xml(copy: Copy) -> str:
         element = SubElement(root, "object")
         SubElement(element, "name").text = name
         SubElement(element, "difficult").text = str(int(role == Role.DIFFICULT))
+        if role == Role.CROWD:
+            SubElement(element, "ignore").text = "1"
         frame = SubElement(element, "bndbox")
-        for tag, corner in zip(_CORNERS, corners, strict=True):
-            SubElement(frame, tag).text = str(round(corner))  # many readers take only whole numbers
+        left, top, right, bottom = map(round, corners)  # many readers take only whole numbers
+        whole = (left, top, max(right, left + 1), max(bottom, top + 1))
+        for tag, corner in zip(_CORNERS, whole, strict=True):
+            SubElement(frame, tag).text = str(corner)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode") + "\n"

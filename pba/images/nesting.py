@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-_TV_KINDS = ("Image", "Mask", "BoundingBoxes", "KeyPoints")
+_TV_KINDS = ("Image", "Video", "Mask", "BoundingBoxes", "KeyPoints")
 
 
 def children(node: Any) -> list[tuple[Any, Any]] | None:

@@ -53,6 +53,7 @@ FAMILIES = (
     Family("detector-narrow", "detector-narrow", _NARROW_DETECTOR, 32, Outputs.EACH_CELL),
 )
 _FOREIGN_STRIDE = 32
+_TEXT_STRIDE = 8
 
 
 class Pretrained(NamedTuple):
@@ -105,6 +106,32 @@ def native_size(name: str) -> tuple[int, int] | None:
     return tuple(config.input_size[1:]) if config else None
 
 
+def fits_size(name: str, size: tuple[int, int]) -> bool:
+    """Whether published weights load at this size. timm resamples only those of positions."""
+    if not name.startswith("timm:") or not getattr(_timm_config(name), "fixed_input_size", False):
+        return True
+    try:
+        with torch.device("meta"):
+            ours, native = (_timm_model(name, each, False) for each in (size, native_size(name)))
+    except PBAError:
+        return False
+    shapes = {key: tensor.shape for key, tensor in native.state_dict().items()}
+    resampled = re.compile("pos_embed|relative_position|rel_pos")
+    weights = ours.state_dict().items()
+    return all(shapes.get(key) == tensor.shape or resampled.search(key) for key, tensor in weights)
+
+
+def check_text_encoder(name: str, size: tuple[int, int] | None) -> None:
+    """Text is read from an early stage. A plain transformer has none, and would lose its depth."""
+    if name.startswith("timm:"):
+        strides = _timm_model(name, size, False, features_only=True).feature_info.reduction()
+        if min(strides) > _TEXT_STRIDE or len(set(strides)) == 1:
+            raise PBAError(
+                f"--model {name} has no early stage that is fine enough to tell letters apart. "
+                "For text, give a convolutional one, such as timm:resnet18.a1_in1k."
+            )
+
+
 def load_pretrained(
     name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs
 ) -> Pretrained:
@@ -153,7 +180,7 @@ def _foreign_model(
     if outputs == Outputs.EACH_CELL:
         return detector.Detector(encoder, encoder.feature_info.channels(), strides, 64, classes)
     # Deeper stages are too coarse to tell letters apart.
-    stage = max((number for number, stride in enumerate(strides) if stride <= 8), default=0)
+    stage = max((n for n, stride in enumerate(strides) if stride <= _TEXT_STRIDE), default=0)
     encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=[stage])
     return dense.Recogniser(encoder, encoder.feature_info.channels()[-1], 256, classes)
 
@@ -162,6 +189,11 @@ def _timm_config(name: str) -> Any:
     import timm
 
     short = name.removeprefix("timm:").removeprefix("timm/")
+    if ":" in short:
+        raise PBAError(
+            f"--model {name}: only the models that timm lists can be named. For weights from a "
+            "folder or a repository, give a factory of your own that calls timm.create_model."
+        )
     if not timm.is_model(short):
         close = suggest(short, timm.list_models())
         hint = close if close.startswith("Did") else "timm.list_models() lists them."
@@ -185,7 +217,9 @@ def _timm_model(name: str, size: tuple[int, int] | None, pretrained: bool, **opt
     try:
         return timm.create_model(short, pretrained=pretrained, **options)
     except Exception as error:  # the hub's client raises many types
-        remedy = "Check the connection to huggingface.co." if pretrained else "Check --image-size."
+        remedy = "Check the connection to huggingface.co."
+        if not pretrained or "size mismatch" in str(error):
+            remedy = f"Give its own --image-size, {'x'.join(map(str, native_size(name) or ()))}."
         raise PBAError(f"Cannot load --model {name}: {str(error)[:300]} {remedy}") from None
 
 

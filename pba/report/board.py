@@ -8,6 +8,7 @@ from pba.evolution.history import Round, ancestry
 from pba.evolution.learner import Epoch, TrainingSpec
 from pba.policy.policy import Policy
 from pba.report.events import EventFile
+from pba.report.paths import without_folders
 from pba.report.previews import Previews
 from pba.training.job import Job
 
@@ -99,4 +100,4 @@ class SearchBoard:
         if outcome.parent != member or finished.start == 0:
             events.samples(step, self._previews.under(outcome.policy, step))
         if outcome.failure:
-            events.text(step, "failures", outcome.failure)
+            events.text(step, "failures", without_folders(outcome.failure))

@@ -93,9 +93,6 @@ def _confusion(names: list[str], true: np.ndarray, found: np.ndarray) -> Confusi
 def _mistake(evaluator: Evaluator, index: int, fault: float) -> Mistake:
     catalog = evaluator.job.catalog
     name = catalog.name(index)
-    root = catalog.source.root
-    if root and name.startswith(root):  # an image of another site keeps its whole path
-        name = name.removeprefix(root).lstrip("/\\")
     pictures, answer = catalog.task.reporting.mistake(_Example(evaluator, index, fault))
     return Mistake(name, pictures, catalog.task.labels.caption(catalog.targets[index]), answer)
 
@@ -110,7 +107,7 @@ class _Example:
 
     def original(self) -> Image.Image:
         catalog = self.evaluator.job.catalog
-        resize = Resize("none", _PICTURE, catalog.white)
+        resize = Resize("none", _PICTURE, catalog.levels)
         pixels = load(catalog.source, int(catalog.rows[self.index]), resize)
         return to_pil(torch.from_numpy(pixels), layout="CHW")
 

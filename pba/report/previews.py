@@ -65,7 +65,7 @@ class Previews:
             kind, _ = kind_and_task(config, index)
             if kind is not Cells:
                 catalog = build_catalog(config, index)
-                return cls.of_catalog(catalog, Resize(white=catalog.white))
+                return cls.of_catalog(catalog, Resize(levels=catalog.levels))
         return cls.of_files(list_images(data))
 
     @classmethod
@@ -73,7 +73,7 @@ class Previews:
         train = len(catalog.spans["train"])
         indices = np.linspace(0, train - 1, min(train, _COUNT)).astype(int)
         if not resize.canvas:
-            resize = Resize("none", resize.size or _LARGEST, resize.white)
+            resize = Resize("none", resize.size or _LARGEST, resize.levels)
         images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
         labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
         return cls(list(images), catalog.kind, list(shapes), labels, fill)

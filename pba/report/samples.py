@@ -15,7 +15,7 @@ _ROWS = {"train": 3, HOME: 0, "val": 1, "test": 1}
 
 
 def sheet_of_samples(catalog: Catalog) -> Image.Image:
-    resize = Resize("none", (_CELL, 2 * _CELL), catalog.white)
+    resize = Resize("none", (_CELL, 2 * _CELL), catalog.levels)
     rows = []
     captions = []
     titles = []

@@ -34,7 +34,7 @@ def _site(catalog: Catalog, split: str, title: str) -> Site:
     # A split is in the order of its labels, so all sites mostly show the same ones.
     span = catalog.spans[split]
     indices = np.linspace(span.start, span.stop - 1, min(len(span), _MEASURED)).round().astype(int)
-    resize = Resize("stretch", _SIZE, catalog.white)
+    resize = Resize("stretch", _SIZE, catalog.levels)
     pixels = np.stack([load(catalog.source, row, resize) for row in catalog.rows[indices].tolist()])
     shown = pixels[:: max(1, len(pixels) // _SHOWN)][:_SHOWN]
     greys = pixels.mean(1) / 255

@@ -2,8 +2,11 @@
 
 from pba.core.errors import PBAError
 from pba.core.log import note, warn
+from pba.core.questions import Question
 from pba.core.settings import RunConfig
+from pba.core.wording import listing
 from pba.data.catalog import Catalog
+from pba.policy.schedule import Schedule
 
 _SKIPPED_SHOWN = 5
 
@@ -19,10 +22,24 @@ def check_catalog(catalog: Catalog, config: RunConfig) -> None:
     log_findings(catalog)
 
 
+def check_places(catalog: Catalog, schedule: Schedule) -> None:
+    """Stops before a schedule moves images away from their labels. A search has judged its own."""
+    is_judged = schedule.source.get("data") == catalog.fingerprint("train", "val")
+    if catalog.places and not is_judged and any(p.moves_pixels for _, p in schedule.stages):
+        question = Question(
+            f"These labels seem to mark places or a box: {listing(list(catalog.places))}. The "
+            "schedule moves the images, and not those numbers.",
+            "Give a schedule that moves no pixel, such as colour. For a box, give --task "
+            'detection, or in a Dataset {"boxes": tensor of shape (1, 4)}.',
+            "fixed-labels",
+        )
+        note(question.ask(catalog.assumed))
+
+
 def log_findings(catalog: Catalog) -> None:
     for each in catalog.notes:
         note(f"      {each}")
-    for path, reason in catalog.skipped[:_SKIPPED_SHOWN]:
+    for path, reason, _ in catalog.skipped[:_SKIPPED_SHOWN]:
         warn(f"Skipped {path}: {reason}.")
     if len(catalog.skipped) > _SKIPPED_SHOWN:
         warn(f"Skipped {len(catalog.skipped):,} files in all; `pba check` lists them.")

@@ -18,6 +18,7 @@ from pba.core.errors import PBAError, RunError
 from pba.core.importing import name_of
 from pba.core.outputs import refuse_inside
 from pba.core.settings import Role, RunConfig, flag, has_role
+from pba.models.registry import is_custom
 from pba.runs.migrations import read_record, upgrade_cut_off
 from pba.runs.record import A_DATASET, RECORD_FILE, SITE_DATA, SUMMARY_FILE, RunRecord
 from pba.runs.results import Summary
@@ -83,6 +84,9 @@ class RunFolder:
         if record.command != self.command:
             raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
         changes = []
+        model = str(record.planned.get("model"))
+        if is_custom(model) and model not in map(self._record.asked.get, ("model", "task")):
+            raise PBAError(f"The run in {self.shown} has the model {model}. Name it again.")
         for name, now in self._record.asked.items():
             before = record.asked.get(name, now)
             planned = record.planned.get(name, before)

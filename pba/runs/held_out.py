@@ -1,5 +1,6 @@
 """The images that a finished run's model is scored on, labelled as that model counts."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from pba.core.errors import PBAError
-from pba.core.settings import DataConfig, Role, settings_for
-from pba.core.wording import counted
-from pba.data.catalog import Catalog, Scan, build_catalog, scan_images
-from pba.data.relabelling import as_test, only, open_like, translated
-from pba.formats.index import Index
-from pba.runs.migrations import read_record
-from pba.runs.record import RunRecord
+from pba.core.settings import Role, settings_for
+from pba.data.catalog import Catalog, scan_images
+from pba.data.relabelling import as_test, open_like, translated
+from pba.formats.index import SPLITS, TEST, TRAIN
+from pba.runs.migrations import read_record, read_splits, with_splits_made_again
 from pba.runs.seen import which_seen
+from pba.runs.split_record import SplitRecord
 from pba.tasks.composed import ComposedTask
 
 
@@ -25,76 +25,86 @@ def held_out(
 
     `given` are the settings of a DataConfig.
     """
-    record = read_record(folder)
-    asked = {}
-    if record:
-        asked = {name: record.asked.get(name) for name in settings_for(Role.DATA)}
+    run = read_record(folder)
+    asked = {name: run.asked.get(name) for name in settings_for(Role.DATA)} if run else {}
     config, index = open_like(asked, {**given, "task": task.as_setting()})
     scanned = scan_images(config, index)
-    own = _own_catalog(config, index, scanned, record)
-    if not split:
-        split = "test" if own else "all"
-    if split == "all":
-        catalog = as_test(config, index, scanned, task)
-    elif own:
-        catalog = only(own, split)
-    else:
-        auto_sizes: dict[str, Any] = dict.fromkeys(settings_for(Role.SPLIT_SIZE))
-        index = replace(index, labels=index.labels._replace(known=tuple(task.names)))
-        catalog = only(build_catalog(config.updated(**auto_sizes), index, scanned), split)
-    if not len(catalog.rows):
-        raise PBAError(f"The data has no {split} images. Give another --split, or other data.")
+    digests = scanned[0]["digest"]
+    record = read_splits(folder)
+    if run and (record is None or not len(record.digests_of("train"))):
+        record = with_splits_made_again(record, run, config)
+
+    is_own = _holds_most_of(digests, record, "train")
+    split = split or ("test" if is_own else "all")
+    is_recorded = split != "all" and (is_own or _holds_most_of(digests, record, split))
+    warnings = list(index.warnings)
+    chosen = None
+    if record and is_recorded:
+        chosen = _recorded(record, split, digests, index.splits, warnings)
+    elif split != "all":
+        chosen = index.splits == SPLITS.index(split)
+        if not chosen.any() or (index.splits == TRAIN).all():
+            raise PBAError(f"The data has no {split} split. Give --split all, or other data.")
+    if chosen is not None:
+        index = replace(index, skipped=[])
+    catalog = as_test(config, index, scanned, task, chosen)
     catalog.check_failures(config.strict)
-    catalog = translated(replace(catalog, warnings=list(index.warnings)), task)
-    if split in ("train", "val"):
+    catalog = translated(replace(catalog, warnings=warnings), task)
+    if split == "train" or (split == "val" and is_recorded):
         return catalog, split
-    is_own_test = bool(own) and split == "test"
-    return _unseen(catalog, folder, is_own_test), split
+    if record is None:
+        catalog.warnings.append(
+            "The run has no record of its images. If it trained on any of these, the error "
+            "flatters it."
+        )
+        return catalog, split
+    return _unseen(catalog, record), split
 
 
-def _own_catalog(
-    config: DataConfig, index: Index, scanned: Scan | None, record: RunRecord | None
-) -> Catalog | None:
-    if not record:
-        return None
-    try:
-        catalog = build_catalog(config, index, scanned)
-    except PBAError:  # such as too few images for the run's splits
-        return None
-    for split in ("train", "val"):
-        if record.inputs.get(f"{split} images") != catalog.fingerprint(split):
-            return None
-    return catalog
+def _holds_most_of(digests: np.ndarray, record: SplitRecord | None, split: str) -> bool:
+    wanted = record.digests_of(split) if record else digests[:0]
+    return bool(2 * np.isin(wanted, digests).sum() > len(wanted))
 
 
-def _unseen(catalog: Catalog, folder: Path, is_own_test: bool) -> Catalog:
-    among = "left_out" if is_own_test else "digests"
-    count = len(catalog.rows)
-    is_seen = which_seen(catalog, folder, exactly=True, among=among)
-    if is_seen is None:
-        if not is_own_test:
-            catalog.warnings.append(
-                "The run has no record of its images. If it trained on any of these, the error "
-                "flatters it."
-            )
-        return catalog
+def _recorded(
+    record: SplitRecord, split: str, digests: np.ndarray, given: np.ndarray, warnings: list[str]
+) -> np.ndarray:
+    """Marks the images that the run had in a split, and any new ones in the data's own test."""
+    wanted = record.digests_of(split)
+    left = Counter(wanted.tolist())
+    chosen = (given == TEST) & (split == "test") & ~np.isin(digests, record.digests)
+    # Of a file and its copy in another split, the run had one.
+    for row in np.argsort(given != SPLITS.index(split), stable=True).tolist():
+        if left[digests[row]] > 0:
+            left[digests[row]] -= 1
+            chosen[row] = True
+    if not chosen.any():
+        where = (
+            f"'s {split} images are not in this data" if len(wanted) else f" had no {split} images"
+        )
+        raise PBAError(f"The run{where}. Give other data, or another --split.")
+    if left.total():
+        warnings.append(
+            f"{left.total():,} of the run's {len(wanted):,} {split} images are not in this data, "
+            "or have changed."
+        )
+    return chosen
+
+
+def _unseen(catalog: Catalog, record: SplitRecord) -> Catalog:
+    """The run's own test images were cleared when it began, so they stay as they are."""
+    is_cleared = np.isin(catalog.digests, record.digests_of("test"))
+    is_seen = np.isin(catalog.digests, record.seen().digests)
+    if not is_cleared.all():
+        is_seen |= which_seen(catalog, record, by_likeness=True) & ~is_cleared
     if is_seen.all():
-        catalog.warnings.append(
-            "The run trained or validated on all of these images, so the error flatters it."
+        raise PBAError(
+            "The run trained or validated on all of these images, or on their sources. Give other "
+            "images. To score those all the same, give the run's data with --split train or val."
         )
-        return catalog
     if is_seen.any():
-        catalog = catalog.without(np.flatnonzero(is_seen))
         catalog.warnings.append(
-            f"{is_seen.sum():,} of the {count:,} images are left out, because the run or its "
-            "search trained or validated on them."
+            f"{is_seen.sum():,} of the {len(is_seen):,} images are left out, because the run or "
+            "its search trained or validated on them, or on their sources."
         )
-    if is_own_test:
-        return catalog
-    alike = which_seen(catalog, folder, exactly=False)
-    if alike is not None and alike.any():
-        catalog.warnings.append(
-            f"Found {counted(int(alike.sum()), 'image')} much like the run's training or "
-            "validation images. If they are the same, saved anew, the error flatters it."
-        )
-    return catalog
+    return catalog.without(np.flatnonzero(is_seen))

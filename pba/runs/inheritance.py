@@ -5,11 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pba.analysis.arms import SEARCHED
 from pba.analysis.verdict import advice
 from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
 from pba.core.log import note, warn
+from pba.core.questions import Unanswered
 from pba.core.settings import (
     SETTINGS,
     Role,
@@ -22,12 +25,13 @@ from pba.core.settings import (
 from pba.data.catalog import Catalog
 from pba.data.inputs import BUILT_IN
 from pba.data.sites import open_catalog
+from pba.models.registry import is_custom
 from pba.policy.forbid import forbidden_names, schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule, as_schedule
 from pba.runs.command_lines import as_typed, flag_words
 from pba.runs.folder import has_trained
-from pba.runs.migrations import read_record, read_summary
+from pba.runs.migrations import read_record, read_splits, read_summary
 from pba.runs.record import A_DATASET, NOUNS, SITE_DATA, SUMMARY_FILE, RunRecord
 from pba.runs.results import CompareSummary
 
@@ -104,27 +108,52 @@ def _inheriting(config: ScheduledConfig, folder: Path, source: RunRecord, out: P
     about_data = set(settings_for(Role.DATA))
     is_read_again = not own or own.is_comparable or not (out / SUMMARY_FILE).exists()
     if taken.keys() & about_data and isinstance(config.data, str) and is_read_again:
-        try:  # a schedule may be used on other data than it was found on
-            catalog = open_catalog(config.updated(**taken))
-        except PBAError as error:
-            warn(f"The {noun}'s task and splits do not fit this data, and are not used. {error}")
-            taken = {name: value for name, value in taken.items() if name not in about_data}
+        taken, catalog = _fitting(config, taken, folder)
     if taken:
         words = [word for name, value in taken.items() for word in flag_words(name, value)]
         note(f"From the {noun}: {as_typed(words)}")
     return Request(config.updated(**taken), source=folder, inherited=list(taken), catalog=catalog)
 
 
+def _fitting(
+    config: ScheduledConfig, taken: dict[str, Any], folder: Path
+) -> tuple[dict[str, Any], Catalog]:
+    """As many of the settings as fit the data, which may be other than the schedule's own."""
+    about_data = set(settings_for(Role.DATA))
+    sizes = set(settings_for(Role.SPLIT_SIZE))
+    errors: list[PBAError] = []
+    for dropped in (set(), sizes, about_data - {"group_column", "assume"}, about_data - {"assume"}):
+        kept = {name: value for name, value in taken.items() if name not in dropped}
+        try:
+            catalog = open_catalog(config.updated(**kept))
+        except Unanswered:
+            raise
+        except PBAError as error:
+            errors.append(error)
+            continue
+        record = read_splits(folder)
+        is_own_data = record is not None and np.isin(catalog.digests, record.digests).mean() > 0.5
+        if is_own_data and taken.keys() - kept.keys() - sizes:
+            break
+        if errors:
+            flags = ", ".join(flag(name) for name in taken if name not in kept)
+            warn(f"These settings of {folder} do not fit this data, and are not used: {flags}.")
+        return kept, catalog
+    raise errors[0]
+
+
 def _check_can_be_taken(taken: dict[str, Any], source: str) -> None:
-    task = str(taken.get("task"))
-    if task.startswith("__main__:") or "<locals>" in task:  # it cannot be imported
-        raise PBAError(f"{source} had the task {task}. Give it again, as task=.")
+    for name in taken.keys() & {"model", "task", *SITE_DATA}:
+        if is_custom(str(taken[name])) and not os.path.exists(taken[name]):
+            raise PBAError(
+                f"{source} had {flag(name)} {taken[name]}. Opening a run imports no code, so give "
+                "it again."
+            )
     for name in taken.keys() & set(SITE_DATA):
         data = taken[name]
         if data == A_DATASET:
             raise PBAError(f"{source} had a Dataset as {name}. Give it again.")
-        is_path = ":" not in data and data not in BUILT_IN
-        if is_path and not os.path.exists(data):
+        if data not in BUILT_IN and not os.path.exists(data):
             raise PBAError(
                 f"{source} had {flag(name)} {data}, which is gone. Give that flag with its new "
                 "place."

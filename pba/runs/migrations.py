@@ -8,18 +8,26 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
+from PIL import Image
 
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.log import warn
+from pba.core.questions import ASSUMPTIONS
 from pba.core.records import Record, read_safetensors
+from pba.core.settings import DataConfig, Role, settings_for
+from pba.data.groups import MARKS
+from pba.data.pixels.thumbnail import thumbnail_of
+from pba.data.sites import open_catalog
 from pba.evolution.journal import Journal
 from pba.evolution.member import LINEAGE_FILE
 from pba.policy.schedule import Schedule
 from pba.runs.record import RECORD_FILE, SUMMARY_FILE, RunRecord
 from pba.runs.results import Summary
+from pba.runs.split_record import EARLIER, SEEN_FILE, VERSION, SplitRecord
 
 AnySummary = TypeVar("AnySummary", bound=Summary)
 Document = dict[str, Any]
@@ -41,7 +49,48 @@ def read_summary(folder: Path, kind: type[AnySummary]) -> AnySummary:
     document = kind.read_document(path)
     if document["version"] == 1:
         document["error_is_share"] = _is_share_in_version_1(document, folder)
+        record = read_record(folder)
+        document.setdefault("metric", (record and record.asked.get("metric")) or "accuracy")
     return kind.validated(document, path)
+
+
+def read_splits(folder: Path) -> SplitRecord | None:
+    """The folder's seen.npz, or None if it has none that can be read. Release 1 wrote none."""
+    try:
+        with np.load(folder / SEEN_FILE) as arrays:
+            if "version" not in arrays:
+                return _splits_from_version_1(dict(arrays))
+            if arrays["version"] > VERSION:
+                raise PBAError(f"{folder / SEEN_FILE} is of a newer version. Upgrade pba-augment.")
+            return SplitRecord._make(arrays[name] for name in SplitRecord._fields)
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile):
+        return None
+
+
+def _splits_from_version_1(arrays: dict[str, np.ndarray]) -> SplitRecord:
+    """It listed the seen images without their splits, and apart from that their thumbnails."""
+    named = len(arrays["names"])
+    digests = np.append(np.zeros(named, np.uint64), arrays["digests"])
+    marks = np.zeros(len(digests), MARKS)
+    marks["name"][:named] = arrays["names"]
+    for mark, old in zip(marks, arrays["thumbnails"], strict=False):
+        mark["thumbnail"] = thumbnail_of(Image.fromarray(old.reshape(8, 8)))
+    return SplitRecord(digests, np.full(len(digests), EARLIER, np.int8), marks)
+
+
+def with_splits_made_again(
+    seen: SplitRecord | None, record: RunRecord, config: DataConfig
+) -> SplitRecord | None:
+    """Adds the splits that version 1 did not record, if the data still gives the run's own."""
+    sites = {name: record.asked.get(name) for name in settings_for(Role.SITE)}
+    if any(":" in str(site) for site in sites.values()):  # which may name code
+        return seen
+    with suppress(PBAError):
+        catalog = open_catalog(config.updated(**sites, assume=list(ASSUMPTIONS)))
+        splits = ("train", "val")
+        if all(record.inputs.get(f"{s} images") == catalog.fingerprint(s) for s in splits):
+            return SplitRecord.of(catalog).with_earlier(seen)
+    return seen
 
 
 class _RecordVersion1(Record):
@@ -104,9 +153,8 @@ def upgrade_cut_off(
 
 def _saw_most_of(folder: Path, digests: np.ndarray) -> bool:
     """Whether these are the search's own images, which today's rules may split otherwise."""
-    with suppress(OSError, ValueError, KeyError), np.load(folder / "seen.npz") as seen:
-        return bool(np.isin(seen["digests"], digests).mean() > 0.5)
-    return True  # release 1 kept no such record
+    record = read_splits(folder)
+    return record is None or bool(np.isin(record.digests[record.digests > 0], digests).mean() > 0.5)
 
 
 def _write_lineage_files(journal: Journal) -> None:

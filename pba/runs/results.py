@@ -17,6 +17,7 @@ class Summary(Record):
     FORMAT = "pba-summary"
     VERSION = 2
     error_is_share: bool  # and so is shown in percent
+    metric: str
 
 
 class ScreenSummary(Summary):
@@ -129,6 +130,8 @@ class EvaluateResult:
     parts: dict[str, float]
     figures: dict[str, float] = field(default_factory=dict)
     stress: dict[str, list[float]] = field(default_factory=dict)
+    metric: str = "accuracy"  # the run's
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

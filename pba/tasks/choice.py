@@ -97,7 +97,8 @@ def _of_numbers(labels: Labels, word: str, numbers: np.ndarray) -> type[Composed
         return Regression
     is_small_target = word == "target" and count <= _FEW
     looks_like_classes = count <= 2 or names_classes or is_small_target
-    if _is_sparse(labels) or not looks_like_classes:
+    may_be_amounts = count > _FEW and numbers.min() > 1  # classes are counted from 0 or 1
+    if _is_sparse(labels) or may_be_amounts or not looks_like_classes:
         may_be_written = count > _FEW and not has_fractions
         raise (
             _doubt(labels, "regression", "text") if may_be_written else _doubt(labels, "regression")
@@ -136,7 +137,8 @@ def _of_several_columns(labels: Labels) -> type[ComposedTask]:
     flags = labels.flags()
     if flags is not None:
         is_complete = ~np.isnan(flags).any(1)
-        is_one_hot = (flags.sum(1)[is_complete] == 1).all()
+        counts = np.nansum(flags, 1)
+        is_one_hot = (counts[is_complete] == 1).all() and counts.max() <= 1
         return Classification if is_one_hot else Multilabel
     table = labels.table()
     columns = [column[~np.isnan(column)] for column in table.T]

@@ -1,7 +1,7 @@
 """One class for each image. A target is the class's number."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,12 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
+from pba.core.questions import Question
 from pba.core.wording import listing
 from pba.evolution.scores import Evaluation, Scores
-from pba.formats.labels import Labels, as_number
+from pba.formats.index import numbered
+from pba.formats.labels import Labels, as_number, plain_number
+from pba.formats.list_cells import listed
 from pba.formats.options import Wanted
+from pba.images.devices import upload
 from pba.tasks.composed import ComposedTask
-from pba.tasks.parts.label_space import LabelSpace, Reading, spelling_warnings
+from pba.tasks.parts.label_space import LabelSpace, Reading, spelling_questions
 from pba.tasks.parts.learning import Defaults, Learning
 from pba.tasks.parts.predicting import Extent, Predicting
 from pba.tasks.parts.reporting import Example, Part, Reporting
@@ -24,7 +28,6 @@ from pba.tasks.parts.scoring import Scorer
 
 _TINY_CLASS = 2
 _STRONG_IMBALANCE = 10
-_MANY = 20
 _SHARPNESSES = np.geomspace(0.3, 3, 21).tolist()
 
 
@@ -53,11 +56,10 @@ class Classes(LabelSpace):
             "of labels, to measure what helps. To augment images without labels, use `pba apply`."
         )
 
+    def questions(self) -> Iterator[Question]:
+        return spelling_questions(self.names)
+
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        yield from spelling_warnings(self.names)
-        numbers = [as_number(name) for name in self.names]
-        if len(numbers) > _MANY and np.isfinite(numbers).all() and min(numbers) > 1:
-            yield "The classes are all numbers. If they are amounts, give --task regression."
         counts = {split: np.bincount(t, minlength=len(self.names)) for split, t in targets.items()}
         train = counts["train"]
         if (train <= _TINY_CLASS).any():
@@ -83,11 +85,29 @@ class Classes(LabelSpace):
         return int(target)
 
 
+@dataclass(frozen=True)
 class ClassLearning(Learning):
+    # By device. Added to the logits in the loss, they make the bare logits those of a world in
+    # which all classes are equally common (Menon et al. 2021).
+    log_shares: dict[torch.device, Tensor] = field(default_factory=dict, compare=False)
+
     DEFAULTS = Defaults(resize="crop")
 
+    def favouring(self, metric: str, targets: np.ndarray) -> Self:
+        if metric != "balanced-accuracy":
+            return self
+        counts = np.bincount(targets, minlength=self.output_count()).clip(min=1)
+        shares = torch.from_numpy(np.log(counts / counts.max())).float()
+        return replace(self, log_shares={shares.device: shares})
+
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(self.outputs(model, images), targets.long())
+        logits = self.outputs(model, images)
+        if self.log_shares:
+            if logits.device not in self.log_shares:  # before any CUDA graph is recorded
+                on_host = self.log_shares[torch.device("cpu")].numpy()
+                self.log_shares[logits.device] = upload(on_host, logits.device)
+            logits = logits + self.log_shares[logits.device]
+        return F.cross_entropy(logits, targets.long())
 
     def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
         logits = self.outputs(model, images).float()
@@ -205,8 +225,10 @@ class Classification(ComposedTask):
 def _single_label(labels: Labels) -> Labels:
     """Merges several 0/1 columns into one. The column that is set names the class."""
     if len(labels.columns) <= 1:
-        return labels
+        return _plainly_named(labels) if labels.columns else labels
     flags = labels.flags()
+    if flags is not None:
+        flags = np.nan_to_num(flags)
     if flags is None or (flags.sum(1) > 1).any():
         raise PBAError(
             f"The columns {listing(labels.columns, 10)} do not give each image one class. Name "
@@ -216,6 +238,21 @@ def _single_label(labels: Labels) -> Labels:
     ranks = np.array([names.index(column) for column in labels.columns], np.int32)
     numbers = np.where(flags.sum(1) == 1, ranks[flags.argmax(1)], -1)
     return Labels(["label"], names, labels.spread(numbers, -1))
+
+
+def _plainly_named(labels: Labels) -> Labels:
+    """Reads ['cat'] as cat, and 3.0 as 3 unless other classes have fractions."""
+    lists = list(map(listed, labels.values))
+    names = labels.values
+    if all(items and len(items) == 1 for items in lists):
+        names = [items[0] for items in lists if items]
+    plain = list(map(plain_number, names))
+    if all(name.isdecimal() or not np.isfinite(as_number(name)) for name in plain):
+        names = plain
+    if names == labels.values:
+        return labels
+    merged = numbered(names)
+    return labels._replace(values=merged.values, numbers=labels.spread(merged.numbers, -1))
 
 
 def _balancing_weights(labels: np.ndarray) -> np.ndarray:

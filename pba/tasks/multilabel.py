@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
+from pba.core.questions import Question
 from pba.core.wording import listing
 from pba.evolution.scores import Evaluation
 from pba.formats.labels import NO_LABEL, Labels
@@ -29,6 +31,7 @@ _MOST_CELLS = 2 * 10**9
 @dataclass(frozen=True)
 class Tags(CountedLabels):
     untrained: tuple[str, ...] = ()  # the tags that only other splits have
+    with_blanks: tuple[str, ...] = ()  # the columns that have empty cells beside 0 and 1
 
     NOUNS = ("tag", "tags")
     ITEM = "image with"
@@ -62,9 +65,11 @@ class Tags(CountedLabels):
                 "that are tags with --label-column."
             )
         has_zeros = (labels.table() <= 0).any()
-        is_whole = labels.spread(~np.isnan(flags).any(1), not has_zeros)
+        is_labelled = labels.spread(~np.isnan(flags).all(1), not has_zeros)
         targets = labels.spread((flags == 1).astype(np.uint8), 0)
-        return Reading(cls(labels.columns), targets, is_whole)
+        has_blanks = np.isnan(flags[~np.isnan(flags).all(1)]).any(0)
+        blanks = tuple(compress(labels.columns, has_blanks))
+        return Reading(cls(labels.columns, with_blanks=blanks), targets, is_labelled)
 
     def translated(self, other: Self, targets: np.ndarray) -> Reading:
         numbers = self.numbers_of(other.names)
@@ -75,17 +80,30 @@ class Tags(CountedLabels):
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a tag. Check --label-column."
 
-    def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        yield from super().warnings(targets)
+    def questions(self) -> Iterator[Question]:
+        yield from super().questions()
+        if self.with_blanks:
+            yield Question(
+                f"Beside 0 and 1, some cells of {listing(list(map(repr, self.with_blanks)))} are "
+                "empty. Such a blank may mean that the tag is absent, or that nobody looked.",
+                "Fill them in, or remove those rows.",
+                "absent-tags",
+            )
         if self.untrained:
-            named = listing(list(map(repr, self.untrained)))
-            yield f"Other splits have tags that train lacks; they are left out: {named}."
+            untrained = listing(list(map(repr, self.untrained)))
+            yield Question(
+                f"Other splits have tags that train lacks: {untrained}.",
+                "Name them as in train, or add training images with them.",
+                "known-classes",
+            )
 
     def caption(self, target: np.ndarray) -> str:
         return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"
 
 
 class TagLearning(Learning):
+    WRONG_ENDS = {"LogSoftmax": "a log-softmax", "Relu": "a ReLU"}  # a tag is given above 0
+
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         return _losses(self.outputs(model, images), targets).mean()
 
@@ -158,7 +176,7 @@ def refuse_unsure_flags(labels: Labels) -> None:
         name = labels.columns[int((table == -1).any(0).argmax())]
         raise PBAError(
             f"The column {name!r} holds -1 beside 0 and 1, which may mean unsure. Make each -1 a "
-            "0 or a 1, or empty its cell to leave that image out. If these are amounts, give "
+            "0 or a 1, or remove its row. If these are amounts, give "
             "--task regression."
         )
 

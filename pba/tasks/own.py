@@ -100,6 +100,9 @@ class OwnLearning(Learning):
                 )
             return materialised(model, self.size)
 
+    def _check_outputs(self, model: nn.Module) -> None:
+        """Only the user's loss knows what they should be."""
+
     def running(self) -> AbstractContextManager[None]:
         return user_code(self.model_name)
 

@@ -14,6 +14,7 @@ from pba.core.errors import PBAError
 from pba.core.wording import brief
 from pba.evolution.scores import Evaluation
 from pba.formats.labels import Labels
+from pba.formats.options import Wanted
 from pba.policy.starters import FOR_POSITIONS
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace, Reading
@@ -103,6 +104,8 @@ class NumberLearning(Learning):
     labels: Numbers
 
     DEFAULTS = Defaults(free_policies=(), starters=FOR_POSITIONS)
+    # Half of the standardised numbers are negative, and a third lie beyond 1 or -1.
+    WRONG_ENDS = {"Relu": "a ReLU", "Softplus": "a softplus", "Tanh": "a tanh", "Exp": "exp"}
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         return (self.outputs(model, images) - self.labels.standardised(targets)).abs().mean()
@@ -169,6 +172,7 @@ class NumberReporting(Reporting):
 
 class Regression(ComposedTask):
     NAME = "regression"
+    WANTED = Wanted(amounts=True)
     LABELS = Numbers
     LEARNING = NumberLearning
     SCORING = NumberScorer

@@ -16,7 +16,7 @@ from pba.formats.options import Wanted
 from pba.models.registry import Outputs
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace, Reading
-from pba.tasks.parts.learning import Defaults, Learning
+from pba.tasks.parts.learning import Defaults, Learning, WholeLabel
 from pba.tasks.parts.predicting import Extent, PictureFolder, Predicted, Predicting, Row
 from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
@@ -75,24 +75,37 @@ class MaskLearning(Learning):
 
     def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
         logits = self.outputs(model, images)
+        return {
+            **self._overlaps(logits.argmax(1), targets),
+            "losses": _image_losses(logits, targets),
+        }
+
+    def score_whole(
+        self, model: nn.Module, images: Tensor, targets: Tensor, labels: list[WholeLabel]
+    ) -> dict[str, Tensor]:
+        logits = self.outputs(model, images)
+        rows = []
+        for own, (resized, read) in zip(logits, labels, strict=True):
+            mask = read().to(own.device)
+            found = _enlarged(own, Extent((mask.shape[0], mask.shape[1]), resized))
+            rows.append(self._overlaps(found[None].long(), mask[None]))
+        overlaps = {key: torch.cat([row[key] for row in rows]) for key in rows[0]}
+        return {**overlaps, "losses": _image_losses(logits, targets)}
+
+    def _overlaps(self, found: Tensor, targets: Tensor) -> dict[str, Tensor]:
         counts = (targets != UNLABELLED).flatten(1)
         truth = targets.flatten(1).long() * counts
-        found = logits.argmax(1).flatten(1)
+        found = found.flatten(1)
 
         def by_class(classes: Tensor, counted: Tensor) -> Tensor:
-            table = torch.zeros(
-                len(images), self.output_count(), dtype=torch.int32, device=truth.device
-            )
+            shape = (len(targets), self.output_count())
+            table = torch.zeros(shape, dtype=torch.int32, device=truth.device)
             return table.scatter_add_(1, classes, counted.int())
 
         both = by_class(truth, counts & (truth == found))
         true = by_class(truth, counts)
-        return {
-            "intersections": both,
-            "present": true > 0,
-            "unions": true + by_class(found, counts) - both,
-            "losses": _pixel_losses(logits, targets).sum((1, 2)) / counts.sum(1).clamp(min=1),
-        }
+        unions = true + by_class(found, counts) - both
+        return {"intersections": both, "present": true > 0, "unions": unions}
 
 
 class MaskScorer(Scorer):
@@ -121,15 +134,7 @@ class MaskPredicting(Predicting):
     COVERS_IMAGE = True
 
     def prediction(self, output: Tensor, extent: Extent) -> np.ndarray:
-        # Class by class, so that a large image needs little memory.
-        height, width = extent.resized
-        best = torch.full(extent.original, -torch.inf)
-        classes = torch.zeros(extent.original, dtype=torch.uint8)
-        for number, plane in enumerate(output[:, None, None, :height, :width].float()):
-            scores = F.interpolate(plane, extent.original, mode="bilinear")[0, 0]
-            classes[scores > best] = number
-            best = best.maximum(scores)
-        return classes.numpy()
+        return _enlarged(output, extent).numpy()
 
     def results(self, images: Iterable[Predicted], inputs: Sequence[Path]) -> Iterator[Row]:
         """Writes each mask in the user's values, and names its file."""
@@ -178,6 +183,23 @@ def spelled(
     if is_colour:
         return (table[:, None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)[classes]
     return table.astype(np.uint8 if table.max() < 256 else np.uint16)[classes]
+
+
+def _enlarged(logits: Tensor, extent: Extent) -> Tensor:
+    """Each pixel's class at the image's own size. Class by class, it needs little memory."""
+    height, width = extent.resized
+    best = torch.full(extent.original, -torch.inf, device=logits.device)
+    classes = torch.zeros(extent.original, dtype=torch.uint8, device=logits.device)
+    for number, plane in enumerate(logits[:, None, None, :height, :width].float()):
+        scores = F.interpolate(plane, extent.original, mode="bilinear")[0, 0]
+        classes.masked_fill_(scores > best, number)
+        best = best.maximum(scores)
+    return classes
+
+
+def _image_losses(logits: Tensor, targets: Tensor) -> Tensor:
+    labelled = (targets != UNLABELLED).sum((1, 2))
+    return _pixel_losses(logits, targets).sum((1, 2)) / labelled.clamp(min=1)
 
 
 def _pixel_totals(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:

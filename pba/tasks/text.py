@@ -24,7 +24,7 @@ from pba.evolution.scores import Evaluation
 from pba.formats.labels import TEXT_COLUMNS, Labels
 from pba.formats.options import Wanted
 from pba.models.dense import TEXT_STRIDE
-from pba.models.registry import Outputs, is_custom
+from pba.models.registry import Outputs, check_text_encoder, is_custom
 from pba.policy.starters import FOR_TEXT
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace, Reading
@@ -42,7 +42,7 @@ class Alphabet(LabelSpace):
     is_right_to_left: bool = False
 
     NOUNS = ("character", "characters")
-    UNKNOWN_NAMES = "count as errors"
+    SCORES_UNKNOWN_NAMES = True
     STORED = ("is_right_to_left",)
 
     @classmethod
@@ -119,7 +119,11 @@ class TextLearning(Learning):
         needed_width = TEXT_STRIDE * _steps_needed(targets).max()
         return _HEIGHT, 8 * math.ceil(max(usual_width, needed_width) / 8)
 
-    def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
+    def check_network(self) -> None:
+        super().check_network()
+        check_text_encoder(self.model_name, self.size)
+
+    def size_warning(self, sizes: np.ndarray, targets: np.ndarray, detail: float) -> str | None:
         widths = self.size[1] if self.size else sizes[:, 1]
         too_narrow = int((TEXT_STRIDE * _steps_needed(targets) > widths).sum())
         if is_custom(self.model_name) or not too_narrow:

@@ -1,6 +1,5 @@
 """Batches as a task takes them: augmented or plain, normalised, and with their targets."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pba.augment.call.ambiguity import check_coordinates
-from pba.augment.call.dataset_samples import Repack, as_label_tensor, unpack_target
+from pba.augment.call.dataset_samples import Repack, unpack_target
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.colours import Colours, normalise
 from pba.augment.engine.image_lists import apply_to_list
@@ -149,15 +148,9 @@ class SampleFeed:
 
     def _sample(self, index: int) -> _Sample:
         image, target = self._source.sample(int(self._catalog.rows[index]))
-        rgb, size, *_ = decoded_in_memory(image, self._resize.white)
+        rgb, size, *_ = decoded_in_memory(image, self._resize.levels)
         height, width = self._resize.sizes(np.array([size]))[0]
         pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
-        if index == 0 and _may_be_a_box(as_label_tensor(target), size):
-            warnings.warn(
-                "The Dataset's target is four numbers, which stay as they are when its image is "
-                'moved. If they are a box, give {"boxes": tensor of shape (1, 4)} instead.',
-                stacklevel=2,
-            )
         targets, repack = unpack_target(target, size)
         new_size = int(height), int(width)
         if new_size != size:
@@ -201,11 +194,3 @@ def first_batch(catalog: Catalog, resize: Resize, count: int) -> tuple[Tensor, A
     indices = np.array(catalog.spans["train"])
     _, images, targets = next(feed.evaluation(indices, count, Colours.checked(0, 0, 1)))
     return images, targets
-
-
-def _may_be_a_box(target: Any, size: tuple[int, int]) -> bool:
-    if type(target) is not Tensor or target.shape != (4,):
-        return False
-    left, top, right, bottom = target.tolist()
-    height, width = size
-    return 0 <= left < right <= width and 0 <= top < bottom <= height and max(right, bottom) > 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Job:
     threads: int
     cache_gb: float
     decode_threads: int | None
+    metric: str = "accuracy"
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     fill: tuple[int, ...] = ()
@@ -53,15 +55,16 @@ class Job:
 
     @property
     def resize(self) -> Resize:
-        return Resize(self.recipe.resize, self.recipe.image_size, self.catalog.white)
+        return Resize(self.recipe.resize, self.recipe.image_size, self.catalog.levels)
 
     @property
     def task(self) -> ComposedTask:
         return self.catalog.task
 
-    @property
+    @cached_property
     def learning(self) -> Learning:
-        return self.catalog.task.learning(self.recipe.model, self.resize.canvas)
+        learning = self.catalog.task.learning(self.recipe.model, self.resize.canvas)
+        return learning.favouring(self.metric, self.catalog.targets_of("train"))
 
     def pixels(self) -> Pixels:
         """The catalog's images, resized. The first call on a machine fills its cache."""
@@ -112,8 +115,10 @@ def plan_job(
         threads=threads,
         cache_gb=0 if catalog.has_own_targets else config.cache_gb,
         decode_threads=config.workers,
+        metric=config.metric,
         operations=_tried_operations(config, catalog, Resize(recipe.resize, recipe.image_size)),
     )
+    job.learning.check_network()
     last_split = "test" if isinstance(config, ScheduledConfig) else "val"
     memory = card.total if card else total_memory()
     _check_sizes(job, last_split, memory)
@@ -154,10 +159,10 @@ def _tried_operations(
 def _check_sizes(job: Job, last_split: str, memory: float) -> None:
     catalog = job.catalog
     sizes = job.resize.sizes(job.catalog.sizes)
+    train = catalog.spans["train"]
     if job.resize.canvas is None:
         areas = sizes.prod(1, dtype=float)[: catalog.spans[last_split].stop]
-        train = sizes[catalog.spans["train"]]
-        alone = job.footprint.activation_bytes * areas.max() / train.max(0).prod(dtype=float)
+        alone = job.footprint.activation_bytes * areas.max() / sizes[train].max(0).prod(dtype=float)
         needed = max(job.training_bytes(), alone)
         if needed > memory:
             largest = int(areas.argmax())
@@ -166,6 +171,7 @@ def _check_sizes(job: Job, last_split: str, memory: float) -> None:
                 f"With --resize none that needs about {needed / 1e9:.0f} GB, and there are "
                 f"{memory / 1e9:.0f}. Bound the images with --image-size, or remove that one."
             )
-    warning = job.learning.size_warning(sizes[catalog.spans["train"]], catalog.targets_of("train"))
+    detail = catalog.kind.smallest_detail(catalog.rows[train]) * np.median(sizes[train].max(1))
+    warning = job.learning.size_warning(sizes[train], catalog.targets_of("train"), float(detail))
     if warning:
         warn(warning)

@@ -1,7 +1,7 @@
 """A trained model with its class names and preprocessing: saving it and loading it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,20 @@ from pba.augment.engine.colours import Colours, normalise
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.records import Record
+from pba.data.pixels.levels import Levels
 from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
 from pba.data.pixels.store import round_up
 from pba.images.conversion import as_uint8
 from pba.images.padding import padded
-from pba.models.registry import model_stride
+from pba.models.registry import is_custom, model_stride
 from pba.tasks.choice import built_in_task
 from pba.tasks.composed import ComposedTask
 from pba.tasks.own import OwnLabels, OwnTask, own_task
 from pba.tasks.parts.predicting import Extent
 from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
+from pba.training.exactness import without_tf32
 from pba.training.job import Job
 
 MODEL_FILE = "model.safetensors"
@@ -37,6 +39,7 @@ class ModelCard(Record):
     image_size: tuple[int, int] | None
     resize: str
     white: float
+    black: float | None = None
     mean: tuple[float, ...]
     std: tuple[float, ...]
     task: str = "classification"
@@ -51,19 +54,21 @@ class Predictor(nn.Module):
     `mean` and `std`.
     """
 
-    def __init__(self, card: ModelCard, own: Task | None = None) -> None:
+    def __init__(self, card: ModelCard, task: ComposedTask, model_name: str) -> None:
         super().__init__()
+        self.model_name = model_name
         self.card = card
         self.classes = card.classes
         self.mean = card.mean
         self.std = card.std
-        self.task = _task_of(card, own)
+        self.task = task
         self._predicting = self.task.predicting()
-        self.resize = Resize(self._predicting.resize_mode(card.resize), card.image_size, card.white)
+        levels = Levels(card.white, card.black)
+        self.resize = Resize(self._predicting.resize_mode(card.resize), card.image_size, levels)
         self.image_size = self.resize.canvas  # None if images keep their own
         self.stride = model_stride(card.model)
         self._colours = Colours.checked(0, self.mean, self.std)
-        self._learning = self.task.learning(card.model, self.resize.canvas)
+        self._learning = self.task.learning(model_name, self.resize.canvas)
         with torch.random.fork_rng(devices=[]):
             self.network = self._learning.model()
 
@@ -76,7 +81,7 @@ class Predictor(nn.Module):
         if isinstance(image, str | os.PathLike):
             decoded = decoded_file(os.fspath(image), self.resize)
         else:
-            decoded = decoded_in_memory(image, self.resize.white)
+            decoded = decoded_in_memory(image, self.resize.levels)
         pixels = self.resize.apply(decoded.image, decoded.size)
         shape = self.resize.canvas or round_up(np.array(pixels.shape[1:]), self.stride)
         height, width = self.resize.sizes(np.array([decoded.size]))[0].tolist()
@@ -86,6 +91,11 @@ class Predictor(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self._predicting.model_outputs(self._outputs(images))
 
+    def before_selection(self) -> nn.Module | None:
+        """The model up to the step that picks among its candidates, if it has such a step."""
+        candidates = self._learning.candidates()
+        return _Candidates(self.network, candidates, self._colours) if candidates else None
+
     def _outputs(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] != 3:
             raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
@@ -94,6 +104,7 @@ class Predictor(nn.Module):
             return self._learning.outputs(self.network, normalised)
 
     @torch.no_grad()
+    @without_tf32()
     def each_output(self, images: list[Tensor]) -> list[Tensor]:
         """The outputs for `preprocess`ed images of any sizes. None depends on another image."""
         self._predicting.check_can_predict()
@@ -128,11 +139,35 @@ class Predictor(nn.Module):
         return results
 
 
-def _task_of(card: ModelCard, own: Task | None) -> ComposedTask:
+class _Candidates(nn.Module):
+    def __init__(self, network: nn.Module, run: Callable[..., Any], colours: Colours) -> None:
+        super().__init__()
+        self.network = network
+        self._run = run
+        self._colours = colours
+
+    def forward(self, images: Tensor) -> Any:
+        return self._run(self.network, normalise(images, self._colours).contiguous())
+
+
+def _predictor(
+    card: ModelCard, path: Path, task: Task | str | None, model: str | None
+) -> Predictor:
+    """A file could name any code, so only what the caller names is imported."""
     built_in = built_in_task(card.task)
-    if built_in:
-        return built_in(built_in.LABELS(card.classes, **card.details))
-    return OwnTask(OwnLabels(card.classes), own_task(own or card.model), card.model)
+    setting, named = ("model", model) if built_in else ("task", task)
+    is_own = is_custom(card.model) or not built_in
+    if is_own and not named:
+        raise PBAError(
+            f"{path} needs your own {setting}, {card.model}. Opening a run imports no code, so "
+            f"name it again: with --{setting}, or in Python {setting}=."
+        )
+    if not built_in:
+        return Predictor(
+            card, OwnTask(OwnLabels(card.classes), own_task(task), card.model), card.model
+        )
+    labels = built_in.LABELS(card.classes, **card.details)
+    return Predictor(card, built_in(labels), str(model) if is_own else card.model)
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
@@ -145,7 +180,8 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
         classes=catalog.task.names,
         image_size=recipe.image_size,
         resize=recipe.resize,
-        white=catalog.white,
+        white=catalog.levels.white,
+        black=catalog.levels.black,
         mean=job.mean,
         std=job.std,
         task=catalog.task.NAME,
@@ -166,16 +202,20 @@ def model_file(run: str | os.PathLike[str]) -> Path:
 
 
 def load_model(
-    run: str | os.PathLike[str], device: torch.device | str = "cpu", *, task: Task | None = None
+    run: str | os.PathLike[str],
+    device: torch.device | str = "cpu",
+    *,
+    task: Task | str | None = None,
+    model: str | None = None,
 ) -> Predictor:
     """The model of a finished `search` or `train`, from its folder or file, in eval mode.
 
-    `task` is your own, if it had one that cannot be imported by its name.
+    If it had a `task` or a `model` of your own, name that again: no file makes pba import code.
     """
     path = model_file(run)
     weights, card = load_tensors(path, ModelCard)
     try:
-        predictor = Predictor(card, task)
+        predictor = _predictor(card, path, task, model)
         predictor.network.load_state_dict(weights)
     except (RuntimeError, TypeError) as error:
         raise PBAError(f"{path} does not fit its model: {str(error)[:300]}") from None

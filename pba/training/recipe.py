@@ -4,6 +4,7 @@ It depends on the training images and the kind of device alone. It never depends
 timings or core counts, so the same command gives the same result.
 """
 
+import math
 import re
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -13,12 +14,13 @@ import numpy as np
 from torch import Tensor
 
 from pba.core.errors import PBAError
+from pba.core.questions import Unanswered
 from pba.core.settings import RunConfig
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
 from pba.models.footprint import Footprint
-from pba.models.registry import model_stride, native_size
+from pba.models.registry import fits_size, model_stride, native_size
 from pba.tasks.parts.learning import Defaults, Learning
 from pba.training.feeds import first_batch
 from pba.training.machine import GPU
@@ -65,6 +67,7 @@ _FINE_TUNING_EPOCH_RANGE = (6, 30)
 _STEP_BYTES = 6e9
 _CARD_SHARE = 0.7
 _ELONGATED = 1.8
+_MOST_GROWTH = 4  # of the usual side, for small objects
 _SMALL_DATA = 20_000
 # Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
 _RELATIVE_RATE_WITH_BATCH_NORM = 0.02
@@ -81,7 +84,15 @@ def plan_recipe(
     learning = catalog.task.learning(model)
     of_task = learning.DEFAULTS
     size, resize = _size_and_resize(config, catalog, defaults, learning)
-    footprint = _footprint(catalog, model, Resize(resize, size, catalog.white), device)
+    try:
+        footprint = _footprint(catalog, model, Resize(resize, size, catalog.levels), device)
+    except PBAError:
+        native = native_size(model)
+        if config.size or native in (None, size):
+            raise
+        # Some of timm's networks divide an image into windows that only their own size fills.
+        size = native
+        footprint = _footprint(catalog, model, Resize(resize, size, catalog.levels), device)
 
     divisor = max(of_task.batch_divisor, 2 if config.pretrained else 1)
     usual_batch = defaults.batch_size // divisor
@@ -206,9 +217,11 @@ def _image_size(
     if pretrained:
         native = native_size(model) or (224, 224)
         side = min(*native, max(most, defaults.pretrained_side))
+        if not fits_size(model, (side, side)):
+            return native
     else:
         side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
-    side = _whole_patches(side, model)
+    side = _whole_patches(max(side, _side_for_detail(catalog, learning, most)), model)
     is_wide = np.median(aspects) > 1
     elongations = aspects if is_wide else 1 / aspects
     if np.median(elongations) < sizing.square_below:
@@ -217,6 +230,20 @@ def _image_size(
     length = round(side * min(elongation, 8) / 8) * 8
     length = _whole_patches(length, model)
     return (side, length) if is_wide else (length, side)
+
+
+def _side_for_detail(catalog: Catalog, learning: Learning, usual: int) -> int:
+    """The least shorter side at which the labels' usual detail can be found, up to its own."""
+    train = catalog.spans["train"]
+    own, longer = np.median(np.sort(catalog.sizes[train], 1), 0)
+    pixels = catalog.kind.smallest_detail(catalog.rows[train]) * longer
+    side = math.ceil(min(own * learning.LEAST_DETAIL / pixels / 8, own // 8) - 1e-3) * 8
+    if side > _MOST_GROWTH * usual:
+        raise Unanswered(
+            f"The objects are so small that the images need a shorter side of {side:,} pixels, "
+            "which takes long to train. Cut them into tiles, or confirm a size with --image-size."
+        )
+    return side
 
 
 def _whole_patches(side: int, model: str) -> int:

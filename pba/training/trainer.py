@@ -44,7 +44,8 @@ class Trainer:
             self.model = laid_out(self._fresh_model().to(self.device), job.footprint.layout)
             self._step = step(self.model, job)
         self.exact = Evaluator(job, self.model, self._feed)
-        self.fast = Evaluator(job, self.model, self._feed, self._step.mixed or torch.float32)
+        dtype = self._step.mixed or torch.float32
+        self.fast = Evaluator(job, self.model, self._feed, dtype, is_exact=False)
         self._weights = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         self._average: list[Tensor] = []
         self._averaged_steps = range(0)

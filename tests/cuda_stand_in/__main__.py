@@ -18,7 +18,6 @@ import pytest
 import torch
 from box_data import yolo
 from folders import make_folder, splits
-from pba.training.learner import BuiltInLearner
 from task_data import MAKERS
 
 import pba
@@ -29,6 +28,7 @@ from pba.commands.predict import predict
 from pba.data.catalog import build_catalog
 from pba.evolution.learner import TrainingSpec
 from pba.evolution.member import RoundSpec, run_round
+from pba.training.built_in_learner import BuiltInLearner
 from pba.training.capture import captured
 from pba.training.job import plan_job
 from pba.training.resources import resolve_device
@@ -58,7 +58,7 @@ def train_and_use(task, folder, **settings):
     assert evaluation.error == pytest.approx(run.test_error, abs=1e-4)
     images = [path for path in (folder / "data").rglob("*.png") if "masks" not in path.parts]
     flags = {"out": str(folder / "masks")} if task == "segmentation" else {}
-    list(predict(str(run.out), [str(min(images))], "auto", None, flags))
+    list(predict(str(run.out), None, [str(min(images))], "auto", None, flags))
     return config
 
 
@@ -120,16 +120,16 @@ def augment_with_targets(_):
     generator = torch.Generator().manual_seed(0)
     images = torch.randint(256, (4, 3, 20, 24), generator=generator).byte()
     boxes = torch.tensor([[[2.0, 3, 15, 12]]] * 4)
-    given = {"images": images, "masks": images[:, 0], "boxes": boxes, "keypoints": boxes[..., :2]}
-    wanted = pba.Augment(POLICY, min_visibility=0.3)(**given)
+    given = {"masks": images[:, 0], "boxes": boxes, "keypoints": boxes[..., :2]}
+    wanted = pba.Augment(POLICY, 0, min_visibility=0.3)(images, **given)
     given = {name: value.to(GPU) for name, value in given.items()}
-    found = pba.Augment(POLICY, min_visibility=0.3)(**given)
+    found = pba.Augment(POLICY, 0, min_visibility=0.3)(images.to(GPU), **given)
     assert all(value.is_cuda for value in found)
     torch.testing.assert_close([value.cpu() for value in found], list(wanted))
 
 
 def screen_and_stress(folder):
-    config = train_and_use("classification", folder)
+    config = train_and_use("classification", folder, metric="balanced-accuracy")
     pba.evaluate(config.out, config.data, out=folder / "stress", stress=True)
     pba.screen(pba.ScreenConfig(data=config.data, image_size=16, epochs=2, out=folder / "screen"))
 

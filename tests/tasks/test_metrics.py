@@ -1,5 +1,7 @@
 """Each task's error against an independent library, and the intervals that the verdict gives it."""
 
+from types import SimpleNamespace
+
 import jiwer
 import numpy as np
 import pytest
@@ -149,7 +151,10 @@ def test_intervals_hold_for_errors_that_are_no_mean_over_images(task, draw):
         for name, rows in zip(("searched", "rival"), draw(rng, count, (2, 1.5)), strict=True):
             rows["losses"] = np.zeros(count)
             arms[name] = [ArmResult([], rows, rows)]
-        found = judge(task, arms, "accuracy", np.arange(count) % 25)
+        units = {"test": np.arange(count) % 25}
+        found = judge(
+            SimpleNamespace(scoring=task.scoring, units=units, is_share=True), arms, "accuracy"
+        )
         (low, high), (least, most) = found.arms["searched"].interval, found.difference_interval
         assert found.arms["searched"].test_error == pytest.approx(
             task.scoring.error(arms["searched"][0].test)

@@ -112,7 +112,8 @@ def test_a_run_begun_without_a_probe_goes_on_without_one(photos, tmp_path):
 
     before = train("old", head="random")
     begun = record(tmp_path / "old", "run")
-    del begun["asked"]["head"], begun["planned"]["head"]
+    del begun["asked"]["head"], begun["asked"]["task"], begun["planned"]["head"]
+    begun["version"] = 1
     (tmp_path / "old/run.json").write_text(json.dumps(begun))
     (tmp_path / "old/summary.json").unlink()
     assert train("old") == before != train("new")

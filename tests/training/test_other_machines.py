@@ -109,7 +109,7 @@ def test_a_cached_kernel_that_windows_refuses_to_read_is_compiled(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_node_whose_gpus_others_hold_is_left_out(monkeypatch, capsys):
+def test_a_node_whose_gpus_others_hold_is_left_out(monkeypatch, caplog):
     @ray.remote(num_gpus=1, num_cpus=0)
     class OtherUser:
         pass
@@ -121,7 +121,7 @@ def test_a_node_whose_gpus_others_hold_is_left_out(monkeypatch, capsys):
         with pytest.raises(pba.PBAError, match="no free node"):
             cluster.cluster_nodes("cuda")
         assert len(cluster.cluster_nodes("cpu")) == 1
-    assert "Others hold all GPUs" in capsys.readouterr().err
+    assert "Others hold all GPUs" in caplog.text
 
 
 def test_a_card_that_this_torch_cannot_see_is_named(monkeypatch):
@@ -171,7 +171,7 @@ def test_a_shared_ray_refuses_a_numbered_gpu(tmp_path):
         pba.search(config)
 
 
-def test_a_cache_that_is_locked_or_in_use_is_no_obstacle(tmp_path, monkeypatch, capsys):
+def test_a_cache_that_is_locked_or_in_use_is_no_obstacle(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("PBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "_LONGEST_WAIT", 0.01)
     small = cache.Cache(3e-6)
@@ -182,7 +182,7 @@ def test_a_cache_that_is_locked_or_in_use_is_no_obstacle(tmp_path, monkeypatch, 
 
     with FileLock(tmp_path / f"{names[0]}.lock"):
         assert build(names[0]) is None
-    assert f"{names[0]}.lock" in capsys.readouterr().err
+    assert f"{names[0]}.lock" in caplog.text
 
     build(names[0]), build(names[1])
     unlink = Path.unlink

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -53,7 +54,7 @@ def test_float16_scales_its_loss_and_skips_an_overflow(tmp_path, monkeypatch, op
 @pytest.mark.slow
 def test_steps_can_be_timed_in_another_process(tmp_path):
     job = job_for(make_folder(tmp_path, splits()), model="networks:tiny")
-    assert in_another_process(seconds_per_image, job) > 0
+    assert in_another_process(partial(seconds_per_image, job)) > 0
 
 
 def test_the_journal_syncs_only_what_is_open_for_writing(tmp_path, monkeypatch):

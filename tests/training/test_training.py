@@ -256,7 +256,8 @@ def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     )
     assert "trivial-zoom" in result.arms
     assert result.arms["searched"] == result.arms["standard"]
-    assert result.use == result.rival
+    is_ahead = result.arms["searched"].test_error < result.arms[result.rival].test_error
+    assert result.use == ("searched" if is_ahead else result.rival)
     assert result.message in (tmp_path / "here/report.html").read_text()
 
     flags = [

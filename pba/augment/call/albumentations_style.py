@@ -1,10 +1,13 @@
 """Calls in albumentations' manner: a dict of arrays in, and the same dict out."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from pba.augment.call import ambiguity
 from pba.core.errors import PBAError
 from pba.core.wording import suggest
 from pba.images.boxes import convert_boxes
@@ -16,6 +19,10 @@ _BOX_FORMATS = {
     "coco": ("xywh", False),
     "yolo": ("cxcywh", True),
 }
+_MOST_OVERHANG = 2  # no share of a side is larger
+_USUAL_LABELS = re.compile(r"(.+_)?(labels?|classes|categories|(class|category)_(ids?|names?))")
+_OF_THE_IMAGE = re.compile("size|shape|scale|pad|mean|std")
+_OWNER_BY_NAME = {"keypoints": re.compile("point|kpt|joint|landmark"), "bboxes": re.compile("box")}
 
 
 def check_box_format(name: str) -> str:
@@ -25,16 +32,26 @@ def check_box_format(name: str) -> str:
 
 
 def call_as_albumentations(
-    augment: Callable[..., Any], given: dict[str, Any], box_format: str
+    augment: Callable[..., Any],
+    given: dict[str, Any],
+    box_format: str,
+    label_fields: Sequence[str] | None,
 ) -> dict[str, Any]:
-    """Boxes and points that leave the image are removed, and so are their entries in any other
-    list of their length, such as class_labels.
+    """Boxes and points that leave the image are removed, with their entries in `label_fields`.
+
+    `augment(image, targets, is_clip)` returns the image and then the targets.
     """
-    image = given["image"]
-    if not isinstance(image, np.ndarray):
-        raise PBAError("image= takes a NumPy array, with its channels last. Give others unnamed.")
+    is_clip = "image" not in given
+    key = "images" if is_clip else "image"
+    image = _frames(given[key]) if is_clip else given[key]
+    if not isinstance(image, np.ndarray) or image.ndim > 3 + is_clip:
+        raise PBAError(
+            "image= takes one NumPy array with its channels last, and images= the frames of a "
+            "clip. Give a batch or a tensor unnamed."
+        )
+    height, width = image.shape[is_clip:][:2]
     columns, is_in_shares = _BOX_FORMATS[box_format]
-    unit = np.array(image.shape[1::-1] * 2) if is_in_shares else 1
+    unit = np.array((width, height) * 2) if is_in_shares else 1
     named: dict[str, Any] = {}
     if given.get("masks") is not None:
         named["masks"] = [given.get("mask"), *given["masks"]]
@@ -42,23 +59,29 @@ def call_as_albumentations(
         named["masks"] = given["mask"]
     if given.get("bboxes") is not None:
         boxes = _leading_numbers(given, "bboxes", 4)
-        if not is_in_shares:
-            _check_pixel_boxes(boxes, columns)
+        _check_boxes(boxes, columns, is_in_shares)
         named["boxes"] = convert_boxes(boxes * unit, columns, "xyxy")
     if given.get("keypoints") is not None:
         points = _leading_numbers(given, "keypoints", 2)
+        _refuse_angles(given["keypoints"])
         named["keypoints"] = np.column_stack([points, np.ones(len(points))])
+    owners = {
+        name: _owner(name, given, label_fields)
+        for name in given.keys() - {key, "mask", "masks", "bboxes", "keypoints"}
+    }
 
-    image, *targets = augment(image, **named) if named else [augment(image)]
+    image, *targets = augment(image, named, is_clip) if named else [augment(image, {}, is_clip)]
     moved = dict(zip(named, targets, strict=True))
-
-    result = {"image": image}
+    result = {**given, key: image}
+    if is_clip:
+        frames = image.reshape(len(image), *np.shape(given[key][0]))
+        result[key] = frames if isinstance(given[key], np.ndarray) else list(frames)
     kept = {}
     if given.get("masks") is not None:
-        result["mask"], *masks = moved["masks"]
+        mask, *masks = moved["masks"]
         if isinstance(given["masks"], np.ndarray):
             masks = np.array(masks, given["masks"].dtype).reshape(given["masks"].shape)
-        result["masks"] = masks
+        result |= {"mask": mask, "masks": masks}
     elif "masks" in moved:
         result["mask"] = moved["masks"]
     if "boxes" in moved:
@@ -69,9 +92,20 @@ def call_as_albumentations(
         points = moved["keypoints"]
         kept["keypoints"] = points[:, 2] > 0
         result["keypoints"] = _kept_rows(given["keypoints"], points[:, :2], kept["keypoints"])
-    for key in given.keys() - result.keys():
-        result[key] = _kept_labels(key, given[key], kept, image)
-    return {key: result[key] for key in given}
+    for name, owner in owners.items():
+        if owner:
+            result[name] = _kept_labels(given[name], kept[owner])
+    return {name: result[name] for name in given}
+
+
+def _frames(given: Any) -> np.ndarray | None:
+    """The frames as one array with an axis of channels, if they are arrays of one shape."""
+    is_sequence = isinstance(given, list | tuple | np.ndarray)
+    if not is_sequence or not all(isinstance(frame, np.ndarray) for frame in given):
+        return None
+    if len({frame.shape for frame in given}) != 1:
+        return None
+    return np.stack([np.atleast_3d(frame) for frame in given])
 
 
 def _leading_numbers(given: dict[str, Any], key: str, count: int) -> np.ndarray:
@@ -84,8 +118,15 @@ def _leading_numbers(given: dict[str, Any], key: str, count: int) -> np.ndarray:
         raise PBAError(f"Each of {key}= must start with {count} numbers.") from None
 
 
-def _check_pixel_boxes(boxes: np.ndarray, columns: str) -> None:
-    if len(boxes) and boxes.max() <= 1 and (boxes % 1).any():
+def _check_boxes(boxes: np.ndarray, columns: str, is_in_shares: bool) -> None:
+    if not len(boxes):
+        return
+    if is_in_shares and boxes.max() > _MOST_OVERHANG:
+        raise PBAError(
+            f"In this bbox_format, bboxes run from 0 to 1, but these reach {boxes.max():g}. For "
+            "pixels, give pascal_voc or coco."
+        )
+    if not is_in_shares and boxes.max() <= 1 and (boxes % 1).any():
         raise PBAError(
             "The bboxes are all from 0 to 1. Give Augment their bbox_format, such as yolo."
         )
@@ -93,24 +134,55 @@ def _check_pixel_boxes(boxes: np.ndarray, columns: str) -> None:
         raise PBAError("Some bboxes end before they begin. Give Augment their bbox_format.")
 
 
+def _refuse_angles(points: Any) -> None:
+    for point in points:
+        if any(isinstance(each, Real) and each not in (0, 1, 2) for each in point[2:]):
+            raise PBAError(
+                "keypoints= takes x, y and maybe a visibility of 0 to 2. An angle or a scale after "
+                "them would not be moved. Give labels in a list of label_fields."
+            )
+
+
 def _kept_rows(given: Any, values: np.ndarray, is_kept: np.ndarray) -> Any:
     """The rows that are kept, with new leading `values`, as an array if they were one."""
     count = values.shape[1]
     if isinstance(given, np.ndarray) and given.ndim == 2:
-        return np.hstack([values.astype(np.float32), given[:, count:].astype(np.float32)])[is_kept]
+        dtype = np.float32 if given.dtype.kind in "biuf" else object
+        return np.hstack([values.astype(dtype), given[:, count:].astype(dtype)])[is_kept]
     rows = zip(values.tolist(), given, is_kept, strict=True)
     return [[*new, *old[count:]] for new, old, keeps in rows if keeps]
 
 
-def _kept_labels(key: str, value: Any, kept: dict[str, np.ndarray], image: np.ndarray) -> Any:
-    if isinstance(value, np.ndarray) and value.ndim > 1 and value.shape[:2] == image.shape[:2]:
-        raise PBAError(f"{key}= has the image's size, and would not move. Give it among masks=.")
-    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
-        return value
-    owners = [name for name, flags in kept.items() if len(flags) == len(value)]
+def _owner(name: str, given: dict[str, Any], label_fields: Sequence[str] | None) -> str | None:
+    """Which of bboxes and keypoints a keyword labels, if any. It refuses what might be tied."""
+    value = given[name]
+    counts = {key: len(given[key]) for key in _OWNER_BY_NAME if given.get(key) is not None}
+    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    is_label = name in label_fields if label_fields is not None else _USUAL_LABELS.fullmatch(name)
+    if not (is_label and is_list and counts):
+        ambiguity.refuse_keyword(name, value)
+        may_be_labels = is_list and label_fields is None and not _OF_THE_IMAGE.search(name)
+        if may_be_labels and len(value) in set(counts.values()) - {0}:
+            raise PBAError(
+                f"{name}= is as long as the boxes or points. If it labels them, give Augment "
+                f"label_fields=[{name!r}]. What label_fields leaves out comes back whole."
+            )
+        return None
+    named = [key for key in counts if _OWNER_BY_NAME[key].search(name)]
+    owners = [key for key in named or counts if counts[key] == len(value)]
+    if len(owners) > 1 and len(value):
+        raise PBAError(
+            f"{name}= could label the bboxes or the keypoints. Put box or point in its name."
+        )
     if not owners:
-        return value
-    is_kept = kept[owners[-1] if "point" in key else owners[0]]
-    if isinstance(value, list | tuple):
-        return [label for label, keeps in zip(value, is_kept, strict=True) if keeps]
-    return value[is_kept]
+        raise PBAError(
+            f"{name}= has {len(value)} entries for {' and '.join(map(str, counts.values()))} "
+            f"{' and '.join(counts)}. If it does not label them, leave it out of label_fields."
+        )
+    return owners[0]
+
+
+def _kept_labels(labels: Any, is_kept: np.ndarray) -> Any:
+    if isinstance(labels, list | tuple):
+        return [label for label, keeps in zip(labels, is_kept, strict=True) if keeps]
+    return labels[is_kept]

@@ -1,8 +1,10 @@
 """Refuses values that could be misread: targets without a name, and coordinates in other units."""
 
+import os
 import re
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,33 +12,115 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from pba.augment.call.inspection import is_image_by_type, shape_of, size_of
+from pba.augment.call.inspection import (
+    is_image_by_type,
+    is_list_of_numbers,
+    may_be_a_box,
+    shape_of,
+    size_of,
+)
 from pba.augment.engine.moving import Target
 from pba.core.errors import PBAError
 from pba.images.conversion import tensor_of_array
+from pba.images.nesting import children
 
 _KEY_PATTERNS = {"boxes": "box", "keypoints": "point|kpt|landmark|polygon", "masks": "mask"}
+# The last words of keys that tie even one number to the image.
+_TIED_WORDS = {
+    "boxes": re.compile(r"(b|bnd|robnd|bounding)?box(es)?|rois?|rect|[xy](min|max)|xyxy|xywh"),
+    "keypoints": re.compile(
+        r"(key)?points?|pts|kpts?|kps|landmarks?|joints?|poly(gon)?s?|contours?|coord(inate)?s?"
+        r"|cent(er|re|roid)s?|corners?|c?x"
+    ),
+    "masks": re.compile(r"segmentations?|rle|depth_?map|flow|heatmaps?"),
+}
+_COUNTS = ("n", "num", "has", "is", "max", "min")
+_MOST_COLUMNS = 6  # of a row that may be a point or a box
 _KIND_BY_COLUMNS = {4: "boxes", 2: "keypoints"}
 _MOST_MASK_VALUES = 32
 _LONGEST_SAMPLE = 3  # a longer list is taken for images without a check
 
 
 def refuse_unnamed_target(
-    value: Any, key: str, has_image_size: bool, is_second_plane: bool
+    value: Any, keys: Sequence[str], size: tuple[int, ...] | None, is_second: bool = False
 ) -> None:
-    """`is_second_plane`: it is the call's second argument, and has two axes for each image."""
+    """`keys` lead to the value. `size` is its image's, if the value has two axes for that image."""
     shape = shape_of(value)
-    if has_image_size or is_image_by_type(value):
+    key = keys[-1] if keys else ""
+    if is_image_by_type(value) or (size and _may_be_an_image(shape, size)):
         raise _ambiguous(shape, "masks", key)
-    if key:
-        if len(shape) >= 2 or shape == (4,):
-            for kind, pattern in _KEY_PATTERNS.items():
-                if re.search(pattern, key):
-                    raise _ambiguous(shape, kind, key)
-    elif len(shape) >= 2 and shape[-1] in _KIND_BY_COLUMNS:
-        raise _ambiguous(shape, _KIND_BY_COLUMNS[shape[-1]])
-    elif is_second_plane:
-        raise _ambiguous(shape, "masks")
+    if len(shape) >= 2 or shape == (4,):
+        for kind, pattern in _KEY_PATTERNS.items():
+            if re.search(pattern, key):
+                raise _ambiguous(shape, kind, key)
+    if _holds_numbers(value):
+        # Below a key such as boxes, the next may say what a number is.
+        for name in keys[-1:] if re.search("label|class|name|score|id$", key) else keys:
+            _refuse_tied_key(name, shape)
+    if len(shape) >= 2 and shape[-1] in _KIND_BY_COLUMNS and (size or not key):
+        raise _ambiguous(shape, _KIND_BY_COLUMNS[shape[-1]], key)
+    if size and (is_second or 2 <= shape[-1] <= _MOST_COLUMNS):
+        raise _ambiguous(shape, "masks" if shape[-1] > _MOST_COLUMNS else "keypoints", key)
+    if not shape and is_list_of_numbers(value):  # of several lengths, as polygons are
+        raise _ambiguous(shape, "keypoints", key)
+    if not shape and not isinstance(value, type):  # an object, into which nothing can be put back
+        for name, inner in getattr(value, "__dict__", {}).items():
+            is_plane = len(shape_of(inner)) >= 2
+            if not name.startswith("_") and (is_plane or _holds_numbers(inner, objects=False)):
+                refuse_unnamed_target(inner, [name.lower()], (0, 0) if is_plane else None)
+
+
+def refuse_keyword(name: str, value: Any, inner_keys: Sequence[str] = ()) -> None:
+    """For a keyword of a call in albumentations' manner, which may hold no plane at all."""
+    entries = None if is_list_of_numbers(value) else children(value)
+    for key, child in entries or ():
+        refuse_keyword(
+            name, child, [*inner_keys, key.lower()] if isinstance(key, str) else inner_keys
+        )
+    if entries is not None:
+        return
+    try:
+        if len(shape_of(value)) >= 2:
+            raise _ambiguous(shape_of(value), "masks")
+        refuse_unnamed_target(value, [name.lower(), *inner_keys], None)
+    except PBAError:
+        raise PBAError(
+            f"{name}= could be tied to the image, and would not move. Give it among masks=, "
+            "bboxes= or keypoints=, name it in label_fields, or keep it out."
+        ) from None
+
+
+def refuse_bare_box(value: Any, size: tuple[int, ...]) -> None:
+    if may_be_a_box(value) and value[2] <= size[1] and value[3] <= size[0]:
+        raise _ambiguous((4,), "boxes")
+
+
+def _may_be_an_image(shape: tuple[int, ...], size: tuple[int, ...]) -> bool:
+    """Whether it has an image's channels, or this image's proportions."""
+    height, width = size
+    if len(shape) >= 3 and shape[-3] in (1, 3) and min(shape[-2:]) > _MOST_COLUMNS:
+        return True
+    for sides in (shape[-2:], shape[-3:-1]):
+        is_large = len(sides) == 2 and min(sides) > _MOST_COLUMNS
+        if sides == size or (is_large and abs(sides[0] * width - sides[1] * height) <= max(size)):
+            return True
+    return False
+
+
+def _holds_numbers(value: Any, objects: bool = True) -> bool:
+    """Whether it is a number, one as text, several, or some object that may hold any."""
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"-?\d+\.?\d*([ ,]+-?\d+\.?\d*)*", value))
+    if isinstance(value, bool | np.bool_ | bytes | os.PathLike) or children(value) == []:
+        return False
+    return objects or isinstance(value, Real | Tensor | np.ndarray) or is_list_of_numbers(value)
+
+
+def _refuse_tied_key(key: str, shape: tuple[int, ...]) -> None:
+    words = re.findall("[a-z]+", key)
+    for kind, pattern in _TIED_WORDS.items():
+        if words and words[0] not in _COUNTS and pattern.fullmatch(words[-1]):
+            raise _ambiguous(shape, kind, key)
 
 
 def refuse_target_among_images(images: Sequence[Any]) -> None:
@@ -74,14 +158,13 @@ def check_units(coordinates: np.ndarray) -> None:
             f"The {kind} are all from 0 to 1, but Augment takes them in pixels. Multiply them by "
             "the image's width and height."
         )
-        if len(coordinates) > 1:
+        if len(coordinates) > 1 or kind == "boxes":
             raise PBAError(message)
-        warnings.warn(message, stacklevel=2)  # a single one may just lie there
+        warnings.warn(message, stacklevel=2)  # a single point may just lie there
     if kind == "boxes" and np.count_nonzero(coordinates[:, 2:] < coordinates[:, :2]):
-        warnings.warn(
-            "Some boxes end before they begin, and become zeros. Augment takes x1, y1, x2, y2. "
-            "Give any other form as torchvision's BoundingBoxes, with its format.",
-            stacklevel=2,
+        raise PBAError(
+            "Some boxes end before they begin. Augment takes x1, y1, x2, y2. Give any other form "
+            "as torchvision's BoundingBoxes, with its format."
         )
 
 
@@ -115,7 +198,9 @@ def _is_narrow_image(value: Any, first: Any) -> bool:
 
 def _ambiguous(shape: tuple[int, ...], kind: str, key: str = "") -> PBAError:
     what = repr(key) if key else "the value beside the image"
+    if shape:
+        what += f", of shape {shape},"
     return PBAError(
-        f"Augment cannot tell whether {what}, of shape {shape}, must move with the image. "
+        f"Augment cannot tell whether {what} must move with the image. "
         f"If so, pass it as {kind}=, under the key {kind!r} or as a tv_tensor; if not, keep it out."
     )

@@ -33,7 +33,8 @@ def parse_single(*given: Any) -> Single | None:
         return None
     channels_last = type(given[0]) is np.ndarray
     if image.ndim == 2:
-        channels, height, width = 1, *image.shape
+        channels = 1
+        height, width = image.shape
     elif channels_last:
         height, width, channels = image.shape
     else:

@@ -27,7 +27,19 @@ def kind_of_label(key: Any, value: Any, size: tuple[int, ...]) -> str | None:
 
 
 def is_image_by_type(value: Any) -> bool:
-    return isinstance(value, Image.Image) or tv_kind(value) == "Image"
+    return isinstance(value, Image.Image) or tv_kind(value) in ("Image", "Video")
+
+
+def may_be_a_box(value: Any) -> bool:
+    """Whether it is four numbers in the order of a box's corners, and not on a GPU."""
+    if shape_of(value) != (4,) or not getattr(value, "is_cpu", True):
+        return False
+    corners = value.tolist() if hasattr(value, "tolist") else value
+    if not all(isinstance(corner, Number) for corner in corners):
+        return False
+    left, top, right, bottom = corners
+    are_flags = set(corners) <= {0, 1}
+    return 0 <= left < right and 0 <= top < bottom and not are_flags
 
 
 def is_marked_as_image(key: str, value: Any) -> bool:

@@ -8,7 +8,8 @@ The contract, in order:
 3. A list with one entry for each image gives each entry to its image.
 4. A value is a target if its tv_tensor type says so, or else its keyword or a key above it.
    So is a label of a `Batch` that has the images' size: it is a mask.
-5. Any other value that looks like a target is refused (ambiguity.py), also in a list of images.
+5. Any other value that could be tied to the image is refused (ambiguity.py), also in a list of
+   images.
 6. All else passes through. The result is the arguments, then the targets given by keyword, each
    nested and typed as it came.
 """
@@ -64,6 +65,7 @@ class Call:
         named: Mapping[str, Any],
         sizes: Any = None,
         lenient: bool = False,
+        is_clip: bool = False,
     ) -> None:
         if len(arguments) > 1 and sizes is None and looks_like_sizes(arguments[1]):
             sizes = arguments[1]
@@ -79,12 +81,16 @@ class Call:
         self._is_list = isinstance(self._images, list | tuple)
         if self._is_list:
             ambiguity.refuse_target_among_images(self._images)
-        is_many = self._is_list or getattr(self._images, "ndim", 0) >= 4
+        # The frames of a clip count as one image, which has all the targets.
+        self.is_clip = is_clip or tv_kind(self._images) == "Video"
+        is_many = self._is_list or (getattr(self._images, "ndim", 0) >= 4 and not self.is_clip)
         self._count = len(self._images) if is_many else 1
         self._leaves: list[Leaf] = []
         for place, argument in enumerate(self._root):
             self._visit(argument, (place,), None, None if is_many else 0)
         self._targets = [leaf for leaf in self._leaves if leaf.kind]
+        if len(arguments) == 2 and not self._targets and not is_many:
+            ambiguity.refuse_bare_box(arguments[1], self._image_size(0))
 
     def apply(self, step: Step) -> Any:
         """Run `step` on the images and targets as plain tensors, and return the call's result."""
@@ -156,7 +162,8 @@ class Call:
         if leaf.kind:
             # Under a key such as "mask" there may as well be a file's name.
             is_keyword = leaf.path[0] == len(self._root) - 1
-            return leaf.kind if is_numbers or shape or is_keyword else None
+            if is_numbers or shape or is_keyword:
+                return leaf.kind
         size = self._image_size(leaf.owner)
         is_plane = len(shape) >= (3 if leaf.owner is None else 2)
         if self._has_batch and leaf.path[0] == 0:
@@ -166,9 +173,9 @@ class Call:
                 return None
         ambiguity.refuse_unnamed_target(
             leaf.value,
-            _nearest_key(leaf.path),
-            has_image_size=is_plane and size in (shape[-2:], shape[-3:-1]),
-            is_second_plane=is_plane and leaf.path == _SECOND_ARGUMENT,
+            [step.lower() for step in leaf.path if isinstance(step, str)],
+            size if is_plane else None,
+            is_second=leaf.path == _SECOND_ARGUMENT,
         )
         return None
 

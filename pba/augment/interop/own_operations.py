@@ -67,6 +67,8 @@ class OwnOperation:
 
     @cached_property
     def moves_pixels(self) -> bool:
+        if isinstance(self._function, _Adapter):
+            return self._function.pipeline.moves_pixels
         return moves_pixels(lambda images, seed: self(images, 1.0, seed))
 
     def refuse_if_it_moves(self) -> None:
@@ -113,14 +115,14 @@ def as_operation(transform: Any, name: str | None = None) -> Function:
 
 class _Adapter:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self.pipeline = pipeline
         self.__name__ = pipeline.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return as_operation, (self._pipeline.transform, self.__name__)
+        return as_operation, (self.pipeline.transform, self.__name__)
 
     def __call__(self, images: Tensor, strength: float) -> Tensor:
-        changed = self._pipeline.on_batch(images)
-        if self._pipeline.moves_pixels:
+        changed = self.pipeline.on_batch(images)
+        if self.pipeline.moves_pixels:
             return changed
         return torch.lerp(images.float(), changed.float(), strength).round().to(torch.uint8)

@@ -1,6 +1,7 @@
 """Runs a torchvision or albumentations pipeline on our images, and gives them back as they came."""
 
 import random
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,14 +14,21 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from pba.augment.call.target_forms import box_format_of
 from pba.augment.interop.probing import moves_pixels, seeded
 from pba.core.advice import user_code
 from pba.core.errors import PBAError, UserCodeError
 from pba.core.wording import brief
+from pba.images.boxes import convert_boxes
 from pba.images.conversion import to_pil, to_tensor
 
 _PROBES = 12
 _SLACK = 0.02  # by which floats may leave 0 to 1
+_PROBE_SIDE = 512
+_GEOMETRY = re.compile(
+    r"albumentations\.augmentations\.(geometric|crops)|torchvision.*\._?(geometry|auto_?augment)"
+)
+_BOX_LIMITS = ("min_area", "min_visibility", "min_width", "min_height", "max_accept_ratio")
 
 
 class Sample(NamedTuple):
@@ -53,6 +61,12 @@ class Pipeline:
 
     @cached_property
     def moves_pixels(self) -> bool:
+        for step in _steps(self.transform):
+            kind = type(step)
+            only_scales = kind.__name__ in ("Resize", "LongestMaxSize", "SmallestMaxSize")
+            if _GEOMETRY.match(kind.__module__) and not only_scales and getattr(step, "p", 1):
+                return True  # however rarely
+
         def change(images: Tensor, seed: int) -> Tensor:
             with seeded(seed, images.device):
                 return self.on_batch(images)
@@ -69,10 +83,29 @@ class Pipeline:
                     "from torchvision.transforms.v2 or from albumentations."
                 )
             return given._replace(image=self(Sample(given.image)).image)
+        image, mask, boxes = self._run(given)
+        return _resized_like(given, Sample(self._as_bytes(image), mask, boxes))
+
+    def output_size(self, image: Tensor) -> tuple[int, ...]:
+        return tuple(self._run(Sample(image)).image.shape[1:])
+
+    def _run(self, given: Sample) -> Sample:
+        """Its outputs, with the image as CHW and without any normalisation."""
         with user_code(self.name, "If it needs larger images, give --image-size."):
             run = self._albumentations if self._is_albumentations else self._torchvision
             image, mask, boxes = run(given)
-        return _resized_like(given, Sample(self._as_bytes(image), mask, boxes))
+        if isinstance(image, Image.Image):
+            image = to_tensor(image)
+        elif isinstance(image, np.ndarray | Tensor) and image.ndim in (2, 3):
+            is_first = isinstance(image, Tensor)
+            image = torch.as_tensor(image.copy()) if isinstance(image, np.ndarray) else image
+            image = _channels_first(image.as_subclass(Tensor), is_first)
+        else:
+            raise UserCodeError(f"{self.name} must return one image, not {brief(image)}.")
+        if image.dtype != torch.uint8:
+            for mean, std in reversed(self._normalisations):
+                image = image * std + mean
+        return Sample(image, mask, boxes)
 
     @cached_property
     def _moves_labels(self) -> bool:
@@ -85,7 +118,7 @@ class Pipeline:
         """Some pipelines begin at a tensor."""
         with suppress(Exception), seeded(0, torch.device("cpu")):
             for _ in range(_PROBES):
-                self.transform(Image.new("RGB", (512, 512)))
+                self.transform(Image.new("RGB", (_PROBE_SIDE, _PROBE_SIDE)))
             return True
         return False
 
@@ -102,7 +135,9 @@ class Pipeline:
         corners = tv_tensors.BoundingBoxes(given.boxes[:, :4], format="XYXY", canvas_size=canvas)
         numbered = {"boxes": corners, "labels": torch.arange(len(corners))}
         image, moved = self.transform(image, numbered)
-        rows = [moved["boxes"].as_subclass(Tensor), given.boxes[moved["labels"], 4:]]
+        found = moved["boxes"]
+        corners = convert_boxes(found.as_subclass(Tensor), box_format_of(found), "xyxy")
+        rows = [corners.float(), given.boxes[moved["labels"], 4:]]
         return image, None, torch.cat(rows, 1)
 
     @cached_property
@@ -111,12 +146,11 @@ class Pipeline:
         import albumentations
 
         own = self.transform
-        is_whole = type(own) is albumentations.Compose
+        is_whole = isinstance(own, albumentations.Compose)
         steps, chance = (own.transforms, own.p) if is_whole else ([own], 1)
         asked = own.processors["bboxes"].params if is_whole and "bboxes" in own.processors else None
-        boxes = albumentations.BboxParams(
-            "pascal_voc", clip=True, min_visibility=asked.min_visibility if asked else 0
-        )
+        limits = {name: getattr(asked, name) for name in _BOX_LIMITS if hasattr(asked, name)}
+        boxes = albumentations.BboxParams("pascal_voc", clip=True, **limits)
         with warnings.catch_warnings(action="ignore"):  # that no step moves boxes
             with_boxes = albumentations.Compose(steps, boxes, p=chance)
         return albumentations.Compose(steps, p=chance), with_boxes
@@ -139,36 +173,65 @@ class Pipeline:
             boxes = torch.tensor(np.array(found["bboxes"])).float().view(-1, given.boxes.shape[1])
         return found["image"], mask, boxes
 
-    def _as_bytes(self, image: Any) -> Tensor:
-        if isinstance(image, np.ndarray):
-            image = torch.tensor(np.atleast_3d(image).copy()).permute(2, 0, 1)
-        elif isinstance(image, Image.Image):
-            image = to_tensor(image)
-        if not isinstance(image, Tensor) or image.ndim != 3:
-            raise UserCodeError(f"{self.name} must return one image, not {brief(image)}.")
-        image = image.as_subclass(Tensor)
+    def _as_bytes(self, image: Tensor) -> Tensor:
         if image.dtype == torch.uint8:
             return image
-        for mean, std in reversed(self._normalisations):
-            image = image * std + mean
+        image = image / self._white
+        # After Normalize, a step such as RandomErasing may leave the range.
         if not self._normalisations and not -_SLACK <= image.min() <= image.max() <= 1 + _SLACK:
-            raise UserCodeError(
-                f"{self.name} gives values outside 0 to 1, but has no Normalize of a fixed mean "
-                "and deviation that could be undone. Leave its normalisation out."
-            )
+            raise self._out_of_range()
         return (255 * image).round().clamp(0, 255).to(torch.uint8)
 
     @cached_property
+    def _white(self) -> float:
+        """Whether its floats run to 1 or to 255, by what becomes of a mid-grey image."""
+        grey = torch.full((3, _PROBE_SIDE, _PROBE_SIDE), 128, dtype=torch.uint8)
+        grey[:, ::2] = 112  # since a flat image has no contrast to stretch
+        with seeded(0, grey.device):
+            means = [self._run(Sample(grey)).image.float().mean() for _ in range(_PROBES)]
+        usual = float(torch.stack(means).median())
+        white = 255 if usual > 2 else 1
+        if not 0.04 < usual / white < 0.96:
+            raise self._out_of_range()
+        return white
+
+    def _out_of_range(self) -> UserCodeError:
+        return UserCodeError(
+            f"{self.name} gives values that run neither from 0 to 1 nor to 255, once any Normalize "
+            "of a fixed mean and deviation is undone. Leave its normalisation out."
+        )
+
+    @cached_property
     def _normalisations(self) -> list[tuple[Tensor, Tensor]]:
-        """Each mean and deviation, on the 0 to 1 scale."""
+        """Each mean and deviation, in the unit of the values that it takes."""
         found = []
         for step in _steps(self.transform):
             is_fixed = getattr(step, "normalization", "standard") == "standard"
             if type(step).__name__ == "Normalize" and is_fixed:
-                scale = getattr(step, "max_pixel_value", 255) / 255
+                scale = getattr(step, "max_pixel_value", 1)
                 mean, std = (torch.as_tensor(each).view(-1, 1, 1) for each in (step.mean, step.std))
                 found.append((scale * mean, scale * std))
         return found
+
+
+def _channels_first(image: Tensor, are_usually_first: bool) -> Tensor:
+    if image.ndim == 2:
+        return image[None]
+    may_be_first = image.shape[0] in (1, 3, 4)
+    may_be_last = image.shape[2] in (1, 3, 4)
+    are_first = are_usually_first if may_be_first == may_be_last else may_be_first
+    return image if are_first else image.permute(2, 0, 1)
+
+
+def fixed_steps(transform: Any) -> Iterator[Any]:
+    """The steps that every image goes through, in their order."""
+    if getattr(transform, "p", 1) < 1:
+        return
+    if any(kind.__name__ in ("Compose", "Sequential") for kind in type(transform).__mro__):
+        for step in getattr(transform, "transforms", transform):
+            yield from fixed_steps(step)
+    else:
+        yield transform
 
 
 def _steps(transform: Any) -> Iterator[Any]:

@@ -12,7 +12,8 @@ from torch.nn import functional as F
 _PROBE_SIDE = 96
 _SPOT = (18, 30)  # away from the centre and the diagonals, so that any flip or turn moves it
 _SPOT_REACH = 3
-_PROBES = 12
+_PROBES = 400  # a move that happens one time in a hundred is seen 98 times in a hundred
+_MOST_NUDGES = 0.08  # of the probes; a blur may shift the spot a little
 
 
 @contextmanager
@@ -42,11 +43,15 @@ def moves_pixels(change: Callable[[Tensor, int], Tensor]) -> bool:
     spotted = dark.clone()
     ys, xs = (slice(place - _SPOT_REACH, place + _SPOT_REACH + 1) for place in _SPOT)
     spotted[..., ys, xs] = 240
-    misses = 0
+    nudges = 0
     for seed in range(_PROBES):
         gaps = (change(spotted, seed).float() - change(dark, seed).float()).abs().mean(1)
         smoothed = F.avg_pool2d(gaps, 2 * _SPOT_REACH + 1, 1, _SPOT_REACH)[0]
         if smoothed.max() > 2 * smoothed.median() + 20:  # or it was covered, or drowned
             place = (smoothed > 0.7 * smoothed.max()).nonzero().float().mean(0)
-            misses += bool((place - torch.tensor(_SPOT)).abs().max() > _SPOT_REACH)
-    return misses > 1
+            distance = float((place - torch.tensor(_SPOT)).abs().max())
+            nudges += distance > _SPOT_REACH
+            is_gone = smoothed[_SPOT] < 0.1 * smoothed.max()
+            if (distance > 2 * _SPOT_REACH and is_gone) or nudges > _MOST_NUDGES * _PROBES:
+                return True
+    return False

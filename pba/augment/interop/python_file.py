@@ -25,6 +25,7 @@ _FRAME = '''{mark}
 
 EPOCHS = {epochs}
 FILL = (125, 122, 113)  # of uncovered pixels; best is your images' mean colour
+MASK_FILL = 0  # of a mask's uncovered pixels; best is the value that your loss ignores
 {helpers}
 
 def transform(epoch, epochs=EPOCHS):
@@ -80,11 +81,6 @@ def either_way(amount: float, centre: float = 0) -> str:
     return f"({number(centre - amount)}, {number(centre + amount)})"
 
 
-def visible_side(share: float) -> float:
-    """Of a cutout on average, since ours may hang over the edge."""
-    return share * (1 - share / 4)
-
-
 def python_file(schedule: Schedule, library: Library) -> Ported:
     for name in schedule.operations:
         library.lacks(f"Your operation {name}")
@@ -95,6 +91,8 @@ def python_file(schedule: Schedule, library: Library) -> Ported:
         if stop < schedule.epochs:
             stage = f"if own_epoch < {stop}:\n{textwrap.indent(stage, ' ' * 4)}"
         stages.append(textwrap.indent(stage, " " * 4))
+    if any(policy.moves_pixels for _, policy in schedule.stages):
+        library.differs("What is uncovered of a mask gets MASK_FILL: 0, until you change it.")
     body = "\n".join(stages)
     helpers = ""
     for name, code in library.HELPERS.items():

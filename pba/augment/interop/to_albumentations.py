@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pba.augment.interop.python_file import Library, either_way, number, visible_side
+from pba.augment.interop.python_file import Library, either_way, number
 from pba.policy.policy import Policy
 
 _TRANSPOSED = '''class TransposeSquares(A.Transpose):
@@ -15,6 +15,55 @@ _TRANSPOSED = '''class TransposeSquares(A.Transpose):
             return super().__call__(*arguments, **data)
         data.pop("force_apply", None)
         return data
+'''
+_COMPOSE = '''class Compose(A.Compose):
+    """A DataLoader's workers would otherwise all draw the same, and again in every epoch."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.process = os.getpid()
+
+    def __call__(self, *arguments, **data):
+        if self.process != os.getpid():
+            self.process = os.getpid()
+            seed = random.getrandbits(32)  # which a DataLoader seeds for each worker
+            self.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        return super().__call__(*arguments, **data)
+'''
+_AFFINE = '''class Affine(A.Affine):
+    """With boxes or points it does not reflect, since a reflected object would have no label."""
+
+    def __init__(self, reflect=False, **options):
+        super().__init__(fill=FILL, fill_mask=MASK_FILL, **options)
+        self.reflect = reflect
+
+    def __call__(self, *arguments, **data):
+        reflects = self.reflect and "bboxes" not in data and "keypoints" not in data
+        self.border_mode = cv2.BORDER_REFLECT if reflects else cv2.BORDER_CONSTANT
+        return super().__call__(*arguments, **data)
+'''
+_CUTOUT = '''class Cutout(A.ImageOnlyTransform):
+    """Fills a square of `share` of the shorter side, which may hang over the edge."""
+
+    def __init__(self, share, p=1):
+        super().__init__(p=p)
+        self.share = share
+
+    def get_params_dependent_on_data(self, params, data):
+        sides = params["shape"][:2]
+        length = round(self.share * min(sides))
+        starts = [self.py_random.randrange(side) - length // 2 for side in sides]
+        return {"window": tuple(slice(max(0, start), start + length) for start in starts)}
+
+    def apply(self, image, window, **params):
+        image = image.copy()
+        image[window] = FILL
+        return image
+'''
+_GAMMA = '''def gamma(most, p=1):
+    """It brightens as often as it darkens."""
+    halves = [A.RandomGamma((100 / most, 100)), A.RandomGamma((100, 100 * most))]
+    return A.OneOf(halves, p=p)
 '''
 _JITTER = """def jitter(brightness=0, contrast=0, saturation=0, hue=0, p=1):
     return A.ColorJitter(brightness, contrast, saturation, hue, p=p)
@@ -37,32 +86,34 @@ def _sometimes(steps: list[str], chance: float) -> Iterator[str]:
 def _affine(arguments: str, is_reflected: bool = False, is_smooth: bool = False) -> str:
     if not is_smooth:
         arguments += ", interpolation=cv2.INTER_NEAREST"
-    return (
-        f"A.Affine({arguments}, {'border_mode=cv2.BORDER_REFLECT' if is_reflected else 'fill=FILL'}"
-    )
-
-
-def _dropout(side: float) -> str:
-    share = number(min(0.999, visible_side(side)))  # it takes 1 for one pixel
-    return f"A.CoarseDropout((1, 1), ({share}, {share}), ({share}, {share}), fill=FILL"
+    return f"Affine({arguments}{', reflect=True' * is_reflected}"
 
 
 class Albumentations(Library):
-    IMPORTS = "import albumentations as A\nimport cv2"
-    USAGE = (
-        "It takes image=, a uint8 RGB array, and maybe mask=. For boxes, compose it anew:\n"
-        "A.Compose(transform(epoch).transforms, bbox_params=...)."
+    IMPORTS = (
+        "import os\nimport random\n\nimport albumentations as A\nimport cv2\nimport numpy as np"
     )
-    COMPOSE = "A.Compose"
-    HELPERS = {"TransposeSquares(": _TRANSPOSED, "jitter(": _JITTER, "stretch(": _STRETCH}
+    USAGE = (
+        "It takes image=, a uint8 RGB array, and maybe mask=. For boxes, use this file's Compose:\n"
+        "Compose(transform(epoch).transforms, bbox_params=...)."
+    )
+    COMPOSE = "Compose"
+    HELPERS = {
+        "Compose(": _COMPOSE,
+        "Affine(": _AFFINE,
+        "Cutout(": _CUTOUT,
+        "TransposeSquares(": _TRANSPOSED,
+        "gamma(": _GAMMA,
+        "jitter(": _JITTER,
+        "stretch(": _STRETCH,
+    }
 
     def before_slots(self, policy: Policy) -> Iterator[str]:
         for name in ("stain", "defocus", "motion_blur"):  # its own are in pixels, or other stains
             if policy.level(name):
                 self.lacks(name)
         if policy.gamma:
-            limits = f"({number(100 / (1 + policy.gamma))}, {number(100 * (1 + policy.gamma))})"
-            yield from _sometimes([f"A.RandomGamma({limits}"], policy.share)
+            yield from _sometimes([f"gamma({number(1 + policy.gamma)}"], policy.share)
         if policy.jpeg:
             qualities = f"quality_range=({round(100 - 95 * policy.jpeg)}, 100)"
             yield from _sometimes([f"A.ImageCompression({qualities}"], policy.share)
@@ -131,7 +182,7 @@ class Albumentations(Library):
         if name == "Solarize":
             return f"A.Solarize({either_way(0, 1 - level / 10)}, {p})"
         if name == "Cutout":
-            return f"{_dropout(level / 16)}, {p})"
+            return f"Cutout({number(level / 16)}, {p})"
         amount = level / 32
         if name.startswith("Shear"):
             amount = math.degrees(math.atan(0.03 * level))
@@ -157,7 +208,7 @@ class Albumentations(Library):
             yield "A.VerticalFlip()"
             yield "TransposeSquares()"
         if policy.cutout:
-            yield f"{_dropout(policy.cutout)}, p=1)"
+            yield f"Cutout({number(policy.cutout)})"
 
 
 def _moved(name: str, limits: str, unit: str) -> str:

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Iterator
 
-from pba.augment.interop.python_file import Library, either_way, number, visible_side
+from pba.augment.interop.python_file import Library, either_way, number
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
 
 _REFLECTED = '''class Reflected(torch.nn.Module):
-    """Shows the image's reflection where `inner` would uncover its border."""
+    """Shows the image's reflection where `inner` would uncover its border.
 
-    def __init__(self, inner):
+    With boxes or points it does not, since a reflected object would have no label.
+    """
+
+    def __init__(self, inner, shift=0):
         super().__init__()
         self.inner = inner
+        self.shift = shift
 
     def forward(self, *inputs):
+        if has_coordinates(inputs):
+            plain = affine(0, (self.shift, self.shift)) if self.shift else self.inner
+            return plain(*inputs)
         height, width = v2.functional.get_size(first_of(inputs))
         pad = v2.Pad((width // 2, height // 2), padding_mode="reflect")
         return v2.Compose([pad, self.inner, v2.CenterCrop((height, width))])(*inputs)
@@ -27,7 +34,45 @@ _TRANSPOSED = '''class TransposeSquares(torch.nn.Module):
         transpose = [v2.RandomRotation((90, 90)), v2.RandomVerticalFlip(1)]
         return v2.RandomApply(transpose, 0.5 if height == width else 0)(*inputs)
 '''
+_CUTOUT = '''class Cutout(v2.Transform):
+    """Fills a square of `share` of the shorter side, which may hang over the edge."""
+
+    def __init__(self, share):
+        super().__init__()
+        self.share = share
+
+    def make_params(self, inputs):
+        sides = v2.query_size(inputs)
+        length = round(self.share * min(sides))
+        starts = [int(torch.randint(side, ())) - length // 2 for side in sides]
+        return {"window": [slice(max(0, start), start + length) for start in starts]}
+
+    def transform(self, image, params):
+        if isinstance(image, tv_tensors.Image):
+            image = image.clone()
+            image[(..., *params["window"])] = torch.tensor(FILL).view(3, 1, 1)
+        return image
+'''
+_JPEG = """def jpeg(least_quality):
+    def compressed(image):
+        file = io.BytesIO()
+        quality = int(torch.randint(least_quality, 101, ()))
+        v2.functional.to_pil_image(image).save(file, "JPEG", quality=quality)
+        return v2.functional.to_image(Image.open(file))
+
+    return v2.Lambda(compressed, tv_tensors.Image)
+"""
+_AFFINE = """def affine(*arguments, **options):
+    return v2.RandomAffine(*arguments, fill={tv_tensors.Mask: MASK_FILL, "others": FILL}, **options)
+"""
+_HAS_COORDINATES = """def has_coordinates(inputs):
+    if isinstance(inputs, (list, tuple, dict)):
+        return any(map(has_coordinates, inputs.values() if isinstance(inputs, dict) else inputs))
+    return type(inputs).__name__ in ("BoundingBoxes", "KeyPoints")
+"""
 _FIRST_OF = """def first_of(inputs):
+    if isinstance(inputs, dict):
+        inputs = [value for value in inputs.values() if isinstance(value, tv_tensors.Image)]
     return first_of(inputs[0]) if isinstance(inputs, (list, tuple)) else inputs
 """
 _JITTERS = {"Brightness": "brightness", "Color": "saturation", "Contrast": "contrast"}
@@ -48,14 +93,7 @@ def _sometimes(steps: list[str], chance: float) -> Iterator[str]:
 def _affine(arguments: str, is_reflected: bool = False, is_smooth: bool = False) -> str:
     if is_smooth:
         arguments += ", interpolation=v2.InterpolationMode.BILINEAR"
-    if is_reflected:
-        return f"Reflected(v2.RandomAffine({arguments}))"
-    return f"v2.RandomAffine({arguments}, fill={{tv_tensors.Image: FILL, 'others': 0}})"
-
-
-def _erasing(side: float, chance: float) -> str:
-    area = number(visible_side(side) ** 2)
-    return f"v2.RandomErasing({number(chance)}, ({area}, {area}), ratio=(1, 1), value=FILL)"
+    return f"Reflected(affine({arguments}))" if is_reflected else f"affine({arguments})"
 
 
 def _one_of(steps: list[str]) -> str:
@@ -64,11 +102,20 @@ def _one_of(steps: list[str]) -> str:
 
 class Torchvision(Library):
     IMPORTS = (
-        "import torch\nfrom torchvision import tv_tensors\nfrom torchvision.transforms import v2"
+        "import io\n\nimport torch\nfrom PIL import Image\nfrom torchvision import tv_tensors\n"
+        "from torchvision.transforms import v2"
     )
     USAGE = "It takes an RGB PIL image or uint8 tensor, and gives a uint8 tensor of the same size."
     COMPOSE = "v2.Compose"
-    HELPERS = {"Reflected(": _REFLECTED, "TransposeSquares(": _TRANSPOSED, "first_of(": _FIRST_OF}
+    HELPERS = {
+        "Reflected(": _REFLECTED,
+        "TransposeSquares(": _TRANSPOSED,
+        "Cutout(": _CUTOUT,
+        "jpeg(": _JPEG,
+        "affine(": _AFFINE,
+        "has_coordinates(": _HAS_COORDINATES,
+        "first_of(": _FIRST_OF,
+    }
 
     def before_slots(self, policy: Policy) -> Iterator[str]:
         yield "v2.ToImage()"
@@ -76,9 +123,7 @@ class Torchvision(Library):
             if policy.level(name):
                 self.lacks(name)
         if policy.jpeg:
-            yield from _sometimes(
-                [f"v2.JPEG(({round(100 - 95 * policy.jpeg)}, 100))"], policy.share
-            )
+            yield from _sometimes([f"jpeg({round(100 - 95 * policy.jpeg)})"], policy.share)
         jitters = ("brightness", "contrast", "saturation", "hue")
         amounts = [f"{name}={number(policy.level(name))}" for name in jitters if policy.level(name)]
         if amounts:
@@ -131,7 +176,7 @@ class Torchvision(Library):
         elif name == "Solarize":
             return f"v2.RandomSolarize({256 - level * 256 // 10}, {p})"
         elif name == "Cutout":
-            return _erasing(level / 16, min(1, chance))
+            step = f"Cutout({number(level / 16)})"
         elif name.startswith("Translate"):
             self.differs("TranslateX and TranslateY draw up to twice their distance.")
             step = _moved(name, 0, level / 16)
@@ -141,7 +186,7 @@ class Torchvision(Library):
         return next(_sometimes([step], chance))
 
     def trivial(self, names: list[str], chance: float) -> str:
-        step = "v2.TrivialAugmentWide(fill={tv_tensors.Image: FILL, 'others': 0})"
+        step = "v2.TrivialAugmentWide(fill=FILL)"
         self.differs("TrivialAugment takes images alone, and no masks or boxes.")
         if len(names) < sum(bool(operation.trivial) for operation in OPERATIONS.values()):
             self.differs("Without some operations, TrivialAugment is a choice among fixed ranges.")
@@ -150,18 +195,19 @@ class Torchvision(Library):
         return next(_sometimes([step], chance))
 
     def after_slots(self, policy: Policy) -> Iterator[str]:
-        if policy.shift:
-            share = number(
-                policy.shift / 2 if policy.reflect else policy.shift
-            )  # of twice the side
-            yield _affine(f"0, translate=({share}, {share})", policy.reflect)
+        shift = number(policy.shift)
+        if policy.shift and policy.reflect:
+            half = number(policy.shift / 2)  # of twice the side
+            yield f"Reflected(affine(0, ({half}, {half})), {shift})"
+        elif policy.shift:
+            yield f"affine(0, ({shift}, {shift}))"
         if policy.mirror:
             yield "v2.RandomHorizontalFlip()"
         if policy.turn:
             yield "v2.RandomVerticalFlip()"
             yield "TransposeSquares()"
         if policy.cutout:
-            yield _erasing(policy.cutout, 1)
+            yield f"Cutout({number(policy.cutout)})"
 
 
 def _moved(name: str, low: float, high: float) -> str:

@@ -17,7 +17,9 @@ _OFF = ("perspective", "mixup", "cutmix", "copy_paste", "erasing")
 def settings_file(schedule: Schedule) -> Ported:
     spans = schedule.spans()
     start, stop, policy = max(spans, key=lambda span: span[1] - span[0])
-    last_mosaic = max((end for _, end, each in spans if each.mosaic), default=schedule.epochs)
+    mosaics = [span for span in spans if span[2].mosaic]
+    last_mosaic = mosaics[-1][1] if mosaics else schedule.epochs
+    mosaic = max(mosaics, key=lambda span: span[1] - span[0])[2].mosaic if mosaics else 0.0
     share = policy.share  # it changes every image, so the strengths are cut to the same mean
     settings = {
         "hsv_h": policy.hue * share,
@@ -25,12 +27,12 @@ def settings_file(schedule: Schedule) -> Ported:
         "hsv_v": policy.brightness * share,
         "degrees": policy.rotate * share,
         "translate": policy.shift,
-        "scale": policy.scale * share,
+        "scale": policy.scale / (1 + policy.scale) * share,  # so that it shrinks as far as ours
         "shear": math.degrees(math.atan(policy.shear)) * share,
         "fliplr": 0.5 * policy.mirror,
         "flipud": 0.5 * policy.turn,
         "bgr": policy.channel_order,
-        "mosaic": policy.mosaic,
+        "mosaic": mosaic,
         **dict.fromkeys(_OFF, 0.0),
     }
     document: dict[str, object] = {name: round(value, 4) for name, value in settings.items()}
@@ -44,6 +46,11 @@ def settings_file(schedule: Schedule) -> Ported:
     differences = [f"{name} is left out." for name in left_out]
     if any(each.with_level("mosaic", policy.mosaic) != policy for _, _, each in spans):
         differences.append(f"The policy of epochs {start} to {stop - 1} holds for all epochs.")
+    if any(each.mosaic != mosaic for _, end, each in spans if end <= last_mosaic):
+        differences.append(f"mosaic is {mosaic:g} in all epochs before {last_mosaic}.")
+    if policy.scale:
+        most = 1 + settings["scale"]
+        differences.append(f"scale enlarges up to {most:.2f} times, not {1 + policy.scale:.2f}.")
     if share < 1 and any(
         settings[name] for name in ("hsv_h", "hsv_s", "hsv_v", "degrees", "scale", "shear")
     ):
@@ -54,7 +61,13 @@ def settings_file(schedule: Schedule) -> Ported:
         differences.append("turn only flips upside down.")
     if policy.channel_order:
         differences.append("channel_order only swaps red and blue.")
-    comments = [MARK, "# Use it as: yolo train cfg=THIS_FILE data=... model=..."]
+    comments = [
+        MARK,
+        "# Use it as: yolo train cfg=THIS_FILE data=... model=...",
+        "# It is for boxes: `yolo classify` gives these settings other meanings.",
+        "# close_mosaic counts epochs, so scale it if you change `epochs`.",
+        "# Up to ultralytics 8.3.78, hsv_h multiplies the hue and does not turn it.",
+    ]
     if differences:
         comments += ["# Where this differs from the schedule:", *(f"# - {d}" for d in differences)]
     return Ported("\n".join([*comments, yaml.safe_dump(document, sort_keys=False)]), differences)

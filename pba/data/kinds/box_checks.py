@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.questions import Question
+from pba.core.settings import DataConfig
 from pba.core.wording import counted, listing
+from pba.data.kinds.kind import ask_if_used, unknown_classes
 from pba.formats.box_table import BoxTable
 from pba.formats.index import SPLITS, TRAIN, Index, Skipped
 from pba.images.boxes import CLASS, ROLE, Role
+from pba.tasks.detection.box_classes import MOST_BOXES
 
 # For each EXIF orientation, what sets stored pixels upright: swap the axes, then flip x, flip y.
 _UPRIGHT = np.array(
@@ -31,6 +35,7 @@ _LARGEST_SHARE = 1.5
 _LEAST_INSIDE = 0.75
 _MOST_MISFITS = 1 / 3
 _FEWEST_TO_JUDGE = 6
+_MOST_REPEATS = 100  # a converter that appends repeats a box a few times; more is a damaged file
 
 
 @dataclass
@@ -40,6 +45,7 @@ class CheckedBoxes:
     known: np.ndarray  # whether each image can be used
     names: list[str] = field(default_factory=list)
     ids: tuple[int, ...] = ()
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
@@ -48,7 +54,9 @@ class CheckedBoxes:
         self.owners = self.owners[chosen]
 
 
-def checked_boxes(index: Index, table: BoxTable, facts: np.ndarray) -> CheckedBoxes:
+def checked_boxes(
+    index: Index, table: BoxTable, facts: np.ndarray, config: DataConfig
+) -> CheckedBoxes:
     sizes = facts["size"]
     found = CheckedBoxes(table.rows(), table.owners(), sizes[:, 0] > 0)
     found.keep(found.known[found.owners])
@@ -56,9 +64,10 @@ def checked_boxes(index: Index, table: BoxTable, facts: np.ndarray) -> CheckedBo
         found.boxes[:, :4] *= np.tile(sizes[found.owners, ::-1], 2)
     else:
         _refuse_shares(found, table)
-        _follow_stated_sizes(found, index, table, facts)
+        _follow_stated_sizes(found, index, table, facts, config)
     _drop_empty(found, index, table, sizes)
-    _number_classes(found, index, table)
+    _drop_repeats(found, table)
+    _number_classes(found, index, table, config)
     return found
 
 
@@ -76,7 +85,7 @@ def _refuse_shares(found: CheckedBoxes, table: BoxTable) -> None:
 
 
 def _follow_stated_sizes(
-    found: CheckedBoxes, index: Index, table: BoxTable, facts: np.ndarray
+    found: CheckedBoxes, index: Index, table: BoxTable, facts: np.ndarray, config: DataConfig
 ) -> None:
     """Turns or scales the boxes of files that state another size than their image has."""
     sizes = facts["size"]
@@ -106,13 +115,20 @@ def _follow_stated_sizes(
         chosen = is_resized[found.owners]
         owners = found.owners[chosen]
         found.boxes[chosen, :4] *= np.tile((sizes[owners] / stated[owners])[:, ::-1], 2)
-        row = int(is_resized.argmax())
-        found.warnings.append(
-            f"The labels of {counted(int(is_resized.sum()), 'image')} give another size, so their "
-            f"boxes are scaled: {index.source.name(row)} has {sizes[row, 1]} x {sizes[row, 0]} "
-            f"pixels, and not {stated[row, 1]:g} x {stated[row, 0]:g}. "
-            "`pba check --out` draws them."
+        # Scaled to the image's width, a stated size is off by the rounding of a pixel at most.
+        scales = sizes[is_resized] / stated[is_resized]
+        is_bent = np.abs(scales[:, 1] / scales[:, 0] - 1) * sizes[is_resized].min(1) > 1.5
+        row = int(np.flatnonzero(is_resized)[is_bent.argmax()])
+        finding = (
+            f"The labels of {counted(int(is_resized.sum()), 'image')} give another size: "
+            f"{index.source.name(row)} has {sizes[row, 1]} x {sizes[row, 0]} pixels, and not "
+            f"{stated[row, 1]:g} x {stated[row, 0]:g}."
         )
+        if is_bent.any():
+            question = Question(finding, "If they were cropped, mend the labels.", "resized")
+            found.warnings.append(question.ask(config.assume))
+        else:
+            found.warnings.append(f"{finding} Their boxes are scaled to fit.")
 
 
 def _drop_empty(found: CheckedBoxes, index: Index, table: BoxTable, sizes: np.ndarray) -> None:
@@ -146,11 +162,33 @@ def _drop_empty(found: CheckedBoxes, index: Index, table: BoxTable, sizes: np.nd
     found.keep(~is_empty)
 
 
+def _drop_repeats(found: CheckedBoxes, table: BoxTable) -> None:
+    """Of two equal boxes of one class, a detector could find only one."""
+    rows = np.column_stack([found.owners, found.boxes.view(np.int32)])
+    whole_rows = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, firsts, counts = np.unique(whole_rows, return_index=True, return_counts=True)
+    per_image = np.bincount(found.owners[firsts])
+    if per_image.max(initial=0) > MOST_BOXES:
+        raise PBAError(
+            f"{table.label_files.name(int(per_image.argmax()))} gives one image more than "
+            f"{MOST_BOXES:,} boxes, which is the limit. Cut it into tiles."
+        )
+    if len(firsts) == len(rows):
+        return
+    file = table.label_files.name(found.owners[firsts[counts.argmax()]])
+    if counts.max() > _MOST_REPEATS:
+        raise PBAError(f"{file} repeats one box {counts.max():,} times. Write it anew.")
+    found.notes.append(
+        f"Repeated boxes count once ({len(rows) - len(firsts):,} in all), as in {file}."
+    )
+    found.keep(np.sort(firsts))
+
+
 def _areas(corners: np.ndarray) -> np.ndarray:
     return (corners[:, 2:] - corners[:, :2]).clip(min=0).prod(1, dtype=float)
 
 
-def _number_classes(found: CheckedBoxes, index: Index, table: BoxTable) -> None:
+def _number_classes(found: CheckedBoxes, index: Index, table: BoxTable, config: DataConfig) -> None:
     """The classes are those of the training images, in the order of their numbers or names."""
     given = table.names
     places = found.boxes[:, CLASS].astype(int)
@@ -167,9 +205,7 @@ def _number_classes(found: CheckedBoxes, index: Index, table: BoxTable) -> None:
     for split, split_name in enumerate(SPLITS):
         lacking = np.unique(places[is_object & (classes < 0) & (splits == split)])
         if len(lacking):
-            names = listing([repr(given[place]) for place in lacking])
-            found.warnings.append(
-                f"{split_name} has classes that train lacks; their boxes are left out: {names}."
-            )
+            question = unknown_classes(split_name, [given[place] for place in lacking])
+            found.warnings += ask_if_used(question, split_name, config)
     found.boxes[:, CLASS] = classes
     found.keep(classes >= 0)

@@ -141,7 +141,7 @@ class Boxes(LabelKind):
         cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         assert index.boxes is not None
-        found = checked_boxes(index, index.boxes, facts)
+        found = checked_boxes(index, index.boxes, facts, config)
         boxes = found.boxes
         sizes = facts["size"]
         starts = np.searchsorted(found.owners, np.arange(len(sizes) + 1))
@@ -151,13 +151,25 @@ class Boxes(LabelKind):
         targets = box_targets(
             np.array(digests, np.uint64), found.owners[is_object], classes, len(found.names)
         )
-        lengths = (boxes[:, 2:4] - boxes[:, :2]).max(1) / sizes[found.owners].max(1)
-        usual_box = float(np.median(lengths)) if len(lengths) else 1
-        read = task(BoxClasses(found.names, found.ids, usual_box))
+        read = task(BoxClasses(found.names, found.ids))
         kind = cls(found.names, boxes, starts, sizes, index.boxes.label_files)
         return Targets(
-            read, targets, found.known, kind, warnings=found.warnings, skipped=found.skipped
+            read,
+            targets,
+            found.known,
+            kind,
+            found.notes,
+            found.warnings,
+            found.skipped,
+            ~found.known,
         )
+
+    def smallest_detail(self, rows: np.ndarray) -> float:
+        owners = np.arange(len(self.sizes)).repeat(np.diff(self.starts))
+        chosen = np.isin(owners, rows)
+        boxes = self.boxes[chosen]
+        lengths = (boxes[:, 2:4] - boxes[:, :2]).max(1) / self.sizes[owners[chosen]].max(1)
+        return float(np.median(lengths)) if len(lengths) else 1
 
     def resized(self, rows: np.ndarray, resize: Resize) -> Tensor:
         """(images, 1 + the most boxes, 6). The first row of each is its frame."""

@@ -18,7 +18,15 @@ from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
-from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
+from pba.data.kinds.kind import (
+    LabelKind,
+    Labelled,
+    Sizing,
+    Store,
+    Targets,
+    ask_if_used,
+    unknown_classes,
+)
 from pba.data.kinds.label_transform import LabelTransform
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
@@ -82,13 +90,9 @@ class Cells(LabelKind):
         for row in np.flatnonzero(left_out & ~has_unknown_class).tolist():
             found.skipped.append(Skipped(index.source.name(row), "it has no label"))
         for split, name in enumerate(SPLITS):
-            names = [
-                repr(value) for value in labels.used(has_unknown_class & (index.splits == split))
-            ]
+            names = labels.used(has_unknown_class & (index.splits == split))
             if names:
-                found.warnings.append(
-                    f"{name} has classes that train lacks; they are left out: {listing(names)}."
-                )
+                found.warnings += ask_if_used(unknown_classes(name, names), name, config)
         return found
 
     def error_margin(self, images: int) -> float | None:

@@ -8,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from torch import Tensor
 
+from pba.core.questions import Question
 from pba.core.settings import DataConfig
+from pba.core.wording import listing
 from pba.data.kinds.label_transform import LabelTransform
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.resize import Resize
@@ -50,7 +52,20 @@ class Targets:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    unreadable: int = 0
+    damaged: np.ndarray | bool = False  # whether each image's label file cannot be used
+
+
+def ask_if_used(question: Question, split: str, config: DataConfig) -> list[str]:
+    """Asks about a split's labels, unless that split is not wanted. Returns what to note."""
+    return [] if getattr(config, f"{split}_size") == 0 else [question.ask(config.assume)]
+
+
+def unknown_classes(split: str, names: list[str]) -> Question:
+    return Question(
+        f"{split} has classes that train lacks: {listing(list(map(repr, names)))}.",
+        "Name them as in train, or add training images of them.",
+        "known-classes",
+    )
 
 
 class Sizing(NamedTuple):
@@ -69,6 +84,7 @@ class LabelKind(ABC):
     """
 
     SIZING: ClassVar[Sizing]
+    LOSES_DETAIL: ClassVar[bool] = False  # when it is resized, and so has `at_own_size`
 
     @classmethod
     @abstractmethod
@@ -93,6 +109,10 @@ class LabelKind(ABC):
     def error_margin(self, images: int) -> float | None:
         """The points by which an error on so many images may be off, if their count tells."""
         return None
+
+    def smallest_detail(self, rows: np.ndarray) -> float:
+        """The usual length of what must stay visible, as a share of an image's longer side."""
+        return 1
 
     # In batches, for training.
 
@@ -122,6 +142,10 @@ class LabelKind(ABC):
     def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor | None:
         """The shape on an image that `resize` has brought to `size`, without its padding."""
         return None
+
+    def at_own_size(self, row: int, resize: Resize, size: np.ndarray) -> Tensor:
+        """What `resize` keeps of the shape on an image of this `size`, in full detail."""
+        raise NotImplementedError
 
     def drawn(self, image: Tensor, shape: Any) -> Tensor:
         """The image with the shape laid over it."""

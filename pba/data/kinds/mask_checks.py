@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pba.core.questions import Question
 from pba.core.wording import counted
 from pba.data.pixels.mask_scan import MaskScan
 from pba.data.pixels.mask_values import survives_jpeg
@@ -31,17 +32,19 @@ def unfit_masks(
     return {row: Skipped(masks.name(row), reason) for row, reason in reasons.items()}
 
 
-def doubts_of_orientation(images: Source, facts: np.ndarray, scan: MaskScan) -> Iterator[str]:
-    """Warns of EXIF orientations that masks may lack. Sizes only show an oblong's quarter turn."""
+def doubts_of_orientation(images: Source, facts: np.ndarray, scan: MaskScan) -> Iterator[Question]:
+    """Asks of EXIF orientations that masks may lack. Sizes only show an oblong's quarter turn."""
     sizes = facts["size"]
     orientations = facts["orientation"]
     keeps_size = (orientations <= 4) | (sizes[:, 0] == sizes[:, 1])
-    rows = np.flatnonzero((orientations > 1) & keeps_size & ~scan.facts["is_turned"])
+    is_turned = (orientations > 1) & (sizes[:, 0] > 0)
+    rows = np.flatnonzero(is_turned & keeps_size & ~scan.facts["is_turned"])
     if len(rows):
-        yield (
+        yield Question(
             f"An EXIF orientation turns or mirrors {counted(len(rows), 'image')}, such as "
-            f"{images.name(rows[0])}, but not their masks. Masks that were drawn without it do not "
-            "fit. `pba check --out` shows them."
+            f"{images.name(rows[0])}, but not their masks.",
+            "If the masks were drawn on the pixels as stored, remove that orientation.",
+            "upright-masks",
         )
 
 

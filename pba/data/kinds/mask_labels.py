@@ -14,7 +14,7 @@ from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
-from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets
+from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets, ask_if_used
 from pba.data.kinds.label_transform import LabelTransform
 from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
 from pba.data.pixels.cache import Cache
@@ -77,6 +77,7 @@ class Masks(LabelKind):
     code: MaskCode
 
     SIZING = Sizing(detail=2)
+    LOSES_DETAIL = True
 
     @classmethod
     def task_of(cls, config: DataConfig, index: Index) -> type[ComposedTask] | None:
@@ -99,17 +100,21 @@ class Masks(LabelKind):
     ) -> Targets:
         assert index.masks is not None
         scan = scan_masks(index.masks, index.splits, config.workers, Cache(config.cache_gb))
-        code, note, warnings = deduce_code(scan, config.unlabelled, config.mask_values)
-        warnings += doubts_of_orientation(index.source, facts, scan)
+        code, note, warnings, questions = deduce_code(scan, config.unlabelled, config.mask_values)
+        for question in doubts_of_orientation(index.source, facts, scan):
+            warnings.append(question.ask(config.assume))
         unfit = unfit_masks(index.source, facts, index.masks, scan, code)
         skipped = [*scan.skipped, *unfit.values()]
         known = scan.facts["size"][:, 0] > 0
         known[list(unfit)] = False
+        damaged = ~known
         for split in (VAL, TEST):
             in_split = known & (index.splits == split)
             if in_split.any() and code.classes and not class_pixels(scan, code, split).any():
                 known &= ~in_split
                 warnings.append(f"The masks of {SPLITS[split]} label no pixel, and are left out.")
+            if SPLITS[split] in questions and (in_split & (facts["size"][:, 0] > 0)).any():
+                warnings += ask_if_used(questions[SPLITS[split]], SPLITS[split], config)
         pixels = class_pixels(scan, code, TRAIN)
         commonest = float(pixels.max(initial=0) / max(1, pixels.sum()))
         labels = MaskClasses(
@@ -123,7 +128,7 @@ class Masks(LabelKind):
             notes=[note],
             warnings=warnings,
             skipped=skipped,
-            unreadable=len(skipped),
+            damaged=damaged,
         )
 
     @property
@@ -146,6 +151,11 @@ class Masks(LabelKind):
         if mask.shape != size:
             raise PBAError(f"{self.source.name(row)} is not of its image's size, and is left out.")
         return mask
+
+    def at_own_size(self, row: int, resize: Resize, size: np.ndarray) -> Tensor:
+        corner, _ = resize.placement(tuple(size))
+        top, left = corner.round().astype(int).tolist()  # of what a crop leaves out
+        return self._loaded(row, Resize())[top : size[0] - top, left : size[1] - left]
 
     def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
         from torchvision.tv_tensors import Mask  # slow to import

@@ -15,7 +15,7 @@ from pba.core.files import cache_folder
 from pba.core.log import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
-MAGIC = b"pba-cache 3\n".ljust(52, b"\0")
+MAGIC = b"pba-cache 4\n".ljust(52, b"\0")
 _LONGEST_WAIT = 1200  # seconds, for another process to fill an entry
 _HEADER_BYTES = len(MAGIC) + 12
 # The folder may be one that holds other things too.

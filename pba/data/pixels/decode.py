@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from pba.data.pixels.levels import OWN_LEVELS, Levels, as_bytes
 from pba.data.pixels.metadata import without_metadata
 from pba.data.pixels.tiff import CannotDecode, scientific_tiff
 from pba.images.conversion import opaque
@@ -24,7 +25,6 @@ _TURNS = {
     4: Image.Transpose.FLIP_TOP_BOTTOM, 5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270,
     7: Image.Transpose.TRANSVERSE, 8: Image.Transpose.ROTATE_90,
 }  # fmt: skip
-_LEAST_SENTINEL = 9999  # such as -9999 and -32768, which stand for "no data"
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels; reduce it"
 
 
@@ -35,7 +35,7 @@ class UnreadableImage(Exception):
 class Decoded(NamedTuple):
     image: Image.Image
     size: tuple[int, int]  # (height, width) when upright, before any reduction
-    white: float  # the value that this image's own range suggests as white; 0 for 8-bit images
+    levels: Levels = OWN_LEVELS  # that the range of an image deeper than 8 bits suggests
     extra_bands: int = 0  # that were left out
     orientation: int = 1  # by EXIF, which has been applied
     is_stack: bool = False  # a TIFF of several pages, of which this is the first
@@ -44,19 +44,19 @@ class Decoded(NamedTuple):
 def decode(
     file: IO[bytes],
     least_scale: Callable[[int, int], float] | None = None,
-    white: float = 0,
+    levels: Levels = OWN_LEVELS,
 ) -> Decoded:
     """Decode the first frame.
 
     `least_scale(height, width)` says how far the image may shrink, which lets a JPEG skip most of
-    its work. `white` is the level that a set of images deeper than 8 bits shares.
+    its work. `levels` are those that a set of images deeper than 8 bits shares.
     """
     try:
-        return _decode(file, least_scale, white)
+        return _decode(file, least_scale, levels)
     except UnreadableImage:
         for bare in without_metadata(file):
             with suppress(UnreadableImage):
-                return _decode(bare, least_scale, white)
+                return _decode(bare, least_scale, levels)
         raise
 
 
@@ -71,25 +71,36 @@ def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
 
 
 def _decode(
-    file: IO[bytes], least_scale: Callable[[int, int], float] | None, white: float
+    file: IO[bytes], least_scale: Callable[[int, int], float] | None, levels: Levels
 ) -> Decoded:
     with _explained(file):
         tiff = scientific_tiff(file, MAX_PIXELS)
         if tiff:
-            rgb, own_white = flatten_to_rgb(tiff.pixels, white, tiff.is_inverted)
+            rgb, own = flatten_to_rgb(tiff.pixels, levels, tiff.is_inverted)
             if tiff.alpha is not None:
                 rgb.putalpha(Image.fromarray(tiff.alpha))
             rgb = _turned(_to_rgb(rgb), tiff.orientation)
             size = (rgb.height, rgb.width)
-            return Decoded(rgb, size, own_white, tiff.extra_bands, tiff.orientation, tiff.is_stack)
+            return Decoded(rgb, size, own, tiff.extra_bands, tiff.orientation, tiff.is_stack)
         image = _open(file)
         if image.format in ("JPEG", "MPO"):
             size = _draft(image, least_scale)
             image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
-            return Decoded(_to_rgb(_upright(image)), size, 0, 0, orientation_of(image))
-        is_stack = image.format == "TIFF" and getattr(image, "is_animated", False)
-        rgb, own_white = flatten_to_rgb(_with_low_bytes(image, file), white)
-        return Decoded(rgb, (rgb.height, rgb.width), own_white, 0, orientation_of(image), is_stack)
+            return Decoded(_to_rgb(_upright(image)), size, orientation=orientation_of(image))
+        is_stack = image.format == "TIFF" and _has_second_slice(image)
+        rgb, own = flatten_to_rgb(_with_low_bytes(image, file), levels)
+        return Decoded(rgb, (rgb.height, rgb.width), own, 0, orientation_of(image), is_stack)
+
+
+def _has_second_slice(image: ImageFile.ImageFile) -> bool:
+    """A smaller second page is only a preview."""
+    if not getattr(image, "is_animated", False):
+        return False
+    size = image.size
+    image.seek(1)
+    is_slice = image.size == size
+    image.seek(0)
+    return is_slice
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -198,57 +209,19 @@ def _raw_mode(image: ImageFile.ImageFile) -> Any:
 
 
 def flatten_to_rgb(
-    image: Image.Image | np.ndarray, white: float = 0, is_inverted: bool = False
-) -> tuple[Image.Image, float]:
-    """Return 8-bit RGB and, for deeper pixels, the white level that their range suggests."""
+    image: Image.Image | np.ndarray, levels: Levels = OWN_LEVELS, is_inverted: bool = False
+) -> tuple[Image.Image, Levels]:
+    """Return 8-bit RGB and, for deeper pixels, the levels that their range suggests."""
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
-        return _to_rgb(image), 0
+        return _to_rgb(image), OWN_LEVELS
     raw = np.asarray(image)
     if raw.dtype == np.uint8:
-        return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), 0
-    values = np.nan_to_num(raw, posinf=0, neginf=0)
-    is_float = raw.dtype.kind == "f"
-    if is_float:
-        values = values.clip(-1e38, 1e38)
-    values = values.astype(np.float32)
-    _replace_no_data(values)
-    values -= min(values.min(), 0)
-    own_white = _white_level(float(values.max()), is_float)
-    if is_inverted:
-        values = white_for(own_white, white) - values
-    values *= 255 / white_for(own_white, white)
-    values.round(out=values)
-    values.clip(0, 255, out=values)
-    result = Image.fromarray(values.astype(np.uint8))
+        return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), OWN_LEVELS
+    pixels, own = as_bytes(raw, levels, is_inverted)
+    result = Image.fromarray(pixels)
     if isinstance(image, Image.Image) and "transparency" in image.info:
         result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
-    return _to_rgb(result), own_white
-
-
-def _replace_no_data(values: np.ndarray) -> None:
-    """In place. A very negative value far below all others marks a hole, and is no measurement."""
-    least = values.min()
-    if least <= -_LEAST_SENTINEL:
-        rest = values[values > least]
-        if not rest.size or rest.min() - least > 2 * np.ptp(rest):
-            values[values == least] = rest.min(initial=0)
-
-
-def white_for(own: float, shared: float) -> float:
-    """The shared level, so that a dark image stays darker than a bright one. But floats from 0 to 1
-    and 12-bit data are not left near black for lying among 16-bit files.
-    """
-    if own in (1, 4095) and shared > 15 * own:
-        return own
-    return max(own, shared)
-
-
-def _white_level(peak: float, is_float: bool) -> float:
-    """The top of the smallest usual range that holds `peak`: 0 to 1, or 8, 10, 12... bits."""
-    if is_float and peak < 2:
-        return 1
-    bits = math.ceil(math.log2(peak + 1) / 2) * 2
-    return 2.0 ** max(8, bits) - 1
+    return _to_rgb(result), own
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.questions import Question, Unanswered
 from pba.core.wording import listing
 from pba.data.pixels.mask_scan import (
     BETWEEN,
@@ -41,6 +42,7 @@ class Deduced(NamedTuple):
     code: MaskCode
     note: str  # on what was assumed
     warnings: list[str]
+    questions: dict[str, Question]  # on the values of each split that train lacks
 
 
 class _Values(NamedTuple):
@@ -86,7 +88,7 @@ def deduce_code(scan: MaskScan, unlabelled: str | None, meaning: str | None) -> 
         ignored = [_value(unlabelled, is_colour)]
     if meaning == "instances":
         code = MaskCode((0, 0xFFFFFF if is_colour else 1), is_colour, tuple(ignored), is_soft, True)
-        return Deduced(code, "Every value of the masks but 0 is taken for the object.", [])
+        return Deduced(code, "Every value of the masks but 0 is taken for the object.", [], {})
 
     classes = tuple(value for value in found if value not in ignored)
     if len(classes) > UNLABELLED:
@@ -105,14 +107,14 @@ def deduce_code(scan: MaskScan, unlabelled: str | None, meaning: str | None) -> 
                 f"Only a few stray pixels hold {listing(list(map(code.spell, strays)), 12)}. They "
                 "count as unlabelled."
             )
-        warnings += _unknown_outside_train(scan, code, counts.values)
     if not meaning and are_numbers and _are_counted_off(counts, classes):
-        warnings.append(
+        raise Unanswered(
             f"The masks' values seem to number the objects of each image, from 1 to {classes[-1]}, "
-            "and not to name classes. If so, give --mask-values instances. If not, "
-            "--mask-values classes ends this warning."
+            "and not to name classes. If so, give --mask-values instances, and if not, "
+            "--mask-values classes."
         )
-    return Deduced(code, _note(code, found, unlabelled), warnings)
+    questions = {} if is_soft else _unknown_outside_train(scan, code, counts.values)
+    return Deduced(code, _note(code, found, unlabelled), warnings, questions)
 
 
 def class_pixels(scan: MaskScan, code: MaskCode, split: int) -> np.ndarray:
@@ -175,21 +177,27 @@ def _palette(train: np.ndarray, values: list[int]) -> tuple[int, ...]:
     return tuple(colour_of.get(value, -1) for value in values)
 
 
-def _unknown_outside_train(scan: MaskScan, code: MaskCode, trained: np.ndarray) -> list[str]:
-    warnings = []
+def _unknown_outside_train(
+    scan: MaskScan, code: MaskCode, trained: np.ndarray
+) -> dict[str, Question]:
+    questions = {}
     for split, name in enumerate(SPLITS):
         rows = scan.tally[(scan.tally[:, SPLIT] == split) & (scan.tally[:, IS_LOSSY] == 0)]
         is_by_colour = np.isin(rows[:, COLOUR], code.palette) & np.isin(
             rows[:, KIND], (PALETTE, RGB)
         )
-        unknown = np.setdiff1d(rows[~is_by_colour, COLOUR if code.is_colour else VALUE], trained)
+        counts = _by_value(rows[~is_by_colour], code.is_colour)
+        is_slip = counts.pixels <= _STRAY_PIXELS
+        unknown = np.setdiff1d(counts.values[~is_slip], [*trained, *code.ignored])
         if len(unknown):
             spelled = listing(list(map(code.spell, unknown.tolist())))
-            warnings.append(
-                f"The masks of {name} also hold {spelled}, which counts as unlabelled, since those "
-                f"of train hold only {listing(code.names(), 12)}."
+            questions[name] = Question(
+                f"The masks of {name} also hold {spelled}, while those of train hold only "
+                f"{listing(code.names(), 12)}.",
+                "Give the masks of all splits the same values.",
+                "known-classes",
             )
-    return warnings
+    return questions
 
 
 def _are_colours(tally: np.ndarray, kinds: set[int]) -> bool:

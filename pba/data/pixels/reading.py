@@ -13,8 +13,10 @@ from PIL import Image
 from pba.core.errors import PBAError
 from pba.core.files import short_digest
 from pba.data.pixels.decode import Decoded, UnreadableImage, decode, flatten_to_rgb
-from pba.data.pixels.jpeg import abridged
+from pba.data.pixels.levels import OWN_LEVELS, Levels
 from pba.data.pixels.resize import Resize
+from pba.data.pixels.thumbnail import LEAST_DECODED_SIDE, thumbnail_of
+from pba.data.pixels.tiff import looks_like_alpha
 from pba.formats.sources import Files, Samples, Source
 from pba.images.conversion import as_uint8, to_pil, to_tensor
 
@@ -35,28 +37,40 @@ def load(source: Source, row: int, resize: Resize, digest: int | None = None) ->
     """CHW pixels. With `digest`, a file whose content has changed is an error."""
     with reading(source, row, digest is not None):
         if isinstance(source, Samples):
-            decoded = _decode_sample(source, row, resize.white)
+            decoded = _decode_sample(source, row, resize.levels)
             return resize.apply(decoded.image, decoded.size)
         with opened(source.name(row), digest) as file:
-            decoded = decode(file, resize.least_scale, resize.white)
+            decoded = decode(file, resize.least_scale, resize.levels)
             return resize.apply(decoded.image, decoded.size)
 
 
 def decoded_file(path: str, resize: Resize) -> Decoded:
     with reading(Files("", [path]), 0, is_resumable=False), opened(path) as file:
-        return decode(file, resize.least_scale, resize.white)
+        return decode(file, resize.least_scale, resize.levels)
 
 
 def inspect(source: Source, row: int) -> tuple[Any, ...]:
-    """64 bits of a hash of the content, and then the facts of Decoded. Raises UnreadableImage."""
+    """The FACTS of a scan that follow the stamp. Raises UnreadableImage."""
+    digest = None
     if isinstance(source, Samples):
-        found = _decode_sample(source, row, 0)
-        digest = short_digest(repr(found.size).encode() + found.image.tobytes())
+        found = _decode_sample(source, row, OWN_LEVELS)
     else:
         with opened(source.name(row)) as file:
-            found = decode(abridged(file), least_scale=lambda *_: 0)
+            found = decode(file, lambda *size: LEAST_DECODED_SIDE / min(size))
             digest = file_digest(file)
-    return digest, *found[1:]
+    picture = short_digest(repr(found.size).encode() + found.image.tobytes())
+    white, black = found.levels
+    return (
+        digest or picture,
+        picture,
+        found.size,
+        white,
+        black or 0,
+        found.extra_bands,
+        found.orientation,
+        found.is_stack,
+        thumbnail_of(found.image),
+    )
 
 
 def threads_for(source: Source, wanted: int | None) -> int | None:
@@ -64,27 +78,31 @@ def threads_for(source: Source, wanted: int | None) -> int | None:
     return wanted if isinstance(source, Files) else 0
 
 
-def decoded_in_memory(image: Any, white: float = 0) -> Decoded:
+def decoded_in_memory(image: Any, levels: Levels = OWN_LEVELS) -> Decoded:
     if isinstance(image, Mapping) and image.get("bytes"):  # Hugging Face's undecoded image
         image = image["bytes"]
     if isinstance(image, bytes):
         try:
-            return decode(io.BytesIO(image), white=white)
+            return decode(io.BytesIO(image), levels=levels)
         except UnreadableImage as error:
             raise PBAError(f"The image's bytes cannot be read: {error}.") from None
+    extra_bands = 0
     if not isinstance(image, Image.Image):
         tensor = to_tensor(image)
+        if len(tensor) in (2, 4) and not looks_like_alpha(tensor[-1].numpy(force=True)):
+            tensor = tensor[:-1]
+            extra_bands = 1
         if tensor.is_floating_point():
             tensor = as_uint8(tensor)
         image = to_pil(tensor, layout="CHW")
-    rgb, own_white = flatten_to_rgb(image, white)
-    return Decoded(rgb, (rgb.height, rgb.width), own_white)
+    rgb, own = flatten_to_rgb(image, levels)
+    return Decoded(rgb, (rgb.height, rgb.width), own, extra_bands)
 
 
-def _decode_sample(source: Samples, row: int, white: float) -> Decoded:
+def _decode_sample(source: Samples, row: int, levels: Levels) -> Decoded:
     image = source.sample(row)[0]
     try:
-        return decoded_in_memory(image, white)
+        return decoded_in_memory(image, levels)
     except PBAError as error:
         raise PBAError(f"{source.name(row)}: {error}") from None
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from pba.data.pixels.levels import OWN_LEVELS, Levels
+
 PAD_GREY = 128
 
 
@@ -14,7 +16,7 @@ class Resize:
 
     mode: str = "none"
     size: tuple[int, int] | None = None
-    white: float = 0  # of images deeper than 8 bits; 0 lets each image's own range decide
+    levels: Levels = OWN_LEVELS  # of images deeper than 8 bits
 
     @property
     def canvas(self) -> tuple[int, int] | None:

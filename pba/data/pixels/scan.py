@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from pba.core.errors import PBAError
 from pba.core.files import short_digest
 from pba.core.log import progress
 from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
 from pba.data.pixels.reading import inspect, threads_for
+from pba.data.pixels.thumbnail import SIDE
 from pba.formats.index import Skipped
 from pba.formats.sources import Files, Source
 
@@ -18,14 +20,18 @@ from pba.formats.sources import Files, Source
 FACTS = np.dtype(
     [
         ("stamp", "<u8"),
-        ("digest", "<u8"),
+        ("digest", "<u8"),  # of the file
+        ("picture", "<u8"),  # a digest of its pixels
         ("size", "<i4", 2),
         ("white", "<f8"),
+        ("black", "<f8"),
         ("extra_bands", "<i4"),
         ("orientation", "<i2"),
         ("is_stack", "<i2"),
+        ("thumbnail", "u1", SIDE**2),
     ]
 )
+_READ_TWICE = 128  # samples of a Dataset
 
 
 def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray, list[Skipped]]:
@@ -54,12 +60,23 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
                 facts[row] = (facts["stamp"][row], *result)
             if done % 64 == 0:
                 update(done)
-    if entry and len(unknown) > len(skipped):
+    if not entry:
+        _refuse_changing_images(source, facts)
+    elif len(unknown) > len(skipped):
         kept = facts[np.argsort(facts["stamp"])]
         cache.read_or_build(
             entry, kept.nbytes, lambda room: [kept[: room // FACTS.itemsize]], replace=True
         )
     return facts, skipped
+
+
+def _refuse_changing_images(source: Source, facts: np.ndarray) -> None:
+    for row in np.linspace(0, len(source) - 1, _READ_TWICE).astype(int).tolist():
+        if inspect(source, row)[0] != facts["digest"][row]:
+            raise PBAError(
+                f"{source.name(row)} gives another image each time that it is read. Take the "
+                "random transforms out of the Dataset. To see how they do, give them as a rival."
+            )
 
 
 def stamps_of(files: Files) -> np.ndarray:

@@ -65,7 +65,7 @@ def scientific_tiff(file: IO[bytes], most_pixels: int) -> Tiff | None:
         page.photometric == _INVERTED,
         orientation,
         extra,
-        page.parent.pages.is_multipage,
+        page.parent.pages.is_multipage and page.parent.pages[1].shape == page.shape,
     )
 
 
@@ -108,8 +108,12 @@ def _alpha(page: Any, bands: np.ndarray, used: int) -> np.ndarray | None:
     if bands.shape[2] != used + 1 or not set(page.extrasamples) & set(_ALPHAS):
         return None
     band = bands[..., -1]
-    full = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
-    opaque = band == full
-    if not opaque.any() or np.mean(opaque | (band == 0)) < 0.5:
+    if not looks_like_alpha(band):
         return None
     return (band / band.max() * 255).round().clip(0, 255).astype(np.uint8)
+
+
+def looks_like_alpha(band: np.ndarray) -> bool:
+    full = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
+    opaque = band == full
+    return bool(opaque.any() and np.mean(opaque | (band == 0)) >= 0.5)

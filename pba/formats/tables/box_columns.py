@@ -37,6 +37,12 @@ _FORMS: tuple[tuple[str, str | None], ...] = (
 )
 
 
+_ROLES = {
+    **dict.fromkeys(("iscrowd", "isgroupof", "ignore", "ignored"), Role.CROWD),
+    "difficult": Role.DIFFICULT,
+}
+
+
 class BoxColumns(NamedTuple):
     values: list[int]  # four columns, or one whose cells hold four numbers
     box_format: str | None  # None where neither the flag nor the names settle it
@@ -66,9 +72,7 @@ def find_box_columns(table: Table, box_format: str | None) -> BoxColumns | None:
         columns = [plain.get(prefix + side, -1) for side in ("height", "width")]
         if -1 not in columns and columns[0] not in values:
             size = columns
-    crowd = plain.get("iscrowd", plain.get("isgroupof"))
-    roles = ((crowd, Role.CROWD), (plain.get("difficult"), Role.DIFFICULT))
-    flags = {column: role for column, role in roles if column is not None}
+    flags = {plain[name]: role for name, role in _ROLES.items() if name in plain}
     return BoxColumns(values, box_format or form, size, flags)
 
 

@@ -18,10 +18,11 @@ from pba.core.wording import brief
 from pba.formats.box_table import Box, ImageBoxes, written_values
 from pba.formats.doubts import Doubt, Topic
 from pba.formats.index import TRAIN, Copy, Entry, Index, Sample, Writer, canonical, collect
-from pba.formats.labels import as_number, column_word
+from pba.formats.labels import as_number, column_word, plain_number
 from pba.formats.options import ANY_LABELS, ReadOptions
 from pba.formats.tables.box_columns import BoxColumns, find_box_columns, numbers_in
 from pba.formats.tables.columns import Columns, find_columns
+from pba.formats.tables.group_columns import find_group_columns
 from pba.formats.tables.parsing import Table
 from pba.formats.tables.place_columns import place_columns
 from pba.formats.tables.rows import LabelTable, Row, checked_rows
@@ -29,6 +30,7 @@ from pba.images.boxes import Role, convert_boxes
 
 _UNNAMED = "object"
 _NAME_COLUMNS = ("name", "object", "objectname", "type", "categoryname", "categoryid", "cls")
+_ANGLES = ("angle", "rotation", "theta")
 _LARGEST_SHARE = 1.5
 _SLACK = 0.01  # by which a carelessly drawn box overhangs its image
 _MOST_REPEATED = 0.05  # of the rows; with more, there is a row for each object
@@ -41,13 +43,12 @@ _IN_WORDS = {
 
 def read(root: str, tables: list[LabelTable], options: ReadOptions) -> Index | None:
     """Index tables of boxes, or return None if they hold other labels."""
-    split_of_group: dict[str, int] = {}
     sheets = []
     for source in tables:
         boxes = _box_columns(source, options)
         if boxes and not _may_be_amounts(source, boxes, options):
             columns = _other_columns(source.table, boxes, options)
-            sheets.append(_Sheet(source._replace(columns=columns), boxes, split_of_group))
+            sheets.append(_Sheet(source._replace(columns=columns), boxes, options))
     if not sheets:
         return None
     if len(sheets) < len(tables) or len({sheet.in_shares for sheet in sheets}) > 1:
@@ -112,9 +113,7 @@ def _other_columns(table: Table, boxes: BoxColumns, options: ReadOptions) -> Col
 class _Sheet:
     """One table's boxes in flat arrays, and which of them each image has."""
 
-    def __init__(
-        self, source: LabelTable, boxes: BoxColumns, split_of_group: dict[str, int]
-    ) -> None:
+    def __init__(self, source: LabelTable, boxes: BoxColumns, options: ReadOptions) -> None:
         self._table, self._columns, _ = source
         self._boxes = boxes
         self.path = str(self._table.path.absolute())
@@ -127,12 +126,16 @@ class _Sheet:
         self._names: list[str] = []
         self._roles = array("b")
         self._values = array("d")
-        for row in checked_rows(source, split_of_group):
+        self._angles = [n for n in self._others if column_word(self._table.header[n]) in _ANGLES]
+        for row in checked_rows(source):
             if isinstance(row, Row):
                 self._add(row)
             else:
                 self._remarks.append(row)
-        self._carried.add(self._columns.path)
+        path, _, _, split, group, _ = self._columns
+        free = sorted(n for n in self._carried - {path, split, group} if self._table.header[n])
+        self._groups = find_group_columns(self._table, path, [], free, options)
+        self._carried.add(path)
         given = np.array(self._values).reshape(-1, 4)
         self.in_shares = bool(len(given) and np.median(given.max(1)) <= _LARGEST_SHARE)
         self._format = boxes.box_format or self._fitting_format(given)
@@ -156,6 +159,13 @@ class _Sheet:
                 f"{self._table.path}, line {row.line}: {brief(', '.join(cells))} is not the four "
                 "numbers of a box. Mend it. For an image without objects, leave those cells empty."
             )
+        for column in self._angles:
+            if abs(as_number(row.cells[column])) > 0:
+                raise PBAError(
+                    f"{self._table.path}, line {row.line}: the box seems rotated by the column "
+                    f"{self._table.header[column]!r}, whose unit and pivot are unknown. Give the "
+                    "upright boxes around them, without that column."
+                )
         self._places[row.image].append(len(self._names))
         self._names.append(self._name(row))
         self._roles.append(self._role(row))
@@ -167,10 +177,10 @@ class _Sheet:
         name = row.cells[self._columns.labels[0]]
         if not name:
             raise PBAError(
-                f"{self._table.path}, line {row.line}: the box has no class. Give it one."
+                f"{self._table.path}, line {row.line}: the box has no class in the column "
+                f"{self._table.named(self._columns.labels)}. Give it one."
             )
-        whole = name.removesuffix(".0")  # as pandas writes a column with empty cells
-        return whole if whole.isdecimal() else canonical(name)
+        return canonical(plain_number(name))
 
     def _role(self, row: Row) -> Role:
         for column, role in self._boxes.flags.items():
@@ -199,6 +209,7 @@ class _Sheet:
 
     def entries(self) -> Iterator[Entry]:
         yield from self._remarks
+        yield from self._groups.doubts
         unit = "shares of the image" if self.in_shares else "pixels"
         note = f"The boxes of {self._table.path.name} are {_IN_WORDS[self._format]}, in {unit}."
         if not self._boxes.box_format:
@@ -214,7 +225,8 @@ class _Sheet:
             sides = [as_number(first.cells[column]) for column in self._boxes.size]
             size = (sides[0], sides[1]) if sides and all(map(math.isfinite, sides)) else (0, 0)
             found = ImageBoxes(boxes, self.path, size, self.in_shares)
-            yield Sample(image, first.split or TRAIN, group=first.group, boxes=found)
+            ties = self._groups.names(first.cells)
+            yield Sample(image, first.split or TRAIN, group=first.group, boxes=found, ties=ties)
 
     def dropped(self) -> str:
         """In words, the columns that copies do not get."""

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pba.core.errors import PBAError
-from pba.formats.labels import CLASS_COLUMNS, TEXT_COLUMNS, column_word, is_number
+from pba.formats.labels import CLASS_COLUMNS, TEXT_COLUMNS, as_number, column_word, is_number
 from pba.formats.options import ReadOptions, Wanted
 from pba.formats.split_names import split_in_name, split_named, words_of
+from pba.formats.tables.group_columns import names_a_source
 from pba.formats.tables.parsing import ID_COLUMN, PATH_COLUMNS, Table
 from pba.formats.tree import names_image
 
@@ -42,7 +43,8 @@ def find_columns(table: Table, options: ReadOptions) -> Columns:
     if path is None:
         path = _take_path(columns, files, masks)
     if split is None:
-        split = columns.take(columns.named("split", "subset"))
+        flags = [n for n in columns.free if split_of_flag(table.header[n]) is not None]
+        split = columns.take([*columns.named("split", "subset"), *flags])
     if group is None:
         group = columns.take(columns.named("group"))
     without_numbers = columns.holding(lambda cell: not is_number(cell))
@@ -149,8 +151,8 @@ def _take_labels_or_mask(
 
     texts = columns.named(*TEXT_COLUMNS)
     if len(columns.free) != 1:
-        numeric = columns.holding(is_number)
-        texts = [n for n in texts if n not in numeric]
+        flags = columns.holding(lambda cell: as_number(cell) in (-1, 0, 1))  # of a tag "text"
+        texts = [n for n in texts if n not in flags]
     label = columns.take(
         [*columns.named(*wanted.columns), *classes, *columns.named(*_LABEL_COLUMNS), *texts]
     )
@@ -163,6 +165,8 @@ def _remaining_labels(columns: _FreeColumns, files: list[int]) -> list[int]:
     """Where no name points to the labels, they are all columns that could be."""
     header = columns.table.header
     labels = [n for n in columns.free if n not in files and not _is_bookkeeping(header[n])]
+    flags = columns.holding(lambda cell: as_number(cell) in (-1, 0, 1))  # of a tag "person"
+    labels = [n for n in labels if n in flags or not _numbers_sources(columns, n)] or labels
     if "width" in columns.words and "height" in columns.words:
         sides = columns.named("width", "height")
         without_sides = [n for n in labels if n not in sides]
@@ -171,8 +175,19 @@ def _remaining_labels(columns: _FreeColumns, files: list[int]) -> list[int]:
     return labels
 
 
+def _numbers_sources(columns: _FreeColumns, column: int) -> bool:
+    """A column such as patient is no label. But one such as volume may be an amount."""
+    cells = (row[column] for row in columns.table.sample)
+    is_amount = any(0 < as_number(cell) % 1 < 1 for cell in cells)
+    return names_a_source(columns.table.header[column]) and not is_amount
+
+
 def _is_bookkeeping(name: str) -> bool:
-    words = words_of(name)
-    if not name or _BOOKKEEPING.intersection(words):
-        return True
-    return words[:1] == ["is"] and split_in_name(name) is not None  # such as is_valid
+    is_flag = split_of_flag(name) is not None
+    return not name or is_flag or bool(_BOOKKEEPING.intersection(words_of(name)))
+
+
+def split_of_flag(name: str) -> int | None:
+    """The split that a column such as is_valid marks."""
+    found = split_in_name(name)
+    return found[0] if found and found[1] == "is" else None

@@ -15,6 +15,7 @@ from pba.formats.labels import NO_LABEL, SEPARATOR, TAG_COLUMNS, Labels, column_
 from pba.formats.list_cells import is_nested, listed
 from pba.formats.options import ReadOptions, Wanted
 from pba.formats.sources import Files
+from pba.formats.tables.place_columns import is_run_length, run_length_error
 from pba.formats.tag_cells import tag_separator, tags
 
 _MOST_CONFLICTS = 0.1  # of the images; fewer with two labels are slips, and get a warning
@@ -35,6 +36,8 @@ def with_whole_labels(
             "another with --label-column. If they are boxes, give each a row of its own, with the "
             "columns path, class, xmin, ymin, xmax and ymax."
         )
+    if not wanted.text and labels.values and all(map(is_run_length, labels.values[:50])):
+        raise run_length_error(labels.columns[0])
     if options.tag_separator:
         labels = labels._replace(separator=options.tag_separator.replace("space", " "))
     elif not wanted.text:
@@ -118,5 +121,6 @@ def _joined(index: Index, groups: list[list[int]]) -> Index:
         labels=index.labels._replace(values=list(places), numbers=np.array(numbers, np.int32)),
         splits=index.splits[firsts],
         groups=index.groups[firsts],
+        ties=[column[firsts] for column in index.ties],
         doubts=[*index.doubts, Doubt.note("The rows of one image are joined, and give its tags.")],
     )

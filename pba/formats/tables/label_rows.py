@@ -16,12 +16,15 @@ from pba.formats.index import SPLITS, TRAIN, Copy, Entry, Index, Sample, Writer,
 from pba.formats.labels import SEPARATOR
 from pba.formats.matching import grouped
 from pba.formats.options import ReadOptions
+from pba.formats.sidecars import split_lists
 from pba.formats.sources import Files
 from pba.formats.split_names import split_in_name, split_in_path
 from pba.formats.tables import box_rows
+from pba.formats.tables.box_columns import find_box_columns
 from pba.formats.tables.columns import find_columns
+from pba.formats.tables.group_columns import find_group_columns
 from pba.formats.tables.parsing import TABLE_SUFFIXES, Table
-from pba.formats.tables.place_columns import place_columns
+from pba.formats.tables.place_columns import place_columns, run_length_columns, run_length_error
 from pba.formats.tables.rows import LabelTable, PathColumn, Row, checked_rows, rows_of
 from pba.formats.tree import Tree
 
@@ -94,6 +97,7 @@ def _labels_images(source: LabelTable) -> bool:
     images = PathColumn(table, columns.path)
     existing = sum(os.path.isfile(images.find(cells, split)) for cells in table.sample)
     has_labels = any(cells[column] for cells in table.sample for column in columns.labels)
+    has_labels = has_labels or find_box_columns(table, None) is not None
     return (has_labels or columns.mask is not None) and 2 * existing > len(table.sample)
 
 
@@ -115,11 +119,18 @@ def _label_names(source: LabelTable) -> list[str]:
 
 def _entries(tables: list[LabelTable], names: list[str], options: ReadOptions) -> Iterator[Entry]:
     """`names` are the columns of labels, which the tables of all splits must have."""
-    split_of_group: dict[str, int] = {}
     has_masks = any(found.columns.mask is not None for found in tables)
     for source in tables:
         table, columns, _ = source
         yield from box_rows.doubts_of_amounts(source, options)
+        encoded = run_length_columns(table, [*columns.labels, *columns.unused])
+        if (
+            encoded
+            and columns.mask is None
+            and not options.label_column
+            and not options.wanted.text
+        ):
+            yield Doubt.question(str(run_length_error(encoded[0])), Topic.LABELS)
         own = _label_names(source)
         labels = columns.labels
         if len(set(own)) < len(own):
@@ -133,21 +144,25 @@ def _entries(tables: list[LabelTable], names: list[str], options: ReadOptions) -
                 f"{listing(names, 20)}. Give all the same columns.",
                 Topic.LABELS,
             )
-        if columns.unused:
+        groups = find_group_columns(table, columns.path, columns.labels, columns.unused, options)
+        yield from groups.doubts
+        unused = [column for column in columns.unused if column not in groups.columns]
+        if unused:
             yield Doubt.warning(
-                f"{table.path.name} has columns that go unused: {table.named(columns.unused, 30)}. "
-                "If one of them gives the split, or keeps a patient's or a scene's images "
-                "together, name it with --split-column or --group-column.",
-                Topic.SPLITS,
+                f"{table.path.name} has columns that go unused: {table.named(unused, 30)}. If one "
+                "of them gives the split or the source, name it with --split-column or "
+                "--group-column.",
+                Topic.LABELS,
             )
-        for row in checked_rows(source, split_of_group):
+        for row in checked_rows(source):
             if not isinstance(row, Row):
                 yield row
                 continue
             cells = [row.cells[column] for column in labels]
             label = SEPARATOR.join(cells) if any(cells) else None
             mask = row.mask if has_masks else None
-            yield Sample(row.image, row.split or TRAIN, label, row.group, mask)
+            ties = groups.names(row.cells)
+            yield Sample(row.image, row.split or TRAIN, label, row.group, mask, ties=ties)
 
 
 def writer(tables: Sequence[LabelTable]) -> Writer:
@@ -179,6 +194,9 @@ def _write(
             cells_of[os.path.abspath(row.image)].append(implied | cells)
     if not header and not index.masks:
         return
+    if not header:
+        for name, text in split_lists(copies, lambda copy: copy.path.as_posix()):
+            yield Path(f"{name}.txt"), text
     if "group" not in map(str.lower, header):
         header.append("group")  # so that an image's copies stay in one split
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
+from pba.core.errors import PBAError
 from pba.formats.list_cells import is_nested
 from pba.formats.split_names import words_of
 from pba.formats.tables.parsing import Table
@@ -24,7 +26,7 @@ _AXES = (
 
 def place_columns(table: Table, columns: list[int], path_column: int) -> list[str]:
     """The names of those `columns` that would be wrong once their images have been moved."""
-    named = _named_as_places(table.header[column] for column in columns)
+    named = named_as_places(table.header[column] for column in columns)
     found = []
     for column in columns:
         name = table.header[column]
@@ -47,13 +49,44 @@ def _names_other_images(table: Table, column: int, own: int) -> bool:
     )
 
 
-def _named_as_places(columns: Iterable[str]) -> list[str]:
+def run_length_columns(table: Table, columns: Iterable[int]) -> list[str]:
+    found = []
+    for column in columns:
+        name = table.header[column]
+        cells = [row[column] for row in table.sample if row[column].strip(" -1")]
+        is_named = re.fullmatch(r"(mask )?rles?( mask)?|encoded ?pixels", " ".join(words_of(name)))
+        if is_named or (cells and all(map(is_run_length, cells))):
+            found.append(name)
+    return found
+
+
+def is_run_length(cell: str) -> bool:
+    """Whether it holds a mask as COCO's counts, or as Kaggle's pairs of a start and a length."""
+    if re.match(r"\{.*[\"']counts[\"']", cell):
+        return True
+    if not re.fullmatch(r"\d{1,9}( \d{1,9} \d{1,9}){2,} \d{1,9}", cell):
+        return False
+    numbers = list(map(int, cell.split()))
+    runs = list(zip(numbers[::2], numbers[1::2], strict=True))
+    are_apart = all(sum(run) <= following for run, (following, _) in pairwise(runs))
+    return are_apart and numbers != sorted(numbers)  # as the numbers of tags would be
+
+
+def run_length_error(column: str) -> PBAError:
+    return PBAError(
+        f"The column {column!r} holds run-length masks, which are not read. Save each mask as a "
+        "PNG, and list those in a column called mask. Or name other labels with --label-column."
+    )
+
+
+def named_as_places(columns: Iterable[str]) -> list[str]:
     """Coordinates come in pairs, such as nose_x and nose_y."""
     words = {column: words_of(column) for column in columns}
     all_words = {tuple(each) for each in words.values()}
     found = []
     for column, own in words.items():
-        if _PLACES.fullmatch(" ".join(own)) or all_words.intersection(_other_axis(own)):
+        name = " ".join(filter(str.isalpha, own))
+        if _PLACES.fullmatch(name) or all_words.intersection(_other_axis(own)):
             found.append(column)
     return found
 

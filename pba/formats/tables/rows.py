@@ -10,11 +10,12 @@ from typing import NamedTuple
 from pba.core.errors import PBAError
 from pba.core.wording import brief, listing, suggest
 from pba.formats.doubts import Doubt, Topic
-from pba.formats.index import SPLITS, TRAIN, Skipped
+from pba.formats.index import SPLITS, TEST, TRAIN, Skipped
+from pba.formats.labels import as_number
 from pba.formats.list_cells import listed
 from pba.formats.matching import Matcher
 from pba.formats.split_names import split_in_path, split_named
-from pba.formats.tables.columns import Columns
+from pba.formats.tables.columns import Columns, split_of_flag
 from pba.formats.tables.parsing import Table
 from pba.formats.tree import Tree
 
@@ -91,18 +92,20 @@ def rows_of(source: LabelTable) -> Iterator[Row]:
     masks = PathColumn(table, columns.mask, holds_masks=True)
     # The images of test.csv are those in test/, even where its rows are for training.
     named_split = split_in_path(table.path.stem) if columns.split is None else None
+    flagged = split_of_flag(_cell(table.header, columns.split))
     for line, cells in table.rows():
         name = _cell(cells, columns.split)
         split = split_named(name) if name else usual or TRAIN
+        if flagged is not None and name:
+            otherwise = TEST if flagged == TRAIN else usual or TRAIN
+            split = {1.0: flagged, 0.0: otherwise}.get(as_number(name))
         place = split if named_split is None else named_split
         group = _cell(cells, columns.group)
         yield Row(line, images.find(cells, place), masks.find(cells, place), split, group, cells)
 
 
-def checked_rows(
-    source: LabelTable, split_of_group: dict[str, int]
-) -> Iterator[Row | Skipped | Doubt]:
-    """The rows that name their files. `split_of_group` is shared by the tables of all splits."""
+def checked_rows(source: LabelTable) -> Iterator[Row | Skipped | Doubt]:
+    """The rows that name their files."""
     table, columns, _ = source
     used = [columns.path, columns.split, columns.group, columns.mask, *columns.labels]
     unknown_splits = set()
@@ -115,21 +118,13 @@ def checked_rows(
         if not row.image or (columns.mask is not None and not row.mask):
             missing = "mask" if row.image else "path"
             name = row.cells[columns.path] or str(table.path)
-            yield Skipped(name, f"line {row.line} has no {missing}")
+            yield Skipped(name, f"line {row.line} has no {missing}", row.split or TRAIN)
             continue
         name = _cell(row.cells, columns.split)
         if row.split is None and name not in unknown_splits:
             unknown_splits.add(name)
             text = f"{where}: unknown split {brief(name)}. {suggest(name, SPLITS)}"
             yield Doubt.question(text, Topic.SPLITS)
-        split = row.split or TRAIN
-        before = split_of_group.setdefault(row.group, split) if row.group else split
-        if before != split:
-            yield Doubt.question(
-                f"{where}: group {brief(row.group)} is in both {SPLITS[split]} and "
-                f"{SPLITS[before]}. Put it in one, or drop the split column.",
-                Topic.SPLITS,
-            )
         yield row
 
 

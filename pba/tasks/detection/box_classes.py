@@ -1,30 +1,34 @@
 """Detection's label space. An image's target is a digest of its boxes, and a count by class."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from torch import Tensor
 
 from pba.images.boxes import as_dict
-from pba.tasks.detection.suppression import MOST_DETECTIONS
+from pba.tasks.detection.suppression import MOST_DETECTIONS, USUAL_DETECTIONS
 from pba.tasks.parts.label_space import CountedLabels, Reading
 
 _DIGEST_COLUMNS = 4
-_MOST_COUNTED = np.iinfo(np.uint16).max
+MOST_BOXES = np.iinfo(np.uint16).max  # of one image
 
 
 @dataclass(frozen=True)
 class BoxClasses(CountedLabels):
     category_ids: tuple[int, ...] = ()  # each class's number in the user's files
-    usual_box: float = 1  # the median of the boxes' longer sides, as a share of the image's
+    detections: int = USUAL_DETECTIONS  # that the built-in detector gives for an image
 
-    STORED = ("category_ids",)
+    STORED = ("category_ids", "detections")
     ITEM = "box of"
 
     def counts(self, targets: np.ndarray) -> np.ndarray:
         return _counts(targets)
+
+    def fitted(self, train: np.ndarray) -> Self:
+        is_crowded = _counts(train).sum(1).max(initial=0) > USUAL_DETECTIONS
+        return replace(self, detections=MOST_DETECTIONS if is_crowded else USUAL_DETECTIONS)
 
     def translated(self, other: Self, targets: np.ndarray) -> Reading:
         """Renumbers the counts. The boxes themselves are renumbered as they are read."""
@@ -40,11 +44,13 @@ class BoxClasses(CountedLabels):
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         yield from super().warnings(targets)
         for split, rows in targets.items():
-            crowded = int((_counts(rows).sum(1) > MOST_DETECTIONS).sum())
-            if crowded:
+            counts = _counts(rows)
+            is_crowded = (counts.sum(1) > self.detections) | (counts > USUAL_DETECTIONS).any(1)
+            if is_crowded.any():
                 yield (
-                    f"{crowded:,} images of {split} have more than the {MOST_DETECTIONS} objects "
-                    "that a model reports for one. Cut them into tiles."
+                    f"{is_crowded.sum():,} images of {split} have more objects than can count as "
+                    f"found: COCO's mAP scores {USUAL_DETECTIONS} of a class, and the built-in "
+                    f"detector gives {self.detections} in all. Cut them into tiles."
                 )
 
     def totals(self, targets: np.ndarray) -> dict[str, int]:
@@ -61,7 +67,7 @@ def box_targets(
     targets = np.zeros((len(digests), _DIGEST_COLUMNS + class_count), np.uint16)
     targets[:, :_DIGEST_COLUMNS] = digests.view(np.uint16).reshape(-1, _DIGEST_COLUMNS)
     places, counts = np.unique(owners.astype(np.int64) * class_count + classes, return_counts=True)
-    _counts(targets)[np.divmod(places, max(1, class_count))] = counts.clip(max=_MOST_COUNTED)
+    _counts(targets)[np.divmod(places, max(1, class_count))] = counts
     return targets
 
 

@@ -1,7 +1,9 @@
 """A detector's outputs as people take them away: in the image's own pixels."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pba.core.errors import PBAError
+from pba.formats.coco import image_ids
 from pba.images.boxes import CLASS, convert_boxes
 from pba.images.drawing import Outline, class_colour, outlined
 from pba.tasks.detection.box_classes import BoxClasses
-from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, within
+from pba.tasks.detection.suppression import SCORE, within
 from pba.tasks.parts.predicting import Document, Extent, PictureFolder, Predicted, Predicting, Row
 
 USUAL_THRESHOLD = 0.25
 _COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
-_COMPARED = 10  # of an image's detections
 
 
 class _Found(NamedTuple):
@@ -35,7 +38,7 @@ class BoxPredicting(Predicting):
     out: str | None = None  # the folder for images with their boxes drawn
 
     OUTPUT = (
-        f"(batch, {MOST_DETECTIONS}, 6): x1, y1, x2, y2 in the input's pixels, the place in "
+        "(batch, detections, 6): x1, y1, x2, y2 in the input's pixels, the place in "
         "classes, and the score, from the highest down. Rows with a score of 0 are empty"
     )
     COVERS_IMAGE = True
@@ -58,16 +61,16 @@ class BoxPredicting(Predicting):
         if self.out:
             images = self._drawing(images, PictureFolder(self.out, inputs))
         if self.format == "coco":
-            yield self._as_coco(images)
+            yield self._as_coco(images, _given_ids(inputs))
             return
         for image in images:
             yield from self._rows(image)
 
     def export_gap(self, wanted: Any, found: Any) -> float:
-        """Detections of all but equal score may swap places, or suppress each other."""
+        """The usual gap, since detections of all but equal score may suppress each other."""
         if torch.is_tensor(found):
             found = [found]
-        ours = wanted[:, :_COMPARED, None]
+        ours = wanted[:, :, None]
         theirs = torch.as_tensor(found[0])[:, None]
         scale = wanted.abs().amax((0, 1)).clamp(min=1e-9)
         nearest = ((ours - theirs).abs() / scale).amax(3).amin(2)
@@ -96,10 +99,14 @@ class BoxPredicting(Predicting):
             folder.save(outlined(image.load(), outlines), image)
             yield image
 
-    def _as_coco(self, images: Iterable[Predicted]) -> Document:
+    def _as_coco(self, images: Iterable[Predicted], ids: dict[str, Any]) -> Document:
+        taken = set(ids.values())
+        free_ids = (number for number in count(1) if number not in taken)
         entries: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
-        for image_id, image in enumerate(images, 1):
+        for image in images:
+            path = os.path.abspath(image.path)
+            image_id = ids[path] if path in ids else next(free_ids)
             height, width = image.extent.original
             entries.append(
                 {"id": image_id, "file_name": image.path, "width": width, "height": height}
@@ -120,3 +127,14 @@ class BoxPredicting(Predicting):
         named = zip(self.labels.category_ids, self.labels.names, strict=True)
         categories = [{"id": number, "name": name} for number, name in named]
         return {"info": {}, "images": entries, "annotations": annotations, "categories": categories}
+
+
+def _given_ids(inputs: Sequence[Path]) -> dict[str, Any]:
+    """The ids that COCO files give the images, since pycocotools pairs by those."""
+    ids = {path: number for given in inputs for path, number in image_ids(given).items()}
+    if len(set(ids.values())) < len(ids):
+        raise PBAError(
+            "The COCO files of these images give several of them one id. Give one such file as "
+            "IMAGES."
+        )
+    return ids

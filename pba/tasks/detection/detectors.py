@@ -1,6 +1,6 @@
 """How a detector learns: the built-in one, and the user's own in torchvision's convention."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from pba.core.errors import PBAError
 from pba.core.wording import brief
@@ -19,7 +20,7 @@ from pba.policy.starters import FOR_BOXES
 from pba.tasks.detection.box_classes import BoxClasses
 from pba.tasks.detection.loss import detection_losses
 from pba.tasks.detection.precision import TRUE, evaluation_rows
-from pba.tasks.detection.suppression import MOST_DETECTIONS, SCORE, detections_of, frames_of, within
+from pba.tasks.detection.suppression import SCORE, detections_of, frames_of, within
 from pba.tasks.parts.dry_run import footprint_of_loss, footprint_on_blanks
 from pba.tasks.parts.learning import Defaults, FirstBatch, Learning
 
@@ -39,20 +40,24 @@ class BoxLearning(Learning):
     )
     OUTPUTS = Outputs.EACH_CELL
 
-    def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
-        side = self.labels.usual_box * float(np.median(sizes.max(1)))
-        if side >= CELL:
+    LEAST_DETAIL = CELL
+
+    def size_warning(self, sizes: np.ndarray, targets: np.ndarray, detail: float) -> str | None:
+        if round(detail) >= CELL:
             return None
         return (
-            f"Half of the boxes are under {side:.0f} pixels long at this size, which is too small "
-            "to find. Give a larger --image-size, or cut the images into tiles."
+            f"Half of the boxes are under {detail:.0f} pixels long at this size, which is too "
+            "small to find. Give a larger --image-size, or cut the images into tiles."
         )
+
+    def candidates(self) -> Callable[[nn.Module, Tensor], Any] | None:
+        return _proposals
 
     def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
         return footprint_on_blanks(self, lambda model, images: model(images).logits, size)
 
     def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
-        return detections_of(model(images), *images.shape[2:])
+        return detections_of(model(images), self.labels.detections, *images.shape[2:])
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         losses, weights = detection_losses(model(images), targets)
@@ -61,7 +66,7 @@ class BoxLearning(Learning):
     def score(self, model: nn.Module, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
         proposals = model(images)
         losses, weights = detection_losses(proposals, targets)
-        detections = detections_of(proposals, *images.shape[2:])
+        detections = detections_of(proposals, self.labels.detections, *images.shape[2:])
         return {**self._rows(detections, targets), "losses": losses / weights.clamp(min=1)}
 
     def _rows(self, detections: Tensor, targets: Tensor) -> dict[str, Tensor]:
@@ -83,6 +88,12 @@ class OwnDetectorLearning(BoxLearning):
     def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
         return footprint_of_loss(self, first_batch, size)
 
+    def _check_outputs(self, model: nn.Module) -> None:
+        """Its scores are its own affair."""
+
+    def candidates(self) -> None:
+        return None
+
     def output_count(self) -> int:
         return 1 + len(self.labels.names)  # the first is the background
 
@@ -94,7 +105,8 @@ class OwnDetectorLearning(BoxLearning):
                     f"In eval mode, --model {self.model_name} must give a dict of boxes, labels "
                     f"and scores for each image, as torchvision's detectors do, not {brief(found)}."
                 )
-            return torch.stack([_as_rows(each, len(self.labels.names)) for each in found])
+            rows = [_as_rows(each, self.labels) for each in found]
+            return pad_sequence(rows, batch_first=True)
 
     def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
         with self.running():
@@ -121,10 +133,15 @@ def _are_detections(found: Any, count: int) -> bool:
     return all(isinstance(own, Mapping) and own.keys() >= _KEYS for own in found)
 
 
-def _as_rows(found: Mapping[str, Tensor], class_count: int) -> Tensor:
+def _proposals(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    proposals = model(images)
+    return proposals.boxes, proposals.logits
+
+
+def _as_rows(found: Mapping[str, Tensor], labels: BoxClasses) -> Tensor:
     """One image's detections, in the form that the built-in detector gives."""
     classes = found["labels"] - 1
     rows = torch.column_stack([found["boxes"], classes, found["scores"]]).float()
-    rows = rows[(classes >= 0) & (classes < class_count)]
-    rows = rows[rows[:, SCORE].argsort(descending=True, stable=True)][:MOST_DETECTIONS]
-    return F.pad(rows, (0, 0, 0, MOST_DETECTIONS - len(rows)))
+    rows = rows[(classes >= 0) & (classes < len(labels.names))]
+    rows = rows[rows[:, SCORE].argsort(descending=True, stable=True)]
+    return F.pad(rows, (0, 0, 0, max(0, labels.detections - len(rows))))

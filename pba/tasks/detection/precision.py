@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pba.evolution.scores import Evaluation
 from pba.images.boxes import CLASS, ROLE, Role, area, iou, shared_area
-from pba.tasks.detection.suppression import SCORE
+from pba.tasks.detection.suppression import SCORE, USUAL_DETECTIONS
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -46,6 +46,7 @@ def matched(detections: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def evaluation_rows(detections: Tensor, boxes: Tensor, class_count: int) -> dict[str, Tensor]:
+    detections = _as_many_as_are_scored(detections)
     outcomes, _ = matched(detections, boxes)
     objects = torch.zeros(len(boxes), class_count, dtype=torch.int32, device=boxes.device)
     is_object = boxes[..., ROLE] == Role.OBJECT
@@ -56,6 +57,19 @@ def evaluation_rows(detections: Tensor, boxes: Tensor, class_count: int) -> dict
         "outcomes": outcomes,
         "objects": objects,
     }
+
+
+def _as_many_as_are_scored(detections: Tensor) -> Tensor:
+    """Empties the rows past each class's best USUAL_DETECTIONS."""
+    if detections.shape[1] <= USUAL_DETECTIONS:
+        return detections
+    classes = detections[..., CLASS].masked_fill(detections[..., SCORE] == 0, -1)
+    ordered, order = classes.sort(dim=1, stable=True)
+    ranks = torch.arange(classes.shape[1], device=classes.device) - torch.searchsorted(
+        ordered, ordered
+    )
+    is_scored = torch.empty_like(ranks).scatter_(1, order, ranks) < USUAL_DETECTIONS
+    return detections * is_scored[..., None]
 
 
 def average_precisions(evaluation: Evaluation) -> dict[int, np.ndarray]:

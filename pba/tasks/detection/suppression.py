@@ -9,18 +9,20 @@ from pba.models.detector import Proposals
 
 # A detection is x1, y1, x2, y2, its class and its score. Rows of zeros fill an image's list.
 SCORE = 5
-MOST_DETECTIONS = 100  # as many as COCO scores
-_CANDIDATES = 400
+USUAL_DETECTIONS = 100  # as many as COCO scores for each class of an image
+MOST_DETECTIONS = 300
+_SPARE_CANDIDATES = 100
 _LEAST_SCORE = 0.001
 _MOST_OVERLAP = 0.5
 _PASSES = 10  # only a longer chain of overlapping boxes can end otherwise than in plain NMS
 
 
-def detections_of(proposals: Proposals, height: int, width: int) -> Tensor:
-    """(images, MOST_DETECTIONS, 6), from the highest score down."""
+def detections_of(proposals: Proposals, count: int, height: int, width: int) -> Tensor:
+    """(images, count, 6), from the highest score down."""
+    candidates = 3 * count + _SPARE_CANDIDATES
     _, _, class_count = proposals.logits.shape
-    all_scores = F.pad(proposals.logits.sigmoid().flatten(1), (0, _CANDIDATES))
-    scores, places = all_scores.topk(_CANDIDATES)
+    all_scores = F.pad(proposals.logits.sigmoid().flatten(1), (0, candidates))
+    scores, places = all_scores.topk(candidates)
     is_likely = scores >= _LEAST_SCORE
     places = places * is_likely
     classes = places % class_count
@@ -30,7 +32,7 @@ def detections_of(proposals: Proposals, height: int, width: int) -> Tensor:
     boxes = torch.stack([xs, ys], 3).flatten(2)
     scores = scores * (is_likely & (area(boxes) > 0) & _survivors(boxes, classes))
     found = torch.cat([boxes, classes[..., None].float(), scores[..., None]], 2)
-    best = scores.topk(MOST_DETECTIONS).indices
+    best = scores.topk(count).indices
     found = found.gather(1, best[..., None].expand(-1, -1, found.shape[2]))
     return found * (found[..., SCORE:] > 0)
 

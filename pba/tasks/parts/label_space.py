@@ -1,5 +1,6 @@
 """The part of a task that turns labels into targets, and describes them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pba.core.questions import Question
 from pba.core.wording import listing
-from pba.formats.labels import Labels, as_number, is_missing
+from pba.formats.labels import Labels, as_number, is_missing, plain_number
 
 
 class Reading(NamedTuple):
@@ -29,7 +31,7 @@ class LabelSpace:
     names: list[str]
 
     NOUNS: ClassVar[tuple[str, str]] = ("class", "classes")  # for one name, and for several
-    UNKNOWN_NAMES: ClassVar[str] = "are left out"  # what becomes of them in an evaluation
+    SCORES_UNKNOWN_NAMES: ClassVar[bool] = False  # as errors; otherwise they would be left out
     STORED: ClassVar[tuple[str, ...]] = ()  # the fields beyond `names` that a model's file holds
     DTYPE: ClassVar[torch.dtype] = torch.int64  # of targets, as torch's losses take them
 
@@ -57,12 +59,15 @@ class LabelSpace:
 
     def numbers_of(self, names: list[str]) -> np.ndarray:
         """Each name's number in this label space, or -1."""
-        numbers = {name: number for number, name in enumerate(self.names)}
+        numbers = {plain_number(name): number for number, name in enumerate(self.names)}
+        numbers |= {name: number for number, name in enumerate(self.names)}
         return np.array([numbers.get(name, -1) for name in names], np.int32)
 
     def lacks(self, names: list[str]) -> tuple[str, ...]:
         """Those of `names` that are not in this label space."""
-        return tuple(sorted(set(names) - set(self.names)))
+        return tuple(
+            sorted(n for n, place in zip(names, self.numbers_of(names), strict=True) if place < 0)
+        )
 
     def quoted(self, is_chosen: np.ndarray) -> str:
         """Lists the chosen names for a message."""
@@ -81,6 +86,10 @@ class LabelSpace:
     def obstacle(self) -> str | None:
         """Why nothing can be learned from this data, if so."""
         return None
+
+    def questions(self) -> Iterator[Question]:
+        """What only the user can say of these labels."""
+        return iter(())
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         """What the user should know about the targets of each split."""
@@ -133,10 +142,12 @@ class CountedLabels(LabelSpace):
     def has_labels(self, targets: np.ndarray) -> bool:
         return bool(self.counts(targets).any())
 
+    def questions(self) -> Iterator[Question]:
+        return spelling_questions(self.names)
+
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
-        yield from spelling_warnings(self.names)
         for split, rows in targets.items():
-            is_absent = ~self.counts(rows).any(0)
+            is_absent = self.counts(rows).sum(0) == 0
             if len(rows) and is_absent.any():
                 yield f"{split} has no {self.ITEM} {self.quoted(is_absent)}."
 
@@ -145,15 +156,18 @@ class CountedLabels(LabelSpace):
         return {name: f"{count:,}" for name, count in zip(self.names, totals, strict=True)}
 
 
-def spelling_warnings(names: list[str]) -> Iterator[str]:
+def spelling_questions(names: list[str]) -> Iterator[Question]:
     alike = defaultdict(list)
     for name in names:
         number = as_number(name)
-        key = number if np.isfinite(number) else "".join(name.casefold().split())
-        alike[key].append(name)
+        if len(name) > 1 or name.isdecimal():  # a and A are two classes of letters
+            key = number if np.isfinite(number) else re.sub(r"[\s_]", "", name.casefold())
+            alike[key].append(name)
     pairs = [" and ".join(map(repr, same)) for same in alike.values() if len(same) > 1]
     if pairs:
-        yield f"These labels look alike, but count as different ones: {listing(pairs)}."
-    gaps = [repr(name) for name in names if is_missing(name) and name.lower() != "none"]
+        finding = f"These labels look alike: {listing(pairs)}."
+        yield Question(finding, "If they mean the same, spell them the same.", "exact-labels")
+    gaps = [repr(name) for name in names if is_missing(name) and name.lower() not in ("none", "")]
     if gaps:
-        yield f"{listing(gaps)} counts as a label. If it marks a missing one, empty its cells."
+        finding = f"The label {listing(gaps)} may mark a missing one."
+        yield Question(finding, "If so, empty its cells.", "exact-labels")

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from pba.core.advice import user_code
@@ -16,8 +18,16 @@ from pba.models.registry import Outputs, Pretrained, build_model, is_custom, loa
 from pba.policy.starters import FOR_PICTURES, Starters
 from pba.tasks.parts.dry_run import footprint_on_blanks
 from pba.tasks.parts.label_space import LabelSpace
+from pba.tasks.parts.own_network import refuse_other_state, refuse_squashed_outputs
 
 FirstBatch = Callable[[int], tuple[Tensor, Any]]  # so many training images, and their targets
+
+
+class WholeLabel(NamedTuple):
+    """An image's label at its own size."""
+
+    resized: tuple[int, int]  # the image's height and width in the batch, without padding
+    read: Callable[[], Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +58,8 @@ class Learning(ABC):
 
     DEFAULTS: ClassVar[Defaults] = Defaults()
     OUTPUTS: ClassVar[Outputs] = Outputs.EACH_IMAGE
+    LEAST_DETAIL: ClassVar[int] = 0  # the pixels that an object needs in order to be found
+    WRONG_ENDS: ClassVar[dict[str, str]] = {}  # last steps that would spoil this task alone
 
     # Planning.
 
@@ -55,9 +67,27 @@ class Learning(ABC):
         """The input size for these training images, if their labels call for one."""
         return None
 
-    def size_warning(self, sizes: np.ndarray, targets: np.ndarray) -> str | None:
-        """What is wrong with training images that reach the network at these sizes."""
+    def size_warning(self, sizes: np.ndarray, targets: np.ndarray, detail: float) -> str | None:
+        """What is wrong with training images at these sizes, whose labels have this `detail`."""
         return None
+
+    def favouring(self, metric: str, targets: np.ndarray) -> Self:
+        """A copy whose loss serves this --metric on these training targets."""
+        return self
+
+    def check_network(self) -> None:
+        """Raises if the user's own network would train without an error, and yet wrongly."""
+        if is_custom(self.model_name):
+            with torch.random.fork_rng(devices=[]), self.running():
+                model = self.model()
+                refuse_other_state(model, self.model_name)
+                self._check_outputs(model)
+
+    def _check_outputs(self, model: nn.Module) -> None:
+        images = torch.zeros(2, 3, *(self.size or (64, 64)))
+        refuse_squashed_outputs(
+            model, partial(self.outputs, images=images), self.model_name, self.WRONG_ENDS
+        )
 
     def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
         """What the network costs on images of `size`. Raises if it cannot train on them."""
@@ -101,7 +131,17 @@ class Learning(ABC):
             )
         return found
 
+    def candidates(self) -> Callable[[nn.Module, Tensor], Any] | None:
+        """If `outputs` picks among candidates, what gives all of them."""
+        return None
+
     # On a batch.
+
+    def score_whole(
+        self, model: nn.Module, images: Tensor, targets: Any, labels: list[WholeLabel]
+    ) -> dict[str, Tensor]:
+        """As `score`, for labels that lose detail when they are resized."""
+        return self.score(model, images, targets)
 
     @abstractmethod
     def loss(self, model: nn.Module, images: Tensor, targets: Any) -> Tensor:

@@ -81,10 +81,17 @@ class Predicting:
 
     def export_gap(self, wanted: Any, found: Any) -> float:
         """How far an exported model's outputs are from the model's, relative to their size."""
-        wanted = _flattened(wanted)
-        largest_difference = (_flattened(found) - wanted).abs().max()
-        largest_output = wanted.abs().max().clamp(min=1e-9)
-        return float((largest_difference / largest_output).nan_to_num(1))
+        return largest_gap(wanted, found)
+
+
+def largest_gap(wanted: Any, found: Any) -> float:
+    """The largest difference in any of the outputs, relative to that output's size."""
+    gaps = []
+    for ours, theirs in zip(leaves(wanted), leaves(found), strict=True):
+        ours = torch.as_tensor(ours).double()
+        difference = (torch.as_tensor(theirs) - ours).abs().max()
+        gaps.append(float((difference / ours.abs().max().clamp(min=1e-9)).nan_to_num(1)))
+    return max(gaps)
 
 
 class PictureFolder:
@@ -106,7 +113,3 @@ class PictureFolder:
         self._taken.add(path)
         save_png(picture, path, "pba predict")
         return path
-
-
-def _flattened(outputs: Any) -> Tensor:
-    return torch.cat([torch.as_tensor(leaf).flatten().double() for leaf in leaves(outputs)])

@@ -6,17 +6,15 @@ from multiprocessing.context import get_spawning_popen
 from multiprocessing.sharedctypes import RawArray
 from typing import Any
 
-_PATIENCE = 100  # calls before a clock that was never set counts as forgotten
-
 
 class Clock:
-    """Holds the epoch and the run's length, which is 0 when it was not given.
+    """Holds the epoch and the run's length, which is 0 until it is given.
 
     All clocks lie in multiprocessing's heap, so none has a file descriptor of its own.
     """
 
-    def __init__(self, epoch: int = 0, epochs: int = 0, patience: int = _PATIENCE) -> None:
-        self._values: Any = [epoch, epochs, patience]
+    def __init__(self, epoch: int = 0, epochs: int = 0) -> None:
+        self._values: Any = [epoch, epochs]
         with suppress(OSError):  # without shared memory there are no loader workers either
             self._values = RawArray(ctypes.c_int64, self._values)
 
@@ -32,14 +30,7 @@ class Clock:
         return clock
 
     def read(self) -> list[int]:
-        return self._values[:2]
+        return self._values[:]
 
     def set(self, epoch: int, epochs: int) -> None:
-        self._values[:] = epoch, epochs, 0
-
-    def is_forgotten(self) -> bool:
-        """True once, when it has been asked many times and never set."""
-        left = self._values[2]
-        if left > 0:
-            self._values[2] = left - 1
-        return bool(left == 1)
+        self._values[:] = epoch, epochs

@@ -8,6 +8,13 @@ from typing import Any
 
 from pba.core.errors import PBAError
 
+_named: set[str] = set()
+
+
+def was_named(name: str) -> bool:
+    """Whether the user has named this code in this process, so that using it imports nothing."""
+    return name in _named and name.partition(":")[0] in sys.modules
+
 
 def name_of(given: Any) -> str:
     """The name of a function, of an object's class, or the last part of package.module:name."""
@@ -30,4 +37,5 @@ def imported(name: str, setting: str) -> Any:
         raise PBAError(f"{setting} {name}: there is no module {module!r}. {remedy}") from None
     if not hasattr(found, attribute):
         raise PBAError(f"{setting} {name}: {module} has no {attribute!r}. {remedy}")
+    _named.add(name)
     return getattr(found, attribute)

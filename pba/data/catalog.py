@@ -105,10 +105,6 @@ class Catalog:
             digest.update(split.encode() + content)
         return digest.hexdigest()[:16]
 
-    def left_out(self, split: str) -> list[str]:
-        """The warnings about the images of a split whose source an earlier one has too."""
-        return [text for text in self.warnings if f" images of {split}, such as " in text]
-
     def check_failures(self, strict: bool) -> None:
         failures = self.failures
         if strict and self.skipped:
@@ -262,7 +258,7 @@ def _label_warnings(catalog: Catalog) -> list[str]:
     obstacle = labels.obstacle()
     if obstacle:
         return [obstacle]
-    warnings = [question.ask(catalog.assumed) for question in labels.questions()]
+    warnings = list(labels.ask(catalog.assumed))
     warnings += labels.warnings({split: catalog.targets_of(split) for split in SPLITS})
     if "val" not in catalog.away:  # another site gets a note of its own
         count = catalog.counts["val"]

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 from pba.core.errors import PBAError
 from pba.core.settings import RunConfig, check_reading_settings
 from pba.core.wording import suggest
-from pba.data.catalog import build_catalog
+from pba.data.catalog import build_catalog, scan_images
 from pba.data.inputs import open_index
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
@@ -66,6 +66,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         self._source = index.source
         levels = OWN_LEVELS
         self._kind: LabelKind = Cells()
+        self.warnings = index.warnings  # as `pba check` gives them
         if wanted is None:
             index = index.without_splits()  # so that a class which only val or test has stays in
         elif wanted != TRAIN or len(np.unique(index.splits)) < len(SPLITS):
@@ -76,12 +77,15 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         # Other labels must be checked against their images, or fitted to the training split.
         if verify or config.strict or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None
-            catalog = build_catalog(config.updated(val_size=held_out, test_size=held_out), index)
+            scanned = scan_images(config, index)
+            if wanted is None and scanned[0]["extra_bands"].max() == 1:  # as RGB with infrared
+                config = config.updated(assume=[*config.assume, "first-bands"])
+            config = config.updated(val_size=held_out, test_size=held_out)
+            catalog = build_catalog(config, index, scanned)
             catalog.check_failures(config.strict)
             for path, reason, _ in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
-            for text in catalog.left_out(SPLITS[wanted or TRAIN]):
-                warnings.warn(text, stacklevel=2)
+            self.warnings = catalog.warnings
             indices = np.arange(len(catalog.rows))
             if wanted is not None:
                 indices = indices[catalog.spans[SPLITS[wanted]]]

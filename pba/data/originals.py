@@ -16,7 +16,7 @@ from pba.data.groups import marks_of
 from pba.data.kinds.box_labels import Boxes
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
-from pba.data.kinds.mask_checks import doubts_of_orientation
+from pba.data.kinds.mask_checks import with_turns
 from pba.data.kinds.mask_labels import Masks
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.levels import Levels
@@ -43,7 +43,7 @@ class Originals:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         facts, _ = scan_images(config.updated(cache_gb=0), index)
-        questions = list(findings.lost_pixels(facts, self._files.name))
+        lost = [each.ask(config.assume) for each in findings.lost_pixels(facts, self._files.name)]
         strata = np.full(len(facts), -1)
         if index.boxes:
             found = Boxes.read(Detection, config, index.without_splits(), facts)
@@ -55,10 +55,10 @@ class Originals:
         elif index.masks:
             scan = scan_masks(index.masks, index.without_splits().splits, None, Cache(0))
             code, note, self.warnings, _ = deduce_code(scan, config.unlabelled, config.mask_values)
+            code, notes = with_turns(code, self._files, facts, index.masks, scan, config.assume)
             self.kind = Masks(index.masks, code)
-            self.notes = [note]
-            questions += doubts_of_orientation(self._files, facts, scan)
-        self.warnings += [question.ask(config.assume) for question in questions]
+            self.notes = [note, *notes]
+        self.warnings += lost
         self._is_plain = (facts["orientation"] == 1) & (facts["white"] == 0)
         self.splits = self._splits(index, config, facts, strata)
         trained = facts[self.splits == TRAIN]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pba.core.errors import PBAError
-from pba.core.questions import Question, Unanswered
+from pba.core.questions import Unanswered, unknown_labels
 from pba.core.settings import DataConfig, Role, settings_for
 from pba.core.wording import listing
 from pba.data.catalog import Catalog, Scan, assembled
@@ -61,8 +61,9 @@ def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -
         if labels.SCORES_UNKNOWN_NAMES:
             catalog.warnings.append(f"{finding} They count as errors.")
         else:
-            question = Question(finding, "Name them as in training.", "known-classes")
-            catalog.warnings.append(question.ask(catalog.assumed))
+            share = max(1 - known.mean(), len(unknown_names) / len(theirs.names))
+            note = unknown_labels(finding, unknown_names, task.names, share, catalog.assumed)
+            catalog.warnings.append(note)
     catalog = replace(
         catalog,
         task=replace(task, labels=labels),

@@ -27,6 +27,7 @@ _NAMED_FILE = re.compile(rf"(?<![a-z])((?:{SOURCE_WORDS})[-_ ]?(?:id[-_ ]?)?[a-z
 _FRAME = re.compile(r"(.*?[^-_. ])[-_. ]*(?<![a-z])(?:frame|slice|mp4|mov|avi)[-_. ]*\d+")
 _PART = re.compile(r"(.*?[^-_. ])[-_. ]*(?<![a-z])(?:tile|patch|crop|view)[-_. ]*\d+")
 _NUMBERED = re.compile(r"(\D*\d[a-z\d]*)[-_. ].*\d")  # as in P017_03
+_FILE_ID = r"(^|[^a-z\d])[a-z]+\d+$"
 _DATE = re.compile(r"(?<!\d)(19|20)\d\d((0\d|1[0-2])[0-3]\d)?(?!\d)")
 _EDIT = r"aug(ment(ed|ation)?)?|copy|flip(ped)?|[hv]flip|mirror(ed)?|rot(ated?)?"
 _COPY = re.compile(rf"^(copy of |aug(mented)?[-_])|([-_ ]+({_EDIT})[-_ ]?\(?\d*\)?)+$")
@@ -110,8 +111,9 @@ def _guesses(index: Index, names: list[_Name]) -> Iterator[Keys]:
     yield _within_splits(index, named) if is_renumbered else named
     if (index.groups != NO_GROUP).any():  # the user has said what the groups are
         return
-    for keys in (_other_folders(index, names), _numbered_files(index, names)):
-        ids = {key for key in set(keys) if re.search(r"\d", key)}
+    guesses = ((_other_folders(index, names), r"\d"), (_numbered_files(index, names), _FILE_ID))
+    for keys, id_pattern in guesses:
+        ids = {key for key in set(keys) if re.search(id_pattern, key)}
         are_ids = len(ids) >= _FEWEST_IDS and not is_renumbered
         # Other names, such as those of breeds, may well occur in every split.
         yield keys if are_ids else _within_splits(index, keys)

@@ -1,5 +1,6 @@
 """Finds masks by what they look like, and learns from one how they are named after their photos."""
 
+import logging
 import os
 import re
 from collections import defaultdict
@@ -16,6 +17,8 @@ from pba.formats.index import canonical
 from pba.formats.mask_pairs import MaskPairs, Name, split_of
 from pba.formats.split_names import other_words, split_named
 from pba.formats.tree import Tree
+
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs what it raises
 
 _SAMPLED = 40  # so that a kind of file that makes up a fifth of all is as good as never missed
 _MOST_PIXELS = 2e8  # that are decoded in all

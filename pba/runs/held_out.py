@@ -49,6 +49,8 @@ def held_out(
         index = replace(index, skipped=[])
     catalog = as_test(config, index, scanned, task, chosen)
     catalog.check_failures(config.strict)
+    if is_recorded:  # the run has asked about these labels
+        catalog = replace(catalog, assumed=[*catalog.assumed, "known-classes"])
     catalog = translated(replace(catalog, warnings=warnings), task)
     if split == "train" or (split == "val" and is_recorded):
         return catalog, split

@@ -11,6 +11,7 @@ from pba.analysis.arms import SEARCHED
 from pba.analysis.verdict import advice
 from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
+from pba.core.importing import was_named
 from pba.core.log import note, warn
 from pba.core.questions import Unanswered
 from pba.core.settings import (
@@ -144,7 +145,8 @@ def _fitting(
 
 def _check_can_be_taken(taken: dict[str, Any], source: str) -> None:
     for name in taken.keys() & {"model", "task", *SITE_DATA}:
-        if is_custom(str(taken[name])) and not os.path.exists(taken[name]):
+        value = str(taken[name])
+        if is_custom(value) and not os.path.exists(value) and not was_named(value):
             raise PBAError(
                 f"{source} had {flag(name)} {taken[name]}. Opening a run imports no code, so give "
                 "it again."
@@ -153,7 +155,7 @@ def _check_can_be_taken(taken: dict[str, Any], source: str) -> None:
         data = taken[name]
         if data == A_DATASET:
             raise PBAError(f"{source} had a Dataset as {name}. Give it again.")
-        if data not in BUILT_IN and not os.path.exists(data):
+        if data not in BUILT_IN and not os.path.exists(data) and not was_named(data):
             raise PBAError(
                 f"{source} had {flag(name)} {data}, which is gone. Give that flag with its new "
                 "place."

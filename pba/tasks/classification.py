@@ -1,6 +1,6 @@
 """One class for each image. A target is the class's number."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
-from pba.core.questions import Question
 from pba.core.wording import listing
 from pba.evolution.scores import Evaluation, Scores
 from pba.formats.index import numbered
@@ -56,8 +55,8 @@ class Classes(LabelSpace):
             "of labels, to measure what helps. To augment images without labels, use `pba apply`."
         )
 
-    def questions(self) -> Iterator[Question]:
-        return spelling_questions(self.names)
+    def ask(self, assumed: Collection[str]) -> Iterator[str]:
+        return (question.ask(assumed) for question in spelling_questions(self.names))
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         counts = {split: np.bincount(t, minlength=len(self.names)) for split, t in targets.items()}

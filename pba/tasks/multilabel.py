@@ -1,6 +1,6 @@
 """Any number of tags for each image. A target has a 0 or a 1 for each tag."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Self
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pba.core.errors import PBAError
-from pba.core.questions import Question
+from pba.core.questions import Question, unknown_labels
 from pba.core.wording import listing
 from pba.evolution.scores import Evaluation
 from pba.formats.labels import NO_LABEL, Labels
@@ -80,22 +80,20 @@ class Tags(CountedLabels):
     def obstacle(self) -> str | None:
         return None if self.names else "No training image has a tag. Check --label-column."
 
-    def questions(self) -> Iterator[Question]:
-        yield from super().questions()
+    def ask(self, assumed: Collection[str]) -> Iterator[str]:
+        yield from super().ask(assumed)
         if self.with_blanks:
             yield Question(
                 f"Beside 0 and 1, some cells of {listing(list(map(repr, self.with_blanks)))} are "
                 "empty. Such a blank may mean that the tag is absent, or that nobody looked.",
                 "Fill them in, or remove those rows.",
                 "absent-tags",
-            )
+            ).ask(assumed)
         if self.untrained:
-            untrained = listing(list(map(repr, self.untrained)))
-            yield Question(
-                f"Other splits have tags that train lacks: {untrained}.",
-                "Name them as in train, or add training images with them.",
-                "known-classes",
-            )
+            named = listing(list(map(repr, self.untrained)))
+            finding = f"Other splits have tags that train lacks: {named}."
+            share = len(self.untrained) / (len(self.untrained) + len(self.names))
+            yield unknown_labels(finding, self.untrained, self.names, share, assumed)
 
     def caption(self, target: np.ndarray) -> str:
         return ", ".join(self.names[number] for number in np.flatnonzero(target)) or "(no tag)"

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pba.augment.engine.colours import Colours, normalise
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
+from pba.core.importing import was_named
 from pba.core.records import Record
 from pba.data.pixels.levels import Levels
 from pba.data.pixels.reading import decoded_file, decoded_in_memory
@@ -157,7 +158,9 @@ def _predictor(
     built_in = built_in_task(card.task)
     setting, named = ("model", model) if built_in else ("task", task)
     is_own = is_custom(card.model) or not built_in
-    if is_own and not named:
+    if is_own and not named and was_named(card.model):
+        task = model = card.model
+    elif is_own and not named:
         raise PBAError(
             f"{path} needs your own {setting}, {card.model}. Opening a run imports no code, so "
             f"name it again: with --{setting}, or in Python {setting}=."

@@ -9,7 +9,7 @@ from pba.core.errors import PBAError
 from pba.core.questions import Question
 from pba.core.settings import DataConfig
 from pba.core.wording import counted, listing
-from pba.data.kinds.kind import ask_if_used, unknown_classes
+from pba.data.kinds.kind import unknown_classes
 from pba.formats.box_table import BoxTable
 from pba.formats.index import SPLITS, TRAIN, Index, Skipped
 from pba.images.boxes import CLASS, ROLE, Role
@@ -203,9 +203,10 @@ def _number_classes(found: CheckedBoxes, index: Index, table: BoxTable, config: 
     numbers = {name: number for number, name in enumerate(found.names)}
     classes = np.array([numbers.get(name, -1) for name in given], int)[places]
     for split, split_name in enumerate(SPLITS):
-        lacking = np.unique(places[is_object & (classes < 0) & (splits == split)])
-        if len(lacking):
-            question = unknown_classes(split_name, [given[place] for place in lacking])
-            found.warnings += ask_if_used(question, split_name, config)
+        in_split = is_object & (splits == split)
+        lacking = places[in_split & (classes < 0)]
+        names = [given[place] for place in np.unique(lacking)]
+        share = len(lacking) / max(1, in_split.sum())
+        found.warnings += unknown_classes(split_name, names, found.names, share, config)
     found.boxes[:, CLASS] = classes
     found.keep(classes >= 0)

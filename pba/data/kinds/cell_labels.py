@@ -24,7 +24,6 @@ from pba.data.kinds.kind import (
     Sizing,
     Store,
     Targets,
-    ask_if_used,
     unknown_classes,
 )
 from pba.data.kinds.label_transform import LabelTransform
@@ -90,9 +89,10 @@ class Cells(LabelKind):
         for row in np.flatnonzero(left_out & ~has_unknown_class).tolist():
             found.skipped.append(Skipped(index.source.name(row), "it has no label"))
         for split, name in enumerate(SPLITS):
-            names = labels.used(has_unknown_class & (index.splits == split))
-            if names:
-                found.warnings += ask_if_used(unknown_classes(name, names), name, config)
+            in_split = readable & (index.splits == split)
+            names = labels.used(has_unknown_class & in_split)
+            share = (has_unknown_class & in_split).sum() / max(1, in_split.sum())
+            found.warnings += unknown_classes(name, names, found.task.names, share, config)
         return found
 
     def error_margin(self, images: int) -> float | None:

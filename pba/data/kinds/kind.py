@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from torch import Tensor
 
-from pba.core.questions import Question
+from pba.core.questions import unknown_labels
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
 from pba.data.kinds.label_transform import LabelTransform
@@ -55,17 +55,17 @@ class Targets:
     damaged: np.ndarray | bool = False  # whether each image's label file cannot be used
 
 
-def ask_if_used(question: Question, split: str, config: DataConfig) -> list[str]:
-    """Asks about a split's labels, unless that split is not wanted. Returns what to note."""
-    return [] if getattr(config, f"{split}_size") == 0 else [question.ask(config.assume)]
+def is_used(split: str, config: DataConfig) -> bool:
+    return getattr(config, f"{split}_size") != 0
 
 
-def unknown_classes(split: str, names: list[str]) -> Question:
-    return Question(
-        f"{split} has classes that train lacks: {listing(list(map(repr, names)))}.",
-        "Name them as in train, or add training images of them.",
-        "known-classes",
-    )
+def unknown_classes(
+    split: str, names: list[str], known: list[str], share: float, config: DataConfig
+) -> Iterator[str]:
+    """Notes, or asks about, the classes that make up this `share` of a split and not of train."""
+    if names and is_used(split, config):
+        finding = f"{split} has classes that train lacks: {listing(list(map(repr, names)))}."
+        yield unknown_labels(finding, names, known, share, config.assume)
 
 
 class Sizing(NamedTuple):

@@ -14,9 +14,9 @@ from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
-from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets, ask_if_used
+from pba.data.kinds.kind import LabelKind, Labelled, Sizing, Store, Targets, is_used
 from pba.data.kinds.label_transform import LabelTransform
-from pba.data.kinds.mask_checks import doubts_of_orientation, unfit_masks
+from pba.data.kinds.mask_checks import unfit_masks, with_turns
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import class_pixels, deduce_code
@@ -101,8 +101,7 @@ class Masks(LabelKind):
         assert index.masks is not None
         scan = scan_masks(index.masks, index.splits, config.workers, Cache(config.cache_gb))
         code, note, warnings, questions = deduce_code(scan, config.unlabelled, config.mask_values)
-        for question in doubts_of_orientation(index.source, facts, scan):
-            warnings.append(question.ask(config.assume))
+        code, notes = with_turns(code, index.source, facts, index.masks, scan, config.assume)
         unfit = unfit_masks(index.source, facts, index.masks, scan, code)
         skipped = [*scan.skipped, *unfit.values()]
         known = scan.facts["size"][:, 0] > 0
@@ -113,8 +112,9 @@ class Masks(LabelKind):
             if in_split.any() and code.classes and not class_pixels(scan, code, split).any():
                 known &= ~in_split
                 warnings.append(f"The masks of {SPLITS[split]} label no pixel, and are left out.")
-            if SPLITS[split] in questions and (in_split & (facts["size"][:, 0] > 0)).any():
-                warnings += ask_if_used(questions[SPLITS[split]], SPLITS[split], config)
+            name = SPLITS[split]
+            if name in questions and is_used(name, config) and facts["size"][in_split].any():
+                warnings.append(questions[name].ask(config.assume))
         pixels = class_pixels(scan, code, TRAIN)
         commonest = float(pixels.max(initial=0) / max(1, pixels.sum()))
         labels = MaskClasses(
@@ -125,7 +125,7 @@ class Masks(LabelKind):
             scan.facts["digest"],
             known,
             cls(index.masks, code),
-            notes=[note],
+            notes=[note, *notes],
             warnings=warnings,
             skipped=skipped,
             damaged=damaged,
@@ -172,7 +172,8 @@ class Masks(LabelKind):
         return [(name, class_colour(n)) for n, name in enumerate(self.code.names()) if n]
 
     def concatenated(self, other: Self) -> Self:
-        code = replace(self.code, is_soft=self.code.is_soft or other.code.is_soft)
+        is_soft = self.code.is_soft or other.code.is_soft
+        code = replace(self.code, is_soft=is_soft, turns=self.code.turns | other.code.turns)
         return replace(self, source=joined(self.source, other.source), code=code)
 
     def translated(self, labels: LabelSpace) -> Self:

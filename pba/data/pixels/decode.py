@@ -65,9 +65,9 @@ def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
     with _explained(file):
         image = _open(file)
         orientation = orientation_of(image)
-        turned = _upright(image)
-    turned.format = image.format
-    return turned, orientation
+        upright = _upright(image)
+    upright.format = image.format
+    return upright, orientation
 
 
 def _decode(
@@ -79,7 +79,7 @@ def _decode(
             rgb, own = flatten_to_rgb(tiff.pixels, levels, tiff.is_inverted)
             if tiff.alpha is not None:
                 rgb.putalpha(Image.fromarray(tiff.alpha))
-            rgb = _turned(_to_rgb(rgb), tiff.orientation)
+            rgb = turned(_to_rgb(rgb), tiff.orientation)
             size = (rgb.height, rgb.width)
             return Decoded(rgb, size, own, tiff.extra_bands, tiff.orientation, tiff.is_stack)
         image = _open(file)
@@ -171,10 +171,10 @@ def orientation_of(image: Image.Image) -> int:
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
-    return _turned(image, orientation_of(image))
+    return turned(image, orientation_of(image))
 
 
-def _turned(image: Image.Image, orientation: Any) -> Image.Image:
+def turned(image: Image.Image, orientation: Any) -> Image.Image:
     """Not by `exif_transpose`, which writes all tags anew and fails on any odd one."""
     return image.transpose(_TURNS[orientation]) if orientation in tuple(_TURNS) else image
 

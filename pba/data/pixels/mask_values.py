@@ -113,7 +113,8 @@ def deduce_code(scan: MaskScan, unlabelled: str | None, meaning: str | None) -> 
             "and not to name classes. If so, give --mask-values instances, and if not, "
             "--mask-values classes."
         )
-    questions = {} if is_soft else _unknown_outside_train(scan, code, counts.values)
+    expected = np.array([*counts.values, *(ignored if unlabelled else ())])
+    questions = {} if is_soft else _unknown_outside_train(scan, code, expected)
     return Deduced(code, _note(code, found, unlabelled), warnings, questions)
 
 
@@ -188,7 +189,7 @@ def _unknown_outside_train(
         )
         counts = _by_value(rows[~is_by_colour], code.is_colour)
         is_slip = counts.pixels <= _STRAY_PIXELS
-        unknown = np.setdiff1d(counts.values[~is_slip], [*trained, *code.ignored])
+        unknown = np.setdiff1d(counts.values[~is_slip], trained)
         if len(unknown):
             spelled = listing(list(map(code.spell, unknown.tolist())))
             questions[name] = Question(

@@ -1,13 +1,13 @@
 """From a mask as it is stored to a class number for each pixel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from pba.core.files import short_digest
-from pba.data.pixels.decode import UnreadableImage, decode_as_stored
+from pba.data.pixels.decode import UnreadableImage, decode_as_stored, turned
 from pba.data.pixels.reading import file_digest, opened, reading
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Samples, Source
@@ -44,6 +44,8 @@ class MaskCode:
     is_of_instances: bool = False  # any other value belongs to the last class
     # The colours that train's palette gives `classes` and `ignored`. Another file's may differ.
     palette: tuple[int, ...] = ()
+    # By a mask's digest: its image's EXIF orientation, if it was drawn on the pixels as stored.
+    turns: dict[int, int] = field(default_factory=dict)
 
     def spell(self, value: int) -> str:
         return f"#{value:06x}" if self.is_colour else str(value)
@@ -121,7 +123,10 @@ def load_mask(
     """Class numbers as 1HW, resized and padded like the image."""
     with reading(source, row, digest is not None):
         mask = read_mask(source, row, digest)
-    numbers = code.numbers(mask, resize.nearest(mask.values))
+    values = mask.values
+    if mask.digest in code.turns:
+        values = np.asarray(turned(Image.fromarray(values), code.turns[mask.digest]))
+    numbers = code.numbers(mask, resize.nearest(values))
     stored = np.full((1, *(resize.canvas or numbers.shape)), UNLABELLED, np.uint8)
     stored[0, : numbers.shape[0], : numbers.shape[1]] = numbers
     return stored

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -87,8 +87,8 @@ class LabelSpace:
         """Why nothing can be learned from this data, if so."""
         return None
 
-    def questions(self) -> Iterator[Question]:
-        """What only the user can say of these labels."""
+    def ask(self, assumed: Collection[str]) -> Iterator[str]:
+        """Asks what only the user can say of these labels, and notes the answers."""
         return iter(())
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
@@ -142,8 +142,8 @@ class CountedLabels(LabelSpace):
     def has_labels(self, targets: np.ndarray) -> bool:
         return bool(self.counts(targets).any())
 
-    def questions(self) -> Iterator[Question]:
-        return spelling_questions(self.names)
+    def ask(self, assumed: Collection[str]) -> Iterator[str]:
+        return (question.ask(assumed) for question in spelling_questions(self.names))
 
     def warnings(self, targets: dict[str, np.ndarray]) -> Iterator[str]:
         for split, rows in targets.items():

@@ -67,8 +67,10 @@ def pillow_pipeline(images: list[Image.Image], rng: random.Random) -> torch.Tens
 
 
 def contestants(batch: torch.Tensor, dtype: torch.dtype) -> dict[str, Call]:
-    ours = pba.Augment(POLICY, fill=FILL, mean=MEAN, std=STD, dtype=dtype)
-    zooming = pba.Augment(replace(POLICY, zoom=0.08), fill=FILL, mean=MEAN, std=STD, dtype=dtype)
+    ours = pba.Augment(POLICY, seed=0, fill=FILL, mean=MEAN, std=STD, dtype=dtype)
+    zooming = pba.Augment(
+        replace(POLICY, zoom=0.08), seed=0, fill=FILL, mean=MEAN, std=STD, dtype=dtype
+    )
     side = batch.shape[2]
     sizes = torch.randint(side // 2, side + 1, (len(batch), 2)).to(batch.device)
     pil, rng, trivial = (
@@ -116,8 +118,10 @@ def beside_albumentations(batch: torch.Tensor) -> dict[str, tuple[Call, Call]]:
 
     finish = {"mirror": True, "shift": 1 / 8, "cutout": 1 / 2}
     # Each of two slots fires for 65% of the images; the knobs here act on all of them.
-    slots = pba.Augment(pba.Policy(slots=[("Rotate", 1, 5), ("Brightness", 1, 7)], **finish))
-    knobs = pba.Augment(pba.Policy(rotate=15, brightness=0.4, share=1, **finish))
+    slots = pba.Augment(
+        pba.Policy(slots=[("Rotate", 1, 5), ("Brightness", 1, 7)], **finish), seed=0
+    )
+    knobs = pba.Augment(pba.Policy(rotate=15, brightness=0.4, share=1, **finish), seed=0)
     nearest, as_often, bilinear = peer(0), peer(0, 0.65), peer(1)
     masks = batch[:, 0] // 32
     arrays = list(batch.permute(0, 2, 3, 1).contiguous().numpy())
@@ -163,7 +167,7 @@ def report_albumentations(batch: torch.Tensor, repeats: int) -> None:
 
 
 def report_on_cpu(batch: torch.Tensor, repeats: int) -> None:
-    augment, cores = pba.Augment(POLICY), usable_cores()
+    augment, cores = pba.Augment(POLICY, seed=0), usable_cores()
 
     def on(threads: int) -> None:
         torch.set_num_threads(threads)
@@ -212,7 +216,9 @@ def report_on_cuda(batch: torch.Tensor, calls: dict[str, Call]) -> None:
     print(f"Extra device memory: {extra / batch.nbytes:.2f} uint8 copies of the batch")
 
     start = time.perf_counter()
-    pba.Augment(POLICY, mean=MEAN, std=STD, dtype=torch.bfloat16)(batch[..., 1:, 3:].contiguous())
+    pba.Augment(POLICY, seed=0, mean=MEAN, std=STD, dtype=torch.bfloat16)(
+        batch[..., 1:, 3:].contiguous()
+    )
     torch.cuda.synchronize()
     print(f"First call at a new size: {1000 * (time.perf_counter() - start):.1f} ms")
 

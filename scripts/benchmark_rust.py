@@ -41,7 +41,7 @@ def peer(**options: object) -> augrs.Compose:
 
 def cases(batch: torch.Tensor) -> dict[str, tuple[Call, Call]]:
     """Our call and theirs."""
-    ours = pba.Augment(POLICY)
+    ours = pba.Augment(POLICY, seed=0)
     theirs = peer()
     with_boxes = peer(bbox_params=augrs.BboxParams(format="pascal_voc", label_fields=["labels"]))
     images = list(batch.permute(0, 2, 3, 1).contiguous().numpy())
@@ -90,7 +90,7 @@ def race(one: Call, other: Call, repeats: int) -> tuple[float, float]:
 
 
 def report_threads(batch: torch.Tensor, repeats: int) -> None:
-    augment = pba.Augment(POLICY)
+    augment = pba.Augment(POLICY, seed=0)
 
     def on(threads: int) -> None:
         torch.set_num_threads(threads)

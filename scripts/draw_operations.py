@@ -29,7 +29,7 @@ def picture() -> Image.Image:
 
 def example(original: Image.Image, name: str, level: int) -> Image.Image:
     """One image in five draws no operation, so take the first that changed."""
-    draws = pba.Augment(pba.Policy(slots=[(name, 1, level)]))([original] * 8)
+    draws = pba.Augment(pba.Policy(slots=[(name, 1, level)]), seed=0)([original] * 8)
     return next((draw for draw in draws if draw != original), original)
 
 

@@ -27,7 +27,7 @@ def save(image, path):
 def scenes(root, count=36, image="{split}/images/{n}.png", mask="{split}/masks/{n}.png", **options):
     spell, size = options.get("spell", lambda m: m), options.get("size", lambda n: (24, 32))
     for n in range(count):
-        picture, classes = scene(n, size(n))
+        picture, classes = scene(n + options.get("first", 0), size(n))
         save(picture, root / image.format(split=SPLIT_OF[n % 6], n=n))
         save(spell(classes), root / mask.format(split=SPLIT_OF[n % 6], n=n))
     return root

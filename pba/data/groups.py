@@ -18,6 +18,7 @@ MARKS = np.dtype(
         ("picture", "<u8"),  # a digest of its pixels
         ("tie", "<u8"),  # one of its group's name, which holds within one folder of data
         ("name", "<u8"),  # one of its path within the data, without the suffix
+        ("noise", "<f4"),  # in the thumbnail
         ("thumbnail", "u1", SIDE**2),
     ]
 )
@@ -29,8 +30,8 @@ def marks_of(index: Index, facts: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The marks of some of an index's images. `facts` are those of its scan."""
     source = index.source
     marks = np.zeros(len(rows), MARKS)
-    marks["picture"] = facts["picture"][rows]
-    marks["thumbnail"] = facts["thumbnail"][rows]
+    for name in ("picture", "noise", "thumbnail"):
+        marks[name] = facts[name][rows]
     paths = (source.name(row).removeprefix(source.root) for row in rows.tolist())
     marks["name"] = [short_digest(os.fsencode(os.path.splitext(path)[0])) for path in paths]
     ties = np.array(index.all_ties())
@@ -54,7 +55,10 @@ def find_groups(marks: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
 
         _, firsts = np.unique(_joined(marks["picture"]), return_index=True)
         alike = np.zeros(len(marks), np.uint64)
-        alike[firsts] = 1 + near_duplicates(marks["thumbnail"][firsts], strata[firsts])
+        distinct = marks[firsts]
+        alike[firsts] = 1 + near_duplicates(
+            distinct["thumbnail"], distinct["noise"], strata[firsts]
+        )
         keys.append(alike)
     return _joined(*keys)
 

@@ -32,11 +32,11 @@ _AT_ONCE = 1 << 14
 Link = tuple[int, int, float]
 
 
-def near_duplicates(thumbnails: np.ndarray, strata: np.ndarray) -> np.ndarray:
+def near_duplicates(thumbnails: np.ndarray, noise: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """A number for each image, which its near-duplicates share. A negative stratum is unknown."""
     count = len(thumbnails)
     numbers = np.arange(count)
-    links = np.fromiter(_links(thumbnails), [("a", "i4"), ("b", "i4"), ("distance", "f4")])
+    links = np.fromiter(_links(thumbnails, noise), [("a", "i4"), ("b", "i4"), ("distance", "f4")])
 
     def clusters_within(reach: float) -> np.ndarray:
         near = links[links["distance"] <= reach]
@@ -74,13 +74,13 @@ def _merely_alike(clusters: np.ndarray, strata: np.ndarray, reach: float) -> np.
     is_mixed = np.bincount(cluster, minlength=len(clusters))[clusters] > 1
     holds_a_class = np.isin(clusters, cluster[2 * counts > np.bincount(strata[known])[stratum]])
     is_few = _sizes(clusters) <= _FEW
-    # One such cluster may be a long video. If most images are in them, the set just looks so.
+    # One such cluster may be a long video. If many images are in them, the set just looks so.
     is_typical = ~is_few & (is_mixed | holds_a_class)
-    is_rejected = is_typical & (2 * is_typical[known].sum() > known.sum())
+    is_rejected = is_typical & (3 * is_typical[known].sum() > known.sum())
     return is_rejected | (is_few & is_mixed & (reach > _CLOSE))
 
 
-def _links(thumbnails: np.ndarray) -> Iterator[Link]:
+def _links(thumbnails: np.ndarray, noise: np.ndarray) -> Iterator[Link]:
     """Links that join the images as single-linkage clustering does."""
     rng = np.random.default_rng(0)
     depth = math.ceil(math.log2(max(1, len(thumbnails) / _LEAF)))
@@ -92,7 +92,7 @@ def _links(thumbnails: np.ndarray) -> Iterator[Link]:
             in_order = (rows[heights[rows].argsort(stable=True)] for rows in leaves)
             leaves = [half for rows in in_order for half in np.array_split(rows, 2)]
         for rows in leaves:
-            distances = _distances(turned[rows])
+            distances = _distances(turned[rows], noise[rows])
             distances[turns[rows, None] != turns[rows]] *= _FLIPPED
             members = rows.tolist()  # then one of each cluster, in the order that they form
             for a, b, distance, _ in linkage(squareform(distances, checks=False)).tolist():
@@ -117,13 +117,17 @@ def _projected(thumbnails: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.concatenate([thumbnails[start : start + _AT_ONCE] @ directions for start in starts])
 
 
-def _distances(thumbnails: np.ndarray) -> np.ndarray:
+def _distances(thumbnails: np.ndarray, noise: np.ndarray) -> np.ndarray:
     detail = thumbnails @ _detail()
     products = detail @ detail.T
     energies = (products.diagonal()[:, None] + products.diagonal()) / 2
-    floor = _ROUNDING**2 * np.square(_detail()).sum()
-    differences = 2 * (energies - products).clip(min=0) + floor
-    return np.sqrt(differences / (energies + floor))
+    gain = np.square(_detail()).sum()
+    floor = _ROUNDING**2 * gain
+    differences = 2 * (energies - products).clip(min=0)
+    # Two noisy images are one picture only if they also share their noise.
+    of_own_noise = 2 * gain * noise[:, None] * noise
+    are_unrelated = (of_own_noise > 0) & (differences > of_own_noise / 3)
+    return np.where(are_unrelated, 2, np.sqrt((differences + floor) / (energies + floor)))
 
 
 @cache

@@ -235,7 +235,7 @@ def test_a_call_on_cuda_does_not_synchronise(name, monkeypatch):
     given = [images, sizes, images[:, 0], torch.tensor([1.0, 1, 9, 9]).repeat(64, 1)]
 
     def call(images, sizes, masks, boxes):
-        return pba.Augment(policy)(images, sizes, masks=masks, boxes=boxes)
+        return pba.Augment(policy, seed=0)(images, sizes, masks=masks, boxes=boxes)
 
     wanted = call(*given)
     monkeypatch.setenv("PBA_BACKEND", name)

@@ -35,7 +35,9 @@ def test_a_turned_ellipse_keeps_a_tight_box_only_with_that_knob():
     boxes = torch.tensor([22.0, 36, 74, 60]).expand(24, 1, 4)
 
     def slack(**knobs):
-        moved, found = pba.Augment(pba.Policy(rotate=45, share=1, **knobs))(images, boxes=boxes)
+        moved, found = pba.Augment(pba.Policy(rotate=45, share=1, **knobs), seed=0)(
+            images, boxes=boxes
+        )
         return np.abs(found[:, 0].numpy() - [painted(image)["ruby"] for image in moved]).max()
 
     assert slack(ellipse=True) < 1.5
@@ -47,7 +49,7 @@ def test_a_box_is_dropped_when_too_little_of_it_shows(policy):
     images = torch.zeros(200, 3, 32, 32, dtype=torch.uint8)
     images[:, 0, 4:16, 4:16] = 255
     boxes = torch.tensor([4.0, 4, 16, 16]).expand(200, 1, 4)
-    images, boxes = pba.Augment(policy, fill=0, min_visibility=0.4)(images, boxes=boxes)
+    images, boxes = pba.Augment(policy, seed=0, fill=0, min_visibility=0.4)(images, boxes=boxes)
     is_in_sight = (images[:, 0] == 255).sum((1, 2)) >= 0.4 * 144
     assert 0 < is_in_sight.sum() < 200
     assert boxes.any(2)[:, 0].tolist() == is_in_sight.tolist()
@@ -73,9 +75,9 @@ def test_the_boxes_of_a_mosaic_lie_on_their_objects(seed):
 )
 def test_shares_are_not_taken_for_pixels(targets):
     with pytest.raises(pba.PBAError, match="from 0 to 1"):
-        pba.Augment("mild")(photo(0), **targets)
+        pba.Augment("mild", seed=0)(photo(0), **targets)
 
 
 def test_sides_are_not_taken_for_corners():
-    with pytest.warns(UserWarning, match="x1, y1, x2, y2"):
-        pba.Augment("mild")(photo(0), boxes=[[30, 20, 10, 8]])
+    with pytest.raises(pba.PBAError, match="x1, y1, x2, y2"):
+        pba.Augment("mild", seed=0)(photo(0), boxes=[[30, 20, 10, 8]])

@@ -25,7 +25,7 @@ def test_a_mirror_gives_what_albumentations_gives(form):
         "keypoints": [[3, 5]],
     }
     theirs = A.Compose([A.HorizontalFlip(p=1)], A.BboxParams(form), A.KeypointParams("xy"))(**given)
-    augment = pba.Augment(pba.Policy(mirror=True), bbox_format=form)
+    augment = pba.Augment(pba.Policy(mirror=True), seed=0, bbox_format=form)
     results = [augment(**given) for _ in range(12)]
     ours = next(result for result in results if (result["image"] != IMAGE).any())
     assert ours.keys() == theirs.keys()
@@ -35,7 +35,7 @@ def test_a_mirror_gives_what_albumentations_gives(form):
 
 
 def test_what_leaves_the_image_takes_its_label_along():
-    augment = pba.Augment(pba.Policy(shift=0.5))
+    augment = pba.Augment(pba.Policy(shift=0.5), seed=0)
     boxes = np.array([[0, 0, 3, 20], [27, 0, 30, 20]], np.float32)
     counts = set()
     for _ in range(20):
@@ -58,4 +58,4 @@ def test_what_leaves_the_image_takes_its_label_along():
 )
 def test_what_would_be_misread_is_refused(keywords, words):
     with pytest.raises(pba.PBAError, match=words):
-        pba.Augment("mild")(image=IMAGE, **keywords)
+        pba.Augment("mild", seed=0)(image=IMAGE, **keywords)

@@ -29,21 +29,21 @@ def distinct(images):
 
 
 def test_each_image_seed_epoch_call_and_rank_has_its_own_draws(monkeypatch):
-    augment = pba.Augment(BUSY)
+    augment = pba.Augment(BUSY, seed=0)
     outputs = [augment(BATCH), augment(BATCH), pba.Augment(BUSY, seed=1)(BATCH)]
     augment.set_epoch(1)
     outputs.append(augment(BATCH))
-    assert torch.equal(pba.Augment(BUSY)(BATCH), outputs[0])
+    assert torch.equal(pba.Augment(BUSY, seed=0)(BATCH), outputs[0])
     monkeypatch.setenv("RANK", "1")
-    outputs.append(pba.Augment(BUSY)(BATCH))
+    outputs.append(pba.Augment(BUSY, seed=0)(BATCH))
     assert distinct(torch.cat(outputs)) == 5 * 16
 
 
 def test_draws_do_not_depend_on_batch_sizes():
     many = IMAGE[:, :4, :4].repeat(9000, 1, 1, 1)
-    augment = pba.Augment(BUSY)
+    augment = pba.Augment(BUSY, seed=0)
     assert torch.equal(
-        torch.cat([augment(part) for part in many.split(700)]), pba.Augment(BUSY)(many)
+        torch.cat([augment(part) for part in many.split(700)]), pba.Augment(BUSY, seed=0)(many)
     )
 
 
@@ -52,12 +52,12 @@ def test_global_random_state_is_left_alone():
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
 
     before = states()
-    pba.Augment(BUSY)(BATCH)
+    pba.Augment(BUSY, seed=0)(BATCH)
     assert states() == before
 
 
 def test_every_kind_comes_back_as_it_came_with_the_same_pixels():
-    wanted = pba.Augment(BUSY)(IMAGE[None])[0]
+    wanted = pba.Augment(BUSY, seed=0)(IMAGE[None])[0]
     array = IMAGE.permute(1, 2, 0).numpy()
     for given in (
         IMAGE,
@@ -67,22 +67,22 @@ def test_every_kind_comes_back_as_it_came_with_the_same_pixels():
         array / 255,
         Image.fromarray(array),
     ):
-        got = pba.Augment(BUSY)(given)
+        got = pba.Augment(BUSY, seed=0)(given)
         assert type(got) is type(given)
         assert getattr(got, "dtype", None) == getattr(given, "dtype", None)
         assert np.shape(got) == np.shape(given)
         assert torch.equal(pba.to_tensor(pba.to_pil(got)), wanted)
-    assert pba.Augment(BUSY)(Image.new("L", (5, 7))).mode == "L"
-    assert pba.Augment(BUSY)(array[..., 0]).shape == (30, 40)
-    assert pba.Augment(BUSY)(BATCH[:0]).shape == (0, 3, 30, 40)
+    assert pba.Augment(BUSY, seed=0)(Image.new("L", (5, 7))).mode == "L"
+    assert pba.Augment(BUSY, seed=0)(array[..., 0]).shape == (30, 40)
+    assert pba.Augment(BUSY, seed=0)(BATCH[:0]).shape == (0, 3, 30, 40)
 
 
 def test_a_list_of_different_sizes_equals_one_by_one():
     images = [IMAGE, IMAGE[:, :9, :9], IMAGE[:, :, :5]]
-    alone = pba.Augment(BUSY)
-    for image, got in zip(images, pba.Augment(BUSY)(images), strict=True):
+    alone = pba.Augment(BUSY, seed=0)
+    for image, got in zip(images, pba.Augment(BUSY, seed=0)(images), strict=True):
         assert torch.equal(got, alone(image))
-    mixed = pba.Augment(BUSY)([pba.to_pil(IMAGE), IMAGE[:1]])
+    mixed = pba.Augment(BUSY, seed=0)([pba.to_pil(IMAGE), IMAGE[:1]])
     assert (mixed[0].size, mixed[1].shape) == ((40, 30), (1, 30, 40))
 
 
@@ -96,12 +96,12 @@ def test_a_list_of_different_sizes_equals_one_by_one():
         (lambda a: a(BATCH, sizes=[30, 40]), "height, width"),
         (lambda a: a("photo.jpg"), "takes tensors"),
         (lambda a: a.set_epoch(3, epochs=3), "0 to 2"),
-        (lambda a: pba.Augment(BUSY, mean=(125, 122, 113), std=(1, 1, 1)), "mean"),
+        (lambda a: pba.Augment(BUSY, seed=0, mean=(125, 122, 113), std=(1, 1, 1)), "mean"),
     ],
 )
 def test_bad_calls_are_explained(call, message):
     with pytest.raises(pba.PBAError, match=message):
-        call(pba.Augment(BUSY))
+        call(pba.Augment(BUSY, seed=0))
 
 
 def test_small_images_of_a_list_are_not_padded_to_a_large_one(monkeypatch):
@@ -110,26 +110,26 @@ def test_small_images_of_a_list_are_not_padded_to_a_large_one(monkeypatch):
         moving, "apply_plan", lambda given: shapes.append(given.images.shape) or apply_plan(given)
     )
     images = [IMAGE] * 15 + [IMAGE.repeat(1, 20, 20)] + [IMAGE] * 16
-    got = pba.Augment(BUSY)(images)
+    got = pba.Augment(BUSY, seed=0)(images)
     assert len(shapes) <= 4
     assert sum(shape.numel() for shape in shapes) <= 2 * sum(image.numel() for image in images)
-    alone = pba.Augment(BUSY)
+    alone = pba.Augment(BUSY, seed=0)
     assert all(torch.equal(each, alone(image)) for each, image in zip(got, images, strict=True))
 
 
 def test_modules_hold_no_file_descriptors():
     before = psutil.Process().num_fds()
-    modules = [pba.Augment(INVERT_FROM_2) for _ in range(1000)]
+    modules = [pba.Augment(INVERT_FROM_2, seed=0) for _ in range(1000)]
     assert psutil.Process().num_fds() - before <= 8
-    modules[1].set_epoch(3)
+    modules[1].set_epoch(3, 4)
     assert [each.policy == pba.Policy() for each in modules[:3]] == [True, False, True]
 
 
 def test_a_module_built_in_inference_mode_works_outside_it():
     with torch.inference_mode():
-        augment = pba.Augment(INVERT_FROM_2, mean=0.123, std=1).eval()
+        augment = pba.Augment(INVERT_FROM_2, seed=0, mean=0.123, std=1).eval()
         augment(BATCH)
-    augment.set_epoch(3)
+    augment.set_epoch(3, 4)
     weight = torch.ones((), requires_grad=True)
     (weight * augment.train()(BATCH)).sum().backward()
     assert weight.grad != 0
@@ -141,21 +141,23 @@ def test_transparency_is_flattened_as_in_a_file(ink, paper, tmp_path):
     logo = Image.new("RGBA", (4, 4))
     logo.paste((ink, ink, ink, 255), (0, 0, 2, 4))
     logo.save(tmp_path / "logo.png")
-    got = pba.to_tensor(pba.Augment("none")(logo))
+    got = pba.to_tensor(pba.Augment("none", seed=0)(logo))
     assert got[0, 0].tolist() == [ink, ink, paper, paper]
     assert torch.equal(got, pba.ImageDataset(tmp_path)[0][0])
 
 
 def test_eval_only_normalises():
-    assert pba.Augment(BUSY).eval()(BATCH) is BATCH
+    assert pba.Augment(BUSY, seed=0).eval()(BATCH) is BATCH
     mean, std = [0.1, 0.5, 0.6], [0.2, 0.3, 0.4]
-    got = pba.Augment(BUSY, mean=mean, std=std).eval()(BATCH)
+    got = pba.Augment(BUSY, seed=0, mean=mean, std=std).eval()(BATCH)
     torch.testing.assert_close(got, v2.functional.normalize(BATCH / 255, mean, std))
 
 
 def test_inside_compose_with_and_without_a_label():
-    pipeline = v2.Compose([v2.ToImage(), pba.Augment(BUSY), v2.ToDtype(torch.float32, scale=True)])
-    reference = pba.Augment(BUSY)
+    pipeline = v2.Compose(
+        [v2.ToImage(), pba.Augment(BUSY, seed=0), v2.ToDtype(torch.float32, scale=True)]
+    )
+    reference = pba.Augment(BUSY, seed=0)
     torch.testing.assert_close(pipeline(pba.to_pil(IMAGE)), reference(IMAGE) / 255)
     image, label = pipeline(pba.to_pil(IMAGE), 7)
     torch.testing.assert_close(image, reference(IMAGE) / 255)
@@ -169,7 +171,7 @@ def test_pickles_and_state_dicts_keep_their_place():
     augment(BATCH)
     file = io.BytesIO()
     torch.save(augment.state_dict(), file)
-    restored = pba.Augment(schedule)
+    restored = pba.Augment(schedule, seed=0)
     restored.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     restored.set_epoch(6, epochs=10)
     twins = [restored, pickle.loads(pickle.dumps(augment)), copy.deepcopy(augment)]
@@ -181,7 +183,9 @@ def test_pickles_and_state_dicts_keep_their_place():
 
 def test_a_pickle_names_nothing_of_the_engine():
     invert = pba.as_operation(v2.RandomInvert(0.5), "flicker")
-    augment = pba.Augment(pba.Policy(gamma=1, operations=[("flicker", 1, 1)]), operations=[invert])
+    augment = pba.Augment(
+        pba.Policy(gamma=1, operations=[("flicker", 1, 1)]), seed=0, operations=[invert]
+    )
     augment(BATCH)
     stored = pickle.dumps(augment)
     assert b"pba.augment.engine" not in stored
@@ -189,10 +193,12 @@ def test_a_pickle_names_nothing_of_the_engine():
     assert torch.equal(pickle.loads(stored)(BATCH), augment(BATCH))
 
 
-def test_past_the_end_the_last_policy_stays_on_with_a_warning():
+def test_stages_need_the_runs_length_once():
     augment = pba.Augment(INVERT_FROM_2)
-    with pytest.warns(UserWarning, match="epochs="):
-        augment.set_epoch(4)
+    with pytest.raises(pba.PBAError, match="epochs="):
+        augment.set_epoch(0)
+    augment.set_epoch(0, epochs=2)
+    augment.set_epoch(1)
     assert augment.policy == INVERT_FROM_2.at(3)
 
 
@@ -210,7 +216,7 @@ class Repeated(Dataset):
 @pytest.mark.parametrize("context", START_METHODS)
 @pytest.mark.slow
 def test_set_epoch_reaches_persistent_workers(context):
-    augment = pba.Augment(INVERT_FROM_2)
+    augment = pba.Augment(INVERT_FROM_2, seed=0)
     loader = DataLoader(
         Repeated(augment),
         3,
@@ -228,7 +234,7 @@ def test_set_epoch_reaches_persistent_workers(context):
 @pytest.mark.parametrize("persistent", [True, False])
 def test_workers_never_repeat_draws_even_without_set_epoch(persistent):
     loader = DataLoader(
-        Repeated(pba.Augment(BUSY)), 3, num_workers=2, persistent_workers=persistent,
+        Repeated(pba.Augment(BUSY, seed=0)), 3, num_workers=2, persistent_workers=persistent,
         generator=torch.Generator().manual_seed(0),
     )  # fmt: skip
     assert distinct(image for _ in range(3) for batch in loader for image in batch) == 36
@@ -237,17 +243,46 @@ def test_workers_never_repeat_draws_even_without_set_epoch(persistent):
 STAGED = pba.Schedule(4, [(0, pba.Policy()), (2, pba.Policy(mirror=True))])
 
 
-@pytest.mark.parametrize(
-    ("schedule", "options", "is_set", "count"),
-    [(STAGED, {}, False, 1), (STAGED, {}, True, 0), (STAGED, {"flatten": True}, False, 0),
-     ("trivial", {}, False, 0)],
-)  # fmt: skip
-def test_forgetting_set_epoch_gives_one_warning(schedule, options, is_set, count, recwarn):
-    augment = pba.Augment(schedule, **options)
-    if is_set:
-        augment.set_epoch(0)
-    for _ in range(2):
-        augment = pickle.loads(pickle.dumps(augment))
-        for _ in range(150):
-            augment(torch.zeros(2, 3, 4, 4, dtype=torch.uint8))
-    assert sum("set_epoch" in str(each.message) for each in recwarn) == count
+@pytest.mark.parametrize("images", [BATCH, BATCH[0]])
+def test_stages_never_stay_in_the_first_for_lack_of_set_epoch(images):
+    augment = pickle.loads(pickle.dumps(pba.Augment(STAGED)))
+    augment.load_state_dict(pba.Augment(STAGED).state_dict())
+    with pytest.raises(pba.PBAError, match="set_epoch"):
+        augment(images)
+    assert augment.eval()(images).equal(images)
+    assert pba.Augment(STAGED, flatten=True)(images).shape == images.shape
+
+
+def test_without_a_seed_two_modules_differ_and_torchs_seed_repeats_them():
+    def two_draws():
+        torch.manual_seed(5)
+        return [pba.Augment("trivial")(BATCH) for _ in range(2)]
+
+    first, second = two_draws()
+    assert not first.equal(second)
+    torch.testing.assert_close(two_draws(), [first, second])
+
+
+def holder():
+    augment = pba.Augment(STAGED, mean=0.5, std=0.25)
+    augment.set_epoch(1, 4)
+    return torch.nn.Sequential(augment, torch.nn.Conv2d(3, 2, 1))
+
+
+def test_a_model_that_holds_it_exports_in_eval_mode_alone():
+    model = holder()
+    images = torch.rand(2, 3, 8, 8)
+    with pytest.raises(pba.PBAError, match="eval"):
+        torch.export.export(model, (images,))
+    exported = torch.export.export(model.eval(), (images,)).module()
+    others = torch.rand(2, 3, 8, 8)
+    torch.testing.assert_close(exported(others), model(others))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_an_averaged_checkpoint_loads(dtype):
+    first, second = (holder().state_dict() for _ in range(2))
+    model = holder()
+    model.load_state_dict({key: ((first[key] + second[key]) / 2).to(dtype) for key in first})
+    assert model[0].policy == STAGED.at(1, 4)
+    assert model(BATCH).isfinite().all()

@@ -23,7 +23,7 @@ IMAGES = torch.randint(256, (6, 3, 160, 160), generator=torch.Generator().manual
 def under(monkeypatch, name, images):
     with monkeypatch.context() as patch:
         patch.setenv("PBA_BACKEND", name)
-        return pba.Augment(POLICY)(images)
+        return pba.Augment(POLICY, seed=0)(images)
 
 
 def broken(_):
@@ -44,7 +44,7 @@ def unchosen(monkeypatch):
 
 def test_numba_is_the_default_on_a_cpu(unchosen):
     with warnings.catch_warnings(action="error"):
-        pba.Augment(POLICY)(IMAGES)
+        pba.Augment(POLICY, seed=0)(IMAGES)
     assert backends._chosen == {torch.device("cpu"): "cpu"}
 
 
@@ -55,7 +55,7 @@ def test_the_triton_kernel_passes_its_check_on_first_use(unchosen, monkeypatch):
     monkeypatch.setitem(backends.BACKENDS, "triton", row)
     small = IMAGES[..., :9, :9].to(TRITON[1])
     with warnings.catch_warnings(action="error"):
-        pba.Augment(POLICY)(small, masks=small[:, 0])
+        pba.Augment(POLICY, seed=0)(small, masks=small[:, 0])
     assert backends._chosen == {small.device: "triton"}
 
 
@@ -64,7 +64,7 @@ def test_a_failing_kernel_falls_back_with_one_warning(unchosen, monkeypatch, app
     wanted = under(monkeypatch, REFERENCE[0], IMAGES)
     monkeypatch.setattr(backends, "load", {"cpu": apply, "torch": reference.apply}.get)
     with pytest.warns(UserWarning, match=message) as caught:
-        results = [pba.Augment(POLICY)(IMAGES) for _ in range(2)]
+        results = [pba.Augment(POLICY, seed=0)(IMAGES) for _ in range(2)]
     assert len(caught) == 1
     assert all(torch.equal(result, wanted) for result in results)
 
@@ -89,13 +89,15 @@ def test_threads_change_no_pixel(monkeypatch, three_threads):
     results = []
     for name in ("cpu", "torch"):
         monkeypatch.setenv("PBA_BACKEND", name)
-        results.append(pba.Augment(POLICY, mean=0.5, std=0.2)(images, sizes, masks=images.short()))
+        results.append(
+            pba.Augment(POLICY, seed=0, mean=0.5, std=0.2)(images, sizes, masks=images.short())
+        )
     assert all(map(torch.equal, *results))
 
 
 def on_two_threads(_):
     torch.set_num_threads(2)
-    augment = pba.Augment(pba.Policy(invert=1))
+    augment = pba.Augment(pba.Policy(invert=1), seed=0)
     # In NumPy, since torch's own threads may hang after a fork.
     return (augment(IMAGES).numpy() == 255 - IMAGES.numpy()).all().item()
 

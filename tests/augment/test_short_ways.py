@@ -65,8 +65,9 @@ def test_a_single_image_with_its_targets(policy, size, data):
     normalisation = data.draw(st.sampled_from([{}, {"mean": 0.4, "std": 0.2}]))
 
     def several_calls():
-        augment = pba.Augment(policy, mask_fill=255, min_visibility=0.3, **normalisation)
-        return [augment(**arrays) for _ in range(4)]
+        augment = pba.Augment(policy, seed=0, mask_fill=255, min_visibility=0.3, **normalisation)
+        targets = {name: value for name, value in arrays.items() if name != "images"}
+        return [augment(arrays["images"], **targets) for _ in range(4)]
 
     short, general = on_both(several_calls)
     torch.testing.assert_close(short, general, atol=1e-4, rtol=0)
@@ -82,7 +83,7 @@ def test_boxes_and_points_of_a_padded_batch(policy, min_visibility):
     targets = {"boxes": boxes, "keypoints": [own[:, :2] for own in boxes]}
 
     def call():
-        augment = pba.Augment(policy, min_visibility=min_visibility)
+        augment = pba.Augment(policy, seed=0, min_visibility=min_visibility)
         return augment(images, torch.tensor(sizes), **targets)
 
     torch.testing.assert_close(*on_both(call), atol=1e-9, rtol=0)
@@ -92,7 +93,7 @@ def test_the_calls_of_a_data_set_take_the_short_way(monkeypatch):
     monkeypatch.setenv("PBA_BACKEND", "cpu")
     monkeypatch.setattr("pba.augment.module.Call", None)
     image = np.zeros((8, 8, 3), np.uint8)
-    augment = pba.Augment(pba.Policy(invert=1))
+    augment = pba.Augment(pba.Policy(invert=1), seed=0)
     assert augment(image).min() == 255
     assert augment(torch.zeros(3, 8, 8, dtype=torch.uint8)).min() == 255
     moved = augment(image=image, mask=np.ones((8, 8), np.uint8), bboxes=[[1, 2, 5, 6, "cat"]])
@@ -107,7 +108,7 @@ def test_a_failure_falls_back_with_one_warning_and_loses_no_draw(monkeypatch, br
     boxes = torch.tensor([4.0, 4, 15, 12]).view(*batch_axes, 1, 4)
 
     def calls():
-        augment = pba.Augment("mild")
+        augment = pba.Augment("mild", seed=0)
         return [augment(image, boxes=boxes) for _ in range(3)]
 
     _, wanted = on_both(calls)

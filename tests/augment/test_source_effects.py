@@ -64,8 +64,8 @@ def test_it_acts_on_its_share_whatever_the_batch_and_its_padding(name):
     policy = pba.Policy(**{name: 0.2}, share=0.3)
     images = [IMAGE[:, : 30 + n % 3, : 40 + n % 2] for n in range(300)]
     batch = pba.pad_collate(images, fill=7)
-    together = pba.Augment(policy)(batch)
-    alone = pba.Augment(policy)
+    together = pba.Augment(policy, seed=0)(batch)
+    alone = pba.Augment(policy, seed=0)
     assert pba.pad_collate([alone(image) for image in images], fill=7).images.equal(together.images)
     changed = (together.images != batch.images).flatten(1).any(1)
     assert changed.float().mean() == pytest.approx(0.3, abs=0.08)
@@ -77,7 +77,7 @@ def test_the_back_ends_agree(monkeypatch):
     results = []
     for name in ("torch", "cpu"):
         monkeypatch.setenv("PBA_BACKEND", name)
-        results.append(pba.Augment(policy)(IMAGE.expand(16, -1, -1, -1)))
+        results.append(pba.Augment(policy, seed=0)(IMAGE.expand(16, -1, -1, -1)))
     assert results[0].equal(results[1])
 
 

@@ -107,9 +107,9 @@ def test_as_torchvision_moves_them(device, name):
 def test_a_mask_moves_pixel_for_pixel_with_its_image(device):
     images = IMAGE.repeat(12, 1, 1, 1).to(device)
     sizes = torch.tensor([[30, 40], [17, 17], [30, 9]] * 4)
-    got, masks = pba.Augment(SHARP, fill=7, mask_fill=7)(images, sizes, masks=images)
+    got, masks = pba.Augment(SHARP, seed=0, fill=7, mask_fill=7)(images, sizes, masks=images)
     assert torch.equal(got, masks)
-    assert torch.equal(got, pba.Augment(SHARP, fill=7)(images, sizes))
+    assert torch.equal(got, pba.Augment(SHARP, seed=0, fill=7)(images, sizes))
 
 
 @pytest.mark.parametrize("reflect", [False, True])
@@ -117,7 +117,7 @@ def test_a_mask_stays_on_its_object_through_a_bilinear_warp(device, reflect):
     mask = torch.zeros(8, 30, 40, dtype=torch.bool, device=device)
     mask[:, :14, 8:25] = True
     policy = pba.Policy(rotate=180, scale=1, zoom=0.5, shift=0.3, reflect=reflect, share=1)
-    images, masks = pba.Augment(policy, fill=0)(255 * mask[:, None].byte(), masks=mask)
+    images, masks = pba.Augment(policy, seed=0, fill=0)(255 * mask[:, None].byte(), masks=mask)
     assert masks[images[:, 0] > 200].all()
     assert not masks[images[:, 0] < 55].any()
     assert masks.any()
@@ -127,7 +127,7 @@ def test_colour_and_cutout_never_touch_targets(device):
     colours = [(name, 1, 9) for name in ("Invert", "Solarize", "Equalize", "Cutout", "Brightness")]
     policy = pba.Policy(slots=colours, invert=1, hue=0.5, blur=1, noise=0.3, cutout=0.5, share=1)
     targets = {"masks": MASK, "boxes": BOXES, "keypoints": POINTS}
-    image, *got = pba.Augment(policy)(IMAGE.to(device), **targets)
+    image, *got = pba.Augment(policy, seed=0)(IMAGE.to(device), **targets)
     assert not torch.equal(image.cpu(), IMAGE)
     assert all(map(torch.equal, got, targets.values()))
 
@@ -144,12 +144,12 @@ def test_colour_and_cutout_never_touch_targets(device):
 def test_masks_keep_their_values_and_dtype(device, dtype, fill):
     scale = 2**35 if dtype == torch.int64 else 1
     mask, images = (MASK.long() * scale).to(dtype), IMAGE.repeat(2, 1, 1, 1).to(device)
-    numbers = pba.Augment(SHARP, mask_fill=99)(images, masks=MASK.repeat(2, 1, 1))[1]
+    numbers = pba.Augment(SHARP, seed=0, mask_fill=99)(images, masks=MASK.repeat(2, 1, 1))[1]
     assert (numbers == 99).any()
     wanted = torch.where(numbers == 99, fill, (numbers.double() * scale).to(dtype).double())
     # A list takes another path than a stack.
     for masks in (torch.stack([mask, mask]), [mask, mask]):
-        got = torch.stack(list(pba.Augment(SHARP, mask_fill=fill)(images, masks=masks)[1]))
+        got = torch.stack(list(pba.Augment(SHARP, seed=0, mask_fill=fill)(images, masks=masks)[1]))
         assert got.dtype == dtype
         assert torch.equal(got.double(), wanted)
 
@@ -187,7 +187,7 @@ def test_a_point_lands_on_its_pixel_or_outside():
     images[..., 3:8, 20:25] = 255
     points = torch.tensor([22.0, 5, 2]).repeat(300, 1, 1)
     policy = pba.Policy(slots=MOVERS, shift=0.4, mirror=True, turn=True, rotate=90, zoom=0.4)
-    images, points = pba.Augment(policy, fill=0)(images, keypoints=points)
+    images, points = pba.Augment(policy, seed=0, fill=0)(images, keypoints=points)
     x, y, visibility = points[:, 0].T
     inside = (points[:, 0, :2].round() >= 0).all(1) & (points[:, 0, :2].round() < 30).all(1)
     assert torch.equal(visibility, 2.0 * inside)
@@ -199,9 +199,9 @@ def test_a_point_lands_on_its_pixel_or_outside():
 
 def test_borders_are_filled_when_boxes_or_points_come_along(device):
     image, policy = IMAGE.to(device), pba.Policy(rotate=45, shift=0.4, share=1, reflect=True)
-    assert pba.Augment(policy, fill=0)(image, masks=MASK)[0].all()
+    assert pba.Augment(policy, seed=0, fill=0)(image, masks=MASK)[0].all()
     for targets in ({"boxes": BOXES}, {"keypoints": POINTS}, {"boxes": BOXES[:0]}):
-        assert not pba.Augment(policy, fill=0)(image, **targets)[0].all()
+        assert not pba.Augment(policy, seed=0, fill=0)(image, **targets)[0].all()
 
 
 def wanted(seed=3):
@@ -228,7 +228,9 @@ Pair = namedtuple("Pair", "first second")
         lambda i, m, b, k: ((i, m, b, k),),
         lambda i, m, b, k: ([m, "name", i, b, None, k],),
         lambda i, m, b, k: (i, {"masks": m, "boxes": b, "id": 7, "more": [k, torch.ones(2)]}),
-        lambda i, m, b, k: ({"a": Pair(m, i), "b": {"c": (b,), "d": k}, "camera": torch.eye(3)},),
+        lambda i, m, b, k: (
+            {"a": Pair(m, i), "b": {"c": (b,), "d": k}, "caption": torch.ones(77, 8)},
+        ),
         lambda i, m, b, k: (i.data, {"mask": m.data, "boxes": b.data, "keypoints": k.data}, 3),
     ],
 )
@@ -292,13 +294,15 @@ def samples():
 
 
 def test_batches_and_lists_equal_one_by_one(device):
-    alone = pba.Augment(GEOMETRY, mask_fill=1)
+    alone = pba.Augment(GEOMETRY, seed=0, mask_fill=1)
     wanted = [alone(*sample) for sample in samples()]
     images, targets = zip(*samples(), strict=True)
-    listed = pba.Augment(GEOMETRY, mask_fill=1)([i.to(device) for i in images], list(targets))
+    listed = pba.Augment(GEOMETRY, seed=0, mask_fill=1)(
+        [i.to(device) for i in images], list(targets)
+    )
     batch = pba.pad_collate(list(samples()), multiple=8, target_fill=0).to(device)
-    batch = pba.Augment(GEOMETRY, mask_fill=1)(batch).to("cpu")
-    as_samples = pba.Augment(GEOMETRY, mask_fill=1)(list(samples()))
+    batch = pba.Augment(GEOMETRY, seed=0, mask_fill=1)(batch).to("cpu")
+    as_samples = pba.Augment(GEOMETRY, seed=0, mask_fill=1)(list(samples()))
     for number, (image, target) in enumerate(wanted):
         own = (..., *map(slice, image.shape[1:]))
         labels = {key: values[number] for key, values in batch.labels.items()}
@@ -316,18 +320,18 @@ def test_batches_and_lists_equal_one_by_one(device):
 
 def test_the_masks_of_pad_collate_move_and_keep_their_padding():
     pairs = [(IMAGE[:, :h, :w], MASK[:h, :w]) for h, w in ((30, 20), (10, 40))]
-    collate = partial(pba.pad_collate, transforms=[pba.Augment(SHARP, mask_fill=9)])
+    collate = partial(pba.pad_collate, transforms=[pba.Augment(SHARP, seed=0, mask_fill=9)])
     batch = pickle.loads(pickle.dumps(collate))(pairs)
-    alone = pba.Augment(SHARP, mask_fill=9)
+    alone = pba.Augment(SHARP, seed=0, mask_fill=9)
     for (image, mask), got, own in zip(pairs, batch.labels, batch.mask, strict=True):
         assert got[own].tolist() == alone(image, masks=mask)[1].flatten().tolist()
         assert (got[~own] == -1).all()
 
 
 def test_stacked_boxes_and_points_belong_to_their_images():
-    alone = pba.Augment(GEOMETRY)
+    alone = pba.Augment(GEOMETRY, seed=0)
     wanted = [alone(IMAGE, boxes=BOXES[0], keypoints=POINTS)[1:] for _ in range(4)]
-    got = pba.Augment(GEOMETRY)(
+    got = pba.Augment(GEOMETRY, seed=0)(
         IMAGE.repeat(4, 1, 1, 1), boxes=BOXES[0].repeat(4, 1), keypoints=POINTS.repeat(4, 1, 1)
     )
     for ours, theirs in zip(got[1:], zip(*wanted, strict=True), strict=True):
@@ -335,7 +339,9 @@ def test_stacked_boxes_and_points_belong_to_their_images():
 
 
 def test_eval_leaves_targets_alone():
-    image, mask, boxes = pba.Augment(GEOMETRY, mean=0, std=1).eval()(IMAGE, masks=MASK, boxes=BOXES)
+    image, mask, boxes = pba.Augment(GEOMETRY, seed=0, mean=0, std=1).eval()(
+        IMAGE, masks=MASK, boxes=BOXES
+    )
     torch.testing.assert_close(image, IMAGE / 255)
     assert mask is MASK
     assert boxes is BOXES
@@ -343,13 +349,15 @@ def test_eval_leaves_targets_alone():
 
 def test_labels_that_only_look_like_targets_pass_through():
     batch, soft = IMAGE.repeat(5, 1, 1, 1), torch.rand(5, 10)
-    assert pba.Augment(SHARP)(batch, soft)[1] is soft
+    assert pba.Augment(SHARP, seed=0)(batch, soft)[1] is soft
     names = {"mask": "cat.png", "boxes": 3, "keypoints": None}
-    assert pba.Augment(SHARP)(IMAGE, names)[1] == names
-    assert pba.Augment(SHARP)([IMAGE, IMAGE[0, :9, :4]])[1].shape == (9, 4)
-    tags = pba.pad_collate([(IMAGE, torch.ones(4))] * 5, transforms=[pba.Augment(SHARP)])
+    assert pba.Augment(SHARP, seed=0)(IMAGE, names)[1] == names
+    assert pba.Augment(SHARP, seed=0)([IMAGE, IMAGE[0, :9, :4]])[1].shape == (9, 4)
+    tags = pba.pad_collate([(IMAGE, torch.ones(4))] * 5, transforms=[pba.Augment(SHARP, seed=0)])
     assert tags.labels.tolist() == [[1] * 4] * 5
-    colour_only = pba.Augment(pba.Policy(slots=[("Invert", 1, 0), ("Rotate", 0, 3)], cutout=0.5))
+    colour_only = pba.Augment(
+        pba.Policy(slots=[("Invert", 1, 0), ("Rotate", 0, 3)], cutout=0.5), seed=0
+    )
     assert torch.equal(colour_only(pba.pad_collate([(IMAGE, BOXES)])).labels[0], BOXES)
 
 
@@ -384,12 +392,12 @@ ROTATED = tv_tensors.BoundingBoxes(torch.ones(1, 5), format="XYWHR", canvas_size
         (lambda a: a(IMAGE[:, :20], wrapped()[2]), "canvas"),
         (lambda a: a(IMAGE.repeat(3, 1, 1, 1), boxes=[BOXES] * 2), "2 entries for 3"),
         (lambda a: a([IMAGE] * 2, masks=MASK.repeat(2, 1, 1)), "a list as long"),
-        (lambda a: pba.Augment(SHARP, mask_fill=-1)(IMAGE, masks=MASK), "mask_fill=-1"),
+        (lambda a: pba.Augment(SHARP, seed=0, mask_fill=-1)(IMAGE, masks=MASK), "mask_fill=-1"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_in_a_line(call, message):
     with pytest.raises(pba.PBAError, match=message) as caught:
-        call(pba.Augment(SHARP))
+        call(pba.Augment(SHARP, seed=0))
     assert "\n" not in str(caught.value)
 
 
@@ -400,7 +408,7 @@ def test_targets_are_never_read_back_from_the_device():
         tensor.to("meta")
         for tensor in (torch.tensor([[20, 20]] * 9), images, images[:, 0], BOXES, POINTS)
     )
-    got = pba.Augment(GEOMETRY)(
+    got = pba.Augment(GEOMETRY, seed=0)(
         given[0], sizes, masks=given[1], boxes=[given[2]] * 9, keypoints=[given[3]] * 9
     )
     assert [got[0].shape, got[1].shape, got[2][8].shape, got[3][8].shape] == [

@@ -143,13 +143,13 @@ def test_apply_keeps_sizes_and_tree_and_never_overwrites(tmp_path, capsys):
     (out := tmp_path / "out").mkdir()
     (out / "0_aug1.png").write_text("mine")
     before = snapshot(data)
-    assert (
-        main(["apply", str(data), "--schedule", str(schedule), "--out", str(out), "--copies", "4"])
-        == 0
-    )
+    words = ["apply", str(data), "--schedule", str(schedule), "--out", str(out), "--copies", "4"]
+    assert main(words) == 2
+    assert (out / "0_aug1.png").read_text() == "mine"
+    (out / "0_aug1.png").unlink()
+    assert main(words) == main(words) == 0
     assert "broken.jpg" in capsys.readouterr().err
     assert (snapshot(data), len(snapshot(out))) == (before, 20)
-    assert (out / "0_aug1.png").read_text() == "mine"
     mirrored = set()
     for path in out.glob("deep/er/*"):
         original, copy = (

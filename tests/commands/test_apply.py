@@ -1,8 +1,12 @@
 """`pba apply` moves each label with its image, or refuses."""
 
 import csv
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 from box_data import FORMATS, assert_boxes_fit, photo, write, yolo
 from folders import make_folder, snapshot
 from task_data import save, scenes, table
@@ -37,8 +41,15 @@ def test_boxes_move_and_keep_their_format_and_split(tmp_path, apply, form):
     apply(data, "--copies", 2)
     assert snapshot(data) == before
     assert suffixes(tmp_path / "copies") == suffixes(data)
-    assert_boxes_fit(tmp_path / "copies", 36)
-    assert_boxes_fit(tmp_path / "copies", 6, split="val")
+    assert_boxes_fit(tmp_path / "copies", 2 * 12 + 6)
+    for split in ("val", "test"):
+        assert_boxes_fit(tmp_path / "copies", 3, split=split)
+        originals, copies = (pba.ImageDataset(root, split) for root in (data, tmp_path / "copies"))
+        assert contents(copies) == contents(originals)
+
+
+def contents(dataset):
+    return sorted(Path(dataset.path(n)).read_bytes() for n in range(len(dataset)))
 
 
 def test_copies_with_boxes_are_never_mixed_with_other_draws(tmp_path, apply):
@@ -56,6 +67,8 @@ def test_places_in_columns_are_not_left_behind(tmp_path, apply, columns):
     data = table(tmp_path / "data", columns.split(","), lambda n: (photo(n), [n, 2 * n]), 6)
     assert repr(columns.partition(",")[0]) in apply(data, status=2)
     apply(data, schedule="colour")
+    assert "exists" in apply(data, "--keep-columns", status=2)
+    shutil.rmtree(tmp_path / "copies")
     apply(data, "--keep-columns")
 
 
@@ -103,3 +116,30 @@ def test_copies_and_their_original_stay_in_one_split(tmp_path, apply):
             dataset.path(n).split("_aug")[0].removesuffix(".png") for n in range(len(dataset))
         }
     assert len(sources) == 20
+
+
+def test_yolo_copies_without_splits_get_a_val_that_is_not_augmented(tmp_path, apply):
+    for n in range(10):
+        save(photo(n), tmp_path / f"data/{n}.png")
+        write(tmp_path / f"data/{n}.txt", f"{40063813 + n % 2} 0.5 0.5 0.4 0.4\n")
+    apply(tmp_path / "data", "--copies", 2)
+    document = yaml.safe_load((tmp_path / "copies/data.yaml").read_text())
+    assert document["names"] == {0: "40063813", 1: "40063814"}
+    val = pba.ImageDataset(tmp_path / "copies", "val")
+    assert len(val) == 2
+    assert set(contents(val)) < set(contents(pba.ImageDataset(tmp_path / "data")))
+    assert len(pba.ImageDataset(tmp_path / "copies")) == 2 + 16
+
+
+def test_splits_that_count_their_files_alike_stay_apart_among_the_copies(tmp_path, apply):
+    make_folder(tmp_path / "data", {"train/a": 4, "train/b": 4, "test/a": 2, "test/b": 2})
+    shutil.copy(tmp_path / "data/train/a/3.png", tmp_path / "data/test/a/again.png")
+    assert "1 of the 5 images of test" in apply(tmp_path / "data")
+    assert len(pba.ImageDataset(tmp_path / "copies", "test")) == 4
+
+
+def test_dark_deep_images_stay_dark(tmp_path, apply):
+    for name, top in (("bright", 60_000), ("dark", 4000)):
+        save(np.full((8, 8), top, np.uint16), tmp_path / f"data/{name}.png")
+    apply(tmp_path / "data", schedule="none")
+    assert [int(image.max()) for image, _ in pba.ImageDataset(tmp_path / "copies")] == [233, 16]

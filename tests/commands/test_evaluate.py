@@ -81,25 +81,32 @@ def test_its_own_data_is_scored_on_the_test_split(photos, capsys):
 
 def test_other_data_is_scored_whole_and_its_classes_match_by_name(photos, tmp_path, capsys):
     other = make_folder(tmp_path / "other", {"ant": 2, "dog": 5})
-    found = pba.evaluate(photos[1].out, other)
+    with pytest.raises(pba.PBAError, match=r"'ant'.*--assume known-classes"):
+        pba.evaluate(photos[1].out, other)
+    found = pba.evaluate(photos[1].out, other, assume="known-classes")
     guesses = pba.load_model(photos[1].out).predict(sorted(other.glob("dog/*")))
     assert (found.split, found.images) == ("all", 5)
     assert found.error == pytest.approx(np.mean([guess != "dog" for guess in guesses]))
-    assert "left out: 'ant'" in capsys.readouterr().err
+    assert "'ant'" in capsys.readouterr().err
 
 
 def test_images_that_it_trained_on_do_not_pass_for_new_ones(photos, tmp_path, capsys):
     data, result = photos
     grown = shutil.copytree(data, tmp_path / "grown")
     picture("x/cat/new").save(grown / "train/cat/new.png")
-    assert pba.evaluate(result.out, grown).images == 22
-    assert "60 of the 82 images are left out" in capsys.readouterr().err
-    assert pba.evaluate(result.out, data / "train").images == 48
-    assert "all of these images" in capsys.readouterr().err
+    assert pba.evaluate(result.out, grown).images == 21
+    found = pba.evaluate(result.out, grown, split="all")
+    assert found.images == 22
+    assert "60 of the 82 images are left out" in found.warnings[-1]
+    with pytest.raises(pba.PBAError, match="all of these images"):
+        pba.evaluate(result.out, data / "train")
+    assert pba.evaluate(result.out, data / "train", split="train").images == 48
+
     for path in list(grown.glob("train/cat/*")):
-        Image.open(path).save(path.with_suffix(".bmp"))
-    assert pba.evaluate(result.out, grown).images == 22 + 17
-    assert "16 images much like" in capsys.readouterr().err
+        Image.open(path).save(path.with_stem(f"anew{path.stem}").with_suffix(".jpg"), quality=95)
+    assert pba.evaluate(result.out, grown, split="all").images == 22 + 1
+    picture("x/cat/newer").save(grown / "test/cat/newer.png")
+    assert pba.evaluate(result.out, grown).images == 22
 
 
 def test_made_splits_are_made_again_as_the_run_made_them(tmp_path):
@@ -109,10 +116,10 @@ def test_made_splits_are_made_again_as_the_run_made_them(tmp_path):
     assert (found.images, found.error) == (6, pytest.approx(result.test_error))
 
 
-def test_its_own_test_split_counts_as_in_training_even_with_a_duplicate(tmp_path):
+def test_its_own_test_split_is_without_the_copy_of_a_training_image(tmp_path):
     data = make_folder(tmp_path / "data", splits())
     shutil.copy(data / "train/a/0.png", data / "test/a/copy.png")
-    assert pba.evaluate(trained(data, "run", epochs=1).out, data).images == 9
+    assert pba.evaluate(trained(data, "run", epochs=1).out, data).images == 8
 
 
 @pytest.mark.parametrize("folders", [{"x": 2, "y": 2}, {".": 3}])
@@ -175,7 +182,7 @@ def test_characters_match_and_unknown_ones_are_errors(tmp_path):
 def test_masks_that_lack_a_class_keep_the_models_numbers(tmp_path):
     trained(scenes(tmp_path / "data"), "run")
     flat = {"image": "images/{n}.png", "mask": "masks/{n}.png", "size": lambda n: (24, 32)}
-    other = scenes(tmp_path / "other", 3, **flat, spell=lambda mask: mask * (mask != 1))
+    other = scenes(tmp_path / "other", 3, **flat, first=100, spell=lambda mask: mask * (mask != 1))
     found = pba.load_model("run").predict(sorted(other.glob("images/*")))
     truth = [np.array(Image.open(path)) for path in sorted(other.glob("masks/*"))]
     wanted = 1 - metrics.jaccard_score(np.ravel(truth), np.ravel(found), average="macro")

@@ -31,7 +31,7 @@ NORMAL = ((0.4, 0.5, 0.6), (0.2, 0.3, 0.1))
 def test_an_operation_acts_on_its_share_and_repeats():
     images = IMAGE.expand(400, -1, -1, -1)
     state = torch.get_rng_state()
-    augment = pba.Augment(SPECKLED, operations=[own_code.speckle])
+    augment = pba.Augment(SPECKLED, seed=0, operations=[own_code.speckle])
     copy = pickle.loads(pickle.dumps(augment))
     found = augment(images)
     assert torch.get_rng_state().equal(state)
@@ -85,10 +85,10 @@ def test_adapters(transform, moves):
     operation = pba.as_operation(transform, "mine")
     policy = pba.Policy(operations=[("mine", 1, 0.7)])
     images = IMAGE.expand(8, -1, -1, -1)
-    found = pba.Augment(policy, operations=[operation])(images)
+    found = pba.Augment(policy, seed=0, operations=[operation])(images)
     assert len(found.unique(dim=0)) > 1
-    assert found.equal(pba.Augment(policy, operations=[operation])(images))
-    augment = pba.Augment(policy, operations=[operation])
+    assert found.equal(pba.Augment(policy, seed=0, operations=[operation])(images))
+    augment = pba.Augment(policy, seed=0, operations=[operation])
     if moves:
         with pytest.raises(pba.PBAError, match="mine moves pixels"):
             augment(images, masks=images[:, 0])

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -67,7 +66,9 @@ def test_each_split_is_all_of_its_site(sites):
 
 def test_labels_are_matched_by_name_and_a_mismatch_is_named(sites, tmp_path):
     other = site(tmp_path / "other", count=3, classes=("down", "askew"), seed=1)
-    catalog = open_catalog(DataConfig(data=sites["data"], val_data=other))
+    with pytest.raises(pba.PBAError, match="'askew'"):
+        open_catalog(DataConfig(data=sites["data"], val_data=other))
+    catalog = open_catalog(DataConfig(data=sites["data"], val_data=other, assume="known-classes"))
     assert catalog.targets_of("val").tolist() == [1] * 3
     assert all(name in " ".join(catalog.warnings) for name in ("'askew'", "'across'"))
     with pytest.raises(pba.PBAError, match=r"labels of the test site \('a', 'b'\)"):
@@ -197,9 +198,11 @@ def test_stress_finds_what_a_model_depends_on(tmp_path, capsys):
     assert "Under stress" in (tmp_path / "e/report.html").read_text()
 
 
-def test_mistakes_at_another_site_are_named_by_paths_that_exist(sites, tmp_path):
+def test_a_report_names_files_without_this_machines_folders(sites, tmp_path):
     quick = {"model": "networks:tiny", "epochs": 1, "lr": 1e-9, "schedule": "none"}
     run = pba.train(pba.TrainConfig(**sites, **quick, out=tmp_path / "run"))
-    named = re.findall(r">([^<>]+\.png)<", (run.out / "report.html").read_text())
-    assert named
-    assert all(Path(name).is_file() for name in named)
+    pba.evaluate(run.out, sites["test_data"], out=tmp_path / "scores")
+    for folder in (run.out, tmp_path / "scores"):
+        page = (folder / "report.html").read_text()
+        assert re.findall(r">([^<>]+\.png)<", page)
+        assert tmp_path.parent.name not in page

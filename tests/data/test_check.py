@@ -13,6 +13,7 @@ from PIL import Image
 import pba
 from pba.core.settings import DataConfig
 from pba.data.catalog import build_catalog
+from pba.data.groups import MARKS, separated
 from pba.data.splits import assign_splits
 
 CLEAN = {"train": 16, "val": 8, "test": 8}
@@ -97,19 +98,19 @@ def test_links_are_followed_and_loops_are_not(tmp_path, data, check):
 
 def test_labels_are_matched_by_name(tmp_path, check):
     counts = {**splits(classes="bc"), "train/a": 8, "test/a": 1, "val/extra": 2, "val/a": 0}
-    report = check(make_folder(tmp_path, counts))
+    assert "--assume known-classes" in check(make_folder(tmp_path, counts), status=2)["said"]
+    report = check(tmp_path, "--assume", "known-classes")
     assert report["classes"] == ["a", "b", "c"]
     for words in (
         "val has no image of 'a'",
-        "train lacks; they are left out: 'extra'",
+        "train lacks: 'extra'",
         "val/a has no images",
     ):
         assert words in report["said"]
     for verify in (True, False):
         assert len(pba.ImageDataset(tmp_path, verify=verify)) == sum(counts.values())
-        assert [label for _, label in pba.ImageDataset(tmp_path, "val", verify=verify)] == [
-            1
-        ] * 4 + [2] * 4
+        val = pba.ImageDataset(tmp_path, "val", verify=verify, assume="known-classes")
+        assert [label for _, label in val] == [1] * 4 + [2] * 4
 
 
 def test_duplicates_are_reported(data, check):
@@ -119,7 +120,7 @@ def test_duplicates_are_reported(data, check):
     warnings = check(data)["warnings"]
     for name, words in (
         ("twin", "one split"),
-        ("leak", "different splits"),
+        ("leak", "They are left out"),
         ("mislabelled", "two different labels"),
     ):
         assert any(name in warning and words in warning for warning in warnings)
@@ -148,7 +149,7 @@ def test_deep_images_share_one_white_level(tmp_path):
     for name, value in (("dark", 200), ("bright", 4000)):
         (tmp_path / name).mkdir()
         Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / name / "0.png")
-    assert build_catalog(DataConfig(data=tmp_path)).white == 4095
+    assert build_catalog(DataConfig(data=tmp_path)).levels == (4095, 0)
     assert [int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path)] == [249, 12]
 
 
@@ -157,11 +158,24 @@ def test_other_depths_among_sixteen_bit_files_are_scaled_and_reported(tmp_path, 
     for top, dtype in ((65535, np.uint16), (4095, np.uint16), (1, np.float32)):
         Image.fromarray((ramp * top).astype(dtype)).save(tmp_path / f"{top}.tif")
     means = [image.float().mean() for image, _ in pba.ImageDataset(tmp_path)]
-    assert means == pytest.approx([127.5] * 3, abs=1)
-    assert (
-        "2 seem to be of another depth"
-        in check(tmp_path, "--val-size", "0", "--test-size", "0")["said"]
+    assert means == pytest.approx([127.5, 8, 127.5], abs=1)  # a dark image stays dark
+    assert "1.tif" in check(tmp_path, "--val-size", "0", "--test-size", "0")["said"]
+
+
+def test_deep_images_share_one_black_level_and_a_hot_pixel_is_clipped(tmp_path):
+    for n in range(12):
+        pixels = np.random.default_rng(n).integers(100, 2000, (8, 8)).astype(np.int32)
+        pixels[0, :2] = 1000, -1000 * (n % 2)
+        (tmp_path / "data" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / f"data/{'ab'[n % 2]}/{n}.tif")
+    (grey,) = {int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path / "data")}
+    assert grey == round(255 * 2000 / 5095)
+    config = pba.TrainConfig(
+        data=tmp_path / "data", schedule="none", epochs=1, out=tmp_path / "run"
     )
+    hot = np.full((16, 16), 1000, np.uint16)
+    hot[0, 0] = 60_000
+    assert pba.load_model(pba.train(config).out).preprocess(Image.fromarray(hot))[0, 8, 8] == grey
 
 
 def test_nothing_is_written_among_the_images(data):
@@ -196,7 +210,11 @@ def test_made_splits_are_stratified_and_ignore_names(tmp_path):
 def test_copies_and_groups_never_straddle_and_every_class_trains(rows):
     labels, pictures, groups = np.array(rows).T
     digests = np.random.default_rng(0).integers(2**63, size=61, dtype=np.uint64)[pictures]
-    made = assign_splits(np.zeros(len(rows), np.int8), labels, digests, groups, DataConfig())
+    marks = np.zeros(len(rows), MARKS)
+    marks["picture"] = digests
+    marks["tie"] = groups + 1
+    given = np.zeros(len(rows), np.int8)
+    made = assign_splits(given, labels, digests, separated(marks, given, None)[0], DataConfig())
     seen = defaultdict(set)
     for split, digest, group in zip(made, digests, groups, strict=True):
         seen["picture", digest].add(split)
@@ -233,7 +251,8 @@ def test_manifests_as_people_save_them(tmp_path, save):
     (tmp_path / "clean.csv").write_text(text)
     (tmp_path / "saved.csv").write_bytes(save(text))
     clean, saved = (
-        build_catalog(DataConfig(data=tmp_path / n)) for n in ("clean.csv", "saved.csv")
+        build_catalog(DataConfig(data=tmp_path / n, assume="exact-labels"))
+        for n in ("clean.csv", "saved.csv")
     )
     assert (saved.task.names, saved.skipped) == (["007", "7"], [])
     assert saved.fingerprint(*saved.spans) == clean.fingerprint(*clean.spans)
@@ -245,7 +264,6 @@ def test_manifests_as_people_save_them(tmp_path, save):
     [
         ("a.png,cat", "no header"),
         ("path,label,split\na.png,cat,tset", "line 2: unknown split 'tset'. Did you mean 'test'"),
-        ("path,label,split,group\na.png,x,train,p\nb.png,x,test,p", "line 3: group 'p'"),
         ("path,label\na,b.png,cat", "line 2: the cells do not match"),
         ('path,label\n"a.png,cat\nb.png,cat', "open quote"),
     ],

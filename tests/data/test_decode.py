@@ -16,7 +16,6 @@ from PIL import Image, ImageOps
 
 from pba import PBAError
 from pba.data.pixels.decode import UnreadableImage, decode
-from pba.data.pixels.jpeg import abridged
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Files

@@ -37,15 +37,16 @@ def test_splits_inside_the_classes_and_classes_that_sound_like_splits(tmp_path, 
     inside = {"/".join(folder.split("/")[::-1]): count for folder, count in splits().items()}
     assert check(make_folder(tmp_path / "inside", inside))["splits"] == CLEAN
     names = ["bullet_train", "test_tube"]
-    report = check(make_folder(tmp_path / "things", dict.fromkeys(names, 5)))
-    assert (report["classes"], "sound like splits" in report["said"]) == (names, True)
+    things = make_folder(tmp_path / "things", dict.fromkeys(names, 5))
+    assert "sound like splits" in check(things, status=2)["said"]
+    assert check(things, "--class-level", 1)["classes"] == names
 
 
 def test_a_level_at_which_every_class_holds_the_same_folders(tmp_path, check):
     make_folder(tmp_path, {f"{site}/{kind}": 4 for site in ("north", "south") for kind in "ab"})
-    assert "north, south are taken for the classes" in check(tmp_path)["said"]
+    assert "north, south holds a, b" in check(tmp_path, status=2)["said"]
     assert check(tmp_path, "--class-level", 2)["classes"] == ["a", "b"]
-    assert "taken for" not in check(tmp_path, "--class-level", 1)["said"]
+    assert check(tmp_path, "--class-level", 1)["classes"] == ["north", "south"]
     assert "no folders at --class-level 3" in check(tmp_path, "--class-level", 3, status=2)["said"]
 
 
@@ -244,10 +245,11 @@ def test_an_unused_column_is_named_and_a_flag_uses_it(table, check):
     assert "'path', 'label', 'patient_id'" in check(path, "--group-column", "x", status=2)["said"]
 
 
-def test_labels_that_look_alike_or_missing_get_a_warning(table, check):
-    said = check(table("path,label", lambda n: [["Cat", "cat", "1", "1.0", "#N/A"][n % 5]]))["said"]
-    for words in ("'Cat' and 'cat'", "'1' and '1.0'", "'#N/A' counts as a label"):
-        assert words in said
+@pytest.mark.parametrize("odd", ["Cat", "#N/A", "hot_dog"])
+def test_labels_that_look_alike_or_missing_are_asked_about(table, check, odd):
+    data = table("path,label", lambda n: [["cat", "hot dog", odd][n % 3]])
+    assert repr(odd) in check(data, status=2)["said"]
+    assert odd in check(data, "--assume", "exact-labels")["classes"]
 
 
 @pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])

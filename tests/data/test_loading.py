@@ -64,7 +64,7 @@ def test_the_dataset_decodes_when_asked(data):
 
 def test_pad_collate_in_a_loader_with_an_augment(data):
     dataset = pba.ImageDataset(data)
-    augment = pba.Augment(pba.Policy(slots=[("Invert", 1, 0)], shift=0.3))
+    augment = pba.Augment(pba.Policy(slots=[("Invert", 1, 0)], shift=0.3), seed=0)
     collate = partial(pba.pad_collate, multiple=32, fill=(1, 2, 3), transforms=[augment])
     batch = next(iter(DataLoader(dataset, 4, collate_fn=collate, num_workers=1)))
     assert batch.images.shape == (4, 3, 32, 64)
@@ -122,7 +122,7 @@ def test_pad_collate_takes_volumes_with_their_labels():
         assert torch.equal(batch.labels[number], F.pad(labels, margins, value=-1))
     assert torch.equal(batch.mask, batch.labels >= 0)
     with pytest.raises(pba.PBAError, match="NCHW"):
-        pba.Augment("trivial")(batch)
+        pba.Augment("trivial", seed=0)(batch)
 
 
 def test_statistics_come_from_training_pixels_without_padding(tmp_path):

@@ -137,7 +137,7 @@ def test_numbered_objects(tmp_path, check):
             mask[8 * (number // 6) : 8 * (number // 6) + 7, 5 * (number % 6) :][:, :4] = number + 1
         save(scene(n)[0], tmp_path / f"images/{n}.png")
         save(mask, tmp_path / f"masks/{n}.tif")
-    assert "--mask-values instances" in check(tmp_path)["said"]
+    assert "--mask-values instances" in check(tmp_path, status=2)["said"]
     assert "--mask-values" not in check(tmp_path, "--mask-values", "classes")["said"]
     dataset = pba.ImageDataset(tmp_path, mask_values="instances")
     assert (dataset.classes, int(dataset[0][1].sum())) == (["0", "1"], 6 * 28)
@@ -172,10 +172,10 @@ def test_an_object_of_255_is_not_lost_outside_train(tmp_path, check, capsys):
     assert main(["evaluate", str(run.out), str(other), "--out", str(tmp_path / "e")]) == 2
     assert "'255'" in capsys.readouterr().err
     save(255 * scene(5)[1].clip(max=1), data / "test/masks/5.png")
-    assert "masks of test also hold 255" in check(data)["said"]
+    assert "masks of test also hold 255" in check(data, status=2)["said"]
     for n in (5, 11):
         save(np.full((24, 32), 255, np.uint8), data / f"test/masks/{n}.png")
-    assert "label no pixel" in check(data)["said"]
+    assert "label no pixel" in check(data, "--assume", "known-classes")["said"]
 
 
 @pytest.mark.parametrize(("orientation", "words"), [(3, "but not their masks"), (6, "likewise")])

@@ -126,7 +126,7 @@ def test_missing_misfit_and_strange_masks_are_named(tmp_path, check):
     save(np.zeros((5, 5), np.uint8), tmp_path / "train/masks/1.png")
     (tmp_path / "train/masks/2.png").write_text("torn")
     save(np.full((24, 32), 7, np.uint8), tmp_path / "test/masks/5.png")
-    report = check(tmp_path)
+    report = check(tmp_path, "--assume", "known-classes")
     reasons = {s["path"].removeprefix(f"{tmp_path}/train/"): s["reason"] for s in report["skipped"]}
     assert reasons.keys() == {"images/0.png", "masks/1.png", "masks/2.png"}
     assert "5 x 5" in reasons["masks/1.png"]

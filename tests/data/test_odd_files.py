@@ -75,9 +75,9 @@ def test_bands_that_are_left_out_are_named(tmp_path, check):
     (tmp_path / "a/field.tif").write_bytes(
         tiff(np.dstack([PIXELS, GREY]), photometric="rgb", extrasamples=[0])
     )
-    said = check(tmp_path)["said"]
+    said = check(tmp_path, status=2)["said"]
     assert "1 image with bands" in said
-    assert "field.tif. Only the first" in said
+    assert "field.tif" in check(tmp_path, "--assume", "first-bands")["said"]
 
 
 def saved(kind, **options):

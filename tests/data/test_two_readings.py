@@ -138,8 +138,8 @@ def test_a_row_for_each_tag(tmp_path, check):
 
 def test_tags_that_train_lacks_and_a_split_without_any(table, check):
     rows = [(tags, split) for split in ("train", "val") for tags in ["wet;torn", "wet", "torn"] * 3]
-    report = check(table("tags,split", [*rows, ("Wet;torn", "test")]))
-    assert "train lacks; they are left out: 'Wet'" in report["said"]
+    report = check(table("tags,split", [*rows, ("Wet;torn", "test")]), status=2)
+    assert "train lacks: 'Wet'" in report["said"]
     report = check(table("tags,split", rows + [("", "test")] * 4))
     assert "4 images of test have no label" in report["said"]
     assert sum(report["splits"].values()) == 18
@@ -214,7 +214,7 @@ def test_a_split_that_goes_unused_and_copies_on_both_sides(tmp_path, check):
     assert "8 images of val are not used" in check(tmp_path, "--val-size", 0)["said"]
     for split in ("train", "test"):
         save(picture(f"a/{split}"), tmp_path / f"{split}/a/7_jpg.rf.{split * 6}.png")
-    assert "copies of one image lie in different splits" in check(tmp_path)["said"]
+    assert check(tmp_path)["splits"] == {"train": 17, "val": 8, "test": 8}
 
 
 def test_a_model_that_learned_nothing_gets_no_verdict(table, tmp_path, capsys):
@@ -235,4 +235,7 @@ def test_a_stack_of_slices_is_named(tmp_path, check):
     first.save(
         make_folder(tmp_path, splits()) / "train/a/s.tif", save_all=True, append_images=others
     )
-    assert "1 TIFF of several pages" in check(tmp_path)["said"]
+    assert "1 TIFF of several pages" in check(tmp_path, status=2)["said"]
+    assert check(tmp_path, "--assume", "first-page")["splits"]["train"] == 17
+    first.save(tmp_path / "train/a/s.tif", save_all=True, append_images=[first.resize((4, 4))])
+    assert check(tmp_path)["splits"]["train"] == 17  # a preview is no slice

@@ -1,9 +1,12 @@
 """What the releases were asked to store. The archives name this module: its names must stay."""
 
 import hashlib
+import json
 import math
+from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional as F
@@ -183,8 +186,18 @@ def augment_of(release, name):
     return augment
 
 
+def own_code_of(run):
+    """Names the run's own model or task again, as its user must."""
+    path = Path(run) / "model.safetensors" if Path(run).is_dir() else run
+    with safe_open(path, "pt") as file:
+        card = json.loads(file.metadata()["pba"])
+    if ":" not in card["model"] or card["model"].startswith("timm:"):
+        return {}
+    return {"task" if card.get("task") == "own" else "model": card["model"]}
+
+
 def outputs_of(run):
-    model = pba.load_model(run)
+    model = pba.load_model(run, **own_code_of(run))
     with torch.no_grad():
         return model(noise(2, 3, *(model.image_size or (16, 16)))).numpy()
 

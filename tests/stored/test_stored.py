@@ -127,7 +127,7 @@ def test_a_model_gives_the_outputs_that_it_gave(release, run):
 @pytest.mark.parametrize("release", [1])
 @pytest.mark.parametrize("run", ["search", "train"])
 def test_a_model_predicts_what_it_predicted(run, capsys):
-    assert main(["predict", run, "photos/test", "--device", "cpu"]) == 0
+    assert main(["predict", run, "photos/test", "--model", "networks:tiny"]) == 0
     now = list(csv.DictReader(capsys.readouterr().out.splitlines()))
     then = list(csv.DictReader(Path(f"{run}.csv").read_text().splitlines()))
     assert len(now) == 12
@@ -160,7 +160,7 @@ def test_a_built_in_network_takes_the_same_weights_and_gives_the_same_outputs(re
 def test_evaluate_finds_the_test_error_of_a_training(release, run):
     before = snapshot(Path(run))
     data = cases.FINISHED[release][run][1]
-    found = pba.evaluate(run, data, out="evaluation", device="cpu")
+    found = pba.evaluate(run, data, out="evaluation", device="cpu", **cases.own_code_of(run))
     assert found.images == summary_of(run)["splits"]["test"]
     assert found.error == pytest.approx(summary_of(run)["test_error"], **CLOSE)
     assert found.loss == pytest.approx(summary_of(run)["test_loss"], **CLOSE)
@@ -169,7 +169,9 @@ def test_evaluate_finds_the_test_error_of_a_training(release, run):
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_evaluate_finds_the_validation_loss_of_a_search():
-    found = pba.evaluate("search", "photos", split="val", out="evaluation", device="cpu")
+    found = pba.evaluate(
+        "search", "photos", split="val", out="evaluation", device="cpu", model="networks:tiny"
+    )
     assert (found.images, found.error) == (18, summary_of("search")["val_error"])
     assert found.loss == pytest.approx(summary_of("search")["val_loss"], **CLOSE)
 

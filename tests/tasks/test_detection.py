@@ -93,7 +93,7 @@ def test_suppression_is_torchvisions(seed):
     low = 30 * torch.rand(25, 2, generator=generator)
     boxes = torch.cat([low, low + 12 + 8 * torch.rand(25, 2, generator=generator)], 1)
     logits = torch.randn(25, 2, generator=generator)
-    (found,) = detections_of(Proposals(boxes[None], logits[None], low), 64, 64)
+    (found,) = detections_of(Proposals(boxes[None], logits[None], low), 100, 64, 64)
     everything = boxes.repeat_interleave(2, 0)
     kept = ops.batched_nms(everything, logits.flatten(), torch.arange(50) % 2, 0.5)
     assert found[found[:, 5] > 0, :4].equal(everything[kept])

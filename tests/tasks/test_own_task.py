@@ -154,7 +154,7 @@ def test_a_failure_in_a_worker_is_reported_once_with_its_line(tmp_path):
     assert record(tmp_path, "run")["asked"]["task"] == "test_own_task:Late"
 
 
-def test_four_bare_numbers_that_may_be_a_box_get_a_warning(tmp_path):
+def test_four_bare_numbers_that_may_be_a_box_are_not_left_behind(tmp_path):
     class Locate(pba.Task):
         def model(self):
             return torch.nn.Conv2d(3, 1, 1)
@@ -166,7 +166,7 @@ def test_four_bare_numbers_that_may_be_a_box_get_a_warning(tmp_path):
             return self.score(model, images, targets).mean()
 
     data = [(torch.full((3, 16, 16), n / 20), torch.tensor([1.0, 2, 9, 12])) for n in range(12)]
-    with pytest.warns(UserWarning, match="If they are a box"):
+    with pytest.raises(pba.PBAError, match="places or a box"):
         pba.train(
             pba.TrainConfig(data=data, task=Locate(), schedule="mild", epochs=1, out=tmp_path)
         )

@@ -87,7 +87,7 @@ def test_copies_keep_their_labels(case, tmp_path):
     words = ["apply", data, "--schedule", "standard", "--forbid", "cutout,shift", "--copies", 2]
     assert main(list(map(str, [*words, "--out", tmp_path]))) == 0
     before, after = (
-        pba.ImageDataset(d, "val")
+        pba.ImageDataset(d, "train")
         for d in (data, tmp_path / ("" if data.is_dir() else "labels.csv"))
     )
     assert (len(after), after.classes) == (2 * len(before), before.classes)
@@ -201,7 +201,9 @@ def test_a_datasets_targets_tell_the_task(tmp_path, target, task):
 
 def test_the_policy_for_words_never_cuts_off_a_letter():
     corners = torch.tensor([[0, 0], [119, 0], [0, 31], [119, 31]]).float().expand(500, 4, 2)
-    images, moved = pba.Augment("words")(torch.zeros(500, 3, 32, 120).byte(), keypoints=corners)
+    images, moved = pba.Augment("words", seed=0)(
+        torch.zeros(500, 3, 32, 120).byte(), keypoints=corners
+    )
     assert ((moved >= -1e-4) & (moved <= torch.tensor([119, 31]) + 1e-4)).all()
     assert (moved != corners).any()
     assert not {"cutout", "trivial"} & pba.Policy.named("words").knobs().keys()

@@ -54,8 +54,10 @@ def refuse_unnamed_target(
             if re.search(pattern, key):
                 raise _ambiguous(shape, kind, key)
     if _holds_numbers(value):
-        # Below a key such as boxes, the next may say what a number is.
-        for name in keys[-1:] if re.search("label|class|name|score|id$", key) else keys:
+        # Below a key such as boxes, the next may say what a number is. One number is no box.
+        outer = [] if re.search("label|class|name|score|id$", key) else keys[:-1]
+        is_count = isinstance(value, Real) and not re.search(r"(\b|_)c?[xy](min|max)?\d?$", key)
+        for name in [*outer] if is_count else [*outer, key]:
             _refuse_tied_key(name, shape)
     if len(shape) >= 2 and shape[-1] in _KIND_BY_COLUMNS and (size or not key):
         raise _ambiguous(shape, _KIND_BY_COLUMNS[shape[-1]], key)

@@ -64,7 +64,7 @@ class Pipeline:
         for step in _steps(self.transform):
             kind = type(step)
             only_scales = kind.__name__ in ("Resize", "LongestMaxSize", "SmallestMaxSize")
-            if _GEOMETRY.match(kind.__module__) and not only_scales and getattr(step, "p", 1):
+            if _GEOMETRY.match(kind.__module__) and not only_scales and getattr(step, "p", 1) > 0:
                 return True  # however rarely
 
         def change(images: Tensor, seed: int) -> Tensor:

@@ -15,7 +15,7 @@ from pba.core.files import short_digest
 from pba.data.pixels.decode import Decoded, UnreadableImage, decode, flatten_to_rgb
 from pba.data.pixels.levels import OWN_LEVELS, Levels
 from pba.data.pixels.resize import Resize
-from pba.data.pixels.thumbnail import LEAST_DECODED_SIDE, thumbnail_of
+from pba.data.pixels.thumbnail import LEAST_DECODED_SIDE, noise_in_thumbnail, thumbnail_of
 from pba.data.pixels.tiff import looks_like_alpha
 from pba.formats.sources import Files, Samples, Source
 from pba.images.conversion import as_uint8, to_pil, to_tensor
@@ -69,6 +69,7 @@ def inspect(source: Source, row: int) -> tuple[Any, ...]:
         found.extra_bands,
         found.orientation,
         found.is_stack,
+        noise_in_thumbnail(found.image),
         thumbnail_of(found.image),
     )
 

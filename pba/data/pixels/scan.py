@@ -28,6 +28,7 @@ FACTS = np.dtype(
         ("extra_bands", "<i4"),
         ("orientation", "<i2"),
         ("is_stack", "<i2"),
+        ("noise", "<f4"),
         ("thumbnail", "u1", SIDE**2),
     ]
 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pba.core.errors import PBAError
+from pba.core.questions import Unanswered
 from pba.core.settings import DataConfig
 from pba.core.wording import listing
 from pba.data import findings
@@ -111,9 +112,13 @@ class Catalog:
             failures = (
                 f"{len(self.skipped):,} of the files cannot be used, and --strict allows none"
             )
-        if failures:
-            first = listing([f"{path} ({reason})" for path, reason, _ in self.skipped], 3)
-            raise PBAError(f"{failures}: {first}. Mend or remove them; `pba check` lists them all.")
+        _refuse(failures, self.skipped)
+
+
+def _refuse(failures: str, skipped: list[Skipped]) -> None:
+    if failures:
+        first = listing([f"{path} ({reason})" for path, reason, _ in skipped], 3)
+        raise PBAError(f"{failures}: {first}. Mend or remove them; `pba check` lists them all.")
 
 
 Scan = tuple[np.ndarray, list[Skipped]]
@@ -152,7 +157,11 @@ def assembled(
     if not readable.any():
         first = listing([f"{path} ({reason})" for path, reason, _ in unreadable], 3)
         raise PBAError(f"None of the {chosen.sum():,} images can be read: {first}.")
-    found = read_targets(config, index, facts)
+    try:
+        found = read_targets(config, index, facts)
+    except Unanswered:  # a class may be missing only because its files are damaged
+        _refuse(_failures(config, index, chosen, ~readable), index.skipped + unreadable)
+        raise
     labels = found.task.labels
     warnings = index.warnings + found.warnings
     rows = np.flatnonzero(readable & found.known)

@@ -14,6 +14,7 @@ from pba.formats.index import NO_GROUP, SPLITS, TEST, TRAIN, VAL
 UNUSED = -1
 HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = {TEST: 10_000, VAL: 5_000}
+_FEWEST_OF_A_CLASS = 3  # in a made split; with fewer, chance too would leave classes out
 _LEAST_LEFT = 0.1  # of a given split, once the images that share a source are left out
 
 
@@ -101,8 +102,10 @@ def _check_made_splits(
     for split, name in enumerate(SPLITS):
         found = strata[(given == TRAIN) & (splits == split)]
         wanted = strata[(given == TRAIN) & (freely == split)]
-        has_few_classes = len(set(wanted)) > 1 and 2 * len(set(found)) <= len(set(wanted))
-        if 4 * len(found) >= len(wanted) and not (has_few_classes and split != TRAIN):
+        classes = len(set(wanted))
+        could_have_all = split != TRAIN and len(wanted) >= _FEWEST_OF_A_CLASS * classes > 0
+        lacks_classes = could_have_all and 2 * len(set(found)) <= classes
+        if 4 * len(found) >= len(wanted) and not lacks_classes:
             continue
         largest = np.flatnonzero(groups == np.bincount(groups[is_grouped]).argmax())
         raise Unanswered(

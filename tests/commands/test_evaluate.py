@@ -99,7 +99,7 @@ def test_images_that_it_trained_on_do_not_pass_for_new_ones(photos, tmp_path, ca
     assert found.images == 22
     assert "60 of the 82 images are left out" in found.warnings[-1]
     with pytest.raises(pba.PBAError, match="all of these images"):
-        pba.evaluate(result.out, data / "train")
+        pba.evaluate(result.out, data / "train", split="all")
     assert pba.evaluate(result.out, data / "train", split="train").images == 48
 
     for path in list(grown.glob("train/cat/*")):

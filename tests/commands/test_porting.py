@@ -102,9 +102,9 @@ def test_ultralytics_and_what_is_never_overwritten(tmp_path, capsys):
 
 
 def outcomes(images, original):
-    """The mean change of each image, and of its brightness."""
+    """How much the pixels change on average, and how much the brightness does."""
     changes = images.float() - original
-    return changes.abs().mean((1, 2, 3)), changes.mean((1, 2, 3))
+    return float(changes.abs().mean()), float(changes.mean())
 
 
 EXPRESSED = ["cutout", "shift", "rotate", "scale", "brightness", "contrast", "gamma", "jpeg"]
@@ -127,8 +127,8 @@ def test_an_export_does_what_the_engine_does_at_any_level_and_shape(
     image = pba.to_tensor(scene(3, size)[0])
     ours = outcomes(pba.Augment(policy, seed=0)(image.expand(600, -1, -1, -1)), image)
     theirs = outcomes(draws(transform(0, 1), library, 150, image), image)
-    assert theirs[0].mean() == pytest.approx(ours[0].mean(), rel=0.25)
-    assert theirs[1].mean() == pytest.approx(ours[1].mean(), abs=0.3 * ours[0].mean())
+    assert theirs[0] == pytest.approx(ours[0], rel=0.25)
+    assert theirs[1] == pytest.approx(ours[1], abs=0.3 * ours[0])
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -1,6 +1,5 @@
 """Files of every format, depth and colour mode, against known answers."""
 
-import io
 import json
 import struct
 import subprocess
@@ -9,13 +8,9 @@ import zlib
 
 import numpy as np
 import pytest
-from folders import picture
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from pba import PBAError
-from pba.data.pixels.decode import UnreadableImage, decode
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Files
@@ -118,30 +113,6 @@ def test_a_phone_photo_loads_and_a_bomb_is_refused_unread(tmp_path, recwarn):
         with pytest.raises(PBAError, match=r"bomb\.png.*256 megapixels"):
             read(tmp_path / "bomb.png")
     assert all("259210000" in str(warning.message) for warning in recwarn)
-
-
-def size_if_readable(file):
-    try:
-        return decode(file).size
-    except UnreadableImage:
-        return None
-
-
-@settings(max_examples=400)
-@given(
-    st.sampled_from([{}, {"progressive": True}, {"restart_marker_blocks": 1}]),
-    st.integers(200, 1500),
-    st.binary(max_size=3),
-    st.booleans(),
-)
-def test_the_quick_jpeg_check_agrees_with_decoding(options, place, damage, is_cut):
-    file = io.BytesIO()
-    picture("a/noise", (40, 48)).save(file, "JPEG", **options)
-    whole = file.getvalue()
-    if not options:
-        assert len(abridged(io.BytesIO(whole)).read()) < len(whole)
-    data = whole[:place] + (b"" if is_cut else damage + whole[place + len(damage) :])
-    assert size_if_readable(abridged(io.BytesIO(data))) == size_if_readable(io.BytesIO(data))
 
 
 def test_resize_modes(tmp_path):

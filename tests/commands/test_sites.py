@@ -159,12 +159,10 @@ def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, caps
     assert result.arms["robust"].home_error is not None
     assert "At home they have" in result.message
 
-    run = pba.train(pba.TrainConfig(**following, test_data=sites["val_data"], out=tmp_path / "t"))
-    assert run.test_error is None
-    said = capsys.readouterr().err
-    assert all(
-        words in said for words in ("12 of the 12 test images are left out", "Error at home")
-    )
+    pba.train(pba.TrainConfig(**following, out=tmp_path / "train"))
+    assert "Error at home" in capsys.readouterr().err
+    with pytest.raises(pba.PBAError, match=r"12 of the 12 images of test.*Give another site"):
+        pba.train(pba.TrainConfig(**following, test_data=sites["val_data"], out=tmp_path / "t"))
 
 
 def test_training_on_the_validation_images_too(tmp_path):

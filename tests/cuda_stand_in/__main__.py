@@ -81,9 +81,8 @@ def from_scratch(task, folder):
 
 
 def replayed_like_eager(task, folder):
-    config = pba.TrainConfig(
-        data=ALL_MAKERS[task](folder), image_size=16, batch_size=8, train_size=16
-    )
+    data = yolo(folder, count=24) if task == "detection" else ALL_MAKERS[task](folder)
+    config = pba.TrainConfig(data=data, image_size=16, batch_size=8, train_size=16)
     job = plan_job(config, build_catalog(config), "cuda", 1)
     results = []
     for kind in (GraphedStep, Step):

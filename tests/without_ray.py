@@ -10,12 +10,12 @@ from pba.tuning.placement import Placement
 
 def evolve(population, learner):
     while not population.is_over():
-        folders = []
+        folders = {}
         for _, spec in population.begin_round():
             parent = population.journal.tune_folder / "here" / f"member-{spec.member}"
             parent.mkdir(parents=True, exist_ok=True)
-            folders.append(mkdtemp(prefix="checkpoint_", dir=parent))
-            result = run_round(lambda: learner, spec, parent / folders[-1])
+            folders[spec.member] = mkdtemp(prefix="checkpoint_", dir=parent)
+            result = run_round(lambda: learner, spec, parent / folders[spec.member])
             population.receive(spec.member, result)
         population.end_round(folders)
 

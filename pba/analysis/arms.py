@@ -23,6 +23,7 @@ from pba.evolution.learner import (
 from pba.evolution.scores import Evaluation
 
 SEARCHED = "searched"
+_AVERAGED_SHARE = 1 / 3  # of the epochs before an early look
 
 
 def baselines(profile: Profile) -> list[str]:
@@ -50,11 +51,15 @@ class ArmTraining:
         self.name = f"{arm}-seed-{spec.seed}"
         self._checkpoint = work / self.name
         self._result_file = work / f"{self.name}.safetensors"
+        self._early_file = work / f"{self.name}-early.safetensors"
         # A byte for each epoch. Another process can see its size without opening it.
         self._tally = self._checkpoint / "epochs"
 
     def is_done(self) -> bool:
         return self._result_file.exists()
+
+    def has_early_look(self) -> bool:
+        return self._early_file.exists()
 
     def share_done(self) -> float:
         try:
@@ -62,7 +67,8 @@ class ArmTraining:
         except FileNotFoundError:
             return float(self.is_done())
 
-    def run(self, learner: Learner, on_epoch: OnEpoch) -> None:
+    def run(self, learner: Learner, on_epoch: OnEpoch, early_stop: int | None = None) -> None:
+        """Trains to the end, or up to an early look. Going on from that gives the same model."""
         self._checkpoint.mkdir(parents=True, exist_ok=True)
 
         def count_epoch(curve: list[Epoch]) -> None:
@@ -70,9 +76,21 @@ class ArmTraining:
                 tally.truncate(len(curve))
             on_epoch(curve)
 
+        if early_stop:
+            epochs = range(early_stop)
+            span = Span(self.spec, epochs, None, self._checkpoint, _AVERAGED_SHARE, validates=True)
+            learner.train(span, self._store_early_look, count_epoch)
+            return
         span = Span.whole(self.spec, self._checkpoint)
         learner.train(span, partial(self._store_result, learner.profile), count_epoch)
         shutil.rmtree(self._checkpoint)
+
+    def _store_early_look(self, trained: Trained) -> None:
+        arrays = {key: np.ascontiguousarray(rows) for key, rows in trained.evaluate("val").items()}
+        write_atomically(self._early_file, save(arrays, Progress(curve=trained.curve).as_header()))
+
+    def early_look(self) -> Evaluation:
+        return read_safetensors(self._early_file, Progress, "numpy")[0]
 
     def _store_result(self, profile: Profile, trained: Trained) -> None:
         splits = {"val": "val", "test": "test"}

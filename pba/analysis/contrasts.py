@@ -15,11 +15,11 @@ from pba.evolution.blocks import as_change, gap_between
 from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.phases import USUAL_FINISH
 from pba.evolution.screening import Finding, Screening
+from pba.evolution.standings import training_noise
 from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.strength import is_clean
 
-_TRAINING_NOISE = 0.04  # the deviation of a whole training's score, beyond what its images show
 _SHORT_SIGHT = 0.2  # by how much a knob may look worse before the end than it would at the end
 
 
@@ -55,6 +55,10 @@ class Lineage(NamedTuple):
             shares[CLEAN_FINISH] = min(1, sum(epochs for _, epochs in finish) / usual_epochs)
         return shares
 
+    @property
+    def starter(self) -> Policy:
+        return self.outcomes[1 if self.rounds[0].is_trunk else 0].policy
+
     def ever_uses(self, knob: str) -> bool:
         return any(knob in outcome.policy.in_use() for outcome in self.outcomes)
 
@@ -79,7 +83,7 @@ def _all_lineages(rounds: list[Round]) -> list[Lineage]:
         ended = [n for n, outcome in enumerate(members) if outcome.blocks and n not in continued]
         for member in sorted(ended, key=lambda n: fmean(members[n].blocks)):
             lineages.append(Lineage(rounds[:count], ancestry(rounds[:count], member)))
-        continued = {outcome.parent for outcome in members}
+        continued = {outcome.parent for outcome in rounds[count - 1].active.values()}
     return lineages
 
 
@@ -91,6 +95,8 @@ def _from_trainings(best: Lineage, rivals: list[Lineage], searched: list[str]) -
         for number, (rival, theirs) in enumerate(zip(rivals, all_theirs, strict=True)):
             if knob == CLEAN_FINISH and len(rival.rounds) < len(best.rounds):
                 break
+            if knob == CLEAN_FINISH and (is_clean(best.starter) or is_clean(rival.starter)):
+                continue
             is_ours = ours[knob] >= 0.5 and not theirs[knob]
             is_theirs = theirs[knob] >= 0.5 and not ours[knob]
             if is_ours or is_theirs:
@@ -98,7 +104,7 @@ def _from_trainings(best: Lineage, rivals: list[Lineage], searched: list[str]) -
                 break
     effects: dict[str, Effect] = {}
     for (number, is_ours), knobs in groups.items():
-        words = _words(knobs, best.outcomes[0].policy, rivals[number].outcomes[0].policy)
+        words = _words(knobs, best.starter, rivals[number].starter)
         effects |= dict.fromkeys(knobs, _contrast(words, best, rivals[number], is_ours))
     return effects
 
@@ -110,9 +116,7 @@ def _contrast(words: str, best: Lineage, rival: Lineage, is_ours: bool) -> Effec
     theirs = rival.outcomes[-1].blocks
     gap = gap_between(ours, theirs) if is_ours else gap_between(theirs, ours)
 
-    steps = zip(rival.rounds, rival.members, best.members, strict=False)
-    epochs_apart = sum(finished.stop - finished.start for finished, a, b in steps if a != b)
-    noise = _TRAINING_NOISE * math.sqrt(2 * epochs_apart / rival.rounds[-1].stop)
+    noise = training_noise(rival.rounds, rival.members, best.members)
     gap = gap._replace(error=math.hypot(gap.error, noise))
     # The winner was picked for its lead, so the interval must hold for every pair at once.
     pairs = math.comb(len(best.rounds[-1].members), 2)

@@ -1,6 +1,6 @@
 """Intervals and the verdict of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -83,11 +83,16 @@ def estimate(
 
 
 def judge(
-    profile: Profile, results: dict[str, list[ArmResult]], metric: str, yours: Sequence[str] = ()
+    profile: Profile,
+    results: dict[str, list[ArmResult]],
+    metric: str,
+    yours: Sequence[str] = (),
+    stopped: Collection[str] = (),
 ) -> Verdict:
-    """The baseline to beat is chosen on validation data alone.
+    """The baseline, which the advice goes by, is chosen on validation data alone.
 
-    `yours` are the arms that are the user's own pipelines.
+    `yours` are the arms that are the user's own pipelines, and `stopped` those that fell out of
+    the race. To win, the schedule must clearly beat all the others, and be behind none.
     """
     scoring = profile.scoring
     units = profile.units["test"]
@@ -123,15 +128,24 @@ def judge(
         homes = scores_at_home(arm, "accuracy")
         if homes:
             arms[arm].home_error = fmean(homes)
+    others = [arm for arm in results if arm != SEARCHED]
     baseline = min(
-        (arm for arm in results if arm != SEARCHED),
+        (arm for arm in others if len(results[arm]) == len(results[SEARCHED])),
         key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
     )
-    gap = estimate(table(SEARCHED), table(baseline), units, miss)
+    gaps = {arm: estimate(table(SEARCHED), table(arm), units, miss) for arm in others}
+    gap = gaps[baseline]
+    unbeaten = [
+        arm for arm in others if (gaps[arm].value if arm in stopped else gaps[arm].high) >= 0
+    ]
     verdict: Literal["wins", "ties", "loses"]
-    if gap.high < 0:
+    if gap.high < 0 and not unbeaten:
         verdict = "wins"
-        finding = "The searched schedule clearly beats the best free choice."
+        finding = "The searched schedule clearly beats every free choice that could be the best."
+    elif gap.high < 0:
+        verdict = "ties"
+        closest = min(unbeaten, key=lambda arm: arms[arm].test_score)
+        finding = f"It clearly beats `{baseline}`, but not `{closest}`, so that may do as well."
     elif gap.low > 0:
         verdict = "loses"
         finding = "The searched schedule is clearly worse."
@@ -147,8 +161,7 @@ def judge(
         at_home = f" At home they have {fmean(ours):{form}} and {fmean(theirs):{form}}."
     against_yours = ""
     for arm in yours:
-        own_gap = estimate(table(SEARCHED), table(arm), units, miss)
-        against_yours += " " + _against_yours(arm, own_gap, arms[arm].test_score)
+        against_yours += " " + _against_yours(arm, gaps[arm], arms[arm].test_score)
     return Verdict(
         verdict=verdict,
         rival=baseline,

@@ -20,8 +20,11 @@ def search(config: SearchConfig) -> SearchResult:
 def search_since(started: float, config: SearchConfig) -> SearchResult:
     """Runs a search whose time limit counts from `started`."""
     out, summary = command.search(config, started)
+    if summary.answer:
+        say(summary.answer)
     for verdict, line in findings(summary.effects, summary.effects_on).items():
-        say(line, heading=f"{verdict}:".ljust(9))
+        if verdict != "Unclear":  # those are in the report
+            say(line, heading=f"{verdict}:".ljust(9))
     schedule = Schedule.load(out)
     if summary.screen:  # the other presets have too many stages to print
         for epochs, policy in describe_stages(schedule):

@@ -11,6 +11,7 @@ import torch
 
 from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
 from pba.analysis.constant_answer import failure_to_learn
+from pba.analysis.race import Leg, Race
 from pba.analysis.verdict import judge
 from pba.augment.interop.fairness import check_fairness
 from pba.augment.interop.probing import seeded
@@ -29,12 +30,15 @@ from pba.core.settings import CompareConfig
 from pba.data.catalog import Catalog
 from pba.data.loader import Chunk, Loader
 from pba.evolution.learner import Epoch, Profile, TrainingSpec
+from pba.evolution.screening import Screening
 from pba.policy.forbid import schedule_without
 from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.board import TrainingBoard
 from pba.report.page import write_comparison_report
-from pba.runs.results import CompareSummary
+from pba.runs.migrations import read_record, read_summary
+from pba.runs.record import SUMMARY_FILE
+from pba.runs.results import CompareSummary, ScreenSummary, SearchSummary
 from pba.training.built_in_learner import BuiltInLearner, open_learner, profile_of
 from pba.training.job import Job
 from pba.training.resources import Workers
@@ -42,6 +46,8 @@ from pba.training.rivals import Rival, rivals_of, through_pipeline
 from pba.tuning.placement import Placement, placed
 
 _TRIED = 16  # images
+
+Show = Callable[[], None]  # the progress
 
 
 def compare(config: CompareConfig) -> Finished[CompareSummary]:
@@ -63,22 +69,32 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
         rivals = rivals_of(config.rival, [SEARCHED, *NAMED_POLICIES])
         _try_out(rivals, job)
         arms = _arms(run.schedule, config, profile, rivals)
-        trainings = [
-            ArmTraining(name, spec._replace(seed=seed), run.folder.work)
-            for seed in seeds
+        trainings = {
+            name: [ArmTraining(name, spec._replace(seed=seed), run.folder.work) for seed in seeds]
             for name, spec in arms.items()
-        ]
-        workers = placement.workers(job.training_bytes(), len(trainings))
+        }
+        free = {name: arms[name].schedule.at(0) for name in baselines(profile)}
+        race = Race(profile, config.metric, trainings, free)
+        screening = _screening_of_the_data(run)
+        if screening:
+            race.rule_out(screening)
+        workers = placement.workers(job.training_bytes(), len(arms) * len(seeds))
         begin(run, job)
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
-        note(f"      {len(arms)} policies, {each} each, {workers.count} at a time.")
-        _train_all(run, placement, job, workers, trainings)
+        most = "" if config.full else "up to "
+        note(f"      {len(arms)} policies, {most}{each} each, {workers.count} at a time.")
+        with (
+            _trainer(run, placement, job, workers) as train,
+            _progress_of(race, config.full) as show,
+        ):
+            race.run(partial(train, show))
+            if config.full:
+                train(show, [Leg(training) for each in trainings.values() for training in each])
 
-    results = {}
-    for name in arms:
-        results[name] = [training.result() for training in trainings if training.arm == name]
+    results = race.results()
     yours = [rival.name for rival in rivals]
-    verdict = judge(profile, results, config.metric, yours)
+    verdict = judge(profile, results, config.metric, yours, race.stopped)
+    stopped = {} if config.full else race.stopped
     commands = {"This trains the final model as advised:": next_command("train", run, job)}
     if verdict.use in yours:
         commands = {}
@@ -87,11 +103,13 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
         verdict = verdict.model_copy(update={"verdict": "none", "message": failure})
         commands = {}
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
-    write_comparison_report(page_of(run, job, run.schedule, commands), verdict, curves)
+    write_comparison_report(page_of(run, job, run.schedule, commands), verdict, curves, stopped)
     return CompareSummary(
         **vars(verdict),
         error_is_share=profile.is_share,
         seeds=seeds,
+        stopped=stopped,
+        trainings=round(race.work_done(), 2),
         next=commands,
         splits=run.catalog.counts,
     )
@@ -107,6 +125,22 @@ def _arms(
     for rival in rivals:
         arms[rival.name] = plain._replace(rival=rival)
     return arms
+
+
+def _screening_of_the_data(run: Run[CompareConfig]) -> Screening | None:
+    """What the run that made the schedule found, if it holds for these images."""
+    assert run.schedule
+    catalog = run.catalog
+    if not run.source or not (run.source / SUMMARY_FILE).exists():
+        return None
+    if catalog.away or run.schedule.source.get("data") != catalog.fingerprint("train", "val"):
+        return None
+    record = read_record(run.source)
+    if record and record.command == "screen":
+        return read_summary(run.source, ScreenSummary).screen
+    if record and record.command == "search":
+        return read_summary(run.source, SearchSummary).screen
+    return None
 
 
 def _try_out(rivals: list[Rival], job: Job) -> None:
@@ -137,60 +171,55 @@ def _failure_of_all(
     return failure_to_learn(catalog, catalog.home or "test", min(errors), min(balanced_errors))
 
 
-def _train_all(
-    run: Run[CompareConfig],
-    placement: Placement,
-    job: Job,
-    workers: Workers,
-    trainings: list[ArmTraining],
-) -> None:
+@contextmanager
+def _trainer(
+    run: Run[CompareConfig], placement: Placement, job: Job, workers: Workers
+) -> Iterator[Callable[[Show, list[Leg]], None]]:
+    """Yields a function that trains legs, here or on workers."""
     folder = run.folder
-    works = [
-        partial(_train_one, each, folder.tensorboard) for each in trainings if not each.is_done()
-    ]
-    if not works:
+
+    def works(legs: list[Leg]) -> list[Callable[..., None]]:
+        return [partial(_train_one, leg, folder.tensorboard) for leg in legs if not leg.is_done()]
+
+    if workers.count > 1 or placement.shared:
+        with placement.started(learner_for_workers(job, workers), workers, folder.work) as pool:
+            yield lambda show, legs: pool.run_all(works(legs), show)
         return
-    with _progress_of(trainings) as show_progress:
-        if workers.count > 1 or placement.shared:
-            with placement.started(learner_for_workers(job, workers), workers, folder.work) as pool:
-                pool.run_all(works, show_progress)
-            return
-        device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
-        with open_learner(
-            replace(job, device=device, device_bytes=workers.device_bytes)
-        ) as learner:
-            for work in works:
-                work(learner, show_progress)
+    device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
+    with open_learner(replace(job, device=device, device_bytes=workers.device_bytes)) as learner:
+
+        def train_here(show: Show, legs: list[Leg]) -> None:
+            for work in works(legs):
+                work(learner, show)
+
+        yield train_here
 
 
 def _train_one(
-    training: ArmTraining,
-    tensorboard: Path,
-    learner: BuiltInLearner,
-    show_progress: Callable[[], None] = lambda: None,
+    leg: Leg, tensorboard: Path, learner: BuiltInLearner, show_progress: Show = lambda: None
 ) -> None:
-    if training.is_done():  # Ray retries a worker that was lost just after it finished
+    if leg.is_done():  # Ray retries a worker that was lost just after it finished
         return
+    training = leg.training
     board = TrainingBoard(tensorboard / training.name, learner.job, training.spec)
 
     def on_epoch(curve: list[Epoch]) -> None:
         board.update(curve)
         show_progress()
 
-    training.run(learner, on_epoch)
+    training.run(learner, on_epoch, leg.early_stop)
 
 
 @contextmanager
-def _progress_of(trainings: list[ArmTraining]) -> Iterator[Callable[[], None]]:
-    def done_so_far() -> float:
-        return sum(training.share_done() for training in trainings)
+def _progress_of(race: Race, is_full: bool) -> Iterator[Show]:
+    def share_done() -> float:
+        done = race.work_done()
+        return done / (done + race.work_left(is_full))
 
     def show() -> None:
-        done = done_so_far()
-        if done > at_start:  # or the start of Ray would count toward the pace
-            ended = sum(training.is_done() for training in trainings)
-            update(done, f"{ended} of {len(trainings)} trainings")
+        if race.work_done() > at_start:  # or the start of Ray would count toward the pace
+            update(share_done(), f"{race.work_done():.1f} trainings")
 
-    at_start = done_so_far()
-    with progress("Comparing", len(trainings), at_start) as update:
+    at_start = race.work_done()
+    with progress("Comparing", 1, share_done()) as update:
         yield show

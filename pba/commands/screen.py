@@ -29,7 +29,8 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     job = job_for_this_process(run)
     begin(run, job, threads=job.threads)
     with open_learner(job) as learner, progress("Screening", 1) as update:
-        found = Screen(config.seed, config.metric, config.forbid, folder.work).run(learner, update)
+        screen = Screen(config.seed, config.metric, config.forbid, folder.work / "scout")
+        found = screen.run(learner, update).screening
     profile = learner.profile
 
     space = KnobSpace(profile.starters, found, profile.has_large_images)

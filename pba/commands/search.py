@@ -20,14 +20,14 @@ from pba.core.errors import PBAError, RunError
 from pba.core.log import Update, note, progress, warn
 from pba.core.settings import SearchConfig
 from pba.core.wording import counted
-from pba.evolution import screen
 from pba.evolution.budget import Budget
 from pba.evolution.journal import Journal
 from pba.evolution.population import Population
 from pba.evolution.presets import pbt_for, preset_named
 from pba.evolution.scores import score_name
+from pba.evolution.screen import Screen
 from pba.evolution.screening import Screening
-from pba.report.screen_words import log_screening
+from pba.report.screen_words import log_main_findings
 from pba.runs.results import SearchSummary
 from pba.training.built_in_learner import open_learner, profile_of, seconds_per_image
 from pba.training.job import Job
@@ -92,7 +92,7 @@ def _plan(
         interval=interval(epochs),
         workers=workers.count,
         deadline=started + (config.time_limit or math.inf),
-        screen_cost=screen.COST if preset.SCREENS else 0,
+        preset=preset,
     )
     if config.time_limit:
         # This machine's speed says nothing of a cluster's GPUs.
@@ -138,28 +138,40 @@ def _evolve(run: Run[SearchConfig], job: Job, budget: Budget, pool: "Pool") -> S
     with progress("Searching", 1) as update:
         screening = None
         if preset_named(str(config.preset)).SCREENS:
-            screening = _screening(run, job, pool, on_screening)
-            log_screening(screening, profile.is_share)
+            screening = _screening(run, job, pool, journal, budget, on_screening)
+            log_main_findings(screening, profile.is_share)
         pbt = pbt_for(config, budget.population, profile, screening)
-        output = SearchOutput(run, job, screening, budget, journal)
+        output = SearchOutput(run, job, pbt, budget, journal)
         pool.evolve(Population(pbt, budget, journal, on_result, output.update))
-    if not journal.rounds:
+    if not journal.rounds or journal.rounds[-1].is_trunk:
         raise RunError("--time-limit ran out before the first round ended. Raise it.")
     return output
 
 
-def _screening(run: Run[SearchConfig], job: Job, pool: "Pool", on_progress: Update) -> Screening:
-    """Runs the screen and stores its findings, so that a resumed search has the same starters."""
+def _screening(
+    run: Run[SearchConfig],
+    job: Job,
+    pool: "Pool",
+    journal: Journal,
+    budget: Budget,
+    on_progress: Update,
+) -> Screening:
+    """Runs the screen, whose scout becomes the journal's first round.
+
+    Its findings are stored, so that a resumed search has the same starters.
+    """
     config = run.config
     record = run.folder.work / "screen.json"
-    if record.exists():
+    if journal.rounds and record.exists():
         return Screening.read(record)
-    scouting = screen.Screen(config.seed, config.metric, config.forbid, run.folder.work)
+    screen = Screen(config.seed, config.metric, config.forbid, journal.trunk_folder)
     if pool.shared or pool.workers.gpus:
         # A cluster's driver may be a small machine, and a GPU's memory is for the workers.
-        screening = pool.run_one(scouting.run)
+        screening, trunk = pool.run_one(screen.run)
     else:
         with open_learner(job) as learner:
-            screening = scouting.run(learner, on_progress)
+            screening, trunk = screen.run(learner, on_progress)
     screening.write(record)
+    if trunk and not journal.rounds and screening.scout_epochs < budget.epochs:
+        journal.begin_with(trunk, screening.scout_epochs, budget.epochs, budget.population)
     return screening

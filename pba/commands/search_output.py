@@ -4,6 +4,7 @@ from collections import Counter
 
 from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.contrasts import measure_effects
+from pba.analysis.effects import findings
 from pba.commands.pages import page_of
 from pba.commands.planning import next_command, schedule_source
 from pba.commands.run import Run
@@ -13,9 +14,10 @@ from pba.evolution.budget import Budget
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.learner import Progress
+from pba.evolution.pbt import PBT
 from pba.evolution.scores import Scores, score_name
-from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
+from pba.policy.strength import is_clean
 from pba.report.board import SearchBoard
 from pba.report.search_page import write_search_report
 from pba.runs.command_lines import as_typed
@@ -29,24 +31,21 @@ class SearchOutput:
     """All of it follows from the journal, so a resumed search first writes it anew."""
 
     def __init__(
-        self,
-        run: Run[SearchConfig],
-        job: Job,
-        screening: Screening | None,
-        budget: Budget,
-        journal: Journal,
+        self, run: Run[SearchConfig], job: Job, pbt: PBT, budget: Budget, journal: Journal
     ) -> None:
         self._run = run
         self._job = job
         self._budget = budget
         self._journal = journal
-        self._screening = screening
+        self._pbt = pbt
         self._rounds = journal.rounds
-        self._board = SearchBoard(run.folder.tensorboard, job, budget.population)
+        metric = run.config.metric
+        score = job.task.scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
+        self._board = SearchBoard(run.folder.tensorboard, job, budget.population, score, metric)
         self.update()
 
     def best(self) -> tuple[int, Scores]:
-        winner = self._rounds[-1].ranking(self._run.config.metric)[0]
+        winner = self._pbt.winner(self._rounds)
         scores = self._rounds[-1].members[winner].scores
         assert scores, "a member without scores is not ranked"
         return winner, scores
@@ -81,7 +80,6 @@ class SearchOutput:
         state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Progress)
         save_model(folder.path, job, state)
         History(rounds=rounds).write(folder.path / "history.json")
-        self._board.finish(rounds, winner, job)
 
         commands = {
             "Retrain with it:": next_command("train", run, job),
@@ -100,7 +98,7 @@ class SearchOutput:
             "It was picked on those images, so only a comparison shows whether its schedule beats "
             "the free policies."
         )
-        screening = self._screening
+        screening = self._pbt.screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
         own = home or scores
         failure = failure_to_learn(
@@ -110,8 +108,10 @@ class SearchOutput:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
         score = scoring.smooth_score(run.config.metric)
+        answer = None if failure or not screening else _plain_answer(schedule)
+        self._board.finish(rounds, winner, schedule, findings(effects, score))
         page = page_of(run, job, schedule, commands)
-        write_search_report(page, rounds, winner, message, effects, score, screening)
+        write_search_report(page, rounds, winner, answer, message, effects, score, screening)
         return SearchSummary(
             error_is_share=scoring.IS_SHARE,
             metric=metric,
@@ -126,6 +126,7 @@ class SearchOutput:
             effects=effects,
             effects_on=score,
             screen=screening,
+            answer=answer,
             message=message,
             next=commands,
         )
@@ -138,3 +139,17 @@ class SearchOutput:
             for member in finished.members:
                 times.update(member.seconds)
         return {name: round(total, 2) for name, total in times.items()}
+
+
+def _plain_answer(schedule: Schedule) -> str | None:
+    """Says so if the winner did without every knob that changes pixels."""
+    policies = [policy for _, policy in schedule.stages]
+    if not all(map(is_clean, policies)):
+        return None
+    kept = []
+    if any(policy.mirror or policy.turn for policy in policies):
+        kept.append("flips")
+    if any(policy.shift for policy in policies):
+        kept.append("shifts")
+    simplest = f"{' and '.join(kept)} alone" if kept else "training without augmentation"
+    return f"Nothing beat {simplest}, for this model and this length of training."

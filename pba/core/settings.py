@@ -297,6 +297,9 @@ class CompareConfig(ScheduledConfig, ParallelConfig):
     """Settings of `pba.compare`. Each is also a flag of `pba compare` and a YAML key."""
 
     seeds: Annotated[Positive, Field(le=1000)] = setting(3, "trainings of each policy")
+    full: Switch = setting(
+        False, "also train the free policies that cannot be the best to their end"
+    )
     rival: Codes = setting(
         (), "your torchvision or albumentations pipeline, as package.module:name", Role.CODE
     )

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from pba.core.errors import PBAError
 from pba.core.log import note
+from pba.evolution import screen
 from pba.evolution.learner import Profile
+from pba.evolution.pbt import PBT
 
 _STARTING_SECONDS = 12  # to start Ray and its workers
 _FINISHING_SECONDS = 7  # to stop Ray and write the report
@@ -18,12 +20,12 @@ _FEWEST_MEMBERS = 4
 
 @dataclass
 class Budget:
+    preset: type[PBT]
     epochs: int
     population: int
     interval: int
     workers: int  # that train at once
     deadline: float = math.inf  # on the clock of time.monotonic
-    screen_cost: float = 0  # in trainings
     cuts: list[str] = field(default_factory=list)
 
     def seconds_left(self) -> float:
@@ -47,7 +49,7 @@ class Budget:
 
         def cost(epochs: int, members: int) -> float:
             one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
-            return _STARTING_SECONDS + 1.1 * (self.screen_cost + self._waves(members)) * one
+            return _STARTING_SECONDS + 1.1 * self._length(members) * one
 
         members = self.population
         fewest_epochs = min(_FEWEST_EPOCHS, self.epochs)
@@ -68,16 +70,33 @@ class Budget:
         self.interval = interval(epochs)
         self.workers = min(self.workers, members)
 
-    def keep_pace(self, done: int, seconds_per_epoch: float) -> None:
-        """Shorten the search now, so that the learning rate still dies down by its end."""
-        affordable = max(0, self.seconds_left()) / max(seconds_per_epoch, 1e-6)
+    def keep_pace(self, done: int, seconds_per_epoch: float, members: int) -> None:
+        """Shorten the search now, so that the learning rate still dies down by its end.
+
+        So many `members` have just taken `seconds_per_epoch`.
+        """
+        _, later = self.preset.seats(self.population)[-1]
+        pace = seconds_per_epoch * self._waves(later) / self._waves(members)
+        affordable = max(0, self.seconds_left()) / max(pace, 1e-6)
         self.epochs = int(min(self.epochs, done + affordable))
 
     def share_done(self, screened: float, epochs: float) -> float:
         """The share of the search's time that is over, from that of the screen and the epochs."""
-        waves = self._waves(self.population)
-        done = screened * self.screen_cost + waves * epochs / self.epochs
-        return done / (self.screen_cost + waves)
+        left = 1 - epochs / self.epochs
+        to_do = (1 - screened) * self._screen_cost
+        for share, members in reversed(self.preset.seats(self.population)):
+            to_do += min(share, left) * self._waves(members)
+            left = max(0, left - share)
+        return 1 - to_do / self._length(self.population)
+
+    @property
+    def _screen_cost(self) -> float:
+        return screen.COST if self.preset.SCREENS else 0
+
+    def _length(self, population: int) -> float:
+        """The search's time, in that of one training."""
+        seats = self.preset.seats(population)
+        return self._screen_cost + sum(share * self._waves(members) for share, members in seats)
 
     def _waves(self, trainings: int) -> int:
         return math.ceil(trainings / self.workers)

@@ -33,11 +33,21 @@ class Measurement(Record):
     lineage: str = ""
     seconds: dict[str, float] = {}
 
+    def score(self, metric: str) -> float:
+        """What it is ranked by."""
+        assert self.scores
+        return fmean(self.blocks or [self.scores.by(metric)])
+
 
 class Outcome(Measurement):
     parent: int
     policy: StoredPolicy
     checkpoint: str = ""  # relative to the run's work folder
+    is_idle: bool = Field(default=False, exclude_if=lambda flag: not flag)  # it did not train
+
+    @classmethod
+    def idle(cls, member: int) -> "Outcome":
+        return cls(parent=member, policy=Policy(), is_idle=True)
 
 
 class Round(Record):
@@ -49,14 +59,27 @@ class Round(Record):
     members: list[Outcome]
     seconds: float = 0
 
+    @classmethod
+    def of_trunk(cls, trunk: Outcome, stop: int, epochs: int, population: int) -> "Round":
+        """The first member trains for all."""
+        others = map(Outcome.idle, range(1, population))
+        return cls(start=0, stop=stop, epochs=epochs, members=[trunk, *others])
+
+    @property
+    def active(self) -> dict[int, Outcome]:
+        return {n: outcome for n, outcome in enumerate(self.members) if not outcome.is_idle}
+
+    @property
+    def is_trunk(self) -> bool:
+        return self.start == 0 and len(self.active) < len(self.members)
+
     def ranking(self, metric: str) -> list[int]:
         """Best first, with ties settled by loss. Members that failed or diverged are left out."""
         keys = []
         for member, outcome in enumerate(self.members):
             scores = outcome.scores
             if scores and math.isfinite(scores.loss):
-                score = fmean(outcome.blocks or [scores.by(metric)])
-                keys.append((score, scores.loss, member))
+                keys.append((outcome.score(metric), scores.loss, member))
         return [member for *_, member in sorted(keys)]
 
 
@@ -72,6 +95,11 @@ def ancestry(rounds: list[Round], member: int) -> list[int]:
         line.append(member)
         member = finished.members[member].parent
     return line[::-1]
+
+
+def after_the_trunk(rounds: list[Round]) -> list[Round]:
+    """The first of these is the round of the starters."""
+    return rounds[1:] if rounds[0].is_trunk else rounds
 
 
 def schedule_of(rounds: list[Round], member: int, source: dict[str, Any] | None = None) -> Schedule:

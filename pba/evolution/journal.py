@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from pba.core.records import Record
-from pba.evolution.history import Round
+from pba.evolution.history import Outcome, Round
 
 
 class _Entry(Record):
@@ -21,6 +21,7 @@ class Journal:
     def __init__(self, work: Path) -> None:
         self.work = work
         self.tune_folder = work / "tune"
+        self.trunk_folder = work / "trunk"
         self.rounds: list[Round] = []
         while (path := self._file(len(self.rounds))).exists():
             self.rounds.append(_Entry.read(path).round)
@@ -34,16 +35,21 @@ class Journal:
         return self.work / self.rounds[-1].members[member].checkpoint
 
     def commit(self, finished: Round) -> None:
-        for outcome in finished.members:
+        for outcome in finished.active.values():
             _sync(self.work / outcome.checkpoint)
         _Entry(round=finished).write(self._file(len(self.rounds)))
         self.rounds.append(finished)
         self.prune()
 
+    def begin_with(self, trunk: Outcome, stop: int, epochs: int, population: int) -> None:
+        """Commits the trunk, which was trained into `trunk_folder`, as the first round."""
+        trunk.checkpoint = self.trunk_folder.name
+        self.commit(Round.of_trunk(trunk, stop, epochs, population))
+
     def prune(self) -> None:
-        members = range(len(self.rounds[-1].members) if self.rounds else 0)
+        members = self.rounds[-1].active if self.rounds else {}
         needed = {self.checkpoint(member) for member in members}
-        for folder in self.tune_folder.glob("*/*/checkpoint_*"):
+        for folder in [self.trunk_folder, *self.tune_folder.glob("*/*/checkpoint_*")]:
             if folder not in needed:
                 shutil.rmtree(folder, ignore_errors=True)
 

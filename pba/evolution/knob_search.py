@@ -1,30 +1,32 @@
-"""The default preset: PBT among a few starters that differ in strength.
+"""The default preset: PBT among a few members, each of which asks a question of its own.
 
-Strong augmentation looks bad until training ends on clean images. So until the clean finish has
-shown its effect, a member gives way only to one that is ahead although it is at least as strong.
+They branch from the screen's scout, with starters from flips alone to heavy. A member stops once
+another has clearly beaten it, and a child takes its place if there is a new question to ask. A
+child can win only by clearly beating its parent, so no mutation is exported by luck.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import islice
 from random import Random
 
-from pba.evolution.blocks import gap_between
-from pba.evolution.history import Round, ancestry
+from pba.evolution.history import Round, after_the_trunk
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
-from pba.evolution.pbt import PBT
-from pba.evolution.phases import Phase, milestones, phase_after
+from pba.evolution.pbt import PBT, Assignment
+from pba.evolution.phases import FIRST_SELECTION, TRUNK, Phase, milestones, phase_after
+from pba.evolution.screen import AVERAGED_SHARE
+from pba.evolution.standings import Standings
+from pba.policy.forbid import without
 from pba.policy.policy import Policy
-from pba.policy.strength import clean, is_clean, scaled, strength
+from pba.policy.strength import clean, is_clean, scaled, strength, with_smaller_shift
 
-_ROUND = 0.15  # of the epochs
-_CLEAR_LEAD = 0.02  # in the score, and also more than its standard error
-_LEAST_SHIFT_TO_CUT = 1 / 24
-_EASED = (0.8, 0.5, 0.25)  # the strengths at which a donor's children go on, as it finishes clean
+_ROUND = 0.2  # of the epochs
+_LATE_SEATS = 0.75  # of the population
+_EASED = 0.5  # the strength of a finish that is not quite clean
 
 
 class KnobSearch(PBT):
-    AVERAGED_SHARE = 1 / 3
+    AVERAGED_SHARE = AVERAGED_SHARE
     IS_SMOOTH = True
     SCREENS = True
 
@@ -34,7 +36,12 @@ class KnobSearch(PBT):
 
     @staticmethod
     def interval(epochs: int) -> int:
-        return math.ceil(_ROUND * epochs)
+        return math.ceil(_ROUND * epochs) + 1  # which leaves room for the milestones' rounding
+
+    @classmethod
+    def seats(cls, population: int) -> list[tuple[float, int]]:
+        late = math.ceil(_LATE_SEATS * population)
+        return [(FIRST_SELECTION - TRUNK, population), (1 - FIRST_SELECTION, late)]
 
     def latest_stop(self, start: int, epochs: int) -> int:
         return min((epoch for epoch in milestones(epochs) if epoch > start), default=epochs)
@@ -42,79 +49,99 @@ class KnobSearch(PBT):
     def starters(self, rng: Random) -> Iterator[Policy]:
         return self._space.starters(rng)
 
-    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
+    def survivors(self, rounds: list[Round]) -> list[int]:
+        standings = Standings(rounds, self.metric)
         phase = phase_after(rounds)
         if phase is Phase.WAIT:
-            return []
-        if phase is Phase.LATE:
-            return ranking[1:][-self.quarter :]
-        outdone = [member for member in ranking if _stronger_leaders(rounds[-1], member, ranking)]
-        if phase is Phase.EARLY_FINISH and not outdone:
-            return _nearest_to_outdone(rounds[-1], ranking)[:1]
-        return outdone[-self.quarter :]
+            return standings.ranking
+        is_finishing = phase in (Phase.USUAL_FINISH, Phase.LATE)
+        kept: list[int] = []
+        for member in standings.by_promise:
+            parents = standings.unbeaten(member)
+            if member in kept or any(standings.beats(other, member) for other in kept):
+                continue
+            if is_finishing and any(standings.is_ahead(parent, member) for parent in parents):
+                continue
+            # A child is of no use without the parents that it still has to beat.
+            kept += [each for each in (*parents, member) if each not in kept]
+        # When to finish clean is worth a seat in any search.
+        reserved = phase is Phase.EARLY_FINISH
+        return kept[: max(1, self._late_seats - reserved)]
 
-    def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
-        last = rounds[-1]
+    def children(
+        self, rounds: list[Round], survivors: list[int], rng: Random
+    ) -> Iterator[Assignment]:
         phase = phase_after(rounds)
-        ranking = last.ranking(self.metric)
-        if loser not in ranking:  # it failed
-            return survivors[: self.quarter]
-        better = [each for each in survivors if ranking.index(each) < ranking.index(loser)]
-        preferred = []
-        if phase is Phase.EARLY_FINISH:
-            # The stronger a policy, the more it gains from finishing early.
-            preferred = sorted(better, key=lambda each: -strength(last.members[each].policy))
-        elif phase is not Phase.LATE:
-            preferred = _stronger_leaders(last, loser, better)
-        return (preferred or better)[: self.quarter]
+        seats = len(rounds[-1].active) if phase is Phase.WAIT else self._late_seats
+        return islice(self._new_questions(rounds, survivors, rng), max(0, seats - len(survivors)))
 
     def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
-        if phase_after(rounds) is Phase.USUAL_FINISH:
+        if phase_after(rounds) is Phase.USUAL_FINISH and self._finishes_clean(policy):
             return clean(policy)
         return policy
 
-    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
-        """Children of one donor each try something else."""
-        phase = phase_after(rounds)
+    def winner(self, rounds: list[Round]) -> int:
+        return Standings(rounds, self.metric).winner
+
+    def _new_questions(
+        self, rounds: list[Round], survivors: list[int], rng: Random
+    ) -> Iterator[Assignment]:
+        """The survivors that are furthest ahead get the first children. Nothing is asked twice."""
+        members = rounds[-1].members
+        asked = {(n, self.next_policy(members[n].policy, rounds)) for n in survivors}
+        for finished in after_the_trunk(rounds)[1:]:
+            asked |= {
+                (each.parent, each.policy)
+                for n, each in finished.active.items()
+                if each.parent != n
+            }
+        for donor in sorted(survivors, key=rounds[-1].ranking(self.metric).index):
+            for variant in self._variants(donor, rounds, rng):
+                child = Assignment(donor, without(variant, self.forbidden))
+                if child not in asked:
+                    asked.add(child)
+                    yield child
+
+    def _variants(self, donor: int, rounds: list[Round], rng: Random) -> list[Policy]:
         policy = rounds[-1].members[donor].policy
-        if phase in (Phase.WAIT, Phase.STRENGTH):
-            return self._space.mutated(policy, GENTLER if siblings % 2 else STRONGER, rng)
-        if phase is not Phase.USUAL_FINISH and not siblings:
-            if not is_clean(policy):
-                return clean(policy)
-            if policy.shift >= _LEAST_SHIFT_TO_CUT:
-                return replace(policy, shift=round(policy.shift / 4, 4))
-        return scaled(_before_its_finish(rounds, donor), _EASED[siblings % len(_EASED)])
+        phase = phase_after(rounds)
+        if phase in (Phase.WAIT, Phase.STRENGTH) or not self._finishes_clean(policy):
+            tried = [each.policy for finished in rounds for each in finished.members]
+            flipped = (
+                self._space.with_untried_flip(policy, tried) if phase is Phase.STRENGTH else []
+            )
+            ways = self._ways(donor, rounds)
+            return flipped + [self._space.mutated(policy, factor, rng) for factor in ways]
+        if is_clean(policy):
+            return [with_smaller_shift(policy)]
+        if phase is Phase.EARLY_FINISH:
+            return [clean(policy), scaled(policy, _EASED)]
+        if phase is Phase.USUAL_FINISH:
+            return [policy, with_smaller_shift(clean(policy))]
+        return [clean(policy)]
+
+    def _ways(self, donor: int, rounds: list[Round]) -> tuple[float, float]:
+        """First the way that the evidence points: past the end of those tried if the donor stands
+        there, or else toward the better of its neighbours.
+        """
+        standings = Standings(rounds, self.metric)
+        members = rounds[-1].members
+        ladder = sorted(standings.ranking, key=lambda member: strength(members[member].policy))
+        rung = ladder.index(donor)
+        if rung == len(ladder) - 1:
+            return STRONGER, GENTLER
+        if rung == 0 or standings.is_ahead(ladder[rung - 1], ladder[rung + 1]):
+            return GENTLER, STRONGER
+        return STRONGER, GENTLER
+
+    def _finishes_clean(self, policy: Policy) -> bool:
+        return True
+
+    @property
+    def _late_seats(self) -> int:
+        return self.seats(self.population)[-1][1]
 
     @property
     def _space(self) -> KnobSpace:
         assert self.screening, "the screen runs first"
         return KnobSpace(self.usual, self.screening, self.zooms)
-
-
-def _stronger_leaders(finished: Round, member: int, others: list[int]) -> list[int]:
-    """The others that are clearly ahead of the member, although they are at least as strong."""
-    own = finished.members[member]
-    leaders = []
-    for other in others:
-        theirs = finished.members[other]
-        gap = gap_between(own.blocks, theirs.blocks)
-        is_ahead = gap.value > max(_CLEAR_LEAD, gap.error)
-        if is_ahead and strength(theirs.policy) >= strength(own.policy):
-            leaders.append(other)
-    return leaders
-
-
-def _nearest_to_outdone(finished: Round, ranking: list[int]) -> list[int]:
-    """All but the best, by how much stronger each is than any that is ahead of it."""
-    strengths = [strength(finished.members[member].policy) for member in ranking]
-    places = range(1, len(ranking))
-    places_in_order = sorted(places, key=lambda place: strengths[place] - max(strengths[:place]))
-    return [ranking[place] for place in places_in_order]
-
-
-def _before_its_finish(rounds: list[Round], member: int) -> Policy:
-    line = zip(rounds, ancestry(rounds, member), strict=True)
-    policies = [finished.members[who].policy for finished, who in line]
-    unclean = [policy for policy in policies if not is_clean(policy)]
-    return (unclean or policies)[-1]

@@ -9,10 +9,10 @@ from typing import Any
 from pba.evolution.phases import USUAL_FINISH
 from pba.evolution.screening import Screening
 from pba.policy.knobs import SEARCHED_KNOBS, knob_named
-from pba.policy.policy import NAMED_POLICIES, Policy
+from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.policy.starters import Starters
-from pba.policy.strength import clean, scaled, scaled_value
+from pba.policy.strength import clean, is_clean, scaled, scaled_value, with_smaller_shift
 
 STRONGER = 1.4
 GENTLER = 0.7
@@ -28,32 +28,35 @@ class KnobSpace:
     zooms: bool  # small images have no pixels to spare for it
 
     def starters(self, rng: Random) -> Iterator[Policy]:
-        """A larger population has the starters of a smaller one, and more."""
+        """From flips alone to heavy. A larger population has those of a smaller one, and more."""
         medium = self.screening.with_operations(self.usual.medium)
         heavy = self.screening.with_operations(
             replace(self.usual.heavy, zoom=0.5 if self.zooms else 1)
         )
-        light = self.screening.without_doubts(self.usual.light)
-        mild = self.screening.fitted(NAMED_POLICIES["mild"])
-        # Only a training can settle a flip that the screen left open.
-        open_flips = self._open_flips()
-        flipped = []
-        for count in range(1, len(open_flips) + 1):
-            flipped.append(_with_flips(medium, open_flips[:count]))
-        if self.screening.can_judge and "mirror" in open_flips:
-            # They may well fit. So `mild` keeps its mirror, and the next member tries them all.
-            mild = replace(mild, mirror=True)
-            flipped.reverse()
-        starters = [mild, medium, heavy, *flipped]
+        starters = [medium, clean(medium), heavy]
         if medium.operations:  # a twin without them shows what they do
-            starters.insert(3, replace(medium, operations=()))
-        starters.insert(4, light)
+            starters.append(replace(medium, operations=()))
+        # Only a training can settle a flip that the screen left open.
+        flipped = medium
+        for name in self._open_flips():
+            flipped = flipped.with_level(name, True)
+            starters.append(flipped)
+        starters.insert(4, self.screening.without_doubts(self.usual.light))
         yield from starters
-        for parent, factor in cycle([(heavy, STRONGER), (medium, STRONGER), (medium, GENTLER)]):
+        for parent, factor in cycle([(heavy, STRONGER), (medium, GENTLER), (medium, STRONGER)]):
             yield self.mutated(parent, factor, rng)
+
+    def with_untried_flip(self, policy: Policy, tried: list[Policy]) -> list[Policy]:
+        """The policy with each open flip that no member has had a place for."""
+        untried = [name for name in self._open_flips() if not any(p.level(name) for p in tried)]
+        return [policy.with_level(name, True) for name in untried]
 
     def mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
         """Stronger and with one more knob, or gentler and with one fewer."""
+        if is_clean(policy):  # it has no knob but its shift
+            light = self.screening.without_doubts(self.usual.light)
+            stronger = replace(light, mirror=policy.mirror, turn=policy.turn)
+            return stronger if factor > 1 else with_smaller_shift(policy)
         child = scaled(policy, factor)
         in_use = [name for name in self._switchable() if name in child.in_use()]
         unused = [name for name in self._switchable() if name not in child.in_use()]
@@ -109,9 +112,3 @@ def finished_cleanly(policy: Policy, epochs: int) -> Schedule:
     if finish < epochs:
         stages.append((finish, clean(policy)))
     return Schedule.from_changes(epochs, stages)
-
-
-def _with_flips(policy: Policy, names: list[str]) -> Policy:
-    for name in names:
-        policy = policy.with_level(name, True)
-    return policy

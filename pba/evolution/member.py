@@ -15,6 +15,7 @@ from pba.core.records import Record
 from pba.evolution.blocks import BLOCKS, block_means
 from pba.evolution.history import Measurement, StoredPolicy
 from pba.evolution.learner import Diverged, Learner, Profile, Span, Trained, TrainingSpec
+from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
 # In a checkpoint: a running hash of all that its weights were trained under. With it, weights that
@@ -34,9 +35,19 @@ class RoundSpec(Record):
     metric: str
     averaged_share: float  # of the round, over which the weights that are scored are averaged
     is_smooth: bool
-    origin: str | None  # the folder of the parent's checkpoint
-    lineage: str  # the hash that this checkpoint must have
-    give_up: str | None  # a reason not to try
+    origin: str | None = None  # the folder of the parent's checkpoint
+    lineage: str = ""  # the hash that this checkpoint must have
+    give_up: str | None = None  # a reason not to try
+
+    def training(self, policy: Policy) -> TrainingSpec:
+        return TrainingSpec(Schedule.constant(policy), self.epochs, self.seed, self.member)
+
+    def span(self, target: Path) -> Span:
+        origin = Path(self.origin) if self.origin else None
+        # By the last round the learning rate has died down, and the weights as saved are scored.
+        averaged_share = 0 if self.stop == self.epochs else self.averaged_share
+        epochs = range(self.start, self.stop)
+        return Span(self.training(self.policy), epochs, origin, target, averaged_share)
 
 
 class RoundResult(Measurement):
@@ -71,25 +82,27 @@ def _failed(error: Exception) -> RoundResult:
 
 
 def _train(learner: Learner, spec: RoundSpec, target: Path) -> RoundResult:
-    origin = Path(spec.origin) if spec.origin else None
-    if origin and (origin / LINEAGE_FILE).read_text() != spec.lineage:
-        raise RuntimeError(f"{origin} holds other weights than those of the member's parent")
-    training = TrainingSpec(Schedule.constant(spec.policy), spec.epochs, spec.seed, spec.member)
-    # By the last round the learning rate has died down, and the weights as saved are scored.
-    averaged_share = 0 if spec.stop == spec.epochs else spec.averaged_share
-    span = Span(training, range(spec.start, spec.stop), origin, target, averaged_share)
+    span = spec.span(target)
+    if span.origin and (span.origin / LINEAGE_FILE).read_text() != spec.lineage:
+        raise RuntimeError(f"{span.origin} holds other weights than those of the member's parent")
     try:
-        result = learner.train(span, partial(_measure, learner.profile, spec))
+        result = learner.train(span, partial(measure, learner.profile, spec))
     except Diverged:
         remedy = learner.profile.divergence_remedy
         return RoundResult(failure=f"the loss diverged to NaN ({remedy})")
-    history = json.dumps([spec.lineage, spec.policy.to_dict(), spec.start, spec.stop])
-    result.lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
-    (target / LINEAGE_FILE).write_text(result.lineage)
+    result.lineage = seal(spec, target)
     return result
 
 
-def _measure(profile: Profile, spec: RoundSpec, trained: Trained) -> RoundResult:
+def seal(spec: RoundSpec, target: Path) -> str:
+    """Writes the lineage's hash into the round's checkpoint, and returns it."""
+    history = json.dumps([spec.lineage, spec.policy.to_dict(), spec.start, spec.stop])
+    lineage = hashlib.sha256(history.encode()).hexdigest()[:16]
+    (target / LINEAGE_FILE).write_text(lineage)
+    return lineage
+
+
+def measure(profile: Profile, spec: RoundSpec, trained: Trained) -> RoundResult:
     scoring = profile.scoring
     val = trained.evaluate("val", exact=spec.stop == spec.epochs)
     scores = scoring.scores(val)

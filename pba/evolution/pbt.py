@@ -2,18 +2,18 @@
 
     start every member from the same weights, each with its own policy
     for each round:
-        train every member for an interval, and score it on validation data     (member.py)
-        each loser, by default the worst quarter,
-            copies the weights of one of the best                               (exploit)
+        train the members for an interval, and score them on validation data    (member.py)
+        the survivors, by default the best three quarters, go on
+        each other member stops, or has a child in its place, which
+            copies the weights of a survivor                                    (exploit)
             and takes a mutation of that one's policy                           (explore)
-    return the policies that the best member's weights were trained under       (history.py)
+    return the policies that the winner's weights were trained under            (history.py)
 
 A preset is a subclass. Everything here is a pure function of the seed and the scores, which is
 what lets a search repeat and resume exactly.
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -48,29 +48,28 @@ class PBT(ABC):
     IS_SMOOTH: ClassVar[bool] = False  # rank by the smooth score, not by the metric itself
     SCREENS: ClassVar[bool] = False  # it needs a `screening`
 
-    def start(self) -> list[Assignment]:
-        starters = islice(self.starters(Random(f"{self.seed}/start")), self.population)
-        return [self._assignment(member, policy) for member, policy in enumerate(starters)]
-
-    def after(self, rounds: list[Round]) -> list[Assignment]:
+    def next_round(self, rounds: list[Round]) -> dict[int, Assignment]:
+        """What each member does. One that is left out is idle."""
+        if not rounds or rounds[-1].is_trunk:
+            starters = islice(self.starters(Random(f"{self.seed}/start")), self.population)
+            return {
+                member: self._assignment(0 if rounds else member, policy)
+                for member, policy in enumerate(starters)
+            }
         last = rounds[-1]
-        rng = Random(f"{self.seed}/{last.stop}")
+        survivors = self.survivors(rounds)
+        members = {
+            member: Assignment(member, self.next_policy(last.members[member].policy, rounds))
+            for member in survivors
+        }
         ranking = last.ranking(self.metric)
-        failed = [member for member in range(self.population) if member not in ranking]
-        losers = failed + self.losers(rounds, ranking)
-        survivors = [member for member in ranking if member not in losers]
-
-        members = [
-            Assignment(member, self.next_policy(outcome.policy, rounds))
-            for member, outcome in enumerate(last.members)
-        ]
-        children: Counter[int] = Counter()
-        for loser in losers:
-            donor = rng.choice(self.donors(loser, rounds, survivors))  # exploit
-            policy = self.mutate(donor, children[donor], rounds, rng)  # explore
-            members[loser] = self._assignment(donor, policy)
-            children[donor] += 1
-        return members
+        failed = [member for member in last.active if member not in ranking]
+        losers = [member for member in ranking if member not in survivors]
+        idle = [member for member in range(self.population) if member not in last.active]
+        children = self.children(rounds, survivors, Random(f"{self.seed}/{last.stop}"))
+        for member, child in zip([*failed, *losers, *idle], children, strict=False):
+            members[member] = self._assignment(*child)
+        return dict(sorted(members.items()))
 
     def _assignment(self, parent: int, policy: Policy) -> Assignment:
         return Assignment(parent, without(policy, self.forbidden))
@@ -84,6 +83,11 @@ class PBT(ABC):
     def interval(epochs: int) -> int:
         """The epochs of a round, from those of the search."""
 
+    @classmethod
+    def seats(cls, population: int) -> list[tuple[float, int]]:
+        """Shares of the epochs, and the most members that train in each. The trunk is not here."""
+        return [(1, population)]
+
     def latest_stop(self, start: int, epochs: int) -> int:
         """The epoch by which a round that begins at `start` must end."""
         return epochs
@@ -91,22 +95,19 @@ class PBT(ABC):
     @abstractmethod
     def starters(self, rng: Random) -> Iterator[Policy]: ...
 
-    @property
-    def quarter(self) -> int:
-        return max(1, self.population // 4)
+    @abstractmethod
+    def survivors(self, rounds: list[Round]) -> list[int]:
+        """The members that go on from their own weights, best first."""
 
-    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
-        """The members that copy a better one now."""
-        return ranking[self.population - self.quarter :]
-
-    def donors(self, loser: int, rounds: list[Round], survivors: list[int]) -> list[int]:
-        """The members that the loser may copy. The survivors come best first."""
-        return survivors[: self.quarter]
+    @abstractmethod
+    def children(
+        self, rounds: list[Round], survivors: list[int], rng: Random
+    ) -> Iterator[Assignment]:
+        """Copies of survivors with mutated policies, for as many places as are to be filled."""
 
     def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
         """The policy that a member goes on with, if it keeps its weights."""
         return policy
 
-    @abstractmethod
-    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
-        """The policy of a donor's child, which has so many older `siblings` in this round."""
+    def winner(self, rounds: list[Round]) -> int:
+        return rounds[-1].ranking(self.metric)[0]

@@ -26,7 +26,7 @@ class Population:
     journal: Journal
     on_result: Callable[[float], None] = lambda epochs_done: None
     on_round: Callable[[], None] = lambda: None
-    _assignments: list[Assignment] = field(default_factory=list)
+    _assignments: dict[int, Assignment] = field(default_factory=dict)
     _results: dict[int, Measurement] = field(default_factory=dict)
     _began: float = 0  # a round's time runs from the end of the one before, bookkeeping included
     _is_cold: bool = True
@@ -46,15 +46,12 @@ class Population:
         return self.start >= self.budget.epochs or self.budget.seconds_left() < 0
 
     def begin_round(self) -> list[tuple[int, RoundSpec]]:
-        """Each member's parent, and its round."""
-        rounds = self.journal.rounds
-        self._assignments = self.pbt.after(rounds) if rounds else self.pbt.start()
+        """For each member that trains, its parent and its round."""
+        self._assignments = self.pbt.next_round(self.journal.rounds)
         self._results = {}
         if not self._began:
             self._began = time.monotonic()
-        return [
-            (each.parent, self._round_spec(n, *each)) for n, each in enumerate(self._assignments)
-        ]
+        return [(each.parent, self._round_spec(n, *each)) for n, each in self._assignments.items()]
 
     def _round_spec(self, member: int, parent: int, policy: Policy) -> RoundSpec:
         rounds = self.journal.rounds
@@ -83,19 +80,20 @@ class Population:
         for message in result.warnings:
             self._warn_once(message)
         self._results[member] = result
-        share = len(self._results) / self.pbt.population
+        share = len(self._results) / len(self._assignments)
         self.on_result(self.start + share * (self.stop - self.start))
 
-    def end_round(self, checkpoints: list[str]) -> None:
-        folders = [str(Path(folder).relative_to(self.journal.work)) for folder in checkpoints]
-        members = [
-            Outcome(**vars(self._results[member]), **assigned._asdict(), checkpoint=folders[member])
-            for member, assigned in enumerate(self._assignments)
-        ]
+    def end_round(self, checkpoints: dict[int, str]) -> None:
+        """`checkpoints` has the folder of each member that trained."""
+        members = [Outcome.idle(member) for member in range(self.pbt.population)]
+        for member, assigned in self._assignments.items():
+            folder = str(Path(checkpoints[member]).relative_to(self.journal.work))
+            result = vars(self._results[member])
+            members[member] = Outcome(**result, **assigned._asdict(), checkpoint=folder)
         start = self.start
         stop = self.stop
         failures = Counter(outcome.failure for outcome in members if outcome.failure)
-        if failures.total() == len(members):
+        if failures.total() == len(self._assignments):
             raise RunError(f"Every member failed by epoch {stop}: {failures.most_common(1)[0][0]}")
         for failure in failures:
             self._warn_once(f"A member failed and is replaced: {failure}")
@@ -104,7 +102,7 @@ class Population:
         # A cold round also waited for the workers to start.
         work = sum(o.seconds.get("training", 0) + o.seconds.get("validation", 0) for o in members)
         warm = min(seconds, work / self.budget.workers) if self._is_cold else seconds
-        self.budget.keep_pace(stop, warm / (stop - start))
+        self.budget.keep_pace(stop, warm / (stop - start), len(self._assignments))
         self.journal.commit(
             Round(
                 start=start, stop=stop, epochs=self.budget.epochs, members=members, seconds=seconds

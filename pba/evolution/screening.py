@@ -11,6 +11,7 @@ from pba.policy.policy import Policy
 Verdict = Literal["keeps", "unclear", "changes"]
 _BEST_TO_WORST: tuple[Verdict, ...] = ("keeps", "unclear", "changes")
 _CHANCE_MISFITS = 0.1  # of the classes
+_TURNS_IN_A_CIRCLE = 4
 
 
 class ClassFit(Record):
@@ -26,6 +27,20 @@ class ClassFit(Record):
         """Among many classes, a few seem not to fit by chance."""
         judged = len(self.fits) + len(self.misfits)
         return len(self.misfits) > _CHANCE_MISFITS * judged
+
+    @property
+    def swaps_labels(self) -> bool:
+        """Some class comes back to itself by way of others, as b does by way of d.
+
+        Images that are merely unfamiliar all fall into a few classes, and stay there.
+        """
+        for name in self.turns_into:
+            reached: str | None = name
+            for _ in range(_TURNS_IN_A_CIRCLE):
+                reached = self.turns_into.get(reached or "")
+                if reached == name:
+                    return self.is_ruinous
+        return False
 
 
 class Finding(Record):
@@ -45,6 +60,8 @@ class Finding(Record):
     rise: float
     rise_interval: tuple[float, float]
     classes: ClassFit | None = None
+    # Under a flip that the scout failed on, after a little training with it.
+    error_after_practice: float | None = Field(default=None, exclude_if=lambda error: error is None)
 
 
 class Screening(Record):
@@ -79,6 +96,11 @@ class Screening(Record):
     def verdict(self, knob: str) -> Verdict:
         finding = self.finding(knob)
         return finding.verdict if finding else "unclear"
+
+    def may_be_unfamiliar(self, flip: str) -> bool:
+        """The scout failed on it, but it turns no label into another."""
+        fits = [each.classes for each in self.findings if each.knob == flip and each.classes]
+        return self.verdict(flip) == "changes" and not any(fit.swaps_labels for fit in fits)
 
     def limit(self, knob: str) -> float | None:
         """The level that still fits, if a stronger one changed the label."""

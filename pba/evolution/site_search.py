@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import cycle
 from random import Random
 
-from pba.evolution.history import Round
 from pba.evolution.knob_search import KnobSearch
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
 from pba.policy.knobs import SITE_KNOBS
@@ -33,19 +32,9 @@ class SiteSearch(KnobSearch):
         for factor in cycle([STRONGER, GENTLER]):
             yield self._space.mutated(wide, factor, rng)
 
-    def next_policy(self, policy: Policy, rounds: list[Round]) -> Policy:
-        return policy if self._is_wide(policy) else super().next_policy(policy, rounds)
-
-    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
-        policy = rounds[-1].members[donor].policy
-        if not self._is_wide(policy):
-            return super().mutate(donor, siblings, rounds, rng)
-        factor = GENTLER if (siblings + len(rounds)) % 2 == 0 else STRONGER
-        return self._space.mutated(policy, factor, rng)
-
-    def _is_wide(self, policy: Policy) -> bool:
-        """No mutation changes the share, so it marks the lineage."""
-        return policy.share > self.usual.medium.share
+    def _finishes_clean(self, policy: Policy) -> bool:
+        """No mutation changes the share, so it marks the lineages that started wide."""
+        return policy.share <= self.usual.medium.share
 
     @property
     def _space(self) -> KnobSpace:

@@ -1,12 +1,13 @@
 """The presets that evolve the paper's slots: paper, and wide, which also evolves a few knobs."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
 from random import Random
 
 from pba.evolution.history import Round
-from pba.evolution.pbt import PBT
+from pba.evolution.pbt import PBT, Assignment
 from pba.policy.operations import LEVELS, OPERATIONS
 from pba.policy.policy import NAMED_POLICIES, VECTOR_LENGTH, Policy, Slot
 
@@ -16,7 +17,28 @@ _FLIP_CHANCE = 0.15
 _SILENT = tuple(Slot(name, 0, 0) for name in [*OPERATIONS] * 2)
 
 
-class PaperSearch(PBT):
+class SlotSearch(PBT):
+    """After each round, the worst quarter copy the best quarter."""
+
+    @property
+    def _quarter(self) -> int:
+        return max(1, self.population // 4)
+
+    def survivors(self, rounds: list[Round]) -> list[int]:
+        return rounds[-1].ranking(self.metric)[: self.population - self._quarter]
+
+    def children(
+        self, rounds: list[Round], survivors: list[int], rng: Random
+    ) -> Iterator[Assignment]:
+        while True:
+            donor = rng.choice(survivors[: self._quarter])
+            yield Assignment(donor, self.mutate(rounds[-1].members[donor].policy, rng))
+
+    @abstractmethod
+    def mutate(self, policy: Policy, rng: Random) -> Policy: ...
+
+
+class PaperSearch(SlotSearch):
     @staticmethod
     def interval(epochs: int) -> int:
         return 3
@@ -24,11 +46,11 @@ class PaperSearch(PBT):
     def starters(self, rng: Random) -> Iterator[Policy]:
         return repeat(PAPER_START)
 
-    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
-        return mutate_paper(rounds[-1].members[donor].policy, rng)
+    def mutate(self, policy: Policy, rng: Random) -> Policy:
+        return mutate_paper(policy, rng)
 
 
-class WideSearch(PBT):
+class WideSearch(SlotSearch):
     AVERAGED_SHARE = 2 / 3
 
     @staticmethod
@@ -38,12 +60,14 @@ class WideSearch(PBT):
     def starters(self, rng: Random) -> Iterator[Policy]:
         return wide_starters(rng, self.zooms)
 
-    def losers(self, rounds: list[Round], ranking: list[int]) -> list[int]:
-        is_early = rounds[-1].stop < rounds[-1].epochs / 4  # scores then favour weak augmentation
-        return [] if is_early else super().losers(rounds, ranking)
+    def survivors(self, rounds: list[Round]) -> list[int]:
+        last = rounds[-1]
+        if last.stop < last.epochs / 4:  # scores then favour weak augmentation
+            return last.ranking(self.metric)
+        return super().survivors(rounds)
 
-    def mutate(self, donor: int, siblings: int, rounds: list[Round], rng: Random) -> Policy:
-        return mutate_wide(rounds[-1].members[donor].policy, rng, self.zooms)
+    def mutate(self, policy: Policy, rng: Random) -> Policy:
+        return mutate_wide(policy, rng, self.zooms)
 
 
 def perturb(value: int, top: int, rng: Random) -> int:

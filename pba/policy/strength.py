@@ -7,6 +7,7 @@ from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 
 _CLEAN_SHIFT = 1 / 8
+_LEAST_SHIFT_TO_CUT = 1 / 24
 _MOST_CROPPED = 0.08
 
 
@@ -48,6 +49,12 @@ def clean(policy: Policy) -> Policy:
         reflect=policy.reflect,
         trivial_excludes=policy.trivial_excludes,
     )
+
+
+def with_smaller_shift(policy: Policy) -> Policy:
+    if policy.shift < _LEAST_SHIFT_TO_CUT:
+        return policy
+    return replace(policy, shift=round(policy.shift / 4, 4))
 
 
 def is_clean(policy: Policy) -> bool:

@@ -1,13 +1,16 @@
 """Runs in TensorBoard. A board is given the record so far, and writes what it has not yet."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pba.evolution.history import Round, ancestry
 from pba.evolution.learner import Epoch, TrainingSpec
 from pba.policy.policy import Policy
-from pba.report.events import EventFile
+from pba.policy.schedule import Schedule
+from pba.report.describe import describe_stages
+from pba.report.events import EventFile, tags_in_use
+from pba.report.lineage_words import story_of
 from pba.report.paths import without_folders
 from pba.report.previews import Previews
 from pba.training.job import Job
@@ -27,10 +30,8 @@ def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
     return max(reversed(epochs), key=epochs.__getitem__)
 
 
-def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
-    """The longest-held policy of a lineage, which names a member for each round."""
-    steps = zip(rounds, line, strict=True)
-    return _longest((r.members[member].policy, r.stop - r.start) for r, member in steps)
+def _stages(schedule: Schedule) -> str:
+    return "\n".join(f"{epochs}: {policy}" for epochs, policy in describe_stages(schedule))
 
 
 class TrainingBoard:
@@ -41,6 +42,9 @@ class TrainingBoard:
         self._previews = Previews.of_job(job)
         spans = spec.schedule.spans()
         self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
+        self._tags = tags_in_use((policy for *_, policy in spans), list(job.operations))
+        if not spec.rival:
+            self._events.text(0, "schedule", _stages(spec.schedule))
 
     def update(self, curve: list[Epoch]) -> None:
         schedule = self._spec.schedule
@@ -48,9 +52,9 @@ class TrainingBoard:
         flatten = self._spec.flatten
         for epoch, point in enumerate(curve[self._written :], self._written):
             policy = schedule.at(epoch, epochs)
-            self._events.progress(
-                epoch + 1, point.train_loss, point.val, None if flatten else policy
-            )
+            self._events.progress(epoch + 1, point.train_loss, point.val)
+            if not flatten:
+                self._events.policy(epoch + 1, policy, self._tags)
             self._events.at_home(epoch + 1, point.home)
             if epoch == 0 or (policy != schedule.at(epoch - 1, epochs) and not flatten):
                 self._events.samples(epoch + 1, self._previews.under(policy, epoch))
@@ -60,44 +64,77 @@ class TrainingBoard:
 class SearchBoard:
     """One TensorBoard run for each member, and one for the winner's lineage."""
 
-    def __init__(self, folder: Path, job: Job, population: int) -> None:
+    def __init__(self, folder: Path, job: Job, population: int, score: str, metric: str) -> None:
+        """`score` names what the members are ranked by."""
         self._folder = folder
+        self._job = job
+        self._score = score
+        self._metric = metric
         self._written = 0
+        self._tags: set[str] = set()
         self._previews = Previews.of_job(job)
-        self._members = [
-            _events(folder / f"member-{member:02}", job) for member in range(population)
-        ]
+        self._members = [_events(folder / f"member-{n:02}", job) for n in range(population)]
 
     def update(self, rounds: list[Round]) -> None:
-        for finished in rounds[self._written :]:
-            for member, events in enumerate(self._members):
-                self._add(events, finished, member)
+        policies = (each.policy for finished in rounds for each in finished.active.values())
+        tags = tags_in_use(policies, list(self._job.operations))
+        for member, events in enumerate(self._members):
+            line = _own_line(rounds, member)
+            # A knob that is only now in use gets its earlier points too.
+            for finished, who in zip(rounds[: self._written], line, strict=False):
+                if who in finished.active:
+                    events.policy(finished.stop, finished.members[who].policy, tags - self._tags)
+            for number in range(self._written, len(rounds)):
+                self._add(events, rounds[: number + 1], line, tags)
+        self._tags = tags
         self._written = len(rounds)
 
-    def finish(self, rounds: list[Round], winner: int, job: Job) -> None:
+    def finish(
+        self, rounds: list[Round], winner: int, schedule: Schedule, findings: Mapping[str, str]
+    ) -> None:
+        job = self._job.lasting(schedule.epochs)
+        for member, file in enumerate(self._members):
+            file.hyperparameters(_main_policy(rounds, _own_line(rounds, member)))
         events = _events(self._folder / "winner", job)
         line = ancestry(rounds, winner)
-        for member, file in enumerate(self._members):
-            file.hyperparameters(_main_policy(rounds, [member] * len(rounds)))
         events.hyperparameters(_main_policy(rounds, line))
         classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
         events.text(0, "run", f"{job}\n{job.task}: {classes}")
-        for finished, member in zip(rounds, line, strict=True):
-            self._add(events, finished, member)
+        events.text(0, "schedule", _stages(schedule))
+        if findings:
+            events.text(0, "effects", "\n".join(f"{key}: {text}" for key, text in findings.items()))
+        for number, (finished, member) in enumerate(zip(rounds, line, strict=True)):
+            self._add(events, rounds[: number + 1], line, self._tags)
             events.scalars(finished.stop, {"lineage/member": member})
 
-    def _add(self, events: EventFile, finished: Round, member: int) -> None:
+    def _add(self, events: EventFile, rounds: list[Round], line: list[int], tags: set[str]) -> None:
+        """Writes the last of the rounds. `line` names the member to show in each."""
+        finished = rounds[-1]
+        member = line[len(rounds) - 1]
         outcome = finished.members[member]
         step = finished.stop
-        events.progress(step, outcome.train_loss, outcome.scores, outcome.policy)
+        story = story_of(rounds, member, self._score, self._metric)
+        if story:
+            events.text(step, "lineage/stops" if outcome.is_idle else "lineage/copies", story)
+        if outcome.is_idle:
+            return
+        events.progress(step, outcome.train_loss, outcome.scores)
+        events.policy(step, outcome.policy, tags)
         events.at_home(step, outcome.home)
         events.scalars(step, {"lineage/parent": outcome.parent})
-        if outcome.parent != member:
-            copied = (
-                f"After epoch {finished.start}, member {member} copied member {outcome.parent}."
-            )
-            events.text(step, "lineage/copies", copied)
-        if outcome.parent != member or finished.start == 0:
+        before = rounds[-2].members[line[len(rounds) - 2]] if len(rounds) > 1 else None
+        if not before or before.policy != outcome.policy:
             events.samples(step, self._previews.under(outcome.policy, step))
         if outcome.failure:
             events.text(step, "failures", without_folders(outcome.failure))
+
+
+def _own_line(rounds: list[Round], member: int) -> list[int]:
+    """The member in each round, but for the trunk, which all share."""
+    return [0 if finished.is_trunk else member for finished in rounds]
+
+
+def _main_policy(rounds: list[Round], line: list[int]) -> Policy:
+    """The longest-held policy of a lineage, apart from the trunk's."""
+    steps = [(r, member) for r, member in zip(rounds, line, strict=True) if not r.is_trunk]
+    return _longest((r.active[n].policy, r.stop - r.start) for r, n in steps if n in r.active)

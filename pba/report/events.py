@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -60,21 +60,18 @@ class EventFile:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(Event(step=step, summary=Summary(value=entries)))
 
-    def progress(
-        self, step: int, train_loss: float | None, scores: Scores | None, policy: Policy | None
-    ) -> None:
+    def progress(self, step: int, train_loss: float | None, scores: Scores | None) -> None:
         values: dict[str, float] = {}
         if train_loss is not None:
             values |= {"train/loss": train_loss, _TRAINING: train_loss}
         if scores:
             values |= {"val/loss": scores.loss, _ERROR: scores.error, _LOSS: scores.loss}
             values |= {f"val/{name}": value for name, value in self._curves(scores).items()}
-        if policy:
-            values |= _policy_values(policy)
-            for name in self._operations:
-                values[f"policy/{name}"] = policy.level(name)
-                values[f"policy/{name}_share"] = policy.share_of(name) if policy.level(name) else 0
         self.scalars(step, values)
+
+    def policy(self, step: int, policy: Policy, tags: Collection[str]) -> None:
+        values = _policy_values(policy, self._operations)
+        self.scalars(step, {tag: value for tag, value in values.items() if tag in tags})
 
     def at_home(self, step: int, scores: Scores | None) -> None:
         if scores:
@@ -116,8 +113,21 @@ class EventFile:
         self._write(Event(step=step, summary=Summary(value=[{"tag": "augmented", "image": image}])))
 
 
-def _policy_values(policy: Policy) -> dict[str, float]:
+def tags_in_use(policies: Iterable[Policy], operations: Sequence[str]) -> set[str]:
+    """The charts in which one of the policies would not be off throughout."""
+    off = _policy_values(Policy(), operations)
+    tags = set()
+    for policy in set(policies):
+        values = _policy_values(policy, operations)
+        tags |= {tag for tag, value in values.items() if value != off[tag]}
+    return tags
+
+
+def _policy_values(policy: Policy, operations: Sequence[str]) -> dict[str, float]:
     values = {f"policy/{name}": float(getattr(policy, name)) for name in (*KNOBS, "share")}
+    for name in operations:
+        values[f"policy/{name}"] = policy.level(name)
+        values[f"policy/{name}_share"] = policy.share_of(name) if policy.level(name) else 0
     slots = {(name, copy): Slot(name, 0, 0) for name in OPERATIONS for copy in range(2)}
     for (name, copy), slot in (slots | policy.numbered_slots()).items():
         values[f"policy_probability/{name}_{copy + 1}"] = slot.probability

@@ -50,7 +50,10 @@ def example_rows(schedule: Schedule, samples: Samples) -> list[tuple[str, Sequen
 
 
 def write_comparison_report(
-    page: Page, found: "Verdict", curves: Sequence[tuple[str, list["Epoch"]]]
+    page: Page,
+    found: "Verdict",
+    curves: Sequence[tuple[str, list["Epoch"]]],
+    stopped: Mapping[str, str],
 ) -> None:
     headlines = {"ties": "Too close to call", "none": "No verdict"}
     lines = [(name, _points(curve)) for name, curve in curves]
@@ -60,6 +63,7 @@ def write_comparison_report(
         headline=headlines.get(found.verdict, f"The searched schedule {found.verdict}"),
         message=found.message,
         arms=found.arms,
+        stopped=stopped,
         rival=found.rival,
         score=found.other_score,
         shown_score=found.shown_score,

@@ -101,7 +101,7 @@ def family_tree(rounds: list[Round], winner: int, is_share: bool) -> Image.Image
     edges = [
         [(finished.start, outcome.parent), (finished.stop, member)]
         for finished in rounds
-        for member, outcome in enumerate(finished.members)
+        for member, outcome in finished.active.items()
     ]
     axes.add_collection(LineCollection(edges, colors=_MUTED, linewidths=0.7, zorder=1))
     line = ancestry(rounds, winner)

@@ -15,7 +15,7 @@ _FLIPPING = {
     "quarter turns": "A quarter turn",
 }
 _CLASSES_LOGGED = 12
-_REMEDY = "More --epochs, more images or --pretrained would help it"
+_FEW_IMAGES = 200
 
 Shown = Callable[[float], str]  # an error, as its task writes it
 
@@ -27,8 +27,29 @@ def log_screening(screening: Screening, is_share: bool) -> None:
         note("Here is its error under each change to the images:")
     for heading, line in verdict_lines(screening, shown).items():
         note(line, heading=f"{heading}:".ljust(19))
-    for line in class_lines(screening, _CLASSES_LOGGED):
+    for line in class_lines(screening, _CLASSES_LOGGED) + practice_lines(screening, shown):
         note(line)
+
+
+def log_main_findings(screening: Screening, is_share: bool) -> None:
+    """Only what a search leaves out, and the flips that it still has to try."""
+    shown = partial(shown_error, is_share=is_share)
+    note(headline(screening, shown))
+    ruled_out = verdict_lines(screening, shown).get(HEADINGS["changes"])
+    if ruled_out:
+        note(ruled_out, heading=f"{HEADINGS['changes']}:".ljust(19))
+    for line in practice_lines(screening, shown):
+        note(line)
+
+
+def practice_lines(screening: Screening, shown: Shown) -> list[str]:
+    """A line for each flip that the scout only had to get used to."""
+    return [
+        f"{_FLIPPING[each.words]} was only unfamiliar: a little training with it took the error "
+        f"from {shown(each.error)} to {shown(each.error_after_practice)}."
+        for each in screening.findings
+        if each.error_after_practice is not None and screening.verdict(each.knob) != "changes"
+    ]
 
 
 def headline(screening: Screening, shown: Shown) -> str:
@@ -40,7 +61,11 @@ def headline(screening: Screening, shown: Shown) -> str:
     )
     if screening.can_judge:
         return f"The scout's error is {errors}."
-    return f"The scout learned too little to judge: its error is {errors}. {_REMEDY}."
+    more = "More images, more --epochs" if screening.images < _FEW_IMAGES else "More --epochs"
+    return (
+        f"The scout learned too little to judge: its error is {errors}. {more} or --pretrained "
+        "would help it."
+    )
 
 
 def change_name(finding: Finding) -> str:

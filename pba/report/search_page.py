@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pba.analysis.effects import Effect, distinct, findings
-from pba.evolution.history import Round, ancestry
+from pba.evolution.history import Round, after_the_trunk, ancestry
 from pba.evolution.screening import Screening
 from pba.report import plots
 from pba.report.describe import describe_policy
@@ -17,6 +17,7 @@ def write_search_report(
     page: Page,
     rounds: list[Round],
     winner: int,
+    answer: str | None,
     message: str,
     effects: Mapping[str, Effect],
     score: str,
@@ -26,13 +27,13 @@ def write_search_report(
     write_schedule_report(
         page,
         verdict="untested",
-        headline="Not yet compared with the free policies",
+        headline=answer or "Not yet compared with the free policies",
         message=message,
         arms=None,
         findings=findings(effects, score),
         effects=plots.effect_intervals(measured, score) if measured else None,
         screen=screen_section(page, screening) if screening else None,
-        starters=[describe_policy(outcome.policy) for outcome in rounds[0].members],
+        starters=[describe_policy(each.policy) for each in after_the_trunk(rounds)[0].members],
         tree=plots.family_tree(rounds, winner, page.frame.is_share),
         curves=plots.learning_curves(_curves(rounds, winner), _WINNER, page.frame.is_share),
     )

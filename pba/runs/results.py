@@ -44,6 +44,7 @@ class SearchSummary(Summary):
     effects: dict[str, Effect] = {}
     effects_on: str = "loss"  # or error
     screen: Screening | None = None
+    answer: str | None = None  # if nothing beat flips and shifts alone
     message: str
     next: dict[str, str]
 
@@ -72,6 +73,8 @@ class TrainSummary(Summary):
 class CompareSummary(Summary, Verdict):
     command: Literal["compare"] = "compare"
     seeds: list[int]
+    stopped: dict[str, str] = {}  # the free policies that fell out of the race, and why
+    trainings: float | None = None  # the work that it took
     next: dict[str, str] = {}
     splits: dict[str, int]
 
@@ -151,6 +154,8 @@ class CompareResult:
 
     `rival` is the baseline that was best on validation; `use` is "searched" or the rival,
     whichever has the lower mean. The verdict is "none" if no model has learned anything.
+    `arms` has the policies that trained to their end, and `stopped` says why some got fewer seeds,
+    or none.
     """
 
     out: Path
@@ -159,3 +164,4 @@ class CompareResult:
     use: str
     message: str
     arms: dict[str, Arm]
+    stopped: dict[str, str] = field(default_factory=dict)

@@ -122,8 +122,8 @@ class SteerablePBT(PopulationBasedTraining):
 
     def copy(self, trial: Trial, donor: Trial, config: dict[str, Any]) -> None:
         """Tune's exploit step: `trial` goes on from `donor`'s checkpoint, under `config`."""
-        for each in (trial, donor):
-            saved = each.latest_checkpoint_result
+        saved = donor.latest_checkpoint_result
+        for each in (trial, donor):  # the first may have been idle, and have no result of its own
             state = self._trial_state[each]
             self._save_trial_state(state, saved.metrics["training_iteration"], saved.metrics, each)
             state.last_checkpoint = saved.checkpoint

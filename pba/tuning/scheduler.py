@@ -36,7 +36,8 @@ class BarrierPBT(SteerablePBT):
         self.population = population
         self.pool = pool
         self._trials: dict[int, Trial] = {}
-        self._waiting: list[Trial] | None = None
+        self._waiting: list[Trial] = []
+        self._in_the_round: dict[int, Trial] = {}
 
     def on_trial_add(self, controller: Any, trial: Trial) -> None:
         super().on_trial_add(controller, trial)
@@ -70,16 +71,19 @@ class BarrierPBT(SteerablePBT):
         return None
 
     def _barrier(self) -> None:
-        trials = [self._trials[member] for member in range(len(self._trials))]
-        has_checkpoints = self._waiting is not None
-        if has_checkpoints:
-            self.population.end_round([trial.checkpoint.path for trial in trials])
+        ended = self._in_the_round
+        if ended:
+            self.population.end_round({n: trial.checkpoint.path for n, trial in ended.items()})
         if self.population.is_over():
             return
-        for trial, (parent, round_spec) in zip(trials, self.population.begin_round(), strict=True):
+        self._in_the_round = {}
+        for parent, round_spec in self.population.begin_round():
+            trial = self._trials[round_spec.member]
             config = trial_config(round_spec, self.pool.learner_file)
-            if has_checkpoints and parent != round_spec.member:
-                self.copy(trial, trials[parent], config)
+            # The first round of an experiment takes its weights from the journal.
+            if ended and parent != round_spec.member:
+                self.copy(trial, ended[parent], config)
             else:
                 trial.set_config(config)
-        self._waiting = trials
+            self._in_the_round[round_spec.member] = trial
+        self._waiting = list(self._in_the_round.values())

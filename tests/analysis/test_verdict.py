@@ -52,13 +52,24 @@ def arm(val_error, test_error):
     ],
 )
 def test_the_verdict_is_against_the_best_on_validation(error, verdict, use, metric):
-    arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.05), "trivial": arm(0.2, 0.2)}
+    arms = {"searched": arm(0.1, error), "none": arm(0.3, 0.19), "trivial": arm(0.2, 0.2)}
     summary = judge(PROFILE, arms, metric)
     assert (summary.rival, summary.verdict, summary.use) == ("trivial", verdict, use)
     advice = {"searched": "the searched schedule.", "trivial": "the policy `trivial`."}[use]
     assert summary.message.startswith(f"Train with {advice}")
     scale = {"accuracy": 1, "balanced-accuracy": 1000 / 900 / 2, "loss": 2}[metric]
     assert summary.arms["trivial"].test_score == pytest.approx(0.2 * scale)
+
+
+@pytest.mark.parametrize(
+    ("other", "stopped", "verdict"),
+    [(0.101, [], "ties"), (0.101, ["mild"], "wins"), (0.09, ["mild"], "ties"), (0.2, [], "wins")],
+)
+def test_a_poor_pick_on_validation_does_not_flatter_the_schedule(other, stopped, verdict):
+    arms = {"searched": arm(0.1, 0.1), "trivial": arm(0.2, 0.3), "mild": arm(0.21, other)}
+    summary = judge(PROFILE, arms, "accuracy", stopped=stopped)
+    assert (summary.rival, summary.verdict) == ("trivial", verdict)
+    assert ("but not `mild`" in summary.message) == (verdict == "ties")
 
 
 @pytest.mark.parametrize(

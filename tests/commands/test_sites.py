@@ -120,7 +120,7 @@ def test_datasets_as_sites(sites):
 def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
     screening = Screening(scout_epochs=1, is_for_a_site=True)
     search = SiteSearch(4, 0, usual=FOR_PICTURES, screening=screening)
-    policies = [member.policy for member in search.start()]
+    policies = [member.policy for member in search.next_round([]).values()]
     assert sorted(policy.hue for policy in policies) == pytest.approx([0.05, 0.105, 0.15, 0.18])
     scores = Scores(1, 0.5, 0.5)
     members = [

@@ -12,6 +12,7 @@ from pba.analysis.contrasts import measure_effects
 from pba.analysis.effects import Effect, findings
 from pba.evolution.history import Outcome, Round, ancestry, schedule_of
 from pba.evolution.knob_search import KnobSearch
+from pba.evolution.phases import trunk_epochs
 from pba.evolution.scores import Scores
 from pba.evolution.screening import Finding, Screening
 from pba.policy.forbid import forbidden_names
@@ -20,7 +21,8 @@ from pba.policy.starters import FOR_TEXT
 from pba.policy.strength import is_clean, strength
 from pba.report.plots import ratio_ticks
 
-MILD, MEDIUM, HEAVY, LIGHT = range(4)
+MEDIUM, FLIPS, HEAVY, LIGHT = range(4)
+BRANCHED = 60  # the first epoch after the trunk
 UNJUDGED = Screening(scout_epochs=1, images=1)
 
 
@@ -41,35 +43,52 @@ def search(population=4, seed=0, **options):
     return KnobSearch(population, seed, **{"screening": screening(), **options})
 
 
+def starters(pbt):
+    return [policy for _, policy in pbt.next_round([]).values()]
+
+
+class Simulated(list):
+    """The rounds of a search."""
+
+    winner = None
+
+
 def simulate(pbt, loss, seed=0, run_noise=0.0, image_noise=0.002, epochs=200, interval=None):
-    """`loss` gets the policy of each epoch so far, and whether the training is over."""
+    """`loss` gets the policy of each epoch since the trunk, and whether the training is over."""
     rng = np.random.default_rng(seed)
     difficulty = rng.uniform(0.5, 1.5, 32)
-    rounds, members, start = [], pbt.start(), 0
-    histories, lucks = [[]] * pbt.population, np.zeros(pbt.population)
+    start = trunk_epochs(epochs)
+    trunk = Outcome(parent=0, policy=pbt.usual.scout, scores=Scores(9, 9, 9), blocks=9 * difficulty)
+    rounds = Simulated([Round.of_trunk(trunk, start, epochs, pbt.population)])
+    histories, lucks = {0: []}, {0: 0}
     while start < epochs:
         stop = min(start + (interval or pbt.interval(epochs)), pbt.latest_stop(start, epochs))
-        histories = [histories[parent] + [policy] * (stop - start) for parent, policy in members]
-        steps = run_noise * ((stop - start) / epochs) ** 0.5 * rng.normal(size=pbt.population)
-        lucks = lucks[[parent for parent, _ in members]] + steps
-        outcomes = []
-        for (parent, policy), history, luck in zip(members, histories, lucks, strict=True):
-            value = loss(history, stop == epochs) * np.exp(luck)
+        members = pbt.next_round(rounds)
+        step = run_noise * ((stop - start) / epochs) ** 0.5
+        histories = {n: histories[of] + [on] * (stop - start) for n, (of, on) in members.items()}
+        lucks = {n: lucks[parent] + step * rng.normal() for n, (parent, _) in members.items()}
+        outcomes = [Outcome.idle(n) for n in range(pbt.population)]
+        for n, (parent, policy) in members.items():
+            value = loss(histories[n], stop == epochs) * np.exp(lucks[n])
             blocks = value * (difficulty + image_noise * 32**0.5 * rng.normal(size=32))
             scores = Scores(value, value, value)
-            outcomes.append(Outcome(parent=parent, policy=policy, scores=scores, blocks=blocks))
+            outcomes[n] = Outcome(parent=parent, policy=policy, scores=scores, blocks=blocks)
         rounds.append(Round(start=start, stop=stop, epochs=epochs, members=outcomes))
         start = stop
-        members = pbt.after(rounds)
+    rounds.winner = pbt.winner(rounds)
     return rounds
 
 
 def winner(rounds):
-    return rounds[-1].ranking("accuracy")[0]
+    return rounds.winner
 
 
 def exported(rounds):
     return schedule_of(rounds, winner(rounds))
+
+
+def trainings(rounds):
+    return sum(len(each.active) * (each.stop - each.start) for each in rounds) / rounds[-1].stop
 
 
 def mean_strength(history):
@@ -88,42 +107,42 @@ def nothing_matters(history, is_over):
     return 1
 
 
-def test_the_starters_differ_in_strength_and_one_is_mild():
-    starters = [policy for _, policy in search().start()]
-    assert starters[MILD] == pba.Policy.named("mild")
-    strengths = [strength(starters[n]) for n in (MILD, LIGHT, MEDIUM, HEAVY)]
+def test_the_starters_span_the_range_from_flips_alone_to_heavy():
+    policies = starters(search())
+    assert policies[FLIPS] == pba.Policy(mirror=True, turn=True, shift=1 / 8, reflect=True)
+    strengths = [strength(policies[n]) for n in (FLIPS, LIGHT, MEDIUM, HEAVY)]
     assert strengths == sorted(set(strengths))
-    unflipped = search(screening=screening(mirror="changes")).start()[MILD].policy
-    assert unflipped == pba.Policy.named("mild-unflipped")
+    assert not any(each.mirror for each in starters(search(screening=screening(mirror="changes"))))
 
 
 @given(st.integers(2, 12), st.integers(0, 99))
 def test_a_larger_population_only_adds_starters(population, seed):
-    smaller, larger = (search(n, seed).start() for n in (population, population + 1))
+    smaller, larger = (starters(search(n, seed)) for n in (population, population + 1))
     assert larger[:population] == smaller
-    assert len({policy for _, policy in larger[:7]}) == len(larger[:7])
+    assert len(set(larger[:7])) == len(larger[:7])
 
 
 def test_a_flip_that_the_screen_left_open_is_settled_by_training():
     pbt = search(screening=screening(turn="unclear"))
-    assert [policy.turn for _, policy in pbt.start()] == [False, False, False, True]
+    assert [policy.turn for policy in starters(pbt)] == [False, False, False, True]
     for factor, verdict in ((0.6, "helps"), (2, "harms")):
         rounds = simulate(pbt, lambda history, _: factor ** history[0].turn)  # noqa: B023
-        assert exported(rounds).at(0).turn == (verdict == "helps")
+        assert exported(rounds).at(BRANCHED).turn == (verdict == "helps")
         assert measure_effects(rounds, winner(rounds), pbt.screening)["turn"].verdict == verdict
 
 
-def test_where_both_flips_are_left_open_four_members_try_none_one_and_both():
-    members = search(screening=screening(mirror="unclear", turn="unclear")).start()
-    assert members[MILD].policy == pba.Policy.named("mild")
-    flips = [(policy.mirror, policy.turn) for _, policy in members]
-    assert flips == [(True, False), (False, False), (False, False), (True, True)]
+def test_an_open_flip_for_which_no_starter_has_room_is_tried_by_a_child():
+    pbt = search(screening=screening(mirror="unclear", turn="unclear"))
+    assert not any(policy.turn for policy in starters(pbt))
+    rounds = simulate(pbt, lambda history, _: 0.6 ** (history[-1].mirror + history[-1].turn))
+    last = exported(rounds).at(199)
+    assert last.mirror and last.turn
 
 
-def test_without_a_verdict_only_one_member_flips_and_none_flips_text():
-    starters = [policy for _, policy in search(screening=UNJUDGED).start()]
-    assert [policy.mirror for policy in starters] == [False, False, False, True]
-    assert not any(policy.turn or policy.invert for policy in starters)
+def test_without_a_verdict_only_one_starter_flips_and_none_flips_text():
+    policies = starters(search(screening=UNJUDGED))
+    assert [policy.mirror for policy in policies] == [False, False, False, True]
+    assert not any(policy.turn or policy.invert for policy in policies)
     for finished in simulate(search(8, screening=UNJUDGED, usual=FOR_TEXT), stronger_is_better):
         assert not any(each.policy.mirror or each.policy.turn for each in finished.members)
 
@@ -133,68 +152,87 @@ def test_no_member_ever_uses_what_the_screen_ruled_out(knobs, population, seed):
     found = screening(**dict.fromkeys(knobs, "changes"))
     found.findings += [finding("scale", "changes", 0.25), finding("scale", "keeps", 0.125)]
     pbt = search(population, seed, screening=found, zooms=True)
-    for finished in simulate(pbt, stronger_is_better, seed, run_noise=0.2, epochs=20):
+    for finished in simulate(pbt, stronger_is_better, seed, run_noise=0.2, epochs=20)[1:]:
         for outcome in finished.members:
             assert not outcome.policy.knobs().keys() & (knobs - {"scale"})
             assert outcome.policy.scale <= 0.125
 
 
-@given(
-    st.integers(4, 300),
-    st.sampled_from([None, 9, 110, 1000]),
-    st.integers(2, 9),
-    st.sampled_from([stronger_is_better, gentler_is_better, nothing_matters]),
-)
-def test_in_three_rounds_or_more_a_member_copies_a_better_one_and_mutates_its_policy(
-    epochs, interval, population, loss
-):
+LOSSES = st.sampled_from([stronger_is_better, gentler_is_better, nothing_matters])
+
+
+@given(st.integers(6, 300), st.sampled_from([None, 9, 110, 1000]), st.integers(2, 9), LOSSES)
+def test_members_copy_and_mutate_and_no_two_are_alike(epochs, interval, population, loss):
     rounds = simulate(search(population), loss, epochs=epochs, interval=interval)
-    selections = 0
-    for before, after in pairwise(rounds):
-        ranking = before.ranking("accuracy")
-        copies = {n: each for n, each in enumerate(after.members) if each.parent != n}
-        selections += bool(copies)
-        for member, child in copies.items():
-            donor = before.members[child.parent].policy
-            assert ranking.index(child.parent) < ranking.index(member)
-            assert child.policy != donor
-            assert (child.policy.mirror, child.policy.turn) == (donor.mirror, donor.turn)
-    assert selections >= 3
+    assert [each.parent for each in rounds[1].members] == [0] * population
+    copies = 0
+    for before, after in pairwise(rounds[1:]):
+        questions = [(each.parent, each.policy) for each in after.active.values()]
+        assert len(set(questions)) == len(questions)
+        for member, child in after.active.items():
+            assert after.members[child.parent].parent == child.parent  # which goes on beside it
+            assert child.parent in before.active
+            copies += child.parent != member
+    assert copies
 
 
-def test_a_strong_starter_that_ranks_last_until_it_finishes_clean_still_wins():
+@given(st.integers(40, 300), st.sampled_from([None, 1, 9]), LOSSES, st.integers(0, 99))
+def test_four_members_train_less_than_three_would_alone(epochs, interval, loss, seed):
+    rounds = simulate(search(), loss, seed, 0.05, epochs=epochs, interval=interval)
+    assert trainings(rounds) < 2.65
+
+
+def test_members_stop_when_no_question_is_left():
+    last = simulate(search(), gentler_is_better)[-1]
+    assert len(last.active) < 3
+
+
+def test_a_starter_that_lags_far_behind_gentler_ones_until_it_finishes_clean_still_wins():
+    """The losses are like those of real trainings on satellite tiles."""
+    order = starters(search())
+    before = {FLIPS: 0.22, LIGHT: 0.2, MEDIUM: 0.28, HEAVY: 0.3}
+    after = {FLIPS: 0.19, LIGHT: 0.165, MEDIUM: 0.145, HEAVY: 0.175}
+
     def loss(history, is_over):
-        has_finished = is_clean(history[-1])
-        return np.exp((-0.2 if has_finished else 0.2) * strength(history[0]))
+        return (after if len(history) > 110 else before)[order.index(history[0])]
 
     rounds = simulate(search(), loss)
-    assert all(finished.ranking("accuracy")[-1] == HEAVY for finished in rounds[:5])
-    assert ancestry(rounds, winner(rounds))[0] == HEAVY
+    assert ancestry(rounds, winner(rounds))[1] == MEDIUM
 
 
 def test_where_stronger_is_better_evolution_goes_beyond_the_strongest_starter():
-    rounds = simulate(search(), stronger_is_better)
+    rounds = simulate(search(), lambda history, _: np.exp(-0.5 * mean_strength(history)))
     strongest = max(strength(policy) for _, policy in exported(rounds).stages)
-    assert strongest > 1.1 * strength(rounds[0].members[HEAVY].policy)
+    assert strongest > 1.1 * strength(rounds[1].members[HEAVY].policy)
 
 
-def test_where_gentler_is_better_mild_wins():
-    assert exported(simulate(search(), gentler_is_better)).at(0) == pba.Policy.named("mild")
+def test_where_gentler_is_better_evolution_goes_beyond_flips_and_shifts():
+    schedule = exported(simulate(search(), lambda history, _: np.exp(3 * mean_strength(history))))
+    assert all(is_clean(policy) for _, policy in schedule.stages)
+    assert schedule.at(199).shift < schedule.at(BRANCHED).shift
 
 
 @pytest.mark.parametrize("best_clean_epochs", [0, 30, 60])
 def test_when_to_finish_clean_evolves(best_clean_epochs):
     def loss(history, is_over):
-        epochs_left = 200 - len(history)
+        epochs_left = 200 - BRANCHED - len(history)
         if not any(map(is_clean, history)):
-            clean_epochs = 0 if len(history) > 170 else 30
+            clean_epochs = 0 if epochs_left < 30 else 30
         else:
             clean_epochs = sum(map(is_clean, history)) + epochs_left * is_clean(history[-1])
         miss = abs(clean_epochs - best_clean_epochs) / 200
-        return np.exp(miss - 0.05 * strength(history[0]))
+        return np.exp(miss + abs(strength(history[0]) - strength(starters(search())[MEDIUM])))
 
     schedule = exported(simulate(search(), loss))
-    assert sum(is_clean(schedule.at(epoch)) for epoch in range(200)) == best_clean_epochs
+    assert sum(is_clean(schedule.at(epoch)) for epoch in range(BRANCHED, 200)) == best_clean_epochs
+
+
+def test_where_nothing_matters_a_mutation_is_seldom_exported():
+    mutated = 0
+    for seed in range(100):
+        rounds = simulate(search(seed=seed), nothing_matters, seed, 0.04, 0.02, epochs=20)
+        mutated += len(set(ancestry(rounds, winner(rounds))[1:])) > 1
+    assert mutated <= 20
 
 
 @given(st.integers(2, 12), st.integers(0, 999), st.sampled_from(["keeps", "unclear", "changes"]))

@@ -31,6 +31,10 @@ def ranked(policies, ranking, epoch, epochs):
     return [Round(start=0, stop=epoch, epochs=epochs, members=members)]
 
 
+def following(pbt, rounds):
+    return list(pbt.next_round(rounds).values())
+
+
 def test_every_preset_can_be_asked_for():
     assert [pba.SearchConfig(preset=name).preset for name in PRESETS] == list(PRESETS)
 
@@ -46,24 +50,24 @@ def test_the_papers_mutation():
 
 def test_the_papers_selection():
     pbt = preset_named("paper")(16, seed=0)
-    start = [each.policy for each in pbt.start()]
+    start = [each.policy for each in following(pbt, [])]
     assert {(p.mirror, p.shift, p.cutout, sum(p.to_vector())) for p in start} == {
         (True, 1 / 8, 0.5, 0)
     }
-    members = pbt.after(ranked(start, list(range(15, -1, -1)), epoch=3, epochs=200))
+    members = following(pbt, ranked(start, list(range(15, -1, -1)), epoch=3, epochs=200))
     assert all(each.parent >= 12 and any(each.policy.to_vector()) for each in members[:4])
     assert members[4:] == [(member, start[member]) for member in range(4, 16)]
 
 
 def test_the_wide_search_starts_varied_waits_and_replaces_the_failed():
     pbt = preset_named("wide")(16, seed=0)
-    start = [each.policy for each in pbt.start()]
+    start = [each.policy for each in following(pbt, [])]
     assert len(set(start)) == 16
     baselines = {pba.Policy.named("trivial"), pba.Policy.named("trivial-unflipped")}
     assert baselines < {policy.with_slots_of(pba.Policy()) for policy in start}
 
     def replaced(ranking, epoch):
-        members = pbt.after(ranked(start, ranking, epoch, 100))
+        members = following(pbt, ranked(start, ranking, epoch, 100))
         return [member for member, each in enumerate(members) if each.parent != member]
 
     best_last = list(range(15, -1, -1))
@@ -80,14 +84,14 @@ def test_forbidden_things_never_appear(seed, population, preset):
         forbidden=forbidden_names(["Mirror", "invert", "Solarize"]),
         screening=screening(),
     )
-    members = pbt.start()
+    members = following(pbt, [])
     for epoch in range(1, 12):
         for _, policy in members:
             assert not policy.mirror
             assert {"Invert", "Solarize"} <= set(policy.trivial_excludes)
             assert not any(p for name, p, _ in policy.slots if name in ("Invert", "Solarize"))
-        ranking = Random(epoch).sample(range(population), population)
-        members = pbt.after(ranked([each.policy for each in members], ranking, epoch, 12))
+        ranking = Random(epoch).sample(range(len(members)), len(members))
+        members = following(pbt, ranked([each.policy for each in members], ranking, epoch, 12))
 
 
 def test_the_schedule_is_the_ancestry():

@@ -88,12 +88,18 @@ class Toy:
 
 def search(learner, work, preset="knobs", population=4):
     kind = preset_named(preset)
-    screening = Screen(0, "accuracy", (), work).run(Toy()) if kind.SCREENS else None
-    pbt = pbt_for(pba.SearchConfig(preset=preset), population, learner.profile, screening)
     journal = Journal(work)
-    evolve(Population(pbt, Budget(EPOCHS, population, kind.interval(EPOCHS), 1), journal), learner)
+    screening = None
+    if kind.SCREENS:
+        folder = work / "screen" if journal.rounds else journal.trunk_folder
+        screening, trunk = Screen(0, "accuracy", (), folder).run(Toy(learner.gain))
+        if not journal.rounds:
+            journal.begin_with(trunk, screening.scout_epochs, EPOCHS, population)
+    pbt = pbt_for(pba.SearchConfig(preset=preset), population, learner.profile, screening)
+    budget = Budget(kind, EPOCHS, population, kind.interval(EPOCHS), 1)
+    evolve(Population(pbt, budget, journal), learner)
     rounds = journal.rounds
-    winner = rounds[-1].ranking("accuracy")[0]
+    winner = pbt.winner(rounds)
     return SimpleNamespace(
         rounds=rounds,
         winner=winner,
@@ -146,23 +152,26 @@ def test_a_search_resumes_from_its_journal_to_the_same_end(tmp_path):
     whole = search(Toy(), tmp_path / "whole")
     assert min(starts) > EPOCHS / 2
     assert (resumed.schedule, resumed.skill) == (whole.schedule, whole.skill)
-    assert len(list(tmp_path.glob("cut/tune/*/*/checkpoint_*"))) == 4
+    assert len(list(tmp_path.glob("cut/tune/*/*/checkpoint_*"))) == len(whole.rounds[-1].active)
+    assert not (tmp_path / "cut/trunk").exists()
 
 
 def test_weights_that_are_not_the_parents_are_never_trained(tmp_path):
     def stop(span):
-        if span.origin:
+        if span.epochs.start >= EPOCHS / 2:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        search(Toy(fault=stop), tmp_path)
+        search(Toy(lambda policy: 1, stop), tmp_path)
     journal = Journal(tmp_path)
-    first, second = journal.checkpoint(0), journal.checkpoint(1)
+    first, second = journal.checkpoint(0), journal.checkpoint(2)
     first.rename(tmp_path / "aside")
     second.rename(first)
     (tmp_path / "aside").rename(second)
-    failures = [member.failure for member in search(Toy(), tmp_path).rounds[1].members]
-    assert ["other weights" in str(each) for each in failures] == [True, True, False, False]
+    members = search(Toy(lambda policy: 1), tmp_path).rounds[2].active.values()
+    refused = {(each.parent in (0, 2), "other weights" in str(each.failure)) for each in members}
+    assert (True, True) in refused
+    assert refused <= {(True, True), (False, False)}
 
 
 @pytest.mark.parametrize(
@@ -180,14 +189,14 @@ def test_failing_members_are_replaced_with_one_warning(tmp_path, caplog, error, 
 
     found = search(Toy(fault=fail), tmp_path)
     assert caplog.text.count(words) == 1
-    assert all(each.parent >= 2 for finished in found.rounds[1:] for each in finished.members)
+    assert all(each.parent >= 2 for later in found.rounds[2:] for each in later.active.values())
     assert found.winner >= 2
 
 
 @pytest.mark.parametrize(
     ("error", "kind", "words"),
     [
-        (ValueError("it is broken"), RunError, "Every member failed by epoch 8: ValueError"),
+        (ValueError("it is broken"), RunError, "Every member failed by epoch 24: ValueError"),
         (MemoryError(), RunError, "Lower --concurrency"),
         (pba.PBAError("a.png is missing"), pba.PBAError, "a.png is missing"),
     ],

@@ -37,6 +37,10 @@ class Dark(torch.utils.data.Dataset):
         return np.random.default_rng(index).integers(40, size=(8, 8, 3), dtype=np.uint8), index % 2
 
 
+def dictated(pbt, rounds):
+    return dict(enumerate(AFTER_EPOCH[rounds[-1].stop] if rounds else START))
+
+
 trials, on_trial_result = [], BarrierPBT.on_trial_result
 
 
@@ -47,8 +51,7 @@ def noting(scheduler, controller, trial, result):
 
 with (
     private_ray(Workers(2), threads=1),
-    patch.object(PBT, "start", lambda _: START),
-    patch.object(PBT, "after", lambda _, rounds: AFTER_EPOCH[rounds[-1].stop]),
+    patch.object(PBT, "next_round", dictated),
     patch.object(
         PopulationBasedTraining,
         "_exploit",

@@ -1,6 +1,7 @@
 """Does a searched schedule beat the free policies? Prints the tables of docs/benchmarks.md.
 
     python scripts/benchmark_quality.py DATA_FOLDER --sets eurosat spots --searches 2
+    python scripts/benchmark_quality.py DATA_FOLDER --regimes
 
 DATA_FOLDER holds the image sets. Every figure comes from pba.screen, pba.search and pba.train.
 Where a row is the best of several, each is trained once and the choice is made on validation
@@ -15,13 +16,24 @@ from statistics import mean, stdev
 from typing import Any
 
 import pba
-from pba.evolution.history import History
+from pba.evolution.history import History, after_the_trunk
 from pba.evolution.knob_space import finished_cleanly
+from pba.policy.strength import scaled
 
 SETS = ("eurosat", "spots", "chars", "flowers", "cifar10")
 FREE = ("none", "standard", "trivial", "trivial-unflipped", "colour", "mild", "mild-unflipped")
 ROWS = ("screen", "best-starter", "searched")
 BEST_FREE = "best-free"
+STRENGTHS = ("flips", "half", "screen", "heavy")  # the screen's schedule is the medium one
+_FINE_TUNED = {"pretrained": True, "image_size": 64}
+REGIMES: dict[str, tuple[str, dict[str, Any]]] = {
+    "eurosat-20": ("eurosat", {"epochs": 20}),
+    "chars-20": ("chars", {"epochs": 20}),
+    "flowers-256-images-300": ("flowers", {"train_size": 256, "epochs": 300}),
+    "spots-pretrained-64px-8": ("spots", {**_FINE_TUNED, "epochs": 8}),
+    "spots-pretrained-64px-30": ("spots", {**_FINE_TUNED, "epochs": 30}),
+    "groceries-pretrained-64px-12": ("groceries", {**_FINE_TUNED, "epochs": 12}),
+}
 
 Candidate = pba.Schedule | str
 
@@ -43,18 +55,25 @@ class Benchmark:
             name = self.best_of(self.given.free)
             print(f"The best free policy on {self.out.name} is {name}.")
             return [name]
-        if row == "screen":
-            config = pba.ScreenConfig(**self.settings, out=self.out / "screen")
-            return [pba.screen(config).schedule]
+        if row in STRENGTHS:
+            return [self.fixed_strengths()[row]]
         if row == "best-starter":
-            found = self.search("knobs", 0)
-            first = History.read(found.out / "history.json").rounds[0]
-            epochs = found.schedule.epochs
-            return [self.best_of([finished_cleanly(each.policy, epochs) for each in first.members])]
+            return [self.best_of(list(self.starters()))]
         if row in ("searched", "wide"):
             preset = "knobs" if row == "searched" else row
             return [self.search(preset, number).schedule for number in range(self.given.searches)]
         return [row]  # a named policy or a file
+
+    def starters(self) -> list[pba.Schedule]:
+        """Each from the first epoch, and with the usual clean finish."""
+        found = self.search("knobs", 0)
+        first = after_the_trunk(History.read(found.out / "history.json").rounds)[0]
+        return [finished_cleanly(each.policy, found.schedule.epochs) for each in first.members]
+
+    def fixed_strengths(self) -> dict[str, pba.Schedule]:
+        medium, flips, heavy, *_ = self.starters()
+        half = finished_cleanly(scaled(medium.at(0), 0.5), medium.epochs)
+        return dict(zip(STRENGTHS, (flips, half, medium, heavy), strict=True))
 
     def best_of(self, candidates: list[Candidate]) -> Candidate:
         return min(candidates, key=lambda candidate: self.train(candidate, 1).val_error)
@@ -80,20 +99,43 @@ class Benchmark:
         return pba.train(config)
 
 
-def print_table(errors: dict[str, dict[str, list[float]]], rows: list[str]) -> None:
-    def line(*cells: str) -> None:
-        print("| " + " | ".join(cells) + " |")
+def line(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |")
 
+
+def cell(errors: list[float], against: float | None = None) -> str:
+    text = f"{100 * mean(errors):.1f}"
+    if len(errors) > 1:
+        text += f" ± {100 * stdev(errors):.1f}"
+    if against:
+        text += f" ({mean(errors) / against - 1:+.0%})"
+    return text
+
+
+def print_against_free_policies(errors: dict[str, dict[str, list[float]]], rows: list[str]) -> None:
     line("Test error x 100", *errors, "Against the best free policy")
     line(*["---"] * (len(errors) + 2))
     for row in rows:
-        cells = []
-        changes = []
-        for found in errors.values():
-            changes.append(mean(found[row]) / mean(found[BEST_FREE]) - 1)
-            spread = f" ± {100 * stdev(found[row]):.1f}" if len(found[row]) > 1 else ""
-            cells.append(f"{100 * mean(found[row]):.1f}{spread} ({changes[-1]:+.0%})")
+        cells = [cell(found[row], mean(found[BEST_FREE])) for found in errors.values()]
+        changes = [mean(found[row]) / mean(found[BEST_FREE]) - 1 for found in errors.values()]
         line(row, *cells, f"{mean(changes):+.1%}")
+
+
+def print_regimes(given: argparse.Namespace) -> None:
+    """In brackets is the change against the best fixed strength in hindsight."""
+    rows = []
+    for name in given.regimes or REGIMES:
+        data, settings = REGIMES[name]
+        settings = settings | {"data": given.folder / data, "threads": 1}
+        benchmark = Benchmark(settings, {}, given.out / name, given)
+        fixed = [benchmark.test_errors(row) for row in STRENGTHS]
+        best = min(map(mean, fixed))
+        found = [benchmark.test_errors(row) for row in ("best-starter", "searched")]
+        rows.append([name, *map(cell, fixed), *(cell(errors, best) for errors in found)])
+    line("Test error in %", *STRENGTHS, "best starter", "searched")
+    line(*["---"] * (len(STRENGTHS) + 3))
+    for row in rows:
+        line(*row)
 
 
 def main() -> None:
@@ -102,6 +144,9 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--rows", nargs="*", default=ROWS, help="or wide, policy names and files")
     parser.add_argument("--free", nargs="+", default=FREE, help="the free policies to choose from")
+    parser.add_argument(
+        "--regimes", nargs="*", choices=REGIMES, help="that table, in place of --sets"
+    )
     parser.add_argument("--searches", type=int, default=1, help="of each set")
     parser.add_argument("--seeds", type=int, default=3, help="retrainings of each schedule")
     parser.add_argument("--epochs", type=int)
@@ -111,6 +156,9 @@ def main() -> None:
     parser.add_argument("--concurrency", type=int, help="of a search")
     parser.add_argument("--out", type=Path, default=Path("results/quality"))
     given = parser.parse_args()
+    if given.regimes is not None:
+        print_regimes(given)
+        return
 
     retraining = {"model": given.retrain_model, "epochs": given.retrain_epochs}
     retraining = {name: value for name, value in retraining.items() if value}
@@ -126,7 +174,7 @@ def main() -> None:
             out = out.with_name(f"{out.name}-{given.epochs}")
         benchmark = Benchmark(settings, retraining, out, given)
         errors[name] = {row: benchmark.test_errors(row) for row in rows}
-    print_table(errors, rows)
+    print_against_free_policies(errors, rows)
 
 
 if __name__ == "__main__":

@@ -45,8 +45,8 @@ def log_main_findings(screening: Screening, is_share: bool) -> None:
 def practice_lines(screening: Screening, shown: Shown) -> list[str]:
     """A line for each flip that the scout only had to get used to."""
     return [
-        f"{_FLIPPING[each.words]} was only unfamiliar: a little training with it took the error "
-        f"from {shown(each.error)} to {shown(each.error_after_practice)}."
+        f"{_FLIPPING[each.words]} may only be unfamiliar: a little training with it took the "
+        f"error from {shown(each.error)} to {shown(each.error_after_practice)}."
         for each in screening.findings
         if each.error_after_practice is not None and screening.verdict(each.knob) != "changes"
     ]

@@ -7,11 +7,12 @@ They enter through a wrapper of Trainer.train_epoch, in whichever process builds
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 from networks import tiny
 
-from pba.evolution.screen import SCOUT
+from pba.evolution.screen import Screen
 from pba.training.trainer import Trainer
 
 _train_epoch = Trainer.train_epoch
@@ -22,12 +23,12 @@ def faulty(num_classes):
     return tiny(num_classes)
 
 
+def is_screening():
+    return any(frame.f_code is Screen.run.__code__ for frame, _ in traceback.walk_stack(None))
+
+
 def _with_faults(trainer, spec, epoch):
-    if (
-        trainer.recipe.model != "faults:faulty"
-        or spec.member == SCOUT
-        or "FAULTS" not in os.environ
-    ):
+    if trainer.recipe.model != "faults:faulty" or is_screening() or "FAULTS" not in os.environ:
         return _train_epoch(trainer, spec, epoch)
     folder, member = Path(os.environ["FAULTS"]), spec.member
     (folder / f"pid-{os.getpid()}").touch()

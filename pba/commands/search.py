@@ -23,7 +23,7 @@ from pba.core.wording import counted
 from pba.evolution.budget import Budget
 from pba.evolution.journal import Journal
 from pba.evolution.population import Population
-from pba.evolution.presets import pbt_for, preset_named
+from pba.evolution.presets import pbt_for, preset_for
 from pba.evolution.scores import score_name
 from pba.evolution.screen import Screen
 from pba.evolution.screening import Screening
@@ -74,7 +74,7 @@ def _plan(
 ) -> tuple[Job, Budget, Workers]:
     config = run.planned()
     job = job_for_workers(run, placement)
-    preset = preset_named(str(config.preset))
+    preset = preset_for(config, profile_of(job))
     if job.operations and not preset.SCREENS:
         raise PBAError(
             f"--preset {config.preset} cannot search --operation. Leave one of them out."
@@ -137,7 +137,7 @@ def _evolve(run: Run[SearchConfig], job: Job, budget: Budget, pool: "Pool") -> S
 
     with progress("Searching", 1) as update:
         screening = None
-        if preset_named(str(config.preset)).SCREENS:
+        if budget.preset.SCREENS:
             screening = _screening(run, job, pool, journal, budget, on_screening)
             log_main_findings(screening, profile.is_share)
         pbt = pbt_for(config, budget.population, profile, screening)
@@ -172,6 +172,7 @@ def _screening(
         with open_learner(job) as learner:
             screening, trunk = screen.run(learner, on_progress)
     screening.write(record)
-    if trunk and not journal.rounds and screening.scout_epochs < budget.epochs:
+    is_shared = budget.preset.HAS_TRUNK and screening.scout_epochs < budget.epochs
+    if trunk and is_shared and not journal.rounds:
         journal.begin_with(trunk, screening.scout_epochs, budget.epochs, budget.population)
     return screening

@@ -29,6 +29,7 @@ class KnobSearch(PBT):
     AVERAGED_SHARE = AVERAGED_SHARE
     IS_SMOOTH = True
     SCREENS = True
+    HAS_TRUNK = True
 
     @staticmethod
     def usual_population(has_gpu: bool) -> int:
@@ -41,7 +42,8 @@ class KnobSearch(PBT):
     @classmethod
     def seats(cls, population: int) -> list[tuple[float, int]]:
         late = math.ceil(_LATE_SEATS * population)
-        return [(FIRST_SELECTION - TRUNK, population), (1 - FIRST_SELECTION, late)]
+        shared = TRUNK if cls.HAS_TRUNK else 0
+        return [(FIRST_SELECTION - shared, population), (1 - FIRST_SELECTION, late)]
 
     def latest_stop(self, start: int, epochs: int) -> int:
         return min((epoch for epoch in milestones(epochs) if epoch > start), default=epochs)

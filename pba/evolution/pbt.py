@@ -47,6 +47,7 @@ class PBT(ABC):
     AVERAGED_SHARE: ClassVar[float] = 0  # of a round, over which the scored weights are averaged
     IS_SMOOTH: ClassVar[bool] = False  # rank by the smooth score, not by the metric itself
     SCREENS: ClassVar[bool] = False  # it needs a `screening`
+    HAS_TRUNK: ClassVar[bool] = False  # its members go on from the screen's scout
 
     def next_round(self, rounds: list[Round]) -> dict[int, Assignment]:
         """What each member does. One that is left out is idle."""

@@ -15,13 +15,17 @@ def preset_named(name: str) -> type[PBT]:
     return resolve_name(PRESETS[name])
 
 
+def preset_for(config: SearchConfig, profile: Profile) -> type[PBT]:
+    preset = preset_named(config.preset or DEFAULT_PRESET)
+    if preset is KnobSearch and "val" in profile.away:
+        return SiteSearch
+    return preset
+
+
 def pbt_for(
     config: SearchConfig, population: int, profile: Profile, screening: Screening | None
 ) -> PBT:
-    preset = preset_named(config.preset or DEFAULT_PRESET)
-    if preset is KnobSearch and "val" in profile.away:
-        preset = SiteSearch
-    return preset(
+    return preset_for(config, profile)(
         population=population,
         seed=config.seed,
         metric=config.metric,

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from pba.evolution.history import Outcome
 from pba.evolution.judge import LOOKING, Judge
-from pba.evolution.learner import Diverged, Epoch, Flip, Learner, Profile, Span, Trained
+from pba.evolution.learner import Diverged, Flip, Learner, Profile, Result, Span, Trained
 from pba.evolution.member import RoundSpec, measure, seal
 from pba.evolution.phases import TRUNK, trunk_epochs
 from pba.evolution.screen_changes import probes_for
@@ -46,6 +46,10 @@ class Screen:
     forbidden: Sequence[str]
     folder: Path  # for the scout's checkpoint
 
+    @property
+    def _before_averaging(self) -> Path:
+        return self.folder.with_name("before-averaging")
+
     def run(
         self, learner: Learner, on_progress: Callable[[float], None] = lambda share: None
     ) -> Scouting:
@@ -59,8 +63,8 @@ class Screen:
             operations=list(profile.operations),
         )
 
-        def on_epoch(curve: list[Epoch]) -> None:
-            on_progress(len(curve) / spec.stop * TRUNK / COST)
+        def on_epoch(epochs_done: int) -> None:
+            on_progress(epochs_done / spec.stop * TRUNK / COST)
 
         def examine(scout: Trained) -> tuple[Outcome, Judge]:
             trunk = Outcome(**vars(measure(profile, spec, scout)), parent=0, policy=spec.policy)
@@ -74,13 +78,14 @@ class Screen:
             return trunk, judge
 
         try:
-            trunk, judge = learner.train(spec.span(self.folder), examine, on_epoch)
+            trunk, judge = self._train(learner, spec.span(self.folder), examine, on_epoch)
         except Diverged:
             return Scouting(screening, None)
         trunk.lineage = seal(spec, self.folder)
         for knob in ("mirror", "turn"):
             if knob in profile.starters.medium.knobs() and screening.may_be_unfamiliar(knob):
                 self._practise(learner, knob, judge, screening)
+        shutil.rmtree(self._before_averaging, ignore_errors=True)
         return Scouting(screening, trunk)
 
     def _trunk(self, profile: Profile) -> RoundSpec:
@@ -95,6 +100,24 @@ class Screen:
             averaged_share=AVERAGED_SHARE,
             is_smooth=True,
         )
+
+    def _train(
+        self,
+        learner: Learner,
+        span: Span,
+        examine: Callable[[Trained], Result],
+        on_epoch: Callable[[int], None],
+    ) -> Result:
+        """An average cannot be resumed, so the epochs before it are a span of their own."""
+        averaged_epochs = span.averaged_share * len(span.epochs)
+        start = len(span.epochs) - max(1, math.ceil(averaged_epochs))
+        folder = self._before_averaging
+        if start:
+            first = Span(span.training, range(start), None, folder, resumes=True)
+            learner.train(first, lambda trained: None, lambda curve: on_epoch(len(curve)))
+            epochs = span.epochs[start:]
+            span = Span(span.training, epochs, folder, span.target, averaged_epochs / len(epochs))
+        return learner.train(span, examine, lambda curve: on_epoch(start + len(curve)))
 
     def _practise(self, learner: Learner, knob: str, judge: Judge, screening: Screening) -> None:
         """Trains a copy of the scout on with the flip, and judges that again."""

@@ -1,7 +1,8 @@
 """The default preset where validation is at another site.
 
-What is best at home is often the worst there, so most members start wide. Those never finish clean:
-a few clean epochs undo what protects a model at sites that validation cannot show.
+What is best at home is often the worst there, so most members start wide, from the first epoch.
+Those never finish clean: a few clean epochs undo what protects a model at sites that validation
+cannot show.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ _WIDER = 1.2  # with much more, a small network no longer learns its own site
 
 
 class SiteSearch(KnobSearch):
+    HAS_TRUNK = False
+
     def starters(self, rng: Random) -> Iterator[Policy]:
         assert self.screening, "the screen runs first"
         wide = self.screening.with_operations(self.usual.wide())

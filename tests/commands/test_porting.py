@@ -171,6 +171,13 @@ def test_workers_draw_differently_from_an_albumentations_export(tmp_path):
     assert len({*loader, *loader}) == 8
 
 
+def test_ultralytics_gets_what_lies_between_the_trunk_and_the_finish(tmp_path):
+    policies = [pba.Policy(shift=0.1), pba.Policy(hue=0.1, share=1), pba.Policy(hue=0.2, share=1)]
+    stages = zip((0, 30, 55, 70), [*policies, policies[0]], strict=True)
+    path = pba.export(pba.Schedule(100, list(stages)), tmp_path / "y.yaml", to="ultralytics")
+    assert yaml.safe_load(path.read_text())["hsv_h"] == 0.1
+
+
 def test_ultralytics_gets_early_mosaics_and_lists_what_it_cannot_say(tmp_path, capsys):
     stages = [(0, pba.Policy()), (10, pba.Policy(mosaic=0.5)), (40, pba.Policy())]
     path = pba.export(pba.Schedule(100, stages), tmp_path / "y.yaml", to="ultralytics")

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 
 CLASSES = ["<b>", "$x$", "=1+1"]
 SMALL = ["--model", "faults:faulty", "--population", 4, "--epochs", 16, "--interval", 2]
-ROUND_ENDS = [2, 4, 6, 8, 10, 11, 13, 14, 15, 16]
+ROUND_ENDS = [5, 7, 8, 10, 11, 13, 14, 15, 16]
 
 
 @pytest.fixture(scope="module")
@@ -121,27 +121,45 @@ def test_workers_have_the_priority_of_the_command(undisturbed):
     assert undisturbed.niceness == {psutil.Process().nice()}
 
 
+def texts(out, run, tag):
+    read = events(out / "tensorboard" / run)
+    notes = read.Tensors(tag) if tag in read.Tags()["tensors"] else []
+    return [note.tensor_proto.string_val[0].decode() for note in notes]
+
+
 def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):
     out, points = undisturbed.out, curves(undisturbed.out)
     assert {run for run, _ in points} == {"winner", *(f"member-0{n}" for n in range(4))}
-    for curve in points.values():
-        assert [step for step, _ in curve] == ROUND_ENDS
+    rounds = record(out, "history")["rounds"]
+    for (run, _), curve in points.items():
+        trained = ROUND_ENDS
+        if run != "winner":
+            later = [each for each in rounds[1:] if each["members"][int(run[-1])]["scores"]]
+            trained = [ROUND_ENDS[0], *(each["stop"] for each in later)]
+        assert [step for step, _ in curve] == trained
     schedule = pba.Schedule.load(out)
-    for knob in ("mirror", "turn", "trivial", "rotate", "shift"):
+    for knob in ("mirror", "trivial", "rotate", "shift"):
         followed = [value for _, value in points["winner", f"policy/{knob}"]]
         assert followed == pytest.approx(
             [float(getattr(schedule.at(e - 1), knob)) for e in ROUND_ENDS]
         )
     assert points["winner", "val/accuracy"][-1][1] == pytest.approx(1 - record(out)["val_error"])
-    assert sum(run == "winner" and tag.startswith("policy") for run, tag in points) == 89
-    copies = []
-    for member in range(4):
-        read = events(out / f"tensorboard/member-0{member}")
-        assert read.Images("augmented")
-        if "lineage/copies" in read.Tags()["tensors"]:
-            copies += [note.tensor_proto.string_val[0] for note in read.Tensors("lineage/copies")]
-    assert len(copies) >= 3
-    assert all(re.search(rb"member \d copied member \d", note) for note in copies)
+    for tag in {tag for _, tag in points if tag.startswith("policy")}:
+        assert any(
+            value for (_, name), curve in points.items() if name == tag for _, value in curve
+        )
+    copies = [text for n in range(4) for text in texts(out, f"member-0{n}", "lineage/copies")]
+    assert sum("branched from the trunk" in text for text in copies) == 4
+    story = r"member \d \((validation loss [\d.e-]+|idle)\) copied member \d \(validation loss "
+    assert all(re.search(story, text) for text in copies if "trunk" not in text)
+    assert any(re.search(r"changed .*\w+ from [\d.]+ to [\d.]+", text) for text in copies)
+    assert any(
+        "stopped" in text for n in range(4) for text in texts(out, f"member-0{n}", "lineage/stops")
+    )
+    assert "epochs 0-4: reflect, shift 0.125" in texts(out, "winner", "schedule")[0]
+    assert "Unclear:" in texts(out, "winner", "effects")[0]
+    samples = events(out / "tensorboard/winner").Images("augmented")
+    assert len(samples) == len(schedule.stages)
 
 
 def test_the_hparams_tab_has_each_trials_knobs_and_scores(undisturbed):
@@ -152,10 +170,12 @@ def test_the_hparams_tab_has_each_trials_knobs_and_scores(undisturbed):
     groups = list_session_groups.Handler(RequestContext(), context, "", request).run()
     rows, points = {group.name: group for group in groups.session_groups}, curves(undisturbed.out)
     assert rows.keys() == {run for run, _ in points}
-    for member, last in enumerate(record(undisturbed.out, "history")["rounds"][-1]["members"]):
+    rounds = record(undisturbed.out, "history")["rounds"]
+    for member in range(4):
+        *_, last = (each["members"][member] for each in rounds if each["members"][member]["scores"])
         row = rows[name := f"member-0{member}"]
         followed = [value for _, value in points[name, "policy/rotate"]]
-        assert row.hparams["rotate"].number_value == followed[0]
+        assert row.hparams["rotate"].number_value in followed[1:]
         scores = {metric.name.tag: metric.value for metric in row.metric_values}
         assert scores["1_scores/error"] == pytest.approx(last["scores"]["error"])
     assert min(tag for _, tag in points) == "1_scores/error" < "augmented"
@@ -168,7 +188,7 @@ def test_what_it_learned_is_said_stored_and_drawn(undisturbed):
     for effect in effects.values():
         assert effect["interval"][0] <= effect["change"] <= effect["interval"][1]
         line = f"{effect['verdict'].title()}:.*{effect['words']}"
-        assert re.search(line, undisturbed.said)
+        assert bool(re.search(line, undisturbed.said)) == (effect["verdict"] != "unclear")
         assert re.search(line, html)
     assert "The effect of each knob" in html
     assert "The scout" in undisturbed.said
@@ -198,7 +218,7 @@ def test_a_schedule_retrains_a_larger_network_at_a_larger_size(data, undisturbed
     pba.train(pba.TrainConfig(data=data, schedule=undisturbed.out, out=tmp_path, **settings))
     searched = pba.Schedule.load(undisturbed.out)
     followed = [value for _, value in curves(tmp_path)["train", "policy/shift"]]
-    assert followed == [searched.at(0).shift, searched.at(8).shift]
+    assert followed == pytest.approx([searched.at(0).shift, searched.at(8).shift])
 
 
 def test_a_finished_or_moved_run_is_recognised_and_never_overwritten(
@@ -244,9 +264,9 @@ def test_it_resumes_after_each_kind_of_kill(data, undisturbed, tmp_path):
     second_search = pba.search  # imported now, not while the first one runs on
     # Ctrl-C reaches the whole process group. The last kill comes as a checkpoint appears.
     for kill, number, status, pattern in (
-        (os.killpg, signal.SIGINT, 130, "schedule.json"),
+        (os.killpg, signal.SIGINT, 130, "work/rounds/00002.json"),
         (os.kill, signal.SIGTERM, 130, "work/rounds/*.json"),
-        (os.kill, signal.SIGKILL, -9, "work/tune/*/member-1/checkpoint_*"),
+        (os.kill, signal.SIGKILL, -9, "work/tune/*/member-*/checkpoint_*"),
     ):
         before = set(out.glob(pattern))
         command = search(data, out, faults=["hold-15"])
@@ -282,18 +302,11 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     assert "synthetic" in said
     out = tmp_path / "results/demo"
     summary = record(out / "compare")
-    assert list(summary["arms"])[:5] == [
-        "searched",
-        "none",
-        "standard",
-        "trivial",
-        "trivial-unflipped",
-    ]
+    assert {"searched", "none", "trivial-unflipped"} <= {*summary["arms"], *summary["stopped"]}
+    assert summary["stopped"]["standard"] == "the screen ruled out mirror"
     assert summary["message"] in said
     # b, d, p and q are flips of each other, which the search must have found out.
-    assert not pba.Schedule.load(out / "search").at(0).mirror
+    assert not any(policy.mirror for _, policy in pba.Schedule.load(out / "search").stages)
     assert record(out / "search")["effects"]["mirror"]["verdict"] == "harms"
-    assert (
-        summary["arms"]["searched"]["test_error"] < 0.2 < summary["arms"]["standard"]["test_error"]
-    )
+    assert summary["arms"]["searched"]["test_error"] < 0.2
     assert record(out / "train")["test_error"] < 0.2

@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 import torch
+from faults import is_screening
 from folders import make_folder, splits
 from runs import curves, record
 from without_ray import without_ray
 
 import pba
 from pba.cli.main import main
-from pba.evolution.screen import SCOUT
 from pba.training.trainer import Trainer
 
 SMALL = ["--model", "networks:tiny", "--population", 4, "--epochs", 8, "--device", "cpu"]
@@ -34,7 +34,7 @@ def search(data, out, *flags, fault=None):
     train_epoch = Trainer.train_epoch
 
     def with_fault(trainer, spec, epoch):
-        if fault and spec.member != SCOUT:
+        if fault and not is_screening():
             fault(trainer, spec.member, epoch)
         return train_epoch(trainer, spec, epoch)
 
@@ -56,7 +56,7 @@ def test_after_each_fault_it_gives_advice_and_resumes(data, undisturbed, tmp_pat
     assert "Lower --concurrency" in capsys.readouterr().err
 
     def take_an_image_away(trainer, member, epoch):
-        if (member, epoch) == (0, 4):
+        if epoch == 4 and image.exists():
             image.rename(tmp_path / "away.png")
 
     assert search(data, out, "--cache-gb", 0, fault=take_an_image_away) == 2
@@ -92,8 +92,8 @@ def test_failing_and_diverging_members_are_replaced(data, tmp_path, capsys):
     assert search(data, tmp_path, fault=fault) == 0
     said = capsys.readouterr().err
     assert (said.count("the model is broken"), said.count("NaN (lower --lr from 0.05)")) == (1, 1)
-    for finished in record(tmp_path, "history")["rounds"][1:]:
-        assert all(member["parent"] in (2, 3) for member in finished["members"])
+    for finished in record(tmp_path, "history")["rounds"][2:]:
+        assert all(each["parent"] in (2, 3) or "is_idle" in each for each in finished["members"])
     assert record(tmp_path)["winner"] in (2, 3)
 
 

@@ -6,6 +6,7 @@ import yaml
 
 from pba.augment.interop.python_file import MARK, Ported
 from pba.policy.schedule import Schedule
+from pba.policy.strength import is_clean
 
 _EXPRESSED = {
     "hue", "saturation", "brightness", "rotate", "shift", "scale", "shear", "mirror", "turn",
@@ -16,7 +17,10 @@ _OFF = ("perspective", "mixup", "cutmix", "copy_paste", "erasing")
 
 def settings_file(schedule: Schedule) -> Ported:
     spans = schedule.spans()
-    start, stop, policy = max(spans, key=lambda span: span[1] - span[0])
+    # A searched schedule begins and ends clean, and either end may be its longest stage.
+    middle = [span for span in spans if not is_clean(span[2])]
+    has_a_middle = sum(end - begin for begin, end, _ in middle) >= schedule.epochs / 3
+    start, stop, policy = max(middle if has_a_middle else spans, key=lambda span: span[1] - span[0])
     mosaics = [span for span in spans if span[2].mosaic]
     last_mosaic = mosaics[-1][1] if mosaics else schedule.epochs
     mosaic = max(mosaics, key=lambda span: span[1] - span[0])[2].mosaic if mosaics else 0.0

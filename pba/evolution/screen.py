@@ -1,7 +1,8 @@
 """The screen: the first part of a training, called the scout, shows which knobs keep the label.
 
 train the scout, with next to no augmentation
-if it is not clearly better than guessing: say so, and judge nothing
+if it is not clearly better than guessing: try a brief, whole training in its place
+if that is not either: say so, and judge nothing
 for each knob:
     score it on validation images that the knob has changed                     (judge.py)
 for each flip that it fails on, and that swaps no labels:
@@ -31,6 +32,7 @@ from pba.policy.knobs import SITE_KNOBS
 AVERAGED_SHARE = 1 / 3  # of a span, over which the weights that are scored are averaged
 # Shares of one training.
 _PRACTICE = 0.03
+_BRIEF = 0.2
 COST = TRUNK + LOOKING + _PRACTICE
 
 
@@ -50,6 +52,10 @@ class Screen:
     def _before_averaging(self) -> Path:
         return self.folder.with_name("before-averaging")
 
+    @property
+    def _scratch(self) -> Path:
+        return self.folder.with_name("scratch")
+
     def run(
         self, learner: Learner, on_progress: Callable[[float], None] = lambda share: None
     ) -> Scouting:
@@ -66,8 +72,7 @@ class Screen:
         def on_epoch(epochs_done: int) -> None:
             on_progress(epochs_done / spec.stop * TRUNK / COST)
 
-        def examine(scout: Trained) -> tuple[Outcome, Judge]:
-            trunk = Outcome(**vars(measure(profile, spec, scout)), parent=0, policy=spec.policy)
+        def look(scout: Trained) -> Judge:
             judge = Judge(scout, profile, self.metric, self.forbidden)
             judge.note_competence(screening)
             untried = [*screening.forbidden, *(SITE_KNOBS if screening.is_for_a_site else ())]
@@ -75,17 +80,27 @@ class Screen:
             for done, probe in enumerate(probes if screening.can_judge else [], 1):
                 screening.findings += judge.findings(scout, probe)
                 on_progress((TRUNK + LOOKING * done / len(probes)) / COST)
-            return trunk, judge
+            return judge
+
+        def examine(scout: Trained) -> tuple[Outcome, Judge]:
+            trunk = Outcome(**vars(measure(profile, spec, scout)), parent=0, policy=spec.policy)
+            return trunk, look(scout)
 
         try:
             trunk, judge = self._train(learner, spec.span(self.folder), examine, on_epoch)
         except Diverged:
             return Scouting(screening, None)
         trunk.lineage = seal(spec, self.folder)
+        if not screening.can_judge:
+            # Some networks learn nothing until their learning rate falls, as the trunk's has not.
+            brief = spec.training(spec.policy)._replace(epochs=math.ceil(_BRIEF * spec.epochs))
+            with suppress(Diverged):
+                judge = learner.train(Span(brief, range(brief.epochs), None, self._scratch), look)
         for knob in ("mirror", "turn"):
             if knob in profile.starters.medium.knobs() and screening.may_be_unfamiliar(knob):
                 self._practise(learner, knob, judge, screening)
-        shutil.rmtree(self._before_averaging, ignore_errors=True)
+        for folder in (self._before_averaging, self._scratch):
+            shutil.rmtree(folder, ignore_errors=True)
         return Scouting(screening, trunk)
 
     def _trunk(self, profile: Profile) -> RoundSpec:
@@ -126,8 +141,7 @@ class Screen:
         if stop == trunk.stop:
             return
         training = trunk.training(trunk.policy.with_level(knob, True))
-        folder = self.folder.with_name("practice")
-        span = Span(training, range(trunk.stop, stop), self.folder, folder, AVERAGED_SHARE)
+        span = Span(training, range(trunk.stop, stop), self.folder, self._scratch, AVERAGED_SHARE)
 
         def examine(practised: Trained) -> None:
             for finding in screening.findings:
@@ -136,4 +150,3 @@ class Screen:
 
         with suppress(Diverged):
             learner.train(span, examine)
-        shutil.rmtree(folder, ignore_errors=True)

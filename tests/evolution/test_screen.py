@@ -241,3 +241,55 @@ def test_a_knob_that_fits_only_gently_is_limited(tmp_path):
     assert [each["level"] for each in tried] == [0.35, 0.175]
     assert tried[0]["verdict"] == "changes" != tried[1]["verdict"]
     assert found.schedule.at(0).brightness == 0.175
+
+
+def strokes(root, classes):
+    """Noise, on which each class draws its stroke."""
+    for split, count in (("train", 100), ("val", 100)):
+        for name, draw in classes.items():
+            (root / split / name).mkdir(parents=True)
+            for n in range(count):
+                rng = np.random.default_rng([n, len(split), ord(name[0])])
+                pixels = rng.integers(90, size=(16, 16, 3), dtype=np.uint8)
+                draw(pixels, *rng.integers(3, 9, size=2))
+                Image.fromarray(pixels).save(root / split / name / f"{n}.png")
+    return root
+
+
+def lying(pixels, y, x):
+    pixels[y : y + 1, x - 2 : x + 7] = 255
+
+
+def in_the_corner(pixels, y, x):
+    pixels[:4, :4] = 255
+
+
+def standing(pixels, y, x):
+    pixels[y - 2 : y + 7, x : x + 1] = 255
+
+
+def blank(pixels, y, x):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("classes", "verdict"),
+    [
+        ({"marked": in_the_corner, "blank": blank}, "unclear"),
+        ({"lying": lying, "standing": standing}, "changes"),
+    ],
+)
+def test_a_turn_that_is_only_unfamiliar_is_left_to_the_members(tmp_path, capsys, classes, verdict):
+    settings = {"model": "networks:Viewing", "epochs": 100, "test_size": 0, "lr": 0.01}
+    found = screen(strokes(tmp_path / "data", classes), tmp_path / "run", **settings)
+    turned = findings(found.out)["quarter turns"]
+    assert turned["skill_lost"] > 0.4
+    assert found.verdicts["turn"] == verdict
+    assert ("may only be unfamiliar" in capsys.readouterr().err) == (verdict == "unclear")
+
+
+def test_a_short_training_still_shows_the_scout_enough_images(tmp_path):
+    data = strokes(tmp_path / "data", {"lying": lying, "standing": standing})
+    found = screen(data, tmp_path / "run", epochs=16, test_size=0)
+    assert record(found.out)["screen"]["images"] == 200
+    assert (found.verdicts["mirror"], found.verdicts["turn"]) == ("keeps", "changes")

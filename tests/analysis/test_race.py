@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from test_knob_search import screening
+from screenings import screening
 
 import pba
 from pba.analysis.arms import SEARCHED, ArmResult, baselines

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from screenings import finding, screening
 
 import pba
 from pba.analysis.contrasts import measure_effects
@@ -14,7 +15,7 @@ from pba.evolution.history import Outcome, Round, ancestry, schedule_of
 from pba.evolution.knob_search import KnobSearch
 from pba.evolution.phases import trunk_epochs
 from pba.evolution.scores import Scores
-from pba.evolution.screening import Finding, Screening
+from pba.evolution.screening import Screening
 from pba.policy.forbid import forbidden_names
 from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.starters import FOR_TEXT
@@ -24,19 +25,6 @@ from pba.report.plots import ratio_ticks
 MEDIUM, FLIPS, HEAVY, LIGHT = range(4)
 BRANCHED = 60  # the first epoch after the trunk
 UNJUDGED = Screening(scout_epochs=1, images=1)
-
-
-def finding(knob, verdict, level=1):
-    rise = {"keeps": 0.05, "unclear": 0.4, "changes": 3}[verdict]
-    return Finding(
-        knob=knob, words=knob, level=level, verdict=verdict, error=0, skill_lost=0,
-        skill_lost_interval=(0, 0), rise=rise, rise_interval=(0.8 * rise, 1.2 * rise),
-    )  # fmt: skip
-
-
-def screening(**verdicts):
-    found = [finding(knob, verdicts.get(knob, "keeps")) for knob in SEARCHED_KNOBS]
-    return Screening(scout_epochs=1, images=1, can_judge=True, findings=found)
 
 
 def search(population=4, seed=0, **options):

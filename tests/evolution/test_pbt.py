@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_knob_search import screening
+from screenings import screening
 
 import pba
 from pba.core.choices import PRESETS

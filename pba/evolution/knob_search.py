@@ -22,7 +22,7 @@ from pba.policy.strength import clean, is_clean, scaled, strength, with_smaller_
 
 _ROUND = 0.2  # of the epochs
 _LATE_SEATS = 0.75  # of the population
-_EASED = 0.5  # the strength of a finish that is not quite clean
+_EASED = 0.8  # the strength of a finish that is not clean
 
 
 class KnobSearch(PBT):
@@ -117,9 +117,9 @@ class KnobSearch(PBT):
         if is_clean(policy):
             return [with_smaller_shift(policy)]
         if phase is Phase.EARLY_FINISH:
-            return [clean(policy), scaled(policy, _EASED)]
+            return [clean(policy), scaled(policy, 0.5)]
         if phase is Phase.USUAL_FINISH:
-            return [policy, with_smaller_shift(clean(policy))]
+            return [scaled(policy, _EASED), with_smaller_shift(clean(policy))]
         return [clean(policy)]
 
     def _ways(self, donor: int, rounds: list[Round]) -> tuple[float, float]:

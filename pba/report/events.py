@@ -1,6 +1,7 @@
 """TensorBoard event files, written at once and without a background thread."""
 
 import io
+import textwrap
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -96,7 +97,9 @@ class EventFile:
 
     def text(self, step: int, tag: str, text: str) -> None:
         # Indented as a code block, so that TensorBoard reads no Markdown or HTML in a name.
-        block = "".join(f"    {line}\n" for line in printable(text).split("\n"))
+        # It does not wrap such a block.
+        lines = [part for line in printable(text).split("\n") for part in textwrap.wrap(line, 100)]
+        block = "".join(f"    {line}\n" for line in lines)
         self._write(Event(step=step, summary=text_pb(tag, block)))
 
     def samples(self, step: int, images: Sequence[Image.Image]) -> None:

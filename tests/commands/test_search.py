@@ -124,7 +124,7 @@ def test_workers_have_the_priority_of_the_command(undisturbed):
 def texts(out, run, tag):
     read = events(out / "tensorboard" / run)
     notes = read.Tensors(tag) if tag in read.Tags()["tensors"] else []
-    return [note.tensor_proto.string_val[0].decode() for note in notes]
+    return [" ".join(note.tensor_proto.string_val[0].decode().split()) for note in notes]
 
 
 def test_tensorboard_shows_members_copies_and_the_winner(undisturbed):

@@ -126,7 +126,7 @@ def test_an_export_does_what_the_engine_does_at_any_level_and_shape(
     assume(f"- {knob} " not in text)
     image = pba.to_tensor(scene(3, size)[0])
     ours = outcomes(pba.Augment(policy, seed=0)(image.expand(600, -1, -1, -1)), image)
-    theirs = outcomes(draws(transform(0, 1), library, 150, image), image)
+    theirs = outcomes(draws(transform(0, 1), library, 500, image), image)
     assert theirs[0] == pytest.approx(ours[0], rel=0.25)
     assert theirs[1] == pytest.approx(ours[1], abs=0.3 * ours[0])
 

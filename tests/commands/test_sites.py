@@ -129,7 +129,9 @@ def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
     ]
     rounds = [Round(start=0, stop=85, epochs=100, members=members)]
     assert [is_clean(search.next_policy(each, rounds)) for each in policies] == [0, 0, 0, 1]
-    assert not any(is_clean(search.mutate(0, n, rounds, Random(n))) for n in range(4))
+    children = list(search.children(rounds, [0], Random(0)))
+    assert len(children) == 2
+    assert not any(is_clean(child.policy) for child in children)
 
 
 @pytest.mark.slow

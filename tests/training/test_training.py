@@ -231,11 +231,11 @@ def test_compare_shows_the_time_left_before_its_first_training_ends(
     glyphs, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setattr("pba.cli.terminal._LOG_LINE_SECONDS", -1)
-    quick = {"model": "networks:tiny", "epochs": 2, "seeds": 1, "concurrency": 1, "device": "cpu"}
+    quick = {"model": "networks:tiny", "epochs": 4, "seeds": 1, "concurrency": 1, "device": "cpu"}
     result = pba.compare(pba.CompareConfig(data=glyphs, schedule="mild", out=tmp_path, **quick))
     said = capsys.readouterr().err
     assert " left  0.5 trainings" in said
-    epochs = 2 * len(result.arms)
+    epochs = 4 * len(result.arms)
     shares = dict.fromkeys(re.findall(r"Comparing +(\d+%)", said))
     assert list(shares) == [f"{done / epochs:.0%}" for done in range(1, epochs + 1)]
 

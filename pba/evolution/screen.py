@@ -50,11 +50,11 @@ class Screen:
 
     @property
     def _before_averaging(self) -> Path:
-        return self.folder.with_name("before-averaging")
+        return self.folder.with_name("scout-start")
 
     @property
     def _scratch(self) -> Path:
-        return self.folder.with_name("scratch")
+        return self.folder.with_name("scout-copy")
 
     def run(
         self, learner: Learner, on_progress: Callable[[float], None] = lambda share: None

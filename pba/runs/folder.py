@@ -33,7 +33,8 @@ _RESULTS = ("summary.json", "history.json", "model.safetensors", "report.html")
 _PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
 _TORN = re.compile(rf"\.({'|'.join(map(re.escape, ('run.json', *_OUTPUTS)))})\.\d+\.partial")
 _WORK = re.compile(
-    r"\.?(rounds|tune|scout|screen\.json|job-\w+\.pkl|(state|.+-seed-\d+)(\.safetensors)?)"
+    r"\.?(rounds|tune|trunk|scout(-\w+)?|screen\.json|job-\w+\.pkl"
+    r"|(state|.+-seed-\d+(-early)?)(\.safetensors)?)"
     r"(\.\d+\.partial)?"
 )
 _ELSEWHERE = "Give another --out, or delete that folder to start afresh."

@@ -177,9 +177,9 @@ def test_a_search_judges_operations_and_compare_speaks_to_the_users_pipeline(tmp
     assert "speckle" in summary["effects"]
     assert "blank_out" not in pba.Schedule.load(tmp_path / "s").operations
     starters = [
-        member["policy"] for member in record(tmp_path / "s", "history")["rounds"][0]["members"]
+        member["policy"] for member in record(tmp_path / "s", "history")["rounds"][1]["members"]
     ]
-    assert ["operations" in policy for policy in starters] == [False, True, True, False]
+    assert ["operations" in policy for policy in starters] == [True, False, True, False]
     assert all(
         " ".join(flags) in command for command in summary["next"].values() if "pba" in command[:3]
     )

@@ -123,10 +123,11 @@ def test_search_and_compare(task, ray, tmp_path):
     result = pba.compare(
         pba.CompareConfig(**shared, schedule=found.out, seeds=1, epochs=1, out=tmp_path / "c")
     )
-    assert {"colour", "mild-unflipped"} < result.arms.keys()
-    assert ("mild" in result.arms) == (task not in ("regression", "text"))
-    assert ("yolo" in result.arms) == (task == "detection")
-    assert ("words" in result.arms) == (task == "text")
+    arms = {*result.arms, *result.stopped}
+    assert {"colour", "mild-unflipped"} < arms
+    assert ("mild" in arms) == (task not in ("regression", "text"))
+    assert ("yolo" in arms) == (task == "detection")
+    assert ("words" in arms) == (task == "text")
     assert ("%" in result.message.replace("95%", "")) == (task != "regression")
     assert task in (result.out / "report.html").read_text()
 

@@ -227,6 +227,29 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     assert curves(tmp_path / "whole") == curves(tmp_path / "killed")
 
 
+@pytest.mark.slow
+def test_a_race_says_who_stopped_and_trains_the_rest_as_train_would(tmp_path, capsys):
+    data = make_folder(tmp_path / "data", splits(16, 60, 10), size=(8, 8))
+    shared = {"data": data, "model": "networks:tiny", "batch_size": 4, "device": "cpu"}
+    screened = pba.screen(pba.ScreenConfig(**shared, epochs=22, out=tmp_path / "screen"))
+    config = pba.CompareConfig(**shared, schedule=screened.out, seeds=2, concurrency=1)
+    raced = pba.compare(config.updated(out=tmp_path / "raced"))
+    said = capsys.readouterr().err
+    assert any(reason.startswith("far behind after 7 epochs") for reason in raced.stopped.values())
+    for name, reason in raced.stopped.items():
+        assert re.search(f"{name} .*{reason}", said)
+        assert reason in (raced.out / "report.html").read_text()
+    assert not (raced.out / "work").exists()
+    assert record(raced.out)["trainings"] < 12
+
+    alone = pba.train(
+        pba.TrainConfig(**shared, schedule=raced.rival, epochs=22, seed=1, out=tmp_path / "alone")
+    )
+    assert raced.arms[raced.rival].test_errors[0] == alone.test_error
+    losses = curves(raced.out)[f"{raced.rival}-seed-1", "train/loss"]
+    assert losses == curves(alone.out)["train", "train/loss"]
+
+
 def test_compare_shows_the_time_left_before_its_first_training_ends(
     glyphs, tmp_path, monkeypatch, capsys
 ):
@@ -248,6 +271,7 @@ def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
         "epochs": 3,
         "seeds": 2,
         "image_size": 72,
+        "full": True,
     }
     result = pba.compare(
         pba.CompareConfig(

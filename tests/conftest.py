@@ -14,12 +14,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 
+# The folders and files whose tests train networks.
+_TRAINING = {"commands", "stored", "tasks", "training", "test_screen.py"}
+
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     # The longest file goes first, or it would run alone at the end.
     items.sort(key=lambda item: item.path.name != "test_search.py")
     for item in items:
+        if _TRAINING & {item.path.parent.name, item.path.name}:
+            item.add_marker(pytest.mark.slow)
         if "triton" in item.name.partition("[")[2]:  # without a GPU it runs in an interpreter
             item.add_marker(pytest.mark.slow)
             item.add_marker(pytest.mark.triton)

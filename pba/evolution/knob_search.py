@@ -117,7 +117,7 @@ class KnobSearch(PBT):
         if is_clean(policy):
             return [with_smaller_shift(policy)]
         if phase is Phase.EARLY_FINISH:
-            return [clean(policy), scaled(policy, 0.5)]
+            return [clean(policy), scaled(policy, GENTLER)]
         if phase is Phase.USUAL_FINISH:
             return [scaled(policy, _EASED), with_smaller_shift(clean(policy))]
         return [clean(policy)]

@@ -15,8 +15,6 @@ from task_data import MAKERS, scenes
 import pba
 from pba.cli.main import main
 
-pytestmark = pytest.mark.slow
-
 
 def trained(data, out, **settings):
     config = pba.TrainConfig(data=data, out=out, schedule="none", epochs=1, threads=1, **settings)

@@ -166,7 +166,6 @@ def test_a_pipeline_that_would_leave_masks_behind_is_refused(tmp_path):
         batch_through(scenes(tmp_path, 12), transforms.RandomHorizontalFlip())
 
 
-@pytest.mark.slow
 def test_a_search_judges_operations_and_compare_speaks_to_the_users_pipeline(tmp_path, capsys):
     data = make_folder(tmp_path / "data", splits(16, 24, 12))
     flags = ["--operation", "own_code:speckle", "--operation", "own_code:blank_out"]

@@ -24,8 +24,6 @@ from without_ray import without_ray
 import pba
 from pba.cli.main import main
 
-pytestmark = pytest.mark.slow
-
 CLASSES = ["<b>", "$x$", "=1+1"]
 SMALL = ["--model", "faults:faulty", "--population", 4, "--epochs", 16, "--interval", 2]
 ROUND_ENDS = [5, 7, 8, 10, 11, 13, 14, 15, 16]

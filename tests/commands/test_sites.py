@@ -134,7 +134,6 @@ def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
     assert not any(is_clean(child.policy) for child in children)
 
 
-@pytest.mark.slow
 def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, capsys):
     quick = {"model": "networks:tiny", "epochs": 6, "concurrency": 1, "batch_size": 4}
     with without_ray():

@@ -43,7 +43,6 @@ def screened(tinted):
     return screen(tinted, tinted.with_name("run"), model="networks:tiny", epochs=60)
 
 
-@pytest.mark.slow
 def test_flips_turn_letters_into_each_other_and_colours_do_not(tmp_path, capsys):
     draw_glyphs(tmp_path / "glyphs", {"train": 100, "val": 50})
     found = screen(tmp_path / "glyphs", tmp_path / "run", epochs=100, test_size=0)
@@ -95,7 +94,6 @@ def test_its_command_trains_with_its_settings(screened, tmp_path, capsys):
     assert pba.Schedule.load(tmp_path) == screened.schedule
 
 
-@pytest.mark.slow
 def test_it_needs_no_ray_and_repeats_whatever_the_test_images(tinted, screened, tmp_path):
     other = make_folder(shutil.copytree(tinted, tmp_path / "data"), {"test/<b>": 9}, size=(50, 20))
     flags = ["--model", "networks:tiny", "--epochs", 60, "--device", "cpu", "--out", "run"]
@@ -172,7 +170,6 @@ def test_a_scout_that_diverges_judges_nothing(tinted, tmp_path, capsys):
     assert "Lower --lr" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_images_that_never_share_a_batch_are_still_set_against_guessing(tmp_path):
     data = make_folder(tmp_path / "data", splits(24, 0, 1))
     for label, height in (("a", 8), ("b", 9)):

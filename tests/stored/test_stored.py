@@ -393,7 +393,6 @@ def test_a_screen_that_was_cut_off_ends_like_the_whole_one(release, capsys):
         (3, "cut-search", 24, 4),
     ],
 )
-@pytest.mark.slow
 def test_a_search_that_was_cut_off_keeps_its_rounds_and_finishes(
     release, run, epochs, population, capsys
 ):

@@ -113,7 +113,6 @@ def predicted(capsys, *words):
     return capsys.readouterr().out
 
 
-@pytest.mark.slow
 def test_it_learns_and_its_error_is_that_of_its_predictions(trained, capsys, tmp_path):
     data, run = trained
     assert run.test_error < 0.6
@@ -130,7 +129,6 @@ def test_it_learns_and_its_error_is_that_of_its_predictions(trained, capsys, tmp
     assert sorted(again.parts) == sorted(NAMES)
 
 
-@pytest.mark.slow
 def test_boxes_are_given_and_drawn_in_the_images_own_pixels(trained, capsys, tmp_path):
     _, run = trained
     photo(0, [(1, 30, 10, 46, 26)]).resize((168, 80), Image.NEAREST).save(tmp_path / "wide.png")
@@ -145,7 +143,6 @@ def test_boxes_are_given_and_drawn_in_the_images_own_pixels(trained, capsys, tmp
     assert found["boxes"][0].tolist() == pytest.approx(box, abs=1e-2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".pt2", ".onnx"])
 def test_the_exported_models_boxes_are_predicts(trained, tmp_path, suffix):
     _, run = trained
@@ -176,7 +173,6 @@ def test_reports_and_sheets_show_boxes(tmp_path):
         assert (above_the_legend == legend["jade"]).all(2).any()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("model", ["timm:test_resnet", "networks:tiny_detector"])
 def test_other_detectors(tmp_path, model):
     data = coco(tmp_path / "data")

@@ -136,7 +136,6 @@ def test_what_is_no_task_is_refused(tmp_path):
         train(tmp_path, Counting(), model="compact")
 
 
-@pytest.mark.slow
 def test_a_failure_in_a_worker_is_reported_once_with_its_line(tmp_path):
     words = [
         "test_own_task:pairs",

@@ -61,7 +61,6 @@ def error_of_predictions(task, data, predicted):
     return 1 - metrics.average_precision_score(numbers(truth, tags), chances)
 
 
-@pytest.mark.slow
 def test_it_is_recognised_learned_and_predicted(case, tmp_path, capsys):
     task, data = case
     assert main(["check", str(data), "--json"]) == 0
@@ -109,7 +108,6 @@ def ray():
         yield
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("task", [*MAKERS, "detection"])
 def test_search_and_compare(task, ray, tmp_path):
     data = MAKERS.get(task, coco)(tmp_path / "data")
@@ -159,7 +157,6 @@ def test_masks_move_with_their_images_and_padding_never_counts(tmp_path, resize)
 @pytest.mark.parametrize(
     "settings", [{"resize": "none"}, {"resize": "pad", "model": "timm:test_resnet"}], ids=str
 )
-@pytest.mark.slow
 def test_predicted_masks_have_the_images_size_and_the_users_colours(tmp_path, settings):
     colours = np.uint8([[0, 0, 0], [128, 0, 64], [0, 128, 255]])
     data = scenes(tmp_path / "data", spell=lambda mask: colours[mask], size=lambda n: (30 + n, 40))

@@ -119,7 +119,6 @@ def test_a_run_begun_without_a_probe_goes_on_without_one(photos, tmp_path):
     assert train("old") == before != train("new")
 
 
-@pytest.mark.slow
 def test_pretrained_weights_bring_their_normalisation(photos, tmp_path):
     import timm
 

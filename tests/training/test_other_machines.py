@@ -31,7 +31,6 @@ from pba.training.resources import Workers, choose_device, plan_workers
 from pba.tuning import cluster
 
 
-@pytest.mark.slow
 def test_no_tensorflow_is_loaded_and_predictions_are_utf_8(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was loaded')")
     data = make_folder(tmp_path / "data", splits(classes=["猫", "犬"]))
@@ -108,7 +107,6 @@ def test_a_cached_kernel_that_windows_refuses_to_read_is_compiled(monkeypatch):
     assert numbers[0] == 1
 
 
-@pytest.mark.slow
 def test_a_node_whose_gpus_others_hold_is_left_out(monkeypatch, caplog):
     @ray.remote(num_gpus=1, num_cpus=0)
     class OtherUser:

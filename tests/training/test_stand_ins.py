@@ -51,7 +51,6 @@ def test_float16_scales_its_loss_and_skips_an_overflow(tmp_path, monkeypatch, op
     torch.testing.assert_close(half._moments[0], full._moments[0], atol=2e-3, rtol=0.02)
 
 
-@pytest.mark.slow
 def test_steps_can_be_timed_in_another_process(tmp_path):
     job = job_for(make_folder(tmp_path, splits()), model="networks:tiny")
     assert in_another_process(partial(seconds_per_image, job)) > 0

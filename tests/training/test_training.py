@@ -210,7 +210,6 @@ def test_bad_settings_are_explained(glyphs, tmp_path, settings, message):
         pba.train(pba.TrainConfig(data=glyphs, schedule="none", epochs=2, out=tmp_path, **settings))
 
 
-@pytest.mark.slow
 def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     flags = ["train", glyphs, "--schedule", "trivial", "--model", "networks:tiny"]
     flags += ["--epochs", 60, "--threads", 1]
@@ -227,7 +226,6 @@ def test_train_resumes_to_the_same_model(glyphs, tmp_path):
     assert curves(tmp_path / "whole") == curves(tmp_path / "killed")
 
 
-@pytest.mark.slow
 def test_a_race_says_who_stopped_and_trains_the_rest_as_train_would(tmp_path, capsys):
     data = make_folder(tmp_path / "data", splits(16, 60, 10), size=(8, 8))
     shared = {"data": data, "model": "networks:tiny", "batch_size": 4, "device": "cpu"}
@@ -263,7 +261,6 @@ def test_compare_shows_the_time_left_before_its_first_training_ends(
     assert list(shares) == [f"{done / epochs:.0%}" for done in range(1, epochs + 1)]
 
 
-@pytest.mark.slow
 def test_compare_trains_arms_alike_and_resumes_on_ray(glyphs, tmp_path):
     settings = {
         "schedule": "standard",

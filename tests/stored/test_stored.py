@@ -137,13 +137,7 @@ def test_a_model_predicts_what_it_predicted(run, capsys):
 
 # Releases 1 and 2 had some of these networks, with the same names and shapes of weights.
 @pytest.mark.parametrize("release", [3])
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] if name == "pyramidnet-272" else [])
-        for name in FACTS["networks"]
-    ],
-)
+@pytest.mark.parametrize("name", FACTS["networks"])
 def test_a_built_in_network_takes_the_same_weights_and_gives_the_same_outputs(release, name):
     cases.write_model("made-up.safetensors", **FACTS["networks"][name])
     now = cases.outputs_of("made-up.safetensors")

@@ -12,7 +12,6 @@ from cuda_stand_in import GRAPHED_TASKS, TASKS
 
 FITS = sys.platform == "linux" and torch.__version__.startswith("2.14.") and torch.version.cuda
 pytestmark = [
-    pytest.mark.slow,
     pytest.mark.triton,
     pytest.mark.skipif(not FITS, reason="the stand-in needs the CUDA build of torch 2.14 on Linux"),
     pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU"),

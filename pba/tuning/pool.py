@@ -1,7 +1,7 @@
 """The workers of a running Ray, and what they can be asked to do with their learners."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -21,6 +21,7 @@ class Pool:
     workers: Workers
     threads: int
     shared: bool  # the Ray is someone else's
+    _warned: set[str] = field(default_factory=set)
 
     def evolve(self, population: Population) -> None:
         """Runs its rounds, as trials of Ray Tune, until the search is over."""
@@ -55,7 +56,6 @@ class Pool:
         waiting = list(works)
         running: list[ray.ObjectRef] = []
         results = []
-        warned: set[str] = set()
         try:
             while waiting or running:
                 while waiting and len(running) < self.workers.count:
@@ -63,8 +63,8 @@ class Pool:
                 # A wait without a timeout would not notice Ctrl-C on every platform.
                 ended, running = ray.wait(running, timeout=1)
                 for result, messages in ray.get(ended):
-                    for message in sorted(set(messages) - warned):
-                        warned.add(message)
+                    for message in sorted(set(messages) - self._warned):
+                        self._warned.add(message)
                         warn(message)
                     results.append(result)
                 meanwhile()

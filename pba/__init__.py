@@ -25,6 +25,7 @@ _HOMES = {
     "Task": "tasks.task",
     "TrainConfig": "core.settings",
     "TrainResult": "runs.results",
+    "Trial": "training.program.trial",
     "as_operation": "augment.interop.own_operations",
     "compare": "cli.compare",
     "evaluate": "cli.evaluate",
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
     from pba.runs.results import TrainResult as TrainResult
     from pba.tasks.task import Task as Task
     from pba.training.predictor import load_model as load_model
+    from pba.training.program.trial import Trial as Trial
 
 
 def __getattr__(name: str) -> Any:

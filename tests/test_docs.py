@@ -6,11 +6,11 @@ import re
 import nbclient
 import nbformat
 import pytest
-from examples import PAGES, ROOT, run_example, todays_examples
 from folders import make_folder, splits
 from runs import TESTS
 
 import pba
+from examples import PAGES, ROOT, run_example, todays_examples
 
 EXAMPLES = todays_examples()
 

@@ -47,8 +47,8 @@ class ArmResult(NamedTuple):
 class ArmTraining:
     def __init__(self, arm: str, spec: TrainingSpec, work: Path) -> None:
         self.arm = arm
-        self.spec = spec
         self.name = f"{arm}-seed-{spec.seed}"
+        self.spec = spec._replace(title=self.name)
         self._checkpoint = work / self.name
         self._result_file = work / f"{self.name}.safetensors"
         self._early_file = work / f"{self.name}-early.safetensors"

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pba.analysis.effects import CLEAN_FINISH, Effect
-from pba.evolution.blocks import as_change, gap_between
+from pba.evolution.blocks import as_change
 from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.phases import USUAL_FINISH
 from pba.evolution.screening import Finding, Screening
@@ -112,9 +112,9 @@ def _from_trainings(best: Lineage, rivals: list[Lineage], searched: list[str]) -
 def _contrast(words: str, best: Lineage, rival: Lineage, is_ours: bool) -> Effect:
     """The effect in the rival's last round. `is_ours` says that the winner has the knobs on."""
     count = len(rival.rounds)
-    ours = best.outcomes[count - 1].blocks
-    theirs = rival.outcomes[-1].blocks
-    gap = gap_between(ours, theirs) if is_ours else gap_between(theirs, ours)
+    ours = best.outcomes[count - 1]
+    theirs = rival.outcomes[-1]
+    gap = ours.gap_to(theirs) if is_ours else theirs.gap_to(ours)
 
     noise = training_noise(rival.rounds, rival.members, best.members)
     gap = gap._replace(error=math.hypot(gap.error, noise))

@@ -10,13 +10,14 @@ Test images play no part in it.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from pba.analysis.arms import ArmResult, ArmTraining
 from pba.core.wording import counted
-from pba.evolution.blocks import BLOCKS, block_means, gap_between
+from pba.evolution.blocks import BLOCKS, Gap, block_means, gap_between
 from pba.evolution.learner import Profile
 from pba.evolution.scores import METRICS, Evaluation
 from pba.evolution.screening import Screening
@@ -103,7 +104,7 @@ class Race:
                 scores[arm] = block_means(values, blocks)
         for arm in scores:
             for other in scores:
-                gap = gap_between(scores[arm], scores[other])
+                gap = self._gap(scores[arm], scores[other])
                 is_stronger = strength(self.free[other]) >= strength(self.free[arm])
                 margin = _BEHIND_A_STRONGER if is_stronger else _BEHIND_A_GENTLER
                 if gap.value > margin + _STANDARD_ERRORS * gap.error:
@@ -117,9 +118,13 @@ class Race:
             scores[arm] = np.mean([self._scores(result.val) for result in results], 0).tolist()
         best = min(scores.values(), key=sum)
         for arm, own in scores.items():
-            gap = gap_between(own, best)
+            gap = self._gap(own, best)
             if gap.value > gap.error * (seeds - done) / (seeds - 1):
                 self.stopped[arm] = f"behind after {counted(done, 'seed')}"
+
+    def _gap(self, ours: list[float], theirs: list[float]) -> Gap:
+        hidden_error = self.profile.hidden_error("val", fmean(ours), fmean(theirs))
+        return gap_between(ours, theirs, hidden_error)
 
     def _scores(self, val: Evaluation) -> list[float]:
         blocks = self.profile.units["val"] % BLOCKS

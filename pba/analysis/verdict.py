@@ -56,6 +56,7 @@ def estimate(
     theirs: np.ndarray | None = None,
     units: np.ndarray | None = None,
     miss: float = 1,
+    hidden_error: float = 0,
 ) -> Estimate:
     """The mean of a (seeds, images) table, or its difference from another, with a 95% interval.
 
@@ -70,7 +71,7 @@ def estimate(
     freedom = max(1, len(deviations) - 1)
     squares = (deviations**2).sum() * len(deviations) / freedom
     # One imagined miss keeps the interval open when every image came out the same.
-    between_images = (squares + miss**2) / count**2
+    between_images = (squares + miss**2) / count**2 + hidden_error**2
     parts = [(between_images, freedom)]
     for table in (ours, theirs):
         if table is not None and len(table) > 1:
@@ -114,9 +115,14 @@ def judge(
     miss: float = 1
     if not profile.is_share:
         miss = float(np.abs(tables[SEARCHED]).mean()) or 1e-9
+
+    def estimated(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
+        means = [float(each.mean()) for each in (ours, theirs) if each is not None]
+        return estimate(ours, theirs, units, miss, profile.hidden_error("test", *means))
+
     arms = {}
     for arm, errors in tables.items():
-        error = estimate(errors, None, units, miss)
+        error = estimated(errors)
         arms[arm] = ArmScores(
             test_error=error.value,
             interval=_clipped_interval(error, profile.is_share),
@@ -133,7 +139,7 @@ def judge(
         (arm for arm in others if len(results[arm]) == len(results[SEARCHED])),
         key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
     )
-    gaps = {arm: estimate(table(SEARCHED), table(arm), units, miss) for arm in others}
+    gaps = {arm: estimated(table(SEARCHED), table(arm)) for arm in others}
     gap = gaps[baseline]
     unbeaten = [
         arm for arm in others if (gaps[arm].value if arm in stopped else gaps[arm].high) >= 0

@@ -22,7 +22,8 @@ def train(config: TrainConfig) -> TrainResult:
         say(figures_in_words(summary.figures))
     if summary.warning:
         warn(summary.warning)
-    say(f"Model: {out / MODEL_FILE}")
+    if not config.program:
+        say(f"Model: {out / MODEL_FILE}")
     if (out / "report.html").exists():
         say(f"Report: {out / 'report.html'}")
     return TrainResult(out, summary.val_error, summary.test_error, summary.home_error)
@@ -34,10 +35,12 @@ def _say_errors(summary: TrainSummary) -> None:
     titles = {"val": f"Validation {name}", "test": f"Test {name}", "home": f"{name} at home"}
     for split, title in titles.items():
         score = getattr(summary, f"{split}_{METRICS[summary.metric]}")
-        if score is None or not counts[split]:
+        if score is None:
             continue
         shown = shown_error(score, summary.error_is_share and summary.metric != "loss", decimals=2)
-        line = f"{title.capitalize()}: {shown} of {counts[split]:,} images"
+        line = f"{title.capitalize()}: {shown}"
+        if counts[split]:
+            line += f" of {counts[split]:,} images"
         if split in summary.away:
             line += " from another site"
         if summary.metric != "accuracy":

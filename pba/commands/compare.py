@@ -2,33 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-import torch
-
 from pba.analysis.arms import SEARCHED, ArmResult, ArmTraining, baselines
-from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.race import Leg, Race
 from pba.analysis.verdict import judge
-from pba.augment.interop.fairness import check_fairness
-from pba.augment.interop.probing import seeded
-from pba.commands.pages import page_of
-from pba.commands.planning import (
-    begin,
-    job_for_workers,
-    learner_for_workers,
-    next_command,
-    shared_paths,
-)
+from pba.commands.planning import trainee_on_workers
 from pba.commands.run import Finished, Run, check_kind, complete
-from pba.core.errors import PBAError
+from pba.commands.trainee import Trainee
 from pba.core.log import note, progress, warn
 from pba.core.settings import CompareConfig
-from pba.data.catalog import Catalog
-from pba.data.loader import Chunk, Loader
 from pba.evolution.learner import Epoch, Profile, TrainingSpec
 from pba.evolution.screening import Screening
 from pba.policy.forbid import schedule_without
@@ -36,16 +21,13 @@ from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
 from pba.report.board import TrainingBoard
 from pba.report.page import write_comparison_report
+from pba.report.portrait import Portrait
 from pba.runs.migrations import read_record, read_summary
 from pba.runs.record import SUMMARY_FILE
 from pba.runs.results import CompareSummary, ScreenSummary, SearchSummary
-from pba.training.built_in_learner import BuiltInLearner, open_learner, profile_of
-from pba.training.job import Job
-from pba.training.resources import Workers
-from pba.training.rivals import Rival, rivals_of, through_pipeline
-from pba.tuning.placement import Placement, placed
-
-_TRIED = 16  # images
+from pba.training.built_in_learner import BuiltInLearner
+from pba.training.program.learner import ProgramLearner
+from pba.training.rivals import Rival, rivals_of
 
 Show = Callable[[], None]  # the progress
 
@@ -63,11 +45,10 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
     config = run.config
     # The search's own seed would hand the schedule the weights and order that it was picked on.
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
-    with placed(config, shared_paths(run)) as placement:
-        job = job_for_workers(run, placement)
-        profile = profile_of(job)
+    with trainee_on_workers(run) as (trainee, placement):
+        profile = trainee.profile
         rivals = rivals_of(config.rival, [SEARCHED, *NAMED_POLICIES])
-        _try_out(rivals, job)
+        trainee.try_out(rivals)
         arms = _arms(run.schedule, config, profile, rivals)
         trainings = {
             name: [ArmTraining(name, spec._replace(seed=seed), run.folder.work) for seed in seeds]
@@ -75,35 +56,42 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
         }
         free = {name: arms[name].schedule.at(0) for name in baselines(profile)}
         race = Race(profile, config.metric, trainings, free)
-        screening = _screening_of_the_data(run)
+        screening = _screening_of_the_data(trainee)
         if screening:
             race.rule_out(screening)
-        workers = placement.workers(job.training_bytes(), len(arms) * len(seeds))
-        begin(run, job)
+        workers = trainee.workers(placement, len(arms) * len(seeds))
+        trainee.begin()
         each = "one seed" if config.seeds == 1 else f"{config.seeds} seeds"
         most = "" if config.full else "up to "
         note(f"      {len(arms)} policies, {most}{each} each, {workers.count} at a time.")
         with (
-            _trainer(run, placement, job, workers) as train,
+            trainee.training(placement, workers) as run_all,
             _progress_of(race, config.full) as show,
         ):
-            race.run(partial(train, show))
+
+            def train(legs: list[Leg]) -> None:
+                board = run.folder.tensorboard
+                run_all(
+                    [partial(_train_one, leg, board) for leg in legs if not leg.is_done()], show
+                )
+
+            race.run(train)
             if config.full:
-                train(show, [Leg(training) for each in trainings.values() for training in each])
+                train([Leg(training) for each in trainings.values() for training in each])
 
     results = race.results()
     yours = [rival.name for rival in rivals]
     verdict = judge(profile, results, config.metric, yours, race.stopped)
     stopped = {} if config.full else race.stopped
-    commands = {"This trains the final model as advised:": next_command("train", run, job)}
+    commands = {"This trains the final model as advised:": trainee.next_command("train")}
     if verdict.use in yours:
         commands = {}
-    failure = _failure_of_all(run.catalog, profile, results)
+    failure = _failure_of_all(trainee, results)
     if failure:
         verdict = verdict.model_copy(update={"verdict": "none", "message": failure})
         commands = {}
     curves = [(name, result.curve) for name, runs in results.items() for result in runs]
-    write_comparison_report(page_of(run, job, run.schedule, commands), verdict, curves, stopped)
+    write_comparison_report(trainee.page(run.schedule, commands), verdict, curves, stopped)
     return CompareSummary(
         **vars(verdict),
         error_is_share=profile.is_share,
@@ -111,7 +99,7 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
         stopped=stopped,
         trainings=round(race.work_done(), 2),
         next=commands,
-        splits=run.catalog.counts,
+        splits={split: profile.count(split) for split in ("train", "val", "test")},
     )
 
 
@@ -127,13 +115,13 @@ def _arms(
     return arms
 
 
-def _screening_of_the_data(run: Run[CompareConfig]) -> Screening | None:
+def _screening_of_the_data(trainee: Trainee) -> Screening | None:
     """What the run that made the schedule found, if it holds for these images."""
+    run = trainee.run
     assert run.schedule
-    catalog = run.catalog
     if not run.source or not (run.source / SUMMARY_FILE).exists():
         return None
-    if catalog.away or run.schedule.source.get("data") != catalog.fingerprint("train", "val"):
+    if trainee.profile.away or run.schedule.source.get("data") != trainee.identity()["data"]:
         return None
     record = read_record(run.source)
     if record and record.command == "screen":
@@ -143,65 +131,28 @@ def _screening_of_the_data(run: Run[CompareConfig]) -> Screening | None:
     return None
 
 
-def _try_out(rivals: list[Rival], job: Job) -> None:
-    """Runs each rival on a few images, so that a fault in one shows before any training."""
-    if rivals and job.catalog.has_own_targets:
-        raise PBAError("--rival cannot tell which of your own task's targets must move with it.")
-    for rival in rivals:
-        cpu = torch.device("cpu")
-        loader = Loader(job.catalog, job.pixels(), cpu, 1, 0, job.labels())
-        chunk = next(loader.training(2, 0, 0))
-        few = Chunk(*(None if part is None else part[:_TRIED] for part in chunk))  # type: ignore[arg-type]
-        with seeded(0, cpu):
-            pipeline = rival.at(0, job.recipe.epochs)
-            through_pipeline(pipeline, job.catalog.kind, few)
-            check_fairness(pipeline, few.images)
-
-
-def _failure_of_all(
-    catalog: Catalog, profile: Profile, results: dict[str, list[ArmResult]]
-) -> str | None:
+def _failure_of_all(trainee: Trainee, results: dict[str, list[ArmResult]]) -> str | None:
     """Says so if not even the best arm has learned anything, by its means over the seeds."""
+    profile = trainee.profile
     errors = []
     balanced_errors = []
     for runs in results.values():
         scores = [profile.scoring.scores(each.home or each.test) for each in runs]
         errors.append(fmean(each.error for each in scores))
         balanced_errors.append(fmean(each.balanced_error for each in scores))
-    return failure_to_learn(catalog, catalog.home or "test", min(errors), min(balanced_errors))
-
-
-@contextmanager
-def _trainer(
-    run: Run[CompareConfig], placement: Placement, job: Job, workers: Workers
-) -> Iterator[Callable[[Show, list[Leg]], None]]:
-    """Yields a function that trains legs, here or on workers."""
-    folder = run.folder
-
-    def works(legs: list[Leg]) -> list[Callable[..., None]]:
-        return [partial(_train_one, leg, folder.tensorboard) for leg in legs if not leg.is_done()]
-
-    if workers.count > 1 or placement.shared:
-        with placement.started(learner_for_workers(job, workers), workers, folder.work) as pool:
-            yield lambda show, legs: pool.run_all(works(legs), show)
-        return
-    device = f"cuda:{workers.gpus[0]}" if workers.gpus else job.device
-    with open_learner(replace(job, device=device, device_bytes=workers.device_bytes)) as learner:
-
-        def train_here(show: Show, legs: list[Leg]) -> None:
-            for work in works(legs):
-                work(learner, show)
-
-        yield train_here
+    return trainee.failure(profile.home or "test", min(errors), min(balanced_errors))
 
 
 def _train_one(
-    leg: Leg, tensorboard: Path, learner: BuiltInLearner, show_progress: Show = lambda: None
+    leg: Leg,
+    tensorboard: Path,
+    learner: BuiltInLearner | ProgramLearner,
+    show_progress: Show = lambda: None,
 ) -> None:
     if leg.is_done():  # Ray retries a worker that was lost just after it finished
         return
     training = leg.training
-    board = TrainingBoard(tensorboard / training.name, learner.job, training.spec)
+    board = TrainingBoard(tensorboard / training.name, Portrait.of(learner), training.spec)
 
     def on_epoch(curve: list[Epoch]) -> None:
         board.update(curve)

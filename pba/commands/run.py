@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from pba.core.advice import with_advice
 from pba.core.errors import PBAError
 from pba.core.log import note, warn
-from pba.core.settings import RunConfig, TrainConfig
+from pba.core.settings import RunConfig, TrainConfig, check_fits_a_program
 from pba.data.catalog import Catalog
 from pba.data.sites import open_catalog
 from pba.policy.schedule import Schedule
@@ -20,6 +22,8 @@ from pba.runs.naming import out_folder
 from pba.runs.record import NOUNS
 from pba.runs.seen import without_seen
 from pba.training.machine import release_gpu_memory
+from pba.training.program.fingerprint import fingerprint
+from pba.training.program.function import Program
 
 Config = TypeVar("Config", bound=RunConfig)
 
@@ -28,9 +32,14 @@ Config = TypeVar("Config", bound=RunConfig)
 class Run(Generic[Config]):
     folder: RunFolder
     config: Config
-    catalog: Catalog
     schedule: Schedule | None  # the one to follow
     source: Path | None  # the run folder that it comes from
+    _catalog: Catalog | None = None
+
+    @property
+    def catalog(self) -> Catalog:
+        assert self._catalog, "a program keeps its data to itself"
+        return self._catalog
 
     def planned(self) -> Config:
         """A resumed run keeps what its first attempt planned. Without --epochs a schedule trains
@@ -64,6 +73,7 @@ def complete(
     needs: tuple[str, ...] = (),
 ) -> Finished[AnySummary]:
     """Does the `work` unless the folder holds its result. `needs` are splits it cannot lack."""
+    check_fits_a_program(config)
     out = out_folder(command, config)
     request = request_of(config, out)
     with with_advice(command), locked_folder(command, request.config, out) as folder:
@@ -87,6 +97,10 @@ def complete(
 def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[Any]:
     """Reads and checks the run's data, and holds it against that of an earlier attempt."""
     config = request.config
+    if config.program:
+        inputs = {"program": fingerprint(Program(config.program).function())}
+        folder.accept(inputs | request.fingerprints(), request.inherited, np.empty(0))
+        return Run(folder, config, request.schedule, request.source)
     catalog = request.catalog or open_catalog(config.updated(**folder.planned))
     check_catalog(catalog, config)
     digests = catalog.digests
@@ -105,4 +119,4 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
     if isinstance(config, TrainConfig) and config.train_on_val:
         catalog = catalog.with_val_in_train()
         note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
-    return Run(folder, config, catalog, request.schedule, request.source)
+    return Run(folder, config, request.schedule, request.source, catalog)

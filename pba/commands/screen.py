@@ -3,8 +3,7 @@
 import time
 from dataclasses import replace
 
-from pba.commands.pages import page_of
-from pba.commands.planning import begin, job_for_this_process, next_command, schedule_source
+from pba.commands.planning import trainee_alone
 from pba.commands.run import Finished, Run, check_kind, complete
 from pba.core.log import progress
 from pba.core.settings import ScreenConfig
@@ -14,7 +13,6 @@ from pba.policy.forbid import schedule_without
 from pba.report.screen_page import write_screen_report
 from pba.runs.command_lines import command_line
 from pba.runs.results import ScreenSummary
-from pba.training.built_in_learner import open_learner
 
 
 def screen(config: ScreenConfig) -> Finished[ScreenSummary]:
@@ -26,22 +24,22 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     started = time.monotonic()
     config = run.config
     folder = run.folder
-    job = job_for_this_process(run)
-    begin(run, job, threads=job.threads)
-    with open_learner(job) as learner, progress("Screening", 1) as update:
+    trainee = trainee_alone(run)
+    trainee.begin()
+    with progress("Screening", 1) as update:
         screen = Screen(config.seed, config.metric, config.forbid, folder.work / "scout")
-        found = screen.run(learner, update).screening
-    profile = learner.profile
+        found = trainee.screen(screen, None, update).screening
+    profile = trainee.profile
 
     space = KnobSpace(profile.starters, found, profile.has_large_images)
     schedule = schedule_without(space.first_guess(profile.epochs), config.forbid)
-    schedule = replace(schedule, source=schedule_source(run, job))
+    schedule = replace(schedule, source=trainee.source())
     schedule.save(folder.path / "schedule.json")
     commands = {
-        "Train with it:": next_command("train", run, job),
-        "Search for a better one:": command_line("search", config, job.recipe.settings()),
+        "Train with it:": trainee.next_command("train"),
+        "Search for a better one:": command_line("search", config, trainee.recipe()),
     }
-    write_screen_report(page_of(run, job, schedule, commands), found)
+    write_screen_report(trainee.page(schedule, commands), found)
     seconds = round(time.monotonic() - started, 2)
     return ScreenSummary(
         error_is_share=profile.is_share,

@@ -2,18 +2,13 @@
 
 from collections import Counter
 
-from pba.analysis.constant_answer import failure_to_learn
 from pba.analysis.contrasts import measure_effects
 from pba.analysis.effects import findings
-from pba.commands.pages import page_of
-from pba.commands.planning import next_command, schedule_source
-from pba.commands.run import Run
-from pba.core.settings import SearchConfig
+from pba.commands.trainee import Trainee
 from pba.core.wording import duration
 from pba.evolution.budget import Budget
 from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
-from pba.evolution.learner import Progress
 from pba.evolution.pbt import PBT
 from pba.evolution.scores import Scores, score_name
 from pba.policy.schedule import Schedule
@@ -22,26 +17,23 @@ from pba.report.board import SearchBoard
 from pba.report.search_page import write_search_report
 from pba.runs.command_lines import as_typed
 from pba.runs.results import SearchSummary
-from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
-from pba.training.job import Job
-from pba.training.predictor import save_model
 
 
 class SearchOutput:
     """All of it follows from the journal, so a resumed search first writes it anew."""
 
-    def __init__(
-        self, run: Run[SearchConfig], job: Job, pbt: PBT, budget: Budget, journal: Journal
-    ) -> None:
-        self._run = run
-        self._job = job
+    def __init__(self, trainee: Trainee, pbt: PBT, budget: Budget, journal: Journal) -> None:
+        self._trainee = trainee
+        self._run = trainee.run
         self._budget = budget
         self._journal = journal
         self._pbt = pbt
         self._rounds = journal.rounds
-        metric = run.config.metric
-        score = job.task.scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
-        self._board = SearchBoard(run.folder.tensorboard, job, budget.population, score, metric)
+        metric = pbt.metric
+        scoring = trainee.profile.scoring
+        score = scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
+        folder = self._run.folder.tensorboard
+        self._board = SearchBoard(folder, trainee.portrait(), budget.population, score, metric)
         self.update()
 
     def best(self) -> tuple[int, Scores]:
@@ -58,7 +50,7 @@ class SearchOutput:
     def _export(self) -> Schedule:
         winner, scores = self.best()
         source = {
-            **schedule_source(self._run, self._job),
+            **self._trainee.source(),
             "preset": self._run.config.preset,
             "population": self._budget.population,
             "val_error": round(scores.error, 6),
@@ -75,23 +67,23 @@ class SearchOutput:
         rounds = self._rounds
         winner, scores = self.best()
         schedule = self._export()
-        budget.note_cut("epochs", self._job.recipe.epochs, schedule.epochs)
-        job = self._job.lasting(schedule.epochs)
-        state, _ = load_tensors(self._journal.checkpoint(winner) / CHECKPOINT_FILE, Progress)
-        save_model(folder.path, job, state)
+        trainee = self._trainee
+        profile = trainee.profile
+        budget.note_cut("epochs", profile.epochs, schedule.epochs)
+        trainee.shorten(schedule.epochs)
+        trainee.keep_model(self._journal.checkpoint(winner))
         History(rounds=rounds).write(folder.path / "history.json")
 
         commands = {
-            "Retrain with it:": next_command("train", run, job),
-            "Test it against the free policies:": next_command("compare", run, job),
+            "Retrain with it:": trainee.next_command("train"),
+            "Test it against the free policies:": trainee.next_command("compare"),
             "Inspect the trials:": as_typed(["tensorboard", "--logdir", folder.shown]),
         }
-        scoring = job.task.scoring
         home = rounds[-1].members[winner].home
         metric = run.config.metric
-        errors = scores.shown(metric, scoring.IS_SHARE)
+        errors = scores.shown(metric, profile.is_share)
         if home:
-            errors += f" at the other site ({home.shown(metric, scoring.IS_SHARE)} at home)"
+            errors += f" at the other site ({home.shown(metric, profile.is_share)} at home)"
         message = (
             f"Member {winner} won with a validation {score_name(metric)} of {errors}, after "
             f"{duration(seconds)}. "
@@ -101,19 +93,18 @@ class SearchOutput:
         screening = self._pbt.screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
         own = home or scores
-        failure = failure_to_learn(
-            run.catalog, run.catalog.home or "val", own.error, own.balanced_error
-        )
+        failure = trainee.failure(profile.home or "val", own.error, own.balanced_error)
         if failure:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
-        score = scoring.smooth_score(run.config.metric)
+        score = profile.scoring.smooth_score(metric)
         answer = None if failure or not screening else _plain_answer(schedule)
-        self._board.finish(rounds, winner, schedule, findings(effects, score))
-        page = page_of(run, job, schedule, commands)
+        description = trainee.portrait().description
+        self._board.finish(rounds, winner, schedule, findings(effects, score), description)
+        page = trainee.page(schedule, commands)
         write_search_report(page, rounds, winner, answer, message, effects, score, screening)
         return SearchSummary(
-            error_is_share=scoring.IS_SHARE,
+            error_is_share=profile.is_share,
             metric=metric,
             winner=winner,
             **scores.named("val"),

@@ -3,9 +3,9 @@
 from typing import Any
 
 from pba.analysis.constant_answer import failure_to_learn
-from pba.commands.pages import frame_of
-from pba.commands.planning import begin, job_for_this_process, offer_fine_tuning
+from pba.commands.built_in_trainee import BuiltInTrainee
 from pba.commands.run import Finished, Run, check_kind, complete
+from pba.commands.train_program import train_program
 from pba.core.errors import PBAError
 from pba.core.log import progress
 from pba.core.settings import TrainConfig
@@ -21,6 +21,8 @@ from pba.training.predictor import MODEL_FILE, save_model
 
 def train(config: TrainConfig) -> Finished[TrainSummary]:
     check_kind(config, TrainConfig)
+    if config.program:
+        return complete("train", config, train_program, TrainSummary)
     finished = complete("train", config, _train, TrainSummary)
     if not (finished.out / MODEL_FILE).exists():
         raise PBAError(
@@ -35,13 +37,14 @@ def _train(run: Run[TrainConfig]) -> TrainSummary:
     folder = run.folder
     catalog = run.catalog
     scoring = catalog.task.scoring
-    job = job_for_this_process(run)
-    begin(run, job, threads=job.threads)
-    offer_fine_tuning(run, job)
+    trainee = BuiltInTrainee.alone(run)
+    trainee.begin()
+    trainee.offer_fine_tuning()
+    job = trainee.job
     spec = TrainingSpec(
         run.schedule, job.recipe.epochs, run.config.seed, flatten=run.config.flatten
     )
-    board = TrainingBoard(folder.tensorboard / "train", job, spec)
+    board = TrainingBoard(folder.tensorboard / "train", trainee.portrait(), spec)
 
     def on_epoch(curve: list[Epoch]) -> None:
         board.update(curve)
@@ -63,7 +66,7 @@ def _train(run: Run[TrainConfig]) -> TrainSummary:
             scores |= found.scores.named(split)
             scores["figures"] = found.figures
     save_model(folder.path, job, learner.trainer.state())
-    frame = frame_of(run, job)
+    frame = trainee.frame()
     failure = _failure(catalog, scores)
     if failure:
         frame = frame._replace(warnings=[failure, *frame.warnings])

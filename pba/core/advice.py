@@ -1,6 +1,8 @@
 """Turns other exceptions into our errors, each with its remedy."""
 
 import errno
+import inspect
+import linecache
 import os
 import re
 import sysconfig
@@ -8,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pba.core.errors import PBAError, RunError, UserCodeError
 
@@ -33,9 +36,7 @@ def user_code(what: str, remedy: str = "") -> Iterator[None]:
         if explain(error) or is_device_fault(error):
             raise
         message = f"{what} failed: {type(error).__name__}: {str(error)[:500].rstrip('.')}."
-        frame = _last_user_frame(error)
-        if frame is not None:
-            remedy = f"\n  {frame.filename}, line {frame.lineno}: {frame.line}"
+        remedy = their_line(error) or remedy
         raise UserCodeError(f"{message} {remedy}".replace(" \n", "\n").rstrip()) from error
 
 
@@ -44,13 +45,28 @@ def is_device_fault(error: BaseException) -> bool:
     return type(error).__name__ == "AcceleratorError"
 
 
-def _last_user_frame(error: Exception) -> traceback.FrameSummary | None:
+def their_line(error: BaseException) -> str:
+    """Points at the last line of the user's that led to the error, if there is one."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if is_users_file(frame.filename):
+            return pointing_at(frame.filename, frame.lineno or 0)
+    return ""
+
+
+def first_line_of(function: Any) -> str:
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return pointing_at(code.co_filename, code.co_firstlineno) if code else ""
+
+
+def pointing_at(file: str, number: int) -> str:
+    """The line with which a message about the user's code ends."""
+    return f"\n  {file}, line {number}: {linecache.getline(file, number).strip()}".rstrip(": ")
+
+
+def is_users_file(file: str) -> bool:
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     ours = os.path.join(Path(__file__).parents[1], "")
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith((*libraries, "<frozen", ours)):
-            return frame
-    return None
+    return not file.startswith((*libraries, "<frozen", ours))
 
 
 def explain(error: BaseException, command: str = "search") -> PBAError | None:

@@ -24,6 +24,11 @@ def name_of(given: Any) -> str:
     return getattr(inner, "__name__", type(inner).__name__)
 
 
+def packages_of(value: Any) -> set[str]:
+    """The libraries that its class comes from, which tells its kind without importing any."""
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
 def imported(name: str, setting: str) -> Any:
     module, _, attribute = name.partition(":")
     if os.getcwd() not in sys.path:

@@ -48,8 +48,8 @@ def _words(items: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _code(value: Any) -> Any:
-    if not callable(value) and not re.fullmatch(r"[\w.]+:\w+", str(value)):
-        raise ValueError("Name it as package.module:name")
+    if not callable(value) and not re.fullmatch(r"[\w.]+(?<!\.py):\w+", str(value)):
+        raise ValueError("Name it as package.module:name, without .py")
     return value
 
 
@@ -137,4 +137,5 @@ DURATION = PlainValidator(_seconds)
 Text = Annotated[str, TEXT]
 Texts = Annotated[Sequence[Text], BeforeValidator(_several)]
 Names = Annotated[Sequence[str], BeforeValidator(_several), AfterValidator(_words)]
-Codes = Annotated[Sequence[Annotated[Any, AfterValidator(_code)]], BeforeValidator(_several)]
+Code = Annotated[Any, AfterValidator(_code)]
+Codes = Annotated[Sequence[Code], BeforeValidator(_several)]

@@ -18,6 +18,7 @@ from pba.core.setting_types import (
     TASK,
     TEXT,
     TEXT_OR_OBJECT,
+    Code,
     Codes,
     Device,
     Names,
@@ -191,6 +192,9 @@ class DataConfig(Config):
 class RunConfig(DataConfig):
     """What screen, search, train and compare have in common."""
 
+    program: Code | None = setting(
+        None, "in place of DATA: your own training, as package.module:function", Role.INPUT
+    )
     out: PathLike | None = setting(
         None, "the run folder; by default one under results/", Role.RESOURCE
     )
@@ -322,6 +326,23 @@ def has_role(name: str, role: Role) -> bool:
 
 def settings_for(role: Role) -> list[str]:
     return [name for name in SETTINGS if has_role(name, role)]
+
+
+def is_for_our_trainer(name: str) -> bool:
+    """Whether a program decides this for itself."""
+    others = ("image_size", "resize", "epochs", "eval_batch_size", "metric", "train_on_val")
+    is_of_the_model = has_role(name, Role.MODEL | Role.OPTIMIZER)
+    return is_of_the_model or name in DataConfig.model_fields or name in others
+
+
+def check_fits_a_program(config: RunConfig) -> None:
+    if not config.program:
+        return
+    if config.data is not None:
+        raise PBAError("Give DATA or --program, not both. A program reads its own images.")
+    for name, value in config:
+        if is_for_our_trainer(name) and value != SETTINGS[name].default:
+            raise PBAError(f"{flag(name)} does not reach a --program. Set that in your function.")
 
 
 def check_reading_settings(names: Iterable[str], taker: str) -> None:

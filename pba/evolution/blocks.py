@@ -41,11 +41,15 @@ def standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
-def gap_between(ours: Sequence[float], theirs: Sequence[float]) -> Gap:
-    """Paired block by block, so that it does not matter how hard a block is."""
-    scale = (abs(np.mean(ours)) + abs(np.mean(theirs))) / 2
-    gaps = np.subtract(ours, theirs) / (scale or 1)
-    return Gap(float(gaps.mean()), standard_error(gaps), len(gaps))
+def gap_between(ours: Sequence[float], theirs: Sequence[float], hidden_error: float = 0) -> Gap:
+    """Paired block by block, so that it does not matter how hard a block is.
+
+    `hidden_error` is any standard error of the difference that the blocks do not show.
+    """
+    scale = float(abs(np.mean(ours)) + abs(np.mean(theirs))) / 2 or 1
+    gaps = np.subtract(ours, theirs) / scale
+    error = math.hypot(standard_error(gaps), hidden_error / scale)
+    return Gap(float(gaps.mean()), error, len(gaps))
 
 
 def as_change(gap: float) -> float:

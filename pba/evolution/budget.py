@@ -4,11 +4,11 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pba.core.errors import PBAError
 from pba.core.log import note
 from pba.evolution import screen
-from pba.evolution.learner import Profile
 from pba.evolution.pbt import PBT
 
 _STARTING_SECONDS = 12  # to start Ray and its workers
@@ -16,6 +16,14 @@ _FINISHING_SECONDS = 7  # to stop Ray and write the report
 _TUNE_SECONDS = 0.04  # for one member's round
 _FEWEST_EPOCHS = 4
 _FEWEST_MEMBERS = 4
+
+
+class Pace(NamedTuple):
+    """A learner's seconds."""
+
+    epoch: float
+    round: float  # beside its epochs
+    screen: float = 0  # beyond its usual share
 
 
 @dataclass
@@ -36,32 +44,27 @@ class Budget:
             self.cuts.append(f"{what} from {before} to {after}")
             note(f"To fit --time-limit, cut {self.cuts[-1]}.")
 
-    def cut_in_advance(
-        self, profile: Profile, interval: Callable[[int], int], per_image: float
-    ) -> None:
-        """Epochs go first; members only when few epochs are left.
-
-        `per_image` is the seconds of training on one.
-        """
+    def cut_in_advance(self, pace: Pace, interval: Callable[[int], int]) -> None:
+        """Epochs go first; members only when few epochs are left."""
         seconds = self.seconds_left()
-        training = per_image * profile.count("train")
-        each_round = per_image * profile.count("val") / 3 + _TUNE_SECONDS
+        starting = _STARTING_SECONDS + (pace.screen if self.preset.SCREENS else 0)
 
         def cost(epochs: int, members: int) -> float:
-            one = epochs * training + math.ceil(epochs / interval(epochs)) * each_round
-            return _STARTING_SECONDS + 1.1 * self._length(members) * one
+            rounds = math.ceil(epochs / interval(epochs))
+            one = epochs * pace.epoch + rounds * (pace.round + _TUNE_SECONDS)
+            return starting + 1.1 * self._length(members) * one
 
         members = self.population
         fewest_epochs = min(_FEWEST_EPOCHS, self.epochs)
         while members > _FEWEST_MEMBERS and cost(fewest_epochs, members) > seconds:
             members -= 1
-        lengths = range(min(self.epochs, int(seconds / training)), 0, -1)
+        lengths = range(min(self.epochs, int(seconds / pace.epoch)), 0, -1)
         epochs = next((n for n in lengths if cost(n, members) <= seconds), 0)
         if not epochs:
             raise PBAError(
                 f"--time-limit is too short: one epoch of {members} members needs about "
-                f"{math.ceil(cost(1, members) - seconds)} s more. Raise it, or lower --train-size "
-                "or --image-size."
+                f"{math.ceil(cost(1, members) - seconds)} s more. Raise it, or train on fewer "
+                "or smaller images."
             )
         self.note_cut("epochs", self.epochs, epochs)
         self.note_cut("population", self.population, members)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from pba.core.records import Record
+from pba.evolution.blocks import Gap, gap_between
 from pba.evolution.scores import Scores
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -29,6 +30,7 @@ class Measurement(Record):
     home: Scores | None = Field(default=None, exclude_if=lambda scores: scores is None)
     # Where the preset ranks by the smooth score: that score on each part of the validation set.
     blocks: list[float] = Field(default=[], exclude_if=lambda blocks: not blocks)
+    hidden_error: float = Field(default=0, exclude_if=lambda error: not error)  # of their mean
     failure: str | None = None
     lineage: str = ""
     seconds: dict[str, float] = {}
@@ -37,6 +39,10 @@ class Measurement(Record):
         """What it is ranked by."""
         assert self.scores
         return fmean(self.blocks or [self.scores.by(metric)])
+
+    def gap_to(self, other: "Measurement") -> Gap:
+        hidden_error = math.hypot(self.hidden_error, other.hidden_error)
+        return gap_between(self.blocks, other.blocks, hidden_error)
 
 
 class Outcome(Measurement):

@@ -59,6 +59,7 @@ class Judge:
         guessing = self._under(scout, Mismatch(), self._many)
         self._guessing_errors = self._errors(guessing, self._many)
         self._skill = self._guessing_errors - self._plain_errors
+        self._skill_error = self._error_of_gap(self._guessing_errors, self._plain_errors)
 
     def note_competence(self, screening: Screening) -> None:
         screening.images = len(self._many.images)
@@ -68,9 +69,10 @@ class Judge:
         screening.guessing_error = float(self._guessing_errors.mean())
         needed = max(
             _LEAST_SKILL * abs(screening.guessing_error),
-            _LEAST_STANDARD_ERRORS * standard_error(self._skill),
+            _LEAST_STANDARD_ERRORS * self._skill_error,
         )
         screening.can_judge = bool(self._skill.mean() > needed)
+        screening.is_backwards = bool(self._skill.mean() < -needed)
 
     def findings(self, scout: Trained, probe: Probe) -> list[Finding]:
         """A knob that changes the label is tried again at half its level."""
@@ -91,7 +93,7 @@ class Judge:
             return
         finding.error_after_practice = float(errors.mean())
         unflipped = self._errors(self._under(practised, None, sample), sample)
-        lost = self._skill_lost(errors - min(self._plain_errors, unflipped, key=np.mean))
+        lost = self._skill_lost(errors, min(self._plain_errors, unflipped, key=np.mean))
         classes = self._class_fit(practised, flip, flipped)
         if lost.value <= _KEEPS and not (classes and classes.is_ruinous):
             finding.verdict = "unclear"
@@ -112,11 +114,13 @@ class Judge:
         # A change that leaves the scout with no number at all has left it guessing.
         errors = self._errors(changed, sample)
         errors = np.where(np.isfinite(errors), errors, self._guessing_errors.mean())
-        lost = self._skill_lost(errors - plain_errors)
+        lost = self._skill_lost(errors, plain_errors)
         classes = self._class_fit(scout, probe.flip, changed) if probe.flip else None
-        rise = gap_between(self._smooth(changed, sample), self._smooth(sample.plain, sample))
+        hidden_error = self._hidden_error(errors, plain_errors)
+        smooth = [self._smooth(each, sample) for each in (changed, sample.plain)]
+        rise = gap_between(smooth[0], smooth[1], hidden_error)
         if not math.isfinite(rise.value):
-            rise = gap_between(errors.tolist(), plain_errors.tolist())
+            rise = gap_between(errors.tolist(), plain_errors.tolist(), hidden_error)
         lost_low, lost_high = lost.interval()
         rise_low, rise_high = rise.interval()
         # So that every error can be set beside the scout's own, whichever sample gave it.
@@ -137,11 +141,17 @@ class Judge:
     def _within_range(self, error: float) -> float:
         return min(max(error, 0), 1) if self._profile.is_share else error
 
-    def _skill_lost(self, extra_errors: np.ndarray) -> Gap:
+    def _skill_lost(self, errors: np.ndarray, plain_errors: np.ndarray) -> Gap:
         skill = float(self._skill.mean())
-        share = float(extra_errors.mean()) / skill
-        error = math.hypot(standard_error(extra_errors), share * standard_error(self._skill))
-        return Gap(share, error / skill, len(extra_errors))
+        share = float((errors - plain_errors).mean()) / skill
+        error = math.hypot(self._error_of_gap(errors, plain_errors), share * self._skill_error)
+        return Gap(share, error / skill, len(errors))
+
+    def _error_of_gap(self, errors: np.ndarray, others: np.ndarray) -> float:
+        return math.hypot(standard_error(errors - others), self._hidden_error(errors, others))
+
+    def _hidden_error(self, errors: np.ndarray, others: np.ndarray) -> float:
+        return self._profile.hidden_error(self._split, errors.mean(), others.mean())
 
     def _class_fit(self, scout: Trained, flip: Flip, changed: Evaluation) -> ClassFit | None:
         plain = self._scoring.true_and_found(self._many.plain)
@@ -179,6 +189,8 @@ def _verdict(lost: Gap, classes: ClassFit | None) -> Verdict:
 
 def _affordable(profile: Profile, split: str, fewest: int) -> np.ndarray:
     """As many of a split's images as the screen can afford to look at, shuffled."""
+    if profile.scores_whole_splits:
+        return np.arange(profile.count(split))
     training_images = profile.epochs * profile.count("train")
     affordable = int(LOOKING * training_images / _COST_OF_A_LOOK)
     count = min(max(affordable, fewest), _MOST_IMAGES)

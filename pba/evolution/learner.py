@@ -4,6 +4,7 @@ A learner trains a span of epochs under a policy, from one checkpoint folder int
 scores itself on held-out images. What lies in the folders is its own affair.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from pba.policy.schedule import Schedule
 from pba.policy.starters import FOR_PICTURES, Starters
 
 Result = TypeVar("Result")
+LARGE_SIDE = 64  # beyond which images have pixels to spare for a zoom
+_VALIDATIONS = 20  # in a whole training
 
 
 class Diverged(PBAError):
@@ -39,6 +42,7 @@ class TrainingSpec(NamedTuple):
     member: int = 0
     flatten: bool = False
     rival: Any = None  # the user's own pipeline, which then takes the schedule's place
+    title: str = ""  # if it is no member of a search
 
 
 @dataclass(frozen=True)
@@ -52,17 +56,25 @@ class Span:
     averaged_share: float = 0  # of the span, over which the weights that are scored are averaged
     resumes: bool = False  # it saves to `target` as it goes, and goes on from what it finds there
     validates: bool = False  # now and then, for its learning curve
+    is_tested: bool = False  # the test split may then be scored
 
     @classmethod
     def whole(cls, training: TrainingSpec, folder: Path, validates: bool = True) -> "Span":
         epochs = range(training.epochs)
-        return cls(training, epochs, None, folder, resumes=True, validates=validates)
+        return cls(
+            training, epochs, None, folder, resumes=True, validates=validates, is_tested=True
+        )
+
+    def is_validated(self, epoch: int) -> bool:
+        """Counted back from the training's last epoch, which always is."""
+        stride = math.ceil(self.training.epochs / _VALIDATIONS)
+        return self.validates and (self.training.epochs - 1 - epoch) % stride == 0
 
 
 class Epoch(Record):
     """One point of a learning curve."""
 
-    train_loss: float
+    train_loss: float | None = None  # a program keeps that to itself
     val: Scores | None = Field(default=None, exclude_if=lambda scores: scores is None)
     home: Scores | None = Field(
         default=None, exclude_if=lambda scores: scores is None
@@ -131,9 +143,24 @@ class Profile:
     has_large_images: bool = False
     has_square_images: bool = True
     divergence_remedy: str = "lower the learning rate"
+    single_numbers: tuple[str, ...] = ()  # the splits whose images all get their mean score
+    scores_whole_splits: bool = False  # so that a look at fewer images saves nothing
+    moves_labels_to_score: bool = True  # or else no change that moves pixels can be judged
+    has_fixed_length: bool = False  # a shorter training would not lower its learning rate
 
     def count(self, split: str) -> int:
         return len(self.units[split])
+
+    def hidden_error(self, split: str, *scores: float) -> float:
+        """The standard error of a score, or of the gap between two, that their images do not show.
+
+        It is that of shares at their noisiest, and no less than if the images varied by as much
+        as their mean.
+        """
+        if split not in self.single_numbers:
+            return 0
+        variances = [max(score * (1 - score), score**2) for score in scores]
+        return math.sqrt(sum(variances) / self.count(split))
 
 
 OnEpoch = Callable[[list[Epoch]], None]

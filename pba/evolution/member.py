@@ -108,8 +108,9 @@ def measure(profile: Profile, spec: RoundSpec, trained: Trained) -> RoundResult:
     scores = scoring.scores(val)
     if not math.isfinite(scores.loss):
         raise Diverged
-    train_loss = fmean(epoch.train_loss for epoch in trained.curve)
-    result = RoundResult(train_loss=train_loss, scores=scores)
+    losses = [epoch.train_loss for epoch in trained.curve if epoch.train_loss is not None]
+    result = RoundResult(train_loss=fmean(losses) if losses else None, scores=scores)
+    result.hidden_error = profile.hidden_error("val", scores.error)
     if profile.home and "val" in profile.away:
         result.home = scoring.scores(trained.evaluate(profile.home))
     if spec.is_smooth:

@@ -91,7 +91,7 @@ class Screen:
         except Diverged:
             return Scouting(screening, None)
         trunk.lineage = seal(spec, self.folder)
-        if not screening.can_judge:
+        if not screening.can_judge and not profile.has_fixed_length:
             # Some networks learn nothing until their learning rate falls, as the trunk's has not.
             brief = spec.training(spec.policy)._replace(epochs=math.ceil(_BRIEF * spec.epochs))
             with suppress(Diverged):

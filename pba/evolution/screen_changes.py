@@ -22,6 +22,10 @@ class Probe(NamedTuple):
         """The change to show. `base` has the border fill, and what TrivialAugment leaves out."""
         return self.flip or base.with_level(self.knob, self.level, share=1)
 
+    @property
+    def moves_pixels(self) -> bool:
+        return bool(self.flip) or Policy().with_level(self.knob, self.level).moves_pixels
+
     def halved(self) -> "Probe":
         return self._replace(level=scaled_value(self.knob, self.level, 0.5))
 
@@ -38,4 +42,6 @@ def probes_for(profile: Profile) -> list[Probe]:
     for name, knob in SEARCHED_KNOBS.items():
         if not knob.is_all_or_nothing and not knob.is_for_boxes:  # a mosaic keeps any box's label
             probes.append(Probe(name, knob.words, profile.starters.level(name)))
+    if not profile.moves_labels_to_score:
+        probes = [probe for probe in probes if not probe.moves_pixels]
     return probes + [Probe(name, name, 1) for name in profile.operations]

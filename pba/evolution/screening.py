@@ -73,6 +73,7 @@ class Screening(Record):
     error: float | None = None  # None if the scout diverged
     guessing_error: float | None = None
     can_judge: bool = False
+    is_backwards: bool = Field(default=False, exclude=True)  # it is clearly worse than guessing
     findings: list[Finding] = []
     forbidden: list[str] = []  # knobs that were not tried
     # Validation is at another site. The scout judged at home, and left SITE_KNOBS to the search.

@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from pba.evolution.blocks import gap_between
 from pba.evolution.history import Round, after_the_trunk, ancestry
 from pba.evolution.phases import has_finished_clean
 from pba.policy.strength import strength
@@ -43,7 +42,7 @@ class Standings:
     def beats(self, member: int, other: int) -> bool:
         """The member is clearly ahead, by more than the other could make up."""
         last = self.rounds[-1]
-        gap = gap_between(last.members[other].blocks, last.members[member].blocks)
+        gap = last.members[other].gap_to(last.members[member])
         noise = training_noise(self.rounds, self._line(member), self._line(other))
         head_start = _CATCH_UP if self._may_catch_up(other, member) else 0
         return gap.value > head_start + _CLEAR * math.hypot(gap.error, noise)

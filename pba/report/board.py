@@ -12,14 +12,11 @@ from pba.report.describe import describe_stages
 from pba.report.events import EventFile, tags_in_use
 from pba.report.lineage_words import story_of
 from pba.report.paths import without_folders
-from pba.report.previews import Previews
-from pba.training.job import Job
-
-_CLASSES_LOGGED = 100
+from pba.report.portrait import Portrait
 
 
-def _events(folder: Path, job: Job) -> EventFile:
-    return EventFile(folder, job.task.scoring.curves, list(job.operations))
+def _events(folder: Path, portrait: Portrait) -> EventFile:
+    return EventFile(folder, portrait.curves, portrait.operations)
 
 
 def _longest(stretches: Iterable[tuple[Policy, int]]) -> Policy:
@@ -35,14 +32,14 @@ def _stages(schedule: Schedule) -> str:
 
 
 class TrainingBoard:
-    def __init__(self, folder: Path, job: Job, spec: TrainingSpec) -> None:
-        self._events = _events(folder, job)
+    def __init__(self, folder: Path, portrait: Portrait, spec: TrainingSpec) -> None:
+        self._events = _events(folder, portrait)
         self._spec = spec
         self._written = 0
-        self._previews = Previews.of_job(job)
+        self._previews = portrait.previews
         spans = spec.schedule.spans()
         self._events.hyperparameters(_longest((p, stop - start) for start, stop, p in spans))
-        self._tags = tags_in_use((policy for *_, policy in spans), list(job.operations))
+        self._tags = tags_in_use((policy for *_, policy in spans), portrait.operations)
         if not spec.rival:
             self._events.text(0, "schedule", _stages(spec.schedule))
 
@@ -64,20 +61,22 @@ class TrainingBoard:
 class SearchBoard:
     """One TensorBoard run for each member, and one for the winner's lineage."""
 
-    def __init__(self, folder: Path, job: Job, population: int, score: str, metric: str) -> None:
+    def __init__(
+        self, folder: Path, portrait: Portrait, population: int, score: str, metric: str
+    ) -> None:
         """`score` names what the members are ranked by."""
         self._folder = folder
-        self._job = job
+        self._portrait = portrait
         self._score = score
         self._metric = metric
         self._written = 0
         self._tags: set[str] = set()
-        self._previews = Previews.of_job(job)
-        self._members = [_events(folder / f"member-{n:02}", job) for n in range(population)]
+        self._previews = portrait.previews
+        self._members = [_events(folder / f"member-{n:02}", portrait) for n in range(population)]
 
     def update(self, rounds: list[Round]) -> None:
         policies = (each.policy for finished in rounds for each in finished.active.values())
-        tags = tags_in_use(policies, list(self._job.operations))
+        tags = tags_in_use(policies, self._portrait.operations)
         for member, events in enumerate(self._members):
             line = _own_line(rounds, member)
             # A knob that is only now in use gets its earlier points too.
@@ -90,16 +89,19 @@ class SearchBoard:
         self._written = len(rounds)
 
     def finish(
-        self, rounds: list[Round], winner: int, schedule: Schedule, findings: Mapping[str, str]
+        self,
+        rounds: list[Round],
+        winner: int,
+        schedule: Schedule,
+        findings: Mapping[str, str],
+        description: str,
     ) -> None:
-        job = self._job.lasting(schedule.epochs)
         for member, file in enumerate(self._members):
             file.hyperparameters(_main_policy(rounds, _own_line(rounds, member)))
-        events = _events(self._folder / "winner", job)
+        events = _events(self._folder / "winner", self._portrait)
         line = ancestry(rounds, winner)
         events.hyperparameters(_main_policy(rounds, line))
-        classes = ", ".join(job.catalog.task.names[:_CLASSES_LOGGED])
-        events.text(0, "run", f"{job}\n{job.task}: {classes}")
+        events.text(0, "run", description)
         events.text(0, "schedule", _stages(schedule))
         if findings:
             events.text(0, "effects", "\n".join(f"{key}: {text}" for key, text in findings.items()))

@@ -107,6 +107,20 @@ def write_model_report(
     )
 
 
+def write_program_report(page: Page, scores: Mapping[str, float], curve: list["Epoch"]) -> None:
+    """Writes the page of a program's training. `scores` are under a summary's keys."""
+    titles = {"val_error": "Validation error", "test_error": "Test error"}
+    errors = [f"{titles[key]}: {page.frame.shown(scores[key])}." for key in titles if key in scores]
+    write_schedule_report(
+        page,
+        verdict="untested",
+        headline="Your program followed this schedule",
+        message=" ".join(errors),
+        **dict.fromkeys(["arms", "findings", "screen", "tree"]),
+        curves=plots.learning_curves([("model", _points(curve))], "model", page.frame.is_share),
+    )
+
+
 def point_of(
     epoch: int, val: "Scores | None", home: "Scores | None", train_loss: float | None
 ) -> plots.Point:

@@ -149,8 +149,9 @@ def learning_curves(curves: Curves, highlight: str, is_share: bool) -> Image.Ima
     titles = {"val_error": "validation error"}
     if any(point.home_error is not None for _, points in curves for point in points):
         titles["home_error"] = "error at home"
-    titles["train_loss"] = "training loss"
-    panels = figure.subplots(1, len(titles))
+    if any(point.train_loss is not None for _, points in curves for point in points):
+        titles["train_loss"] = "training loss"
+    panels = figure.subplots(1, len(titles), squeeze=False)[0]
     handles = {}
     for axes, (field, title) in zip(panels, titles.items(), strict=True):
         for name, points in curves:
@@ -166,8 +167,8 @@ def learning_curves(curves: Curves, highlight: str, is_share: bool) -> Image.Ima
                 )
         axes.set_title(title, loc="left", fontsize=10)
         _epoch_axis(axes)
-    for axes in panels[:-1]:
-        axes.yaxis.set_major_formatter(_errors(is_share))
+        if field != "train_loss":
+            axes.yaxis.set_major_formatter(_errors(is_share))
     if names:
         figure.legend(
             handles.values(), handles, loc="outside right upper", frameon=False, fontsize=8

@@ -28,7 +28,7 @@ from pba.policy.policy import Policy
 from pba.tasks.segmentation import UNLABELLED
 from pba.training.job import Job
 
-_COUNT = 8
+COUNT = 8
 _LARGEST = (224, 224)
 
 
@@ -71,7 +71,7 @@ class Previews:
     @classmethod
     def of_catalog(cls, catalog: Catalog, resize: Resize, fill: tuple[int, ...] = ()) -> Self:
         train = len(catalog.spans["train"])
-        indices = np.linspace(0, train - 1, min(train, _COUNT)).astype(int)
+        indices = np.linspace(0, train - 1, min(train, COUNT)).astype(int)
         if not resize.canvas:
             resize = Resize("none", resize.size or _LARGEST, resize.levels)
         images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
@@ -82,7 +82,7 @@ class Previews:
     def of_files(cls, files: Source) -> Self:
         """Previews without labels. A file that cannot be read is passed over."""
         resize = Resize("none", _LARGEST)
-        rows = sorted({number * len(files) // _COUNT for number in range(_COUNT)})
+        rows = sorted({number * len(files) // COUNT for number in range(COUNT)})
         failures: list[PBAError] = []
         found = attempts(lambda row: load(files, row, resize), rows, failures.append)
         images = [torch.from_numpy(pixels) for _, pixels in found]

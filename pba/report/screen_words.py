@@ -54,17 +54,17 @@ def practice_lines(screening: Screening, shown: Shown) -> list[str]:
 
 def headline(screening: Screening, shown: Shown) -> str:
     if screening.error is None or screening.guessing_error is None:
-        return "The scout's training diverged, so it judges nothing. Lower --lr."
+        return "The scout's training diverged, so it judges nothing. Lower the learning rate."
     errors = (
         f"{shown(screening.error)} on {screening.images:,} validation images, where guessing has "
         f"{shown(screening.guessing_error)}"
     )
     if screening.can_judge:
         return f"The scout's error is {errors}."
-    more = "More images, more --epochs" if screening.images < _FEW_IMAGES else "More --epochs"
+    more = "More images, more epochs" if screening.images < _FEW_IMAGES else "More epochs"
     return (
-        f"The scout learned too little to judge: its error is {errors}. {more} or --pretrained "
-        "would help it."
+        f"The scout learned too little to judge: its error is {errors}. {more} or a pretrained "
+        "model would help it."
     )
 
 

@@ -6,7 +6,16 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from pba.core.settings import SETTINGS, Role, RunConfig, TrainConfig, flag, has_role
+from pba.core.importing import name_of
+from pba.core.settings import (
+    SETTINGS,
+    Role,
+    RunConfig,
+    TrainConfig,
+    flag,
+    has_role,
+    is_for_our_trainer,
+)
 
 
 def written_settings(config: RunConfig, recipe: dict[str, Any]) -> dict[str, Any]:
@@ -17,7 +26,8 @@ def written_settings(config: RunConfig, recipe: dict[str, Any]) -> dict[str, Any
         if isinstance(value, tuple):
             is_plain = not any(map(callable, value))
         is_of_this_machine = has_role(name, Role.RESOURCE) and not has_role(name, Role.INPUT)
-        if is_plain and not is_of_this_machine:
+        is_idle = config.program and is_for_our_trainer(name)
+        if is_plain and not is_of_this_machine and not is_idle:
             settings[name] = list(value) if isinstance(value, tuple) else value
     for name, value in recipe.items():
         if name != "model" or not config.has_own_task:
@@ -31,6 +41,8 @@ def command_line(
     """The command that trains as this run did: it repeats the flags that the user gave."""
     settings = written_settings(config, recipe)
     words = ["pba", command, settings.pop("data", "DATA")]
+    if config.program:
+        words[2:] = ["--program", settings.pop("program", f"MODULE:{name_of(config.program)}")]
     if schedule:
         words += ["--schedule", schedule]
     for name in TrainConfig.model_fields:

@@ -30,10 +30,10 @@ _OUTPUTS = (
     "report.html", "seen.npz", "tensorboard", "work",
 )  # fmt: skip
 _RESULTS = ("summary.json", "history.json", "model.safetensors", "report.html")
-_PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors")
+_PROGRESS = ("rounds/*.json", "*.safetensors", "*/*.safetensors", "state.pt", "*/state.pt")
 _TORN = re.compile(rf"\.({'|'.join(map(re.escape, ('run.json', *_OUTPUTS)))})\.\d+\.partial")
 _WORK = re.compile(
-    r"\.?(rounds|tune|trunk|scout(-\w+)?|screen\.json|job-\w+\.pkl"
+    r"\.?(rounds|tune|trunk|scout(-\w+)?|rehearsal|screen\.json|job-\w+\.pkl|state\.pt"
     r"|(state|.+-seed-\d+(-early)?)(\.safetensors)?)"
     r"(\.\d+\.partial)?"
 )
@@ -73,6 +73,10 @@ class RunFolder:
     def planned(self) -> dict[str, Any]:
         """The settings as the first attempt filled them in; empty for a new run."""
         return self._record.planned
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return self._record.inputs
 
     def _check_is_free(self) -> None:
         for name in _OUTPUTS:
@@ -188,6 +192,8 @@ def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunF
 def _asked(config: RunConfig) -> dict[str, Any]:
     """The settings that shape the result, with objects by their names."""
     asked = {name: value for name, value in config if not has_role(name, Role.RESOURCE)}
+    if config.program:
+        asked["program"] = name_of(config.program)
     if config.task:
         asked["task"] = task_name(config.task)
     for name in asked:

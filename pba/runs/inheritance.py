@@ -21,6 +21,7 @@ from pba.core.settings import (
     ScheduledConfig,
     TrainConfig,
     flag,
+    is_for_our_trainer,
     settings_for,
 )
 from pba.data.catalog import Catalog
@@ -100,7 +101,14 @@ def _inheriting(config: ScheduledConfig, folder: Path, source: RunRecord, out: P
         else:
             what = "this is only its schedule so far"
         warn(f"The {noun} in {folder} has not finished, so {what}.")
+    if source.asked.get("program") and not config.program and config.data is None:
+        raise PBAError(
+            f"The {noun} in {folder} was of a program. Opening a run imports no code, so give it "
+            f"again: --program MODULE:{source.asked['program']}."
+        )
     taken = _settings_of(source, config)
+    if config.program:
+        taken = {name: value for name, value in taken.items() if not is_for_our_trainer(name)}
     own = read_record(out)
     if own and has_trained(out):
         taken = {name: value for name, value in taken.items() if name in own.inherited}

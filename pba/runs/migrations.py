@@ -114,6 +114,7 @@ def _record_from_version_1(old: _RecordVersion1, folder: Path) -> Document:
             old.asked["preset"] = None
     if old.asked.get("population") == 16:  # releases 1 and 2 did the same with this default
         old.asked["population"] = None
+    old.asked |= {"program": None, "weights": None}
     if "schedule" in old.inputs and (folder / "schedule.json").exists():
         old.inputs["schedule"] = Schedule.load(folder).fingerprint()
     # Those releases had other rules for reading and splitting, so the images are not compared.

@@ -3,16 +3,26 @@
 from pathlib import Path
 from typing import Any
 
+from pba.core.importing import name_of
 from pba.core.settings import RunConfig, ScheduledConfig, TrainConfig
 
 
 def out_folder(command: str, config: RunConfig) -> Path:
-    name = f"{command}-{short_name(config.data)}"
+    name = f"{command}-{title_of(config)}"
     if isinstance(config, ScheduledConfig):
         name += f"-{short_name(config.schedule, 'schedule')}"
     if isinstance(config, TrainConfig) and config.train_on_val:
         name += "-with-val"
     return Path(config.out or Path("results", name)).expanduser()
+
+
+def title_of(config: RunConfig) -> str:
+    """What a run trains on, in a word."""
+    if isinstance(config.program, str):
+        return config.program.rpartition(".")[2].replace(":", "-")
+    if config.program:
+        return name_of(config.program).strip("<>")
+    return short_name(config.data)
 
 
 def short_name(value: Any, otherwise: str = "dataset") -> str:

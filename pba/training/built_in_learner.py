@@ -11,8 +11,7 @@ import numpy as np
 from torch import Tensor, cat
 from torch.nn import functional as F
 
-from pba.augment.engine.plan import Column, blank_plan
-from pba.augment.engine.stream import Draws, Plan, PlanStream, Window
+from pba.augment.engine.stream import Draws, PlanStream
 from pba.core.files import write_atomically
 from pba.data.catalog import HOME
 from pba.data.loader import steps_per_epoch
@@ -33,19 +32,13 @@ from pba.evolution.learner import (
 from pba.evolution.scores import Evaluation
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
-from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
+from pba.training.averaging import WeightAverage
+from pba.training.checkpoint import CHECKPOINT_FILE, SavingPace, load_tensors, tensor_file
+from pba.training.flips import FlippedDraws
 from pba.training.job import Job
 from pba.training.trainer import Trainer, torch_settings
 
-_VALIDATIONS = 20  # in a whole training
-_LEAST_CHECKPOINT_GAP = 2.0  # seconds
-_MOST_CHECKPOINT_SHARE = 0.05  # of the time
 _MEASURED_STEPS = 6
-_FLIP_COLUMNS = {
-    Flip.MIRROR: (Column.MIRROR,),
-    Flip.UPSIDE_DOWN: (Column.FLIP,),
-    Flip.QUARTER_TURN: (Column.FLIP, Column.TRANSPOSE),
-}
 
 
 def profile_of(job: Job) -> Profile:
@@ -89,19 +82,17 @@ class BuiltInLearner:
         curve = self._start(span)
         if on_epoch:
             on_epoch(curve)
-        next_save = time.monotonic() if span.resumes else math.inf
-        with self.trainer.averaging(span.epochs, span.averaged_share):
-            for epoch in span.epochs[len(curve) :]:
-                curve.append(self._epoch(span, epoch))
-                now = time.monotonic()
-                if now >= next_save or epoch == span.epochs[-1]:
+        pace = SavingPace(span)
+        steps = self.trainer.steps_per_epoch
+        self.trainer.average = WeightAverage(span.epochs, span.averaged_share, steps)
+        for epoch in span.epochs[len(curve) :]:
+            curve.append(self._epoch(span, epoch))
+            if pace.is_due(epoch):
+                with pace.saving():
                     self._save(span, curve)
-                    cost = time.monotonic() - now
-                    if span.resumes:
-                        next_save = now + max(_LEAST_CHECKPOINT_GAP, cost / _MOST_CHECKPOINT_SHARE)
-                if on_epoch:
-                    on_epoch(curve)
-            return examine(_Trained(self.trainer, curve))
+            if on_epoch:
+                on_epoch(curve)
+        return examine(_Trained(self.trainer, curve))
 
     def _start(self, span: Span) -> list[Epoch]:
         """Loads the weights to go on from. Returns the curve of the span's epochs that are done."""
@@ -127,23 +118,18 @@ class BuiltInLearner:
 
     def _epoch(self, span: Span, epoch: int) -> Epoch:
         scoring = self.profile.scoring
-        point = Epoch(train_loss=self.trainer.train_epoch(span.training, epoch))
-        if span.validates and self.profile.count("val") and _is_validated(epoch, span.training):
+        train_loss = self.trainer.train_epoch(span.training, epoch)
+        point = Epoch(train_loss=train_loss)
+        if span.is_validated(epoch) and self.profile.count("val"):
             point.val = scoring.scores(self.trainer.evaluate("val"))
             if self.profile.home == HOME:
                 point.home = scoring.scores(self.trainer.evaluate(HOME))
         val_loss = point.val.loss if point.val else 0
-        if not math.isfinite(point.train_loss + val_loss):
+        if not math.isfinite(train_loss + val_loss):
             (span.target / CHECKPOINT_FILE).unlink(missing_ok=True)  # it would only diverge again
             lr = self.job.recipe.lr
             raise Diverged(f"Training diverged in epoch {epoch + 1}. Lower --lr from {lr:g}.")
         return point
-
-
-def _is_validated(epoch: int, training: TrainingSpec) -> bool:
-    """Counted back from the last epoch, which always is."""
-    stride = math.ceil(training.epochs / _VALIDATIONS)
-    return (training.epochs - 1 - epoch) % stride == 0
 
 
 @dataclass(frozen=True)
@@ -169,25 +155,15 @@ class _Trained:
             indices = indices[images]
         evaluator = trainer.exact if exact else trainer.fast
         swap = _PreviousImages() if isinstance(change, Mismatch) else None
-        with trainer.averaged_weights(), trainer.timed("validation"):
+        with trainer.average.in_place(), trainer.timed("validation"):
             return evaluator.score(indices, self._draws(change), swap)
 
     def _draws(self, change: Change | None) -> Draws | None:
         if isinstance(change, Flip):
-            return _FlippedDraws(change)
+            return FlippedDraws(change)
         if isinstance(change, Policy):
             return PlanStream([(change, 1)], key=(0,), operations=self.trainer.job.operations)
         return None
-
-
-@dataclass(frozen=True)
-class _FlippedDraws:
-    flip: Flip
-
-    def take(self, count: int) -> Window:
-        rows = blank_plan(count)
-        rows[:, _FLIP_COLUMNS[self.flip]] = 1
-        return Window(Plan(rows))
 
 
 class _PreviousImages:

@@ -19,13 +19,12 @@ from pba.data.kinds.kind import Store
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
+from pba.evolution.learner import LARGE_SIDE
 from pba.models.footprint import Footprint
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.learning import Learning
 from pba.training.machine import GPU, total_memory
 from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
-
-_LARGE_SIDE = 64
 
 
 class _ProcessCache(dict):
@@ -87,7 +86,7 @@ class Job:
 
     def has_large_images(self) -> bool:
         sizes = self.resize.sizes(self.catalog.sizes[: self.catalog.counts["train"]])
-        return bool(np.median(sizes.min(1)) > _LARGE_SIDE)
+        return bool(np.median(sizes.min(1)) > LARGE_SIDE)
 
     def __str__(self) -> str:
         recipe = self.recipe

@@ -94,20 +94,32 @@ def plan_workers(
     threads: int,
     wanted: int | None,
     most: int,
+    host_bytes: float = 0,
 ) -> Workers:
-    """The workers that memory and cores allow, or the `wanted` number; never above `most`."""
+    """The workers that memory and cores allow, or the `wanted` number; never above `most`.
+
+    `host_bytes` is the memory of a whole worker beside that on its GPU, if it was measured.
+    """
     needed = training_bytes + _PROCESS_BYTES
     if device.gpus:
-        return _gpu_workers(nodes, device, needed, threads, wanted, most)
+        host_bytes = max(host_bytes, _CUDA_HOST_BYTES)
+        return _gpu_workers(nodes, device, needed, host_bytes, threads, wanted, most)
+    needed = max(needed, host_bytes)
     room = sum(min(node.cores // threads, int(node.memory // needed)) for node in nodes)
     usual = room if device.name == "cpu" else 1
     return Workers(max(1, min(wanted or usual, most)))
 
 
 def _gpu_workers(
-    nodes: list[Node], device: Device, needed: float, threads: int, wanted: int | None, most: int
+    nodes: list[Node],
+    device: Device,
+    needed: float,
+    host_bytes: float,
+    threads: int,
+    wanted: int | None,
+    most: int,
 ) -> Workers:
-    """Plans workers on GPUs. `needed` is the bytes of one worker."""
+    """Plans workers on GPUs. `needed` is the bytes of one worker there."""
     gpus = [gpu for gpu in device.gpus if _USABLE * gpu.free >= needed]
     if not gpus:
         # The need is an upper estimate, so an idle GPU that falls short of it is still tried.
@@ -123,7 +135,7 @@ def _gpu_workers(
     per_gpu = max(1, min(_MOST_PER_GPU, sharers, int(free // needed)))
     room = 0
     for node in nodes:
-        hosted = max(1, min(node.cores // threads, int(node.memory // _CUDA_HOST_BYTES)))
+        hosted = max(1, min(node.cores // threads, int(node.memory // host_bytes)))
         room += min(hosted, per_gpu * sum(gpu in gpus for gpu in node.gpus))
     count = min(wanted or room, most, sharers * len(gpus))
     if not wanted and len(gpus) < count < _MOST_PER_GPU * len(gpus):
@@ -136,7 +148,7 @@ def _gpu_workers(
     elif count < min(most, len(gpus)) and not wanted:
         warning = (
             f"Only {count} of the {len(gpus)} GPUs are used: each needs a core and "
-            f"{_CUDA_HOST_BYTES / 1e9:.0f} GB of the machine's memory."
+            f"{host_bytes / 1e9:.0f} GB of the machine's memory."
         )
     per_gpu = math.ceil(count / len(gpus))
     spare = int(max(0, free / per_gpu - needed) / 2)

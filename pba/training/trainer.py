@@ -21,12 +21,11 @@ from pba.evolution.scores import Evaluation
 from pba.models.footprint import laid_out
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
+from pba.training.averaging import WeightAverage
 from pba.training.evaluator import Evaluator, feed_for
 from pba.training.job import Job
 from pba.training.probe import MOST_IMAGES, features_of, fitted_head
 from pba.training.step import Step, learning_rate, make_step
-
-_AVERAGED_SAMPLES = 20
 
 
 class Trainer:
@@ -47,8 +46,7 @@ class Trainer:
         dtype = self._step.mixed or torch.float32
         self.fast = Evaluator(job, self.model, self._feed, dtype, is_exact=False)
         self._weights = [t for t in self.model.state_dict().values() if t.is_floating_point()]
-        self._average: list[Tensor] = []
-        self._averaged_steps = range(0)
+        self.average = WeightAverage()
         self._probes: dict[int, dict[str, Tensor]] = {}  # by seed, as members share theirs
 
     def reset(self, seed: int) -> None:
@@ -94,9 +92,8 @@ class Trainer:
             ):
                 with self.learning.running():
                     self._step(images, targets, learning_rate(self.recipe, step, steps))
-                if step in self._averaged_steps:
-                    weight = 1 / (self._averaged_steps.index(step) + 1)
-                    torch._foreach_lerp_(self._average, self._weights, weight)
+                if step in self.average.steps:
+                    self.average.add(self._weights)
                 step += 1
             return self._step.loss_sum.item() / self.steps_per_epoch
 
@@ -105,37 +102,6 @@ class Trainer:
         with self.timed("validation"):
             evaluator = self.exact if exact else self.fast
             return evaluator.evaluate(split)
-
-    @contextmanager
-    def averaged_weights(self) -> Iterator[None]:
-        """While `averaging`, the network holds the average within this block."""
-        if not self._averaged_steps:
-            yield
-            return
-        last = [tensor.clone() for tensor in self._weights]
-        torch._foreach_copy_(self._weights, self._average)
-        try:
-            yield
-        finally:
-            torch._foreach_copy_(self._weights, last)
-
-    @contextmanager
-    def averaging(self, epochs: range, share: float) -> Iterator[None]:
-        """Average the weights over the last `share` of these epochs.
-
-        At a high learning rate, the average predicts the final ranking far better than the last
-        weights do. It is only for scoring: training goes on from the last weights.
-        """
-        steps = round(share * len(epochs) * self.steps_per_epoch)
-        last = epochs.stop * self.steps_per_epoch - 1
-        stride = max(1, steps // _AVERAGED_SAMPLES)
-        self._averaged_steps = range(last, last - steps, -stride)[::-1]
-        # By hand, because torch's AveragedModel needs a model that can be deep-copied.
-        self._average = [torch.zeros_like(tensor) for tensor in self._weights] if steps else []
-        try:
-            yield
-        finally:
-            self._averaged_steps = range(0)
 
     def _fresh_model(self) -> nn.Module:
         model = self.learning.model()

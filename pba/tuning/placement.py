@@ -1,16 +1,18 @@
 """Where trainings run: on a private Ray, the caller's, or a cluster."""
 
+import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pba.core.errors import PBAError
 from pba.core.log import warn
 from pba.core.settings import ParallelConfig
-from pba.evolution.learner import OpenLearner
+from pba.evolution.learner import OpenLearner, Result
 from pba.training.machine import Node, this_node
 from pba.training.resources import Device, Workers, plan_workers, resolve_device
 
@@ -26,13 +28,19 @@ class Placement:
     concurrency: int | None  # if the user chose one
     shared: bool  # the Ray is someone else's
 
-    def workers(self, training_bytes: float, most: int) -> Workers:
+    def workers(self, training_bytes: float, most: int, host_bytes: float = 0) -> Workers:
         if self.shared:
             most = min(most, sum(node.cores // self.threads for node in self.nodes))
             if not most:
                 raise PBAError(f"No Ray node has {self.threads} CPUs. Lower --threads.")
         workers = plan_workers(
-            self.nodes, self.device, training_bytes, self.threads, self.concurrency, most
+            self.nodes,
+            self.device,
+            training_bytes,
+            self.threads,
+            self.concurrency,
+            most,
+            host_bytes,
         )
         if workers.warning:
             warn(workers.warning)
@@ -47,6 +55,12 @@ class Placement:
         private = cluster.private_ray(workers, self.threads)
         with nullcontext() if self.shared else private:
             yield pool.Pool(learner_file, workers, self.threads, self.shared)
+
+    def on_one(self, function: Callable[[], Result], work: Path) -> Result:
+        """Calls it on a worker that has a whole device."""
+        alone = Workers(1, gpu_share=1 if self.device.gpus else 0)
+        with self.started(partial(nullcontext, function), alone, work) as pool:  # type: ignore[arg-type]
+            return pool.run_one(operator.call)
 
 
 @contextmanager

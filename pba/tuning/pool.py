@@ -15,7 +15,7 @@ from pba.training.resources import Workers
 from pba.tuning.worker import with_warnings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pool:
     learner_file: str
     workers: Workers

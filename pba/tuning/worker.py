@@ -2,9 +2,7 @@
 
 import pickle
 import secrets
-import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -14,8 +12,7 @@ from typing import Any
 
 from ray import cloudpickle
 
-from pba.core.advice import cause_in, explain
-from pba.core.errors import RunError
+from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.evolution.learner import Learner, Result
 
@@ -29,11 +26,18 @@ def publish(function: Callable[[], Any], work: Path) -> str:
     path = work / f"job-{secrets.token_hex(8)}.pkl"
     # The user's own models and datasets must import in a worker as they do here.
     folders = [str(Path(folder).absolute()) for folder in sys.path]
-    write_atomically(path, pickle.dumps(folders) + cloudpickle.dumps(function))
+    try:
+        content = cloudpickle.dumps(function)
+    except (TypeError, pickle.PicklingError) as error:
+        raise PBAError(
+            f"Your code cannot be sent to a worker process ({error}). Make that object inside "
+            "your function, or move the function to a module that can be imported."
+        ) from None
+    write_atomically(path, pickle.dumps(folders) + content)
     return str(path)
 
 
-def _published(path: str) -> Callable[[], Any]:
+def published(path: str) -> Callable[[], Any]:
     with open(path, "rb") as file:
         sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
         return pickle.load(file)
@@ -41,7 +45,7 @@ def _published(path: str) -> Callable[[], Any]:
 
 @lru_cache(maxsize=1)
 def warm_learner(learner_file: str) -> Learner:
-    open_learner = _published(learner_file)
+    open_learner = published(learner_file)
     return _for_good.enter_context(open_learner())
 
 
@@ -50,18 +54,3 @@ def with_warnings(learner_file: str, work: Callable[[Any], Result]) -> tuple[Res
     with warnings.catch_warnings(record=True) as caught:
         result = work(warm_learner(learner_file))
     return result, [str(each.message) for each in caught if each.category is UserWarning]
-
-
-def in_another_process(function: Callable[[], float]) -> float:
-    """Calls it without multiprocessing, whose children would run the user's script again."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = [sys.executable, "-m", __name__, publish(function, Path(folder))]
-        done = subprocess.run(words, capture_output=True, text=True)
-    if done.returncode:
-        cause = cause_in(done.stderr)
-        raise explain(RuntimeError(cause)) or RunError(f"A trial of a few steps failed: {cause}")
-    return float(done.stdout.split()[-1])
-
-
-if __name__ == "__main__":
-    print(_published(sys.argv[1])())  # to the parent's pipe

@@ -106,7 +106,7 @@ def test_when_all_fail_the_cause_is_shown_once(data, tmp_path, capsys):
 
 
 def test_a_time_limit_cuts_the_search_and_says_so(data, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("pba.commands.search.seconds_per_image", lambda job: 10)
+    monkeypatch.setattr("pba.commands.built_in_trainee.seconds_per_image", lambda job: 10)
     flags = ["--epochs", 100_000, "--time-limit", "2h", "--concurrency", 1]
     flags += ["--forbid", "mirror", "Invert", "--preset", "paper"]
     assert search(data, tmp_path, *flags) == 0

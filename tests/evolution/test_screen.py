@@ -167,7 +167,7 @@ def test_on_labels_that_cannot_be_learned_it_says_so(tmp_path, capsys, share_of_
 
 def test_a_scout_that_diverges_judges_nothing(tinted, tmp_path, capsys):
     assert not screen(tinted, tmp_path, model="networks:tiny", epochs=20, lr=1e30).can_judge
-    assert "Lower --lr" in capsys.readouterr().err
+    assert "Lower the learning rate" in capsys.readouterr().err
 
 
 def test_images_that_never_share_a_batch_are_still_set_against_guessing(tmp_path):

@@ -22,7 +22,7 @@ from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors, tensor_file
 from pba.training.job import plan_job
 from pba.training.step import Step
 from pba.training.trainer import Trainer
-from pba.tuning.worker import in_another_process
+from pba.tuning.alone import in_another_process
 
 
 def job_for(data, **settings):

@@ -18,10 +18,10 @@ _LEAST_CHANGE = 2  # in grey levels, on average
 _MOST_RATIO = 1.3  # between the side that a pipeline was written for, and ours
 
 
-def check_fairness(pipeline: Pipeline, images: Tensor) -> None:
-    """`images` are some of those to train on, as uint8 NCHW."""
+def check_fairness(pipeline: Pipeline, images: Tensor, has_own_size: bool = False) -> None:
+    """`images` are some of those to train on, as uint8 NCHW. A program `has_own_size`."""
     steps = list(fixed_steps(pipeline.transform))
-    _check_size(pipeline, steps, images[0])
+    _check_size(pipeline, steps, images[0], has_own_size)
     for step in steps:
         if _always_changes(step, images):
             raise PBAError(
@@ -31,7 +31,7 @@ def check_fairness(pipeline: Pipeline, images: Tensor) -> None:
             )
 
 
-def _check_size(pipeline: Pipeline, steps: list[Any], image: Tensor) -> None:
+def _check_size(pipeline: Pipeline, steps: list[Any], image: Tensor, has_own_size: bool) -> None:
     """Pads and crops count in pixels, which mean something else at another size."""
     names = (type(step).__name__ for step in steps)
     first = next((name for name in names if _RESIZES.search(name) or _CUTS.match(name)), "")
@@ -39,9 +39,10 @@ def _check_size(pipeline: Pipeline, steps: list[Any], image: Tensor) -> None:
     ours = min(image.shape[1:])
     is_padded = theirs > _MOST_RATIO * ours and not _RESIZES.search(first)
     if first and (is_padded or theirs * _MOST_RATIO < ours):
+        remedy = "Change" if has_own_size else f"Give --image-size {theirs}, or change"
         raise PBAError(
-            f"{pipeline.name} makes images of {theirs} pixels, but the network takes {ours}. Give "
-            f"--image-size {theirs}, or change the pipeline's sizes."
+            f"{pipeline.name} makes images of {theirs} pixels, but the network takes {ours}. "
+            f"{remedy} the pipeline's sizes."
         )
 
 

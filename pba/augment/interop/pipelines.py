@@ -18,6 +18,7 @@ from pba.augment.call.target_forms import box_format_of
 from pba.augment.interop.probing import moves_pixels, seeded
 from pba.core.advice import user_code
 from pba.core.errors import PBAError, UserCodeError
+from pba.core.importing import packages_of
 from pba.core.wording import brief
 from pba.images.boxes import convert_boxes
 from pba.images.conversion import to_pil, to_tensor
@@ -42,7 +43,7 @@ def is_transform(value: Any) -> bool:
 
 
 def _library_of(value: Any) -> str | None:
-    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    packages = packages_of(value)
     return next((name for name in ("albumentations", "torchvision") if name in packages), None)
 
 

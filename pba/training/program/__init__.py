@@ -1,0 +1,1 @@
+"""The user's own training program as a learner."""

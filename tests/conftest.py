@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 # The folders and files whose tests train networks.
-_TRAINING = {"commands", "stored", "tasks", "training", "test_screen.py"}
+_TRAINING = {"commands", "program", "stored", "tasks", "training", "test_screen.py"}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -7,10 +7,10 @@ import nbclient
 import nbformat
 import pytest
 from folders import make_folder, splits
+from manual import PAGES, ROOT, run_example, todays_examples
 from runs import TESTS
 
 import pba
-from examples import PAGES, ROOT, run_example, todays_examples
 
 EXAMPLES = todays_examples()
 

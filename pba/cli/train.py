@@ -8,7 +8,7 @@ from pba.core.wording import shown_error
 from pba.evolution.scores import METRICS, score_name
 from pba.report.mistakes import figures_in_words
 from pba.runs.results import TrainResult, TrainSummary
-from pba.training.predictor import MODEL_FILE
+from pba.training.model_card import MODEL_FILE
 
 
 @on_terminal()

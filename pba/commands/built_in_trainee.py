@@ -25,6 +25,7 @@ from pba.evolution.learner import OpenLearner, Profile, Progress
 from pba.evolution.screen import Scouting, Screen
 from pba.formats.sources import Files
 from pba.report.html import Frame
+from pba.report.paths import without_folders
 from pba.report.portrait import Portrait
 from pba.report.site_samples import sites_of
 from pba.runs.command_lines import as_typed, command_line
@@ -38,6 +39,7 @@ from pba.training.predictor import save_model
 from pba.training.recipe import usual_work
 from pba.training.resources import MOST_THREADS, Workers, plan_workers, resolve_device
 from pba.training.rivals import Rival, through_pipeline
+from pba.training.start_weights import weights_file
 from pba.tuning.placement import Placement
 
 if TYPE_CHECKING:
@@ -87,7 +89,9 @@ class BuiltInTrainee(Trainee):
         if self.is_alone:
             planned["threads"] = self.job.threads
         super().begin(**planned)
-        record_splits(self.run.folder.path, self.run.catalog, self.run.source)
+        run = self.run
+        of_weights = weights_file(run.config.weights).parent if run.config.weights else None
+        record_splits(run.folder.path, run.catalog, run.source, of_weights)
 
     def _planned(self) -> dict[str, Any]:
         return asdict(self.job.recipe)
@@ -177,7 +181,9 @@ class BuiltInTrainee(Trainee):
         settings = self.recipe()
         return {
             "data": self.run.catalog.fingerprint("train", "val"),
-            **{name: settings[name] for name in ("model", "pretrained", "image_size", "resize")},
+            "model": without_folders(settings["model"]),
+            "pretrained": self.run.config.fine_tunes,
+            **{name: settings[name] for name in ("image_size", "resize")},
         }
 
     def portrait(self) -> Portrait:
@@ -199,7 +205,7 @@ class BuiltInTrainee(Trainee):
         config = run.config
         size = job.recipe.image_size
         side = int(np.median(run.catalog.sizes[run.catalog.spans["train"]].min(1)))
-        is_planned = not (config.model or config.pretrained or config.image_size)
+        is_planned = not (config.model or config.fine_tunes or config.image_size)
         if not is_planned or not size:
             return
         is_shrunk = side > _SHRUNK * min(size)

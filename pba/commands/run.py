@@ -9,6 +9,7 @@ import numpy as np
 
 from pba.core.advice import with_advice
 from pba.core.errors import PBAError
+from pba.core.fingerprint import fingerprint
 from pba.core.log import note, warn
 from pba.core.settings import RunConfig, TrainConfig, check_fits_a_program
 from pba.data.catalog import Catalog
@@ -20,10 +21,10 @@ from pba.runs.inheritance import Request, request_of
 from pba.runs.migrations import AnySummary, read_summary
 from pba.runs.naming import out_folder
 from pba.runs.record import NOUNS
-from pba.runs.seen import without_seen
+from pba.runs.seen import without_learned, without_seen
 from pba.training.machine import release_gpu_memory
-from pba.training.program.fingerprint import fingerprint
 from pba.training.program.function import Program
+from pba.training.start_weights import weights_file, weights_fingerprint
 
 Config = TypeVar("Config", bound=RunConfig)
 
@@ -49,7 +50,7 @@ class Run(Generic[Config]):
         schedule = self.schedule
         is_named = schedule == Schedule.load("yolo")  # the only one with stages
         if schedule and schedule.epochs > 1 and not is_named and not config.epochs:
-            changes_regime = config.pretrained and not schedule.source.get("pretrained")
+            changes_regime = config.fine_tunes and not schedule.source.get("pretrained")
             if not changes_regime:
                 config = config.updated(epochs=schedule.epochs)
         return config.updated(**self.folder.planned)
@@ -108,6 +109,8 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
         for warning in catalog.kind.transform.schedule_warnings(request.given_schedule):
             warn(warning)
         catalog = without_seen(catalog, request.given_schedule, request.source)
+    if config.weights:
+        catalog = without_learned(catalog, weights_file(config.weights).parent)
     if request.schedule:
         check_places(catalog, request.schedule)
     for split in needs:
@@ -115,6 +118,8 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
             raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
     # A search never looks at the test images.
     fingerprints = image_fingerprints(catalog, uses_test=bool(request.schedule))
+    if config.weights:
+        fingerprints["weights"] = weights_fingerprint(config.weights)
     folder.accept(fingerprints | request.fingerprints(), request.inherited, digests)
     if isinstance(config, TrainConfig) and config.train_on_val:
         catalog = catalog.with_val_in_train()

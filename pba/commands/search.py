@@ -24,7 +24,7 @@ from pba.evolution.screen import Screen
 from pba.evolution.screening import Screening
 from pba.report.screen_words import log_main_findings
 from pba.runs.results import SearchSummary
-from pba.training.predictor import MODEL_FILE
+from pba.training.model_card import MODEL_FILE
 from pba.training.resources import Workers
 from pba.tuning.placement import Placement
 

@@ -16,7 +16,8 @@ from pba.report.mistakes import IMAGES_OF, examine
 from pba.report.page import write_model_report
 from pba.runs.results import TrainSummary
 from pba.training.built_in_learner import open_learner
-from pba.training.predictor import MODEL_FILE, save_model
+from pba.training.model_card import MODEL_FILE
+from pba.training.predictor import save_model
 
 
 def train(config: TrainConfig) -> Finished[TrainSummary]:

@@ -3,17 +3,51 @@
 import importlib
 import os
 import sys
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pba.core.errors import PBAError
+from pba.core.fingerprint import fingerprint
 
 _named: set[str] = set()
+_handed_over: dict[str, Any] = {}  # functions that were given in Python, and cannot be imported
 
 
 def was_named(name: str) -> bool:
     """Whether the user has named this code in this process, so that using it imports nothing."""
-    return name in _named and name.partition(":")[0] in sys.modules
+    return name in _handed_over or (name in _named and name.partition(":")[0] in sys.modules)
+
+
+def name_for(function: Any) -> str:
+    """A name that `imported` knows it by: its own, if another process could import that."""
+    module = getattr(function, "__module__", None) or "__main__"
+    name = name_of(function).strip("<>")
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is function:
+        _named.add(f"{module}:{name}")
+        return f"{module}:{name}"
+    return _hand_over(f"python:{name}_{fingerprint(function)[:8]}", function)
+
+
+def _hand_over(name: str, function: Any) -> str:
+    _handed_over[name] = function
+    return name
+
+
+@dataclass(frozen=True)
+class TravellingCode:
+    """Wherever this is unpickled, `imported` knows the name too."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.name not in _handed_over:
+            return TravellingCode, (self.name,)
+        return _arrived, (self.name, _handed_over[self.name])
+
+
+def _arrived(name: str, function: Any) -> TravellingCode:
+    return TravellingCode(_hand_over(name, function))
 
 
 def name_of(given: Any) -> str:
@@ -30,6 +64,8 @@ def packages_of(value: Any) -> set[str]:
 
 
 def imported(name: str, setting: str) -> Any:
+    if name in _handed_over:
+        return _handed_over[name]
     module, _, attribute = name.partition(":")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # as `python -m` would; an installed command does not

@@ -9,8 +9,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from pba.core.choices import TASKS
+from pba.core.importing import name_for
 from pba.core.wording import suggest
 
+TIMM_FOLDER = "timm:local-dir:"
+USE_A_PROGRAM = (
+    "A LightningModule would be trained without its training_step and its optimiser. Search with "
+    "them: give --program, and call trial.fit in place of trainer.fit"
+)
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -51,6 +57,29 @@ def _code(value: Any) -> Any:
     if not callable(value) and not re.fullmatch(r"[\w.]+(?<!\.py):\w+", str(value)):
         raise ValueError("Name it as package.module:name, without .py")
     return value
+
+
+def _absolute(value: Any) -> str:
+    """Later runs take it over, perhaps in another folder."""
+    return os.path.abspath(os.path.expanduser(_text(value)))
+
+
+def _model(value: Any) -> str:
+    if is_lightning_module(value):
+        raise ValueError(USE_A_PROGRAM)
+    if hasattr(value, "state_dict") and not isinstance(value, type):
+        raise ValueError("Give a function that makes it from num_classes, for fresh weights")
+    if callable(value):
+        return name_for(value)
+    name = _text(value)
+    if name.startswith(TIMM_FOLDER):
+        return TIMM_FOLDER + _absolute(name.removeprefix(TIMM_FOLDER))
+    return name
+
+
+def is_lightning_module(value: Any) -> bool:
+    kind = value if isinstance(value, type) else type(value)
+    return any(each.__name__ == "LightningModule" for each in kind.__mro__)
 
 
 def one_of(*options: str) -> PlainValidator:
@@ -130,6 +159,8 @@ Device = Annotated[
 OR_AUTO = BeforeValidator(_none_if_auto)
 TEXT = PlainValidator(_text)
 TEXT_OR_OBJECT = PlainValidator(_text_or_object)
+ABSOLUTE = PlainValidator(_absolute)
+MODEL = PlainValidator(_model)
 TASK = PlainValidator(_task)
 IMAGE_SIZE = PlainValidator(_image_size)
 DURATION = PlainValidator(_seconds)

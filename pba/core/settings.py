@@ -12,8 +12,10 @@ from pba.core.choices import PRESETS, TASKS
 from pba.core.errors import PBAError
 from pba.core.questions import ASSUMPTIONS
 from pba.core.setting_types import (
+    ABSOLUTE,
     DURATION,
     IMAGE_SIZE,
+    MODEL,
     OR_AUTO,
     TASK,
     TEXT,
@@ -198,13 +200,16 @@ class RunConfig(DataConfig):
     out: PathLike | None = setting(
         None, "the run folder; by default one under results/", Role.RESOURCE
     )
-    model: Text | None = setting(
+    model: Annotated[Any, MODEL] = setting(
         None,
         "compact, unet, ctc, detector (each also -narrow), wrn-28-10, shake-shake-96, "
-        "pyramidnet-272, timm:NAME or package.module:factory",
+        "pyramidnet-272, timm:NAME, timm:local-dir:FOLDER or package.module:factory",
         Role.MODEL,
     )
     pretrained: Switch = setting(False, "fine-tune the model's pretrained weights", Role.MODEL)
+    weights: Annotated[Any, ABSOLUTE] = setting(
+        None, "fine-tune these: a safetensors file, or the folder of a train or search", Role.MODEL
+    )
     head: Annotated[str, one_of("probe", "random")] | None = setting(
         None,
         "how the last layer starts: random, or as a linear probe, the default with --pretrained",
@@ -247,6 +252,10 @@ class RunConfig(DataConfig):
     def size(self) -> tuple[int, int] | None:
         """`image_size`, which is kept as (height, width) however it was given."""
         return self.image_size
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.pretrained or bool(self.weights)
 
 
 class ParallelConfig(RunConfig):

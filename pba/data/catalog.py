@@ -85,10 +85,14 @@ class Catalog:
         return self.kind.store(images, resize, Cache(cache_gb), threads)
 
     def without(self, left_out: np.ndarray) -> "Catalog":
-        """A copy without the test images at these indices."""
+        """A copy without the images at these indices, which are sorted."""
         kept: dict[str, Any] = {f: np.delete(getattr(self, f), left_out, 0) for f in PER_IMAGE}
-        test = range(self.spans["test"].start, len(self.rows) - len(left_out))
-        return replace(self, spans={**self.spans, "test": test}, **kept)
+
+        def moved(index: int) -> int:
+            return index - int(np.searchsorted(left_out, index))
+
+        spans = {name: range(moved(at.start), moved(at.stop)) for name, at in self.spans.items()}
+        return replace(self, spans=spans, **kept)
 
     def with_val_in_train(self) -> "Catalog":
         stop = self.spans["val"].stop

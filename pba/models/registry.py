@@ -3,8 +3,10 @@
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 from pba.core.advice import user_code
 from pba.core.errors import PBAError
 from pba.core.importing import imported
+from pba.core.setting_types import TIMM_FOLDER, USE_A_PROGRAM, is_lightning_module
 from pba.core.wording import suggest
 from pba.models import dense, detector
 from pba.models.compact import compact, compact_narrow
@@ -54,6 +57,9 @@ FAMILIES = (
 )
 _FOREIGN_STRIDE = 32
 _TEXT_STRIDE = 8
+
+
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]  # means and deviations
 
 
 class Pretrained(NamedTuple):
@@ -189,10 +195,12 @@ def _timm_config(name: str) -> Any:
     import timm
 
     short = name.removeprefix("timm:").removeprefix("timm/")
+    if name.startswith(TIMM_FOLDER):
+        return _config_in_folder(name)
     if ":" in short:
         raise PBAError(
-            f"--model {name}: only the models that timm lists can be named. For weights from a "
-            "folder or a repository, give a factory of your own that calls timm.create_model."
+            f"--model {name}: name a model that timm lists, or download the repository and give "
+            f"{TIMM_FOLDER}FOLDER."
         )
     if not timm.is_model(short):
         close = suggest(short, timm.list_models())
@@ -202,6 +210,53 @@ def _timm_config(name: str) -> Any:
         return timm.models.get_pretrained_cfg(short)
     except RuntimeError as error:
         raise PBAError(f"--model {name}: {error}") from None
+
+
+def _config_in_folder(name: str) -> Any:
+    import timm
+
+    try:
+        with torch.device("meta"):
+            config = timm.create_model(name.removeprefix("timm:")).pretrained_cfg
+    except Exception as error:  # a foreign file can fail in any way
+        raise PBAError(
+            f"--model {name}: {str(error)[:300].rstrip('.')}. The folder must hold timm's "
+            "config.json, beside the weights."
+        ) from None
+    defaults = vars(timm.models.PretrainedCfg())
+    return SimpleNamespace(**(defaults | config))
+
+
+def patch_size(name: str) -> int:
+    """That of a transformer, which never sees the pixels beyond its last whole patch."""
+    if name.startswith(TIMM_FOLDER):
+        name = f"timm:{_timm_config(name).architecture}"
+    found = re.match(r"timm:.*patch(\d+)", name)
+    return int(found[1]) if found else 1
+
+
+def stated_normalisation(name: str, model: Callable[[], nn.Module]) -> Normalisation | None:
+    """The mean and deviation that a factory gives its module as input_mean and input_std."""
+    if not is_custom(name):
+        return None
+    with torch.random.fork_rng(devices=[]):
+        built = model()
+    stated = [getattr(built, key, None) for key in ("input_mean", "input_std")]
+    if all(each is None for each in stated):
+        return None
+    with suppress(TypeError, ValueError, RuntimeError):
+        mean, std = (torch.as_tensor(each).flatten().expand(3).tolist() for each in stated)
+        if 0 <= min(mean) <= max(mean) <= 1 and 0 < min(std) <= max(std) <= 1:
+            return tuple(mean), tuple(std)
+    raise PBAError(
+        f"--model {name}: give both input_mean and input_std, as one number or three, for pixels "
+        "from 0 to 1."
+    )
+
+
+def published_normalisation(name: str) -> Normalisation | None:
+    config = _timm_config(name) if name.startswith("timm:") else None
+    return (tuple(config.mean), tuple(config.std)) if config else None
 
 
 def _timm_model(name: str, size: tuple[int, int] | None, pretrained: bool, **options: Any) -> Any:
@@ -217,7 +272,8 @@ def _timm_model(name: str, size: tuple[int, int] | None, pretrained: bool, **opt
     try:
         return timm.create_model(short, pretrained=pretrained, **options)
     except Exception as error:  # the hub's client raises many types
-        remedy = "Check the connection to huggingface.co."
+        is_local = name.startswith(TIMM_FOLDER)
+        remedy = "Check that folder." if is_local else "Check the connection to huggingface.co."
         if not pretrained or "size mismatch" in str(error):
             remedy = f"Give its own --image-size, {'x'.join(map(str, native_size(name) or ()))}."
         raise PBAError(f"Cannot load --model {name}: {str(error)[:300]} {remedy}") from None
@@ -230,10 +286,17 @@ def _custom_model(
     arguments = "num_classes and pretrained" if pretrained else "num_classes"
     with user_code(f"--model {name}", f"It must take {arguments}."):
         factory = imported(name, "--model")
+        _refuse_lightning(name, factory)
         parameters = inspect.signature(factory).parameters.values()
         by_name = any(p.name == "num_classes" or p.kind == p.VAR_KEYWORD for p in parameters)
         options = {"pretrained": True} if pretrained else {}
         model = factory(num_classes=classes, **options) if by_name else factory(classes, **options)
         if not isinstance(model, nn.Module):
             raise PBAError(f"--model {name} must return an nn.Module, not {type(model).__name__}.")
+        _refuse_lightning(name, model)
         return materialised(model, size)
+
+
+def _refuse_lightning(name: str, value: Any) -> None:
+    if is_lightning_module(value):
+        raise PBAError(f"--model {name}: {USE_A_PROGRAM}.")

@@ -3,7 +3,7 @@
 import os
 import re
 
-_START = re.compile(r"(?<![\w./\\:~)-])(/|[A-Za-z]:[\\/])(?=\S)")
+_START = re.compile(r"(?:(?<![\w./\\:~)-])|(?<=local-dir:))(/|[A-Za-z]:[\\/])(?=\S)")
 _SEPARATOR = re.compile(r"[\\/](?=[^\s'\",])")
 
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from pba.core.advice import explain
 from pba.core.config_file import write_config
 from pba.core.errors import PBAError, RunError
-from pba.core.importing import name_of
+from pba.core.importing import name_of, was_named
 from pba.core.outputs import refuse_inside
 from pba.core.settings import Role, RunConfig, flag, has_role
 from pba.models.registry import is_custom
@@ -90,7 +90,8 @@ class RunFolder:
             raise PBAError(f"{self.shown} holds a run of `pba {record.command}`. {_ELSEWHERE}")
         changes = []
         model = str(record.planned.get("model"))
-        if is_custom(model) and model not in map(self._record.asked.get, ("model", "task")):
+        is_named = model in map(self._record.asked.get, ("model", "task")) or was_named(model)
+        if is_custom(model) and not is_named:
             raise PBAError(f"The run in {self.shown} has the model {model}. Name it again.")
         for name, now in self._record.asked.items():
             before = record.asked.get(name, now)

@@ -194,6 +194,8 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
         for name in config.model_fields_set & {"model", "pretrained", "optimizer"}
         if getattr(config, name) != source.planned.get(name)
     }
+    if config.weights and config.weights != source.asked.get("weights"):
+        overridden.add("pretrained")
     names = settings_for(Role.DATA)
     if "model" not in overridden and "pretrained" not in overridden:
         names += settings_for(Role.MODEL)

@@ -18,24 +18,28 @@ from pba.runs.split_record import SplitRecord
 _MOST_GAP = 6.0
 
 
-def record_splits(folder: Path, catalog: Catalog, source: Path | None) -> None:
-    """Keeps what the `source` of its schedule has seen too, and any earlier attempt."""
-    record = SplitRecord.of(catalog).with_earlier(read_splits(folder))
-    record.with_earlier(read_splits(source) if source else None).write(folder)
+def record_splits(folder: Path, catalog: Catalog, *sources: Path | None) -> None:
+    """Also keeps what an earlier attempt saw, and the `sources` of its schedule and weights."""
+    record = SplitRecord.of(catalog)
+    for earlier in filter(None, (folder, *sources)):
+        record = record.with_earlier(read_splits(earlier))
+    record.write(folder)
 
 
-def which_seen(catalog: Catalog, record: SplitRecord, by_likeness: bool) -> np.ndarray:
-    """For each test image, whether the run saw it or its source."""
-    test = catalog.spans["test"]
+def which_seen(
+    catalog: Catalog, record: SplitRecord, by_likeness: bool, split: str = "test"
+) -> np.ndarray:
+    """For each image of the split, whether the run saw it or its source."""
+    span = catalog.spans[split]
     seen = record.seen()
-    marks = catalog.marks[test]
-    is_seen = np.isin(catalog.digests[test], seen.digests)
+    marks = catalog.marks[span]
+    is_seen = np.isin(catalog.digests[span], seen.digests)
     both = np.concatenate([seen.marks, marks])
     strata = None
     if by_likeness:
         is_seen |= _are_namesakes(marks, seen.marks)
     if by_likeness and "independent" not in catalog.assumed:
-        own = catalog.task.labels.strata(catalog.targets[test])
+        own = catalog.task.labels.strata(catalog.targets[span])
         strata = np.concatenate([np.full(len(seen.marks), -1), own])
     theirs, ours = np.split(find_groups(both, strata), [len(seen.marks)])
     return np.isin(ours, [*theirs, *ours[is_seen]])
@@ -70,6 +74,32 @@ def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> C
         "trained or selected on them, or on their sources."
     )
     return _warned(catalog.without(np.array(test)[is_seen]), message)
+
+
+def without_learned(catalog: Catalog, folder: Path) -> Catalog:
+    """`folder` is that of the run whose model is fine-tuned, if it is a run's."""
+    record = read_splits(folder)
+    if record is None:
+        return catalog
+    left_out = []
+    for split, known in (("test", record), ("val", record.trained_on())):
+        span = catalog.spans[split]
+        if not span or not len(known.seen().digests):
+            continue
+        is_seen = which_seen(catalog, known, by_likeness=False, split=split)
+        if is_seen.all():
+            raise PBAError(
+                f"The --weights in {folder} were made with all {len(span):,} {split} images, or "
+                f"with their sources. Give others with --{split}-data."
+            )
+        left_out += np.array(span)[is_seen].tolist()
+    if not left_out:
+        return catalog
+    message = (
+        f"{len(left_out):,} validation and test images are left out, because the --weights were "
+        "made with them, or with their sources."
+    )
+    return _warned(catalog.without(np.sort(left_out)), message)
 
 
 def _warned(catalog: Catalog, message: str) -> Catalog:

@@ -40,6 +40,9 @@ class SplitRecord(NamedTuple):
         """The images that a model or a schedule was trained or selected on."""
         return self._of(~np.isin(self.splits, (TEST, UNUSED)))
 
+    def trained_on(self) -> Self:
+        return self._of(self.splits == TRAIN)
+
     def with_earlier(self, other: Self | None) -> Self:
         """Adds what another run has seen, and this one has not."""
         if other is None:

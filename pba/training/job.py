@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pba.augment.interop.own_operations import OwnOperation, own_operations
 from pba.core.errors import PBAError
+from pba.core.importing import TravellingCode
 from pba.core.log import warn
 from pba.core.settings import RunConfig, ScheduledConfig
 from pba.core.wording import counted
@@ -21,10 +22,12 @@ from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.evolution.learner import LARGE_SIDE
 from pba.models.footprint import Footprint
+from pba.models.registry import Pretrained, published_normalisation, stated_normalisation
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.learning import Learning
 from pba.training.machine import GPU, total_memory
 from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
+from pba.training.start_weights import StartWeights
 
 
 class _ProcessCache(dict):
@@ -50,6 +53,7 @@ class Job:
     pretrained_weights: dict[str, Tensor] | None = None
     device_bytes: int = 0  # how much of the device's memory the images may take
     operations: dict[str, OwnOperation] = field(default_factory=dict)
+    own_model: TravellingCode | None = None  # takes a function of the user's to the workers
     _stores: dict[str, Any] = field(default_factory=_ProcessCache, compare=False, repr=False)
 
     @property
@@ -92,6 +96,8 @@ class Job:
         recipe = self.recipe
         size = recipe.settings()["image_size"]
         model = f"pretrained {recipe.model}" if recipe.pretrained else recipe.model
+        if self.pretrained_weights and not recipe.pretrained:
+            model += " with your weights,"
         start = "from a linear probe, " if recipe.head == "probe" else ""
         images = f"at {size} ({recipe.resize})" if size else "on whole images"
         return (
@@ -104,7 +110,10 @@ class Job:
 def plan_job(
     config: RunConfig, catalog: Catalog, device: str, threads: int, card: GPU | None = None
 ) -> Job:
-    """Plans a training. Images are normalised as for the pretrained weights, if there are any."""
+    """Plans a training. Images are normalised as for its first weights, where that is known."""
+    start = StartWeights.read(config.weights) if config.weights else None
+    if start:
+        config = start.filled_in(config)
     recipe, footprint = plan_recipe(config, catalog, device, card)
     job = Job(
         recipe=recipe,
@@ -115,18 +124,16 @@ def plan_job(
         cache_gb=0 if catalog.has_own_targets else config.cache_gb,
         decode_threads=config.workers,
         metric=config.metric,
+        own_model=TravellingCode(recipe.model),
         operations=_tried_operations(config, catalog, Resize(recipe.resize, recipe.image_size)),
     )
     job.learning.check_network()
     last_split = "test" if isinstance(config, ScheduledConfig) else "val"
     memory = card.total if card else total_memory()
     _check_sizes(job, last_split, memory)
-    weights = None
-    own_mean = own_std = None
-    if recipe.pretrained:
-        weights, own_mean, own_std = job.learning.pretrained()
-        if recipe.optimizer == "adamw" and not config.lr:
-            job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
+    weights, own_mean, own_std = _first_weights(job, start)
+    if config.fine_tunes and recipe.optimizer == "adamw" and not config.lr:
+        job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
     if not job.learning.DEFAULTS.is_normalised:
         own_mean = (0.0,) * 3
         own_std = (1.0,) * 3
@@ -136,6 +143,19 @@ def plan_job(
     mean = tuple(own_mean or mean)
     std = tuple(own_std or std)
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
+
+
+def _first_weights(job: Job, start: StartWeights | None) -> Pretrained:
+    name = job.recipe.model
+    weights, mean, std = job.learning.pretrained() if job.recipe.pretrained else ({}, None, None)
+    if start:
+        with torch.random.fork_rng(devices=[]):
+            weights = weights | start.fitting(job.learning.model(), name)
+        mean, std = published_normalisation(name) or (mean, std)
+    mean, std = stated_normalisation(name, job.learning.model) or (mean, std)
+    if start and start.card:
+        return Pretrained(weights, start.card.mean, start.card.std)
+    return Pretrained(weights, mean, std)
 
 
 def _tried_operations(

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from pba.augment.engine.colours import Colours, normalise
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
-from pba.core.importing import was_named
-from pba.core.records import Record
+from pba.core.importing import name_for, was_named
 from pba.data.pixels.levels import Levels
 from pba.data.pixels.reading import decoded_file, decoded_in_memory
 from pba.data.pixels.resize import PAD_GREY, Resize
@@ -29,22 +28,7 @@ from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.exactness import without_tf32
 from pba.training.job import Job
-
-MODEL_FILE = "model.safetensors"
-
-
-class ModelCard(Record):
-    FORMAT = "pba-model"
-    model: str
-    classes: list[str]
-    image_size: tuple[int, int] | None
-    resize: str
-    white: float
-    black: float | None = None
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    task: str = "classification"
-    details: dict[str, Any] = {}
+from pba.training.model_card import MODEL_FILE, ModelCard
 
 
 class Predictor(nn.Module):
@@ -151,9 +135,7 @@ class _Candidates(nn.Module):
         return self._run(self.network, normalise(images, self._colours).contiguous())
 
 
-def _predictor(
-    card: ModelCard, path: Path, task: Task | str | None, model: str | None
-) -> Predictor:
+def _predictor(card: ModelCard, path: Path, task: Task | str | None, model: Any) -> Predictor:
     """A file could name any code, so only what the caller names is imported."""
     built_in = built_in_task(card.task)
     setting, named = ("model", model) if built_in else ("task", task)
@@ -170,7 +152,11 @@ def _predictor(
             card, OwnTask(OwnLabels(card.classes), own_task(task), card.model), card.model
         )
     labels = built_in.LABELS(card.classes, **card.details)
-    return Predictor(card, built_in(labels), str(model) if is_own else card.model)
+    return Predictor(card, built_in(labels), _name(model) if is_own else card.model)
+
+
+def _name(model: Any) -> str:
+    return name_for(model) if callable(model) else str(model)
 
 
 def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
@@ -209,7 +195,7 @@ def load_model(
     device: torch.device | str = "cpu",
     *,
     task: Task | str | None = None,
-    model: str | None = None,
+    model: str | Callable[..., nn.Module] | None = None,
 ) -> Predictor:
     """The model of a finished `search` or `train`, from its folder or file, in eval mode.
 

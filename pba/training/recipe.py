@@ -5,7 +5,6 @@ timings or core counts, so the same command gives the same result.
 """
 
 import math
-import re
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
 from pba.models.footprint import Footprint
-from pba.models.registry import fits_size, model_stride, native_size
+from pba.models.registry import fits_size, model_stride, native_size, patch_size
 from pba.tasks.parts.learning import Defaults, Learning
 from pba.training.feeds import first_batch
 from pba.training.machine import GPU
@@ -94,13 +93,13 @@ def plan_recipe(
         size = native
         footprint = _footprint(catalog, model, Resize(resize, size, catalog.levels), device)
 
-    divisor = max(of_task.batch_divisor, 2 if config.pretrained else 1)
+    divisor = max(of_task.batch_divisor, 2 if config.fine_tunes else 1)
     usual_batch = defaults.batch_size // divisor
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
-    usual_optimizer = "adamw" if config.pretrained or of_task.adamw_rate else "sgd"
+    usual_optimizer = "adamw" if config.fine_tunes or of_task.adamw_rate else "sgd"
     optimizer = config.optimizer or usual_optimizer
     lr, weight_decay = _rate_and_decay(
-        of_task.adamw_rate, count, footprint, optimizer, config.pretrained
+        of_task.adamw_rate, count, footprint, optimizer, config.fine_tunes
     )
 
     can_probe = footprint.head is not None
@@ -109,10 +108,10 @@ def plan_recipe(
             f"--head probe needs one linear layer that gives each image's outputs, and {model} "
             f"has none for {catalog.task.NAME}. Leave --head out."
         )
-    usual_head = "probe" if config.pretrained and can_probe else "random"
+    usual_head = "probe" if config.fine_tunes and can_probe else "random"
 
     affordable = defaults.budget / (count * footprint.multiplications)
-    fewest, most = _FINE_TUNING_EPOCH_RANGE if config.pretrained else _EPOCH_RANGE
+    fewest, most = _FINE_TUNING_EPOCH_RANGE if config.fine_tunes else _EPOCH_RANGE
     epochs = np.clip(affordable, fewest, most)
     recipe = Recipe(
         model=model,
@@ -139,7 +138,7 @@ def _size_and_resize(
     if not resize and catalog.has_own_targets and not size:
         resize = "none"
     if size is None and resize != "none":
-        size = _image_size(catalog, defaults, learning, config.pretrained)
+        size = _image_size(catalog, defaults, learning, config.fine_tunes)
     return size, resize or _resize_mode(catalog, size, learning.DEFAULTS)
 
 
@@ -214,7 +213,7 @@ def _image_size(
     model = learning.model_name
     sizing = catalog.kind.SIZING
     most = defaults.side * sizing.detail
-    if pretrained:
+    if pretrained and ":" in model:  # our own networks have no published size
         native = native_size(model) or (224, 224)
         side = min(*native, max(most, defaults.pretrained_side))
         if not fits_size(model, (side, side)):
@@ -247,9 +246,7 @@ def _side_for_detail(catalog: Catalog, learning: Learning, usual: int) -> int:
 
 
 def _whole_patches(side: int, model: str) -> int:
-    """Rounds a side to whole patches, since a transformer never sees the pixels beyond them."""
-    found = re.match(r"timm:.*patch(\d+)", model)
-    patch = int(found[1]) if found else 1
+    patch = patch_size(model)
     return max(1, round(side / patch)) * patch
 
 

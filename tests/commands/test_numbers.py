@@ -244,7 +244,7 @@ class Stateful(Ending):
 
 @pytest.mark.parametrize(
     ("model", "cause"),
-    [(f"{__name__}:Stateful", "state dict"), ("timm:local-dir:weights", "factory")],
+    [(f"{__name__}:Stateful", "state dict"), ("timm:local-dir:weights", "config.json")],
 )
 def test_models_that_cannot_be_used_say_why(tmp_path, model, cause):
     with pytest.raises(pba.PBAError, match=cause):

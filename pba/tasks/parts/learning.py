@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pba.core.advice import user_code
 from pba.core.errors import PBAError
@@ -116,10 +117,8 @@ class Learning(ABC):
 
     def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
         """Runs the network, and checks the shape of what it gives."""
-        found = model(images)
+        found = self.called(model, images)
         wanted = (images.shape[0], *self.output_shape(images))
-        if isinstance(found, Mapping) and "out" in found:  # as torchvision's segmenters give it
-            found = found["out"]
         is_tensor = isinstance(found, Tensor)
         if is_tensor and found.ndim < len(wanted) and wanted[0] == 1:  # squeeze() took the batch
             found = found[None]
@@ -130,6 +129,17 @@ class Learning(ABC):
                 f"{tuple(found.shape) if is_tensor else type(found).__name__}."
             )
         return found
+
+    def called(self, model: nn.Module, images: Tensor) -> Any:
+        found = model(images)
+        if isinstance(found, Mapping) and "out" in found:  # as torchvision's segmenters give it
+            return found["out"]
+        logits = getattr(found, "logits", None)  # as Hugging Face's models do
+        if logits is None:
+            return found
+        if self.OUTPUTS is Outputs.EACH_PIXEL and logits.ndim == 4:  # theirs are often coarser
+            return F.interpolate(logits, images.shape[2:], mode="bilinear")
+        return logits
 
     def candidates(self) -> Callable[[nn.Module, Tensor], Any] | None:
         """If `outputs` picks among candidates, what gives all of them."""

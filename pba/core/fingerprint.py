@@ -1,4 +1,4 @@
-"""A digest of a program, by which a run notices that it was edited.
+"""A digest of the user's function, by which a run notices that it was edited.
 
 It covers the function, and the user's functions, classes and constants that it refers to. The
 rest of its file may change, as a script's or a notebook's does from one step to the next.

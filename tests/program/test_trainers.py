@@ -20,6 +20,7 @@ from pba.evolution.learner import Span, TrainingSpec
 from pba.training.program.function import Program
 from pba.training.program.learner import ProgramLearner, rehearse
 
+pytestmark = pytest.mark.filterwarnings("ignore")  # the trainers have much advice
 STAGES = pba.Schedule(4, [(0, pba.Policy(noise=0.1, share=1)), (2, pba.Policy(cutout=0.5))])
 SEEN = []  # at each step: the policy, the rate and what a callback has counted
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from pba.core.errors import PBAError
 from pba.training.program.trainers.driver import Driver
 
-_PICKLED = "training_args.bin"  # and never read back
+_LEFT_OUT = ("training_args.bin", "rng_state.pth")  # one is never read, and each epoch is seeded
 
 
 def fit(driver: Driver, trainer: Any, **keywords: Any) -> None:
@@ -23,7 +23,7 @@ def fit(driver: Driver, trainer: Any, **keywords: Any) -> None:
     driver.check_trainer(callbacks, args.world_size, counts_epochs=args.max_steps <= 0)
     if keywords.get("resume_from_checkpoint"):
         raise PBAError("trial.fit resumes by itself. Leave out resume_from_checkpoint.")
-    args.seed = driver.execution.training.seed
+    args.seed = trainer.accelerator.dataloader_config.data_seed = driver.execution.training.seed
     if driver.is_one_of_many:
         args.output_dir = str(driver.folder / "output")
         args.save_strategy = type(args.save_strategy)("no")
@@ -59,5 +59,5 @@ def _files(trainer: Any) -> dict[str, Tensor]:
         return {
             path.name: torch.from_numpy(np.fromfile(path, np.uint8))
             for path in paths
-            if path.name != _PICKLED
+            if path.name not in _LEFT_OUT
         }

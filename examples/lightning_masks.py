@@ -82,7 +82,7 @@ def train(trial, data=DATA, epochs=80):
             scores.append(dice((module(images) > 0).float(), masks))
         return torch.cat(scores)
 
-    trainer = lightning.Trainer(max_epochs=epochs, devices=1, enable_progress_bar=False)
+    trainer = lightning.Trainer(max_epochs=epochs, accelerator=trial.device.type, devices=1)
     trial.fit(
         trainer,
         module,

@@ -1,6 +1,8 @@
 """How screen, search, train and compare all begin, resume and end."""
 
+import io
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -99,7 +101,9 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
     """Reads and checks the run's data, and holds it against that of an earlier attempt."""
     config = request.config
     if config.program:
-        inputs = {"program": fingerprint(Program(config.program).function())}
+        # What it prints as it is imported is in its logs too, except in a training.
+        with nullcontext() if isinstance(config, TrainConfig) else redirect_stdout(io.StringIO()):
+            inputs = {"program": fingerprint(Program(config.program).function())}
         folder.accept(inputs | request.fingerprints(), request.inherited, np.empty(0))
         return Run(folder, config, request.schedule, request.source)
     catalog = request.catalog or open_catalog(config.updated(**folder.planned))

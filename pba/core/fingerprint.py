@@ -5,6 +5,7 @@ rest of its file may change, as a script's or a notebook's does from one step to
 """
 
 import inspect
+import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +19,8 @@ from pba.core.advice import is_users_file
 from pba.core.files import short_digest
 
 _CONSTANTS = (bool, int, float, str, PurePath)
+# As in the name of a folder for logs, which is another at each start.
+_TIME_STAMP = re.compile(r"(?<![.\d])\d{2,}([-_: T]?\d\d){4,}(\.\d+)?")
 
 
 def fingerprint(function: Any) -> str:
@@ -28,7 +31,7 @@ def fingerprint(function: Any) -> str:
 def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
     """Lists and dicts are left out, since a program may fill them as it runs."""
     if isinstance(value, _CONSTANTS):
-        yield repr(value)
+        yield _TIME_STAMP.sub("", repr(value))
         return
     if id(value) in seen:
         return

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import programs
 import pytest
 import torch
 from box_data import yolo
@@ -133,6 +134,17 @@ def screen_and_stress(folder):
     pba.screen(pba.ScreenConfig(data=config.data, image_size=16, epochs=2, out=folder / "screen"))
 
 
+def a_program(folder):
+    """Its trunk is saved, loaded and averaged, and then scored under every change."""
+    with patch("pba.commands.program_trainee._elsewhere", lambda work, *_: work()):
+        found = pba.screen(pba.ScreenConfig(program=programs.plain, out=folder / "screen"))
+    assert found.verdicts["mirror"] == "changes"
+    ends = []
+    program = partial(programs.plain, epochs=2, ends=ends)
+    pba.train(pba.TrainConfig(program=program, schedule="mild", out=folder / "train"))
+    assert next(ends[0][0].parameters()).is_cuda
+
+
 def doctors_checks(folder):
     doctor.draw_glyphs(folder, {"train": 4, "val": 2})
     doctor._kernel("triton", "cuda:0")
@@ -158,6 +170,7 @@ for check in (
     failed_captures,
     augment_with_targets,
     screen_and_stress,
+    a_program,
     doctors_checks,
 ):
     CASES[check.__name__] = check

@@ -205,4 +205,7 @@ def test_an_edit_to_what_a_program_uses_is_noticed_and_no_other(tmp_path, monkey
 
     first = of("first", 0.1, 8, "")
     assert of("longer", 0.1, 8, "OTHER = 1\n") == first
+    assert of("early", "'runs/2026-01-02_10:00'", 8, "") == of(
+        "late", "'runs/20260103-1130'", 8, ""
+    )
     assert len({first, of("faster", 0.2, 8, ""), of("wider", 0.1, 9, "")}) == 3

@@ -1,5 +1,6 @@
 """A program as a learner: its spans, its checkpoints, its changes and its scores."""
 
+import copy
 import pickle
 from functools import partial
 
@@ -69,6 +70,34 @@ def test_members_share_their_order_and_not_their_draws(tmp_path):
         learner.train(Span(training, range(1, 2), tmp_path / "trunk", tmp_path / "next"), id)
     assert seen[-1][0].equal(seen[-3][0])
     assert not seen[-1][1].equal(seen[-3][1])
+
+
+class Policies(torch.utils.data.Dataset):
+    def __init__(self, trial):
+        self.trial = trial
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        self.trial.augment(TRAIN[0][index])
+        return self.trial.augment.policy.cutout
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_copied_dataset_in_a_lasting_worker_follows_the_schedule(here, start):
+    seen = []
+
+    def program(trial):
+        data = copy.deepcopy(Policies(trial))
+        options = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": start}
+        loader = torch.utils.data.DataLoader(data, **options)
+        next(iter(loader))
+        for _ in trial.epochs(5, diary=programs.Diary()):
+            seen.extend(map(float, loader))
+
+    pba.train(pba.TrainConfig(program=program, schedule=STAGES))
+    assert seen == [0, 0, 0.5, 0.5, 0.5]
 
 
 def test_a_checkpoint_runs_no_code(tmp_path):

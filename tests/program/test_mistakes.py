@@ -90,7 +90,8 @@ def seldom_validates(trial):
 
 def stops_early(trial):
     model, optimizer, _ = parts()
-    for epoch in trial.epochs(10, model=model, optimizer=optimizer):
+    epochs = trial.epochs(10, model=model, optimizer=optimizer)
+    for epoch in epochs:
         epoch_of(model, optimizer, trial.augment)
         trial.validate(wrong(model))
         if epoch == 8:

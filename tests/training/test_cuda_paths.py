@@ -56,6 +56,8 @@ def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
     assert not [text for text in found["warnings"] if "graph" in text or "kernel" in text]
 
 
-@pytest.mark.parametrize("case", ["augment_with_targets", "screen_and_stress", "doctors_checks"])
+@pytest.mark.parametrize(
+    "case", ["augment_with_targets", "screen_and_stress", "a_program", "doctors_checks"]
+)
 def test_the_other_users_of_the_kernel(outcome, case):
     assert outcome(case)["launches"] > 0

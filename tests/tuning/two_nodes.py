@@ -1,4 +1,4 @@
-"""Searches on a private two-node cluster on loopback: for masks, and one that loses a node."""
+"""Searches on two private nodes on loopback: of masks, of a program, and one that loses a node."""
 
 import os
 import secrets
@@ -60,6 +60,10 @@ with loopback_only():
             assert record(out)["concurrency"] == count
         assert curves(outs[0]) == curves(outs[1])
         assert all(any((folder / name / "cache").iterdir()) for name in ("head", "other"))
+
+        flags = ["--program", "programs:plain", "--population", 2, "--out", folder / "program"]
+        Command("search", *flags, "--ray-address", cluster.address).finish()
+        assert record(folder / "program")["effects"]["mirror"]["verdict"] == "harms"
 
         out = folder / "run"
         flags = [*sys.argv[4:], "--ray-address", cluster.address]

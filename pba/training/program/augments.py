@@ -1,5 +1,6 @@
 """The kinds of Augment that a program is handed: `trial.augment`, and each `change`."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -42,6 +43,12 @@ class WatchedAugment(Augment):
 
     def _changed(self, images: Tensor, sizes: Tensor | None, targets: Sequence[Target]) -> Moved:
         return super()._step(images, sizes, targets)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "WatchedAugment":
+        """A copy of a Dataset or a model that holds it must follow the epoch too."""
+        duplicate = copy.copy(self)
+        duplicate._clock = self._clock
+        return duplicate
 
     def set_extra_state(self, state: Tensor) -> None:
         """A model that holds it loads its parent's weights, but must keep its own draws."""

@@ -2,11 +2,11 @@
 
 import random
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
@@ -31,7 +31,7 @@ from pba.training.program.examiner import Examiner, Scorer
 from pba.training.program.forgotten import Forgotten, check_is_new
 from pba.training.program.function import Mistake, Program
 from pba.training.program.scoring import ProgramScoring
-from pba.training.program.source_checks import LEFT_EARLY
+from pba.training.program.source_checks import LEFT_EARLY, check_loop
 from pba.training.program.state import STATE_FILE, State
 from pba.training.program.steps import Steps
 from pba.training.program.witness import Sighting, Witness
@@ -70,6 +70,8 @@ class Execution:
     steps: Steps = field(default_factory=Steps)
     is_first: bool = False  # nothing is known of the program yet, so its first epoch is watched
 
+    augment: WatchedAugment = field(init=False)
+
     # What it finds.
     epochs: int = 0
     sighting: Sighting | None = None  # of trial.augment
@@ -93,6 +95,7 @@ class Execution:
         ):
             if self.is_first:
                 self._witness = Witness(Path(folder), keeps_samples=True)
+            self.make_augment()
             self.program.call(trial)
             self._check_its_end()
         return self._results[0] if self._results else self.examine(self.examiner)
@@ -108,8 +111,7 @@ class Execution:
         if self.ending is Ending.TEST and not self._results:
             raise self.program.mistake(NO_TEST)
 
-    @cached_property
-    def augment(self) -> WatchedAugment:
+    def make_augment(self) -> None:
         training = self.training
         kind = RivalAugment if training.rival else WatchedAugment
         seed = _seed_from(training.seed, training.member)
@@ -118,7 +120,7 @@ class Execution:
             augment.rival = training.rival
         augment.witness = self._witness
         augment.set_epoch(0, training.schedule.epochs)  # for a look at a batch before the loop
-        return augment
+        self.augment = augment
 
     def loop(
         self,
@@ -149,6 +151,8 @@ class Execution:
                 state.load(span.origin)
 
     def _each_epoch(self, span: Span, state: State, forgotten: Forgotten | None) -> Iterator[int]:
+        if forgotten:
+            check_loop(sys._getframe(1))  # which may be another line than that of trial.epochs
         curve = self.examiner.curve
         pace = SavingPace(span)
         self.on_epoch(curve)

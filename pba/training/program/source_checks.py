@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from pba.core.advice import pointing_at
+from pba.core.advice import is_users_file, pointing_at
 from pba.training.program.function import Mistake
 
 LEFT_EARLY = (
@@ -22,6 +22,8 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def check_loop(frame: FrameType) -> None:
     """Refuses a `break` or `return` in the loop that begins at the frame's line."""
     file = frame.f_code.co_filename
+    if not is_users_file(file):  # such as a progress bar's
+        return
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except SyntaxError:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -30,12 +31,14 @@ class Trial:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
+        self._has_given_augment = False
         self.device: torch.device = execution.examiner.device
         self.seed: int = execution.training.seed
 
     @property
     def augment(self) -> Augment:
         """Call it on each training batch, or on each image in a Dataset. It knows the epoch."""
+        self._has_given_augment = True
         return self._execution.augment
 
     def configure(self, **options: Any) -> None:
@@ -43,9 +46,10 @@ class Trial:
         for name in options:
             if name not in _OPTIONS:
                 raise PBAError(f"trial.configure does not take {name}. {suggest(name, _OPTIONS)}")
-        if "augment" in vars(self._execution):
-            raise PBAError("Call trial.configure before you first use trial.augment.")
+        if self._has_given_augment or self._execution.epochs:
+            raise PBAError("Call trial.configure before trial.augment and trial.epochs.")
         self._execution.examiner.options.update(options)
+        self._execution.make_augment()
 
     def epochs(self, count: int, /, **state: Any) -> Iterator[int]:
         """Loop over this in place of `range(count)`.
@@ -91,7 +95,9 @@ class Trial:
         fit(self._execution, scorer, sys._getframe(1), trainer, arguments, keywords)
 
     def __reduce__(self) -> Any:
-        raise PBAError("A trial cannot be copied or sent to a worker. Keep trial.augment instead.")
+        """A copy, such as that in a loader's worker, has only what a Dataset can use."""
+        parts = {"augment": self.augment, "device": self.device, "seed": self.seed}
+        return SimpleNamespace, (), parts
 
 
 def _checked(function: Any, call: str) -> ScoringFunction:

@@ -27,7 +27,7 @@ def _started(placement, open_learner, workers, work):
             workers=workers,
             shared=False,
             evolve=lambda population: evolve(population, learner),
-            run_one=lambda task: task(learner),
+            run_one=lambda task, meanwhile=None: task(learner),
             run_all=lambda tasks, meanwhile: [task(learner) for task in tasks],
         )
 

@@ -184,8 +184,8 @@ class ProgramTrainee(Trainee):
             with suppress(OSError, ValueError):
                 on_progress(float(progress_file.read_text()))
 
-        if pool and pool.shared:
-            found, memory = pool.run_one(work)
+        if pool:
+            found, memory = pool.run_one(work, show)
         else:
             found, memory = _elsewhere(partial(work, self.learner), show)
         self._update_traits(memory=memory.or_more(self._traits.memory))

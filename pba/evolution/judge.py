@@ -15,7 +15,7 @@ from pba.evolution.class_fit import Predictions, class_fit
 from pba.evolution.learner import Change, Flip, Mismatch, Profile, Trained
 from pba.evolution.scores import Evaluation
 from pba.evolution.screen_changes import Probe
-from pba.evolution.screening import ClassFit, Finding, Screening, Verdict
+from pba.evolution.screening import CHANGES, KEEPS, ClassFit, Finding, Screening, Verdict
 from pba.policy.forbid import without
 from pba.policy.knobs import knob_named
 from pba.policy.policy import Policy
@@ -28,9 +28,6 @@ _MOST_IMAGES = 2000
 # A scout can judge if its skill is this share of the error of guessing, and this sure.
 _LEAST_SKILL = 0.1
 _LEAST_STANDARD_ERRORS = 4
-# Shares of its skill that it may lose. A scout that never saw a change minds even a harmless one.
-_KEEPS = 0.15
-_CHANGES = 0.4
 
 
 class _Sample(NamedTuple):
@@ -95,7 +92,7 @@ class Judge:
         unflipped = self._errors(self._under(practised, None, sample), sample)
         lost = self._skill_lost(errors, min(self._plain_errors, unflipped, key=np.mean))
         classes = self._class_fit(practised, flip, flipped)
-        if lost.value <= _KEEPS and not (classes and classes.is_ruinous):
+        if lost.value <= KEEPS and not (classes and classes.is_ruinous):
             finding.verdict = "unclear"
 
     def _sample(self, scout: Trained, fewest: int) -> _Sample:
@@ -178,11 +175,11 @@ def _verdict(lost: Gap, classes: ClassFit | None) -> Verdict:
     low, high = lost.interval()
     if classes and classes.is_ruinous:
         return "changes"
-    if lost.value >= _CHANGES and low > _KEEPS:
+    if lost.value >= CHANGES and low > KEEPS:
         return "changes"
     if classes and classes.is_doubtful:
         return "unclear"
-    if lost.value <= _KEEPS and high < _CHANGES:
+    if lost.value <= KEEPS and high < CHANGES:
         return "keeps"
     return "unclear"
 

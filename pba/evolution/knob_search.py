@@ -66,8 +66,8 @@ class KnobSearch(PBT):
                 continue
             # A child is of no use without the parents that it still has to beat.
             kept += [each for each in (*parents, member) if each not in kept]
-        # When to finish clean is worth a seat in any search.
-        reserved = phase is Phase.EARLY_FINISH
+        # When to finish clean is worth a seat in any search, and so is an open flip.
+        reserved = phase is Phase.EARLY_FINISH or bool(self._flips_to_try(rounds))
         return kept[: max(1, self._late_seats - reserved)]
 
     def children(
@@ -108,10 +108,7 @@ class KnobSearch(PBT):
         policy = rounds[-1].members[donor].policy
         phase = phase_after(rounds)
         if phase in (Phase.WAIT, Phase.STRENGTH) or not self._finishes_clean(policy):
-            tried = [each.policy for finished in rounds for each in finished.members]
-            flipped = (
-                self._space.with_untried_flip(policy, tried) if phase is Phase.STRENGTH else []
-            )
+            flipped = [policy.with_level(name, True) for name in self._flips_to_try(rounds)]
             ways = self._ways(donor, rounds)
             return flipped + [self._space.mutated(policy, factor, rng) for factor in ways]
         if is_clean(policy):
@@ -121,6 +118,11 @@ class KnobSearch(PBT):
         if phase is Phase.USUAL_FINISH:
             return [scaled(policy, _EASED), with_smaller_shift(clean(policy))]
         return [clean(policy)]
+
+    def _flips_to_try(self, rounds: list[Round]) -> list[str]:
+        if phase_after(rounds) is not Phase.STRENGTH:
+            return []
+        return self._space.untried_flips([each.policy for r in rounds for each in r.members])
 
     def _ways(self, donor: int, rounds: list[Round]) -> tuple[float, float]:
         """First the way that the evidence points: past the end of those tried if the donor stands

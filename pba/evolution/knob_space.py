@@ -37,19 +37,22 @@ class KnobSpace:
         if medium.operations:  # a twin without them shows what they do
             starters.append(replace(medium, operations=()))
         # Only a training can settle a flip that the screen left open.
+        twins = []
         flipped = medium
         for name in self._open_flips():
             flipped = flipped.with_level(name, True)
-            starters.append(flipped)
+            twins.append(flipped)
+        if all(map(self.screening.nearly_keeps, self._open_flips())):
+            twins.reverse()  # the one with all of them is then the likeliest to win
+        starters += twins
         starters.insert(4, self.screening.without_doubts(self.usual.light))
         yield from starters
         for parent, factor in cycle([(heavy, STRONGER), (medium, GENTLER), (medium, STRONGER)]):
             yield self.mutated(parent, factor, rng)
 
-    def with_untried_flip(self, policy: Policy, tried: list[Policy]) -> list[Policy]:
-        """The policy with each open flip that no member has had a place for."""
-        untried = [name for name in self._open_flips() if not any(p.level(name) for p in tried)]
-        return [policy.with_level(name, True) for name in untried]
+    def untried_flips(self, tried: list[Policy]) -> list[str]:
+        """The open flips that no member has had a place for."""
+        return [name for name in self._open_flips() if not any(p.level(name) for p in tried)]
 
     def mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
         """Stronger and with one more knob, or gentler and with one fewer."""

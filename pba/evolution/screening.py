@@ -10,6 +10,9 @@ from pba.policy.policy import Policy
 
 Verdict = Literal["keeps", "unclear", "changes"]
 _BEST_TO_WORST: tuple[Verdict, ...] = ("keeps", "unclear", "changes")
+# Shares of its skill that a scout may lose. One that never saw a change minds even a harmless one.
+KEEPS = 0.15
+CHANGES = 0.4
 _CHANCE_MISFITS = 0.1  # of the classes
 _TURNS_IN_A_CIRCLE = 4
 
@@ -97,6 +100,11 @@ class Screening(Record):
     def verdict(self, knob: str) -> Verdict:
         finding = self.finding(knob)
         return finding.verdict if finding else "unclear"
+
+    def nearly_keeps(self, knob: str) -> bool:
+        """What it cost the scout is nearer to keeping the label than to changing it."""
+        tried = [finding for finding in self.findings if finding.knob == knob]
+        return bool(tried) and all(each.skill_lost < (KEEPS + CHANGES) / 2 for each in tried)
 
     def may_be_unfamiliar(self, flip: str) -> bool:
         """The scout failed on it, but it turns no label into another."""

@@ -35,16 +35,18 @@ class Pool:
         """Gives each work a learner, and calls `meanwhile` every second."""
         self._run(works, keeps_workers=True, meanwhile=meanwhile)
 
-    def run_one(self, work: Callable[[Any], Result]) -> Result:
-        """Gives the work a learner. Its worker then ends, which frees its share of a GPU."""
-        (result,) = self._run([work], keeps_workers=False)
+    def run_one(
+        self, work: Callable[[Any], Result], meanwhile: Callable[[], None] = lambda: None
+    ) -> Result:
+        """Gives the work a learner. A worker on a GPU then ends, which frees its share."""
+        (result,) = self._run([work], not (self.workers.gpu_share or self.shared), meanwhile)
         return result
 
     def _run(
         self,
         works: Sequence[Callable[[Any], Result]],
         keeps_workers: bool,
-        meanwhile: Callable[[], None] = lambda: None,
+        meanwhile: Callable[[], None],
     ) -> list[Result]:
         """The results, as they end. Ray retries a work that was killed, which then resumes."""
         task = ray.remote(

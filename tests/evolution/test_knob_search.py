@@ -127,6 +127,20 @@ def test_an_open_flip_for_which_no_starter_has_room_is_tried_by_a_child():
     assert last.mirror and last.turn
 
 
+def test_an_open_flip_is_tried_even_if_no_member_is_clearly_beaten():
+    pbt = search(screening=screening(mirror="unclear", turn="unclear"))
+    rounds = simulate(pbt, nothing_matters)
+    assert any(each.policy.turn for each in rounds[2].active.values())
+
+
+def test_two_flips_that_nearly_passed_the_screen_are_tried_together():
+    found = screening(mirror="unclear", turn="unclear")
+    for flip in ("mirror", "turn"):
+        found.finding(flip).skill_lost = 0.2
+    twin = starters(search(screening=found))[-1]
+    assert twin.mirror and twin.turn
+
+
 def test_without_a_verdict_only_one_starter_flips_and_none_flips_text():
     policies = starters(search(screening=UNJUDGED))
     assert [policy.mirror for policy in policies] == [False, False, False, True]

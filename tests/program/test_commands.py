@@ -1,14 +1,14 @@
 """screen, search, train and compare on a program."""
 
 import ast
-import subprocess
-import sys
 from functools import partial
 
+import nbclient
 import numpy as np
 import own_code
 import programs
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 from programs import TEST, VAL, epoch_of, parts, wrong
 from runs import TESTS, Command, curves, events, record
 from torchvision.transforms import v2
@@ -53,22 +53,27 @@ def test_a_search_on_ray_resumes_and_exports_what_its_winner_was_trained_under(h
     assert (undisturbed.out / "schedule.json").read_bytes() == (run / "schedule.json").read_bytes()
 
 
-SCRIPT = """
-import programs, pba
+CELL = """
+import programs, pba, pytest
 
 def train(trial):
     programs.plain(trial, 2)
 
+def impatient(trial):
+    for epoch in trial.epochs(9, diary=programs.Diary()):
+        if epoch == 8: break
+
 result = pba.compare(pba.CompareConfig(program=train, schedule="mild", seeds=1, concurrency=1))
 assert result.arms["none"].test_error == 0
-"""
+with pytest.raises(pba.PBAError, match="line 8: if epoch == 8"):
+    pba.screen(pba.ScreenConfig(program=impatient))
+""".strip()
 
 
-def test_a_function_of_a_script_or_a_notebook_reaches_the_workers(tmp_path, monkeypatch):
+def test_a_notebooks_function_reaches_the_workers_with_its_source(tmp_path, monkeypatch):
     monkeypatch.setenv("AFTER_THE_LOOP", str(tmp_path / "after"))
-    code = f"import sys; sys.path.append({str(TESTS)!r})\n{SCRIPT}"
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+    cells = [f"import sys; sys.path.append({str(TESTS)!r})", CELL]
+    nbclient.execute(new_notebook(cells=list(map(new_code_cell, cells))), cwd=tmp_path)
     assert not (tmp_path / "after").exists()
     assert "diary" in (tmp_path / "results/compare-train-mild/logs/none-seed-1.log").read_text()
 

@@ -1,6 +1,7 @@
 """The user's function, and the surroundings in which it is called."""
 
 import inspect
+import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +11,19 @@ from typing import Any
 
 import torch
 
-from pba.core.advice import first_line_of, their_line, user_code
+from pba.core.advice import first_line_of, is_users_file, their_line, user_code
 from pba.core.errors import PBAError, RunError, UserCodeError
 from pba.core.importing import imported, name_of
 
 
 class Mistake(PBAError):
     """A mistake in a program, whose message already points at its line."""
+
+
+def _notebook_cells() -> dict[str, Any]:
+    """Source that lies in no file. Another process needs it to check and to quote a line."""
+    in_memory = {name: entry for name, entry in linecache.cache.items() if entry[1:2] == (None,)}
+    return {name: entry for name, entry in in_memory.items() if is_users_file(name)}
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Program:
     threads: int | None = None
     folder: str = field(default_factory=os.getcwd)  # which its relative paths start from
     arguments: tuple[str, ...] = field(default_factory=lambda: tuple(sys.argv))
+    cells: dict[str, Any] = field(default_factory=_notebook_cells)
 
     def __str__(self) -> str:
         return self.given if isinstance(self.given, str) else name_of(self.given)
@@ -44,6 +52,7 @@ class Program:
 
     def call(self, trial: Any) -> None:
         function = self.function()
+        linecache.cache.update(self.cells)
         with self._as_if_run_alone(), self._on_its_device(), self._errors_as_theirs():
             function(trial)
 

@@ -226,7 +226,7 @@ def test_set_epoch_reaches_persistent_workers(context):
     )
     inverted = []
     for epoch in range(4):
-        augment.set_epoch(epoch)
+        augment.set_epoch(epoch, epochs=4)
         inverted.append(any(torch.equal(image, 255 - IMAGE) for batch in loader for image in batch))
     assert inverted == [False, False, True, True]
 

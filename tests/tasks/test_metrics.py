@@ -1,6 +1,5 @@
 """Each task's error against an independent library, and the intervals that the verdict gives it."""
 
-from types import SimpleNamespace
 
 import jiwer
 import numpy as np
@@ -13,6 +12,7 @@ from torch.nn import functional as F
 
 from pba.analysis.arms import ArmResult
 from pba.analysis.verdict import judge
+from pba.evolution.learner import Profile
 from pba.tasks.classification import Classes, Classification
 from pba.tasks.multilabel import Multilabel, Tags
 from pba.tasks.regression import Numbers, Regression
@@ -152,9 +152,8 @@ def test_intervals_hold_for_errors_that_are_no_mean_over_images(task, draw):
             rows["losses"] = np.zeros(count)
             arms[name] = [ArmResult([], rows, rows)]
         units = {"test": np.arange(count) % 25}
-        found = judge(
-            SimpleNamespace(scoring=task.scoring, units=units, is_share=True), arms, "accuracy"
-        )
+        profile = Profile(scoring=task.scoring, epochs=1, steps_per_epoch=1, units=units)
+        found = judge(profile, arms, "accuracy")
         (low, high), (least, most) = found.arms["searched"].interval, found.difference_interval
         assert found.arms["searched"].test_error == pytest.approx(
             task.scoring.error(arms["searched"][0].test)

@@ -1,6 +1,5 @@
 """Each task's error against an independent library, and the intervals that the verdict gives it."""
 
-
 import jiwer
 import numpy as np
 import pytest

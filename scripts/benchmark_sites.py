@@ -1,69 +1,180 @@
-"""Does a search at one other site help at sites that it never saw? Prints a table of the manual.
+"""Does a schedule for another site beat `robust` there? Prints the tables of docs/benchmarks.md.
 
-    python scripts/benchmark_sites.py DATA_FOLDER/cells barcelona
+    python scripts/benchmark_sites.py DATA_FOLDER --cases planted
+    python scripts/benchmark_sites.py DATA_FOLDER --cases cells --rows screen search labelled
 
-The folder holds one folder of classes for each site. Every site but the home one is the validation
-site in turn, and the errors are the means over the sites that remain. Runs stay under --out.
+A planted site is a set's validation and test images, changed. A real site is cut in two halves.
+The first part is given to pba, and the error is that on the second. Runs stay under --out, so the
+same command resumes.
 """
 
 import argparse
+import random
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageChops, ImageFilter
 
 import pba
+
+GIVEN = 100  # images of a planted site
+Change = Callable[[Image.Image], Image.Image]
+
+
+def gaussian_blur(image: Image.Image) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(min(image.size) / 28))
+
+
+def colour_cast(image: Image.Image) -> Image.Image:
+    return image.convert("RGB", (0.7, 0, 0, 0, 0, 0.95, 0, 5, 0, 0, 1.35, 20))
+
+
+def vignette(image: Image.Image) -> Image.Image:
+    light = Image.radial_gradient("L").point(lambda level: 255 - 0.7 * level**2 / 255)
+    return ImageChops.multiply(image, light.resize(image.size).convert("RGB"))
+
+
+def low_resolution(image: Image.Image) -> Image.Image:
+    return image.reduce(3).resize(image.size, Image.Resampling.BILINEAR)
+
+
+def by_knobs(**knobs: Any) -> Change:
+    return pba.Augment(pba.Policy(**knobs, share=1), seed=7)
+
+
+PLANTED: dict[str, tuple[str, Change]] = {
+    "eurosat-gaussian-blur": ("eurosat", gaussian_blur),
+    "eurosat-defocus-and-noise": ("eurosat", by_knobs(defocus=0.08, noise=0.06)),
+    "spots-colour-cast": ("spots", colour_cast),
+    "spots-vignette": ("spots", vignette),
+    "chars-low-resolution": ("chars", low_resolution),
+    "polyps-colour-cast": ("polyps", colour_cast),
+}
+REAL = {
+    "cells": ("barcelona", ("bccd", "cellavision", "jtsc")),
+    "office": ("amazon", ("caltech", "dslr", "webcam")),
+    "pacs": ("photo", ("art_painting", "cartoon", "sketch")),
+}
+GROUPS = {"planted": list(PLANTED)} | {
+    name: [f"{name}-{site}" for site in sites] for name, (_, sites) in REAL.items()
+}
+
+
+def copy(files: list[Path], source: Path, target: Path, change: Change | None = None) -> None:
+    """Masks go along."""
+    for file in files:
+        place = target / file.relative_to(source)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if change:
+            change(Image.open(file).convert("RGB")).save(place.with_suffix(".png"))
+        else:
+            shutil.copy(file, place)
+        if (source / "masks").is_dir():
+            (target / "masks").mkdir(exist_ok=True)
+            shutil.copy(source / "masks" / f"{file.stem}.png", target / "masks")
+
+
+def images_in(folder: Path) -> list[Path]:
+    files = sorted(path for path in folder.glob("*/*") if path.parent.name != "masks")
+    return random.Random(0).sample(files, len(files))
+
+
+def make_site(name: str, folder: Path, site: Path) -> None:
+    if name in PLANTED:
+        data, change = PLANTED[name]
+        val, test = folder / data / "val", folder / data / "test"
+        copy(images_in(val)[:GIVEN], val, site / "given", change)
+        copy(images_in(test), test, site / "scored", change)
+    else:
+        source = folder.joinpath(*name.split("-"))
+        halves = np.array_split(np.array(images_in(source)), 2)
+        for part, files in zip(("given", "scored"), halves, strict=True):
+            copy(list(files), source, site / part)
+    (site / "done").touch()
+
+
+@dataclass
+class Case:
+    name: str
+    given: argparse.Namespace
+
+    def __post_init__(self) -> None:
+        given = self.given
+        data = self.name.split("-")[0]
+        self.site = given.out / "images" / self.name
+        if not (self.site / "done").exists():
+            make_site(self.name, given.folder, self.site)
+        self.out = given.out / (data + "-pretrained" * given.pretrained)
+        self.settings = {"data": given.folder / data, "pretrained": given.pretrained, "threads": 1}
+        if data in REAL:
+            self.settings["data"] /= REAL[data][0]
+            self.settings |= {"metric": "balanced-accuracy", "test_size": 0}
+
+    def schedule(self, row: str) -> pba.Schedule | str:
+        out = self.out / f"{self.name}-{row}"
+        images = self.site / "given"
+        if row == "screen":
+            return pba.screen(
+                pba.ScreenConfig(**self.settings, site_images=images, out=out)
+            ).schedule
+        if row in ("search", "labelled"):
+            site = {"site_images": images}
+            if row == "labelled":  # a planted site is made of validation images from home
+                site = {"val_data": images, "assume": ["independent"] * (self.name in PLANTED)}
+            config = pba.SearchConfig(**self.settings, **site, concurrency=1, out=out)
+            return pba.search(config).schedule
+        return row
+
+    def errors(self, row: str) -> tuple[list[float], float]:
+        """At the site for each seed, and the mean at home."""
+        schedule = self.schedule(row)
+        name = row
+        if isinstance(schedule, pba.Schedule):
+            schedule = pba.Schedule(schedule.epochs, schedule.stages)  # its folder is not given
+            name = schedule.fingerprint()
+        errors, at_home = [], []
+        for seed in range(1, 1 + self.given.seeds):
+            out = self.out / f"{name}-{seed}"
+            run = pba.train(pba.TrainConfig(**self.settings, schedule=schedule, seed=seed, out=out))
+            # A planted site is made of test images from home, which the model has never seen.
+            found = pba.evaluate(out, self.site / "scored", split="all", out=self.out / "report")
+            errors.append(found.error if self.name in PLANTED else found.balanced_error)
+            at_home.append(run.val_error)
+        return errors, mean(at_home)
+
+
+def cell(errors: list[float], at_home: float) -> str:
+    spread = f" ± {100 * stdev(errors):.1f}" if len(errors) > 1 else ""
+    return f"{100 * mean(errors):.1f}{spread} ({100 * at_home:.1f} at home)"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("home")
-    parser.add_argument("--val", nargs="*", help="only these validation sites")
-    parser.add_argument("--free", nargs="+", default=["trivial", "robust"], help="names or files")
-    parser.add_argument("--seeds", type=int, default=1)
+    names = [*GROUPS, *(name for group in GROUPS.values() for name in group)]
+    parser.add_argument("--cases", nargs="+", choices=names, default=list(GROUPS))
+    parser.add_argument(
+        "--rows", nargs="+", default=["screen"], help="screen, search, labelled, policies or files"
+    )
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--pretrained", action="store_true")
-    parser.add_argument("--concurrency", type=int, help="of a search")
     parser.add_argument("--out", type=Path, default=Path("results/sites"))
     given = parser.parse_args()
-    sites = [path for path in sorted(given.folder.iterdir()) if path.is_dir()]
-    sites.remove(given.folder / given.home)
-    out = given.out / (given.folder.name + "-pretrained" * given.pretrained)
-    settings = {
-        "data": given.folder / given.home,
-        "pretrained": given.pretrained,
-        "metric": "balanced-accuracy",
-        "test_size": 0,
-        "threads": 1,
-    }
-
-    def errors(name: str, schedule: pba.Schedule | str) -> dict[str, float]:
-        """Balanced, at each site and at home."""
-        found: dict[str, list[float]] = {}
-        for seed in range(1, 1 + given.seeds):
-            config = pba.TrainConfig(
-                **settings, schedule=schedule, seed=seed, out=out / f"{name}-{seed}"
-            )
-            run = pba.train(config).out
-            results = {site.name: pba.evaluate(run, site, out=out / "report") for site in sites}
-            results["home"] = pba.evaluate(run, settings["data"], split="val", out=out / "report")
-            for site, result in results.items():
-                found.setdefault(site, []).append(result.balanced_error)
-        print(name, {site: [round(100 * e, 1) for e in own] for site, own in found.items()})
-        return {site: mean(own) for site, own in found.items()}
-
-    arms = {name: errors(Path(name).stem, name) for name in given.free}
-    print("| Validation site | " + " | ".join([*given.free, "Searched"]) + " |")
-    for val in sites:
-        if given.val is not None and val.name not in given.val:
-            continue
-        config = pba.SearchConfig(
-            **settings, val_data=val, concurrency=given.concurrency, out=out / f"search-{val.name}"
-        )
-        arms["searched"] = errors(val.name, pba.search(config).schedule)
-        cells = []
-        for own in arms.values():
-            away = mean(own[site.name] for site in sites if site != val)
-            cells.append(f"{100 * away:.1f} ({100 * own['home']:.1f} at home)")
-        print(f"| {val.name} | " + " | ".join(cells) + " |", flush=True)
+    rows = ["robust", *given.rows]
+    print("| Error x 100 | " + " | ".join(rows) + " |")
+    changes = []
+    for name in (name for each in given.cases for name in GROUPS.get(each, [each])):
+        case = Case(name, given)
+        found = [case.errors(row) for row in rows]
+        changes.append([mean(errors) / mean(found[0][0]) - 1 for errors, _ in found])
+        print(f"| {name} | " + " | ".join(cell(*each) for each in found) + " |", flush=True)
+    means = (f"{change:+.0%}" for change in np.mean(changes, 0))
+    print("| Mean change | " + " | ".join(means) + " |")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,6 @@ if __name__ == "__main__":
         [original, *(example(original, name, level) for level in LEVELS)] for name in OPERATIONS
     ]
     sheet(rows, SIDE, list(OPERATIONS)).save(docs / "operations.png", optimize=True)
-    names = [name for name, knob in KNOBS.items() if not knob.is_for_boxes]
+    names = [name for name, knob in KNOBS.items() if not knob.is_for_boxes and name != "borrow"]
     rows = [[original, *draws(original, name)] for name in names]
     sheet(rows, SIDE, names).save(docs / "knobs.png", optimize=True)

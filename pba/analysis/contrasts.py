@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pba.analysis.effects import CLEAN_FINISH, Effect
+from pba.core.wording import in_a_row
 from pba.evolution.blocks import as_change
 from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.phases import USUAL_FINISH
@@ -147,6 +148,4 @@ def _words(knobs: list[str], ours: Policy, theirs: Policy) -> str:
     others = [name for name in (*SEARCHED_KNOBS, *own_names) if name not in knobs]
     if any(ours.level(name) != theirs.level(name) for name in others):
         names.append("other changes")
-    if len(names) == 1:
-        return names[0]
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+    return in_a_row(names)

@@ -89,8 +89,10 @@ def judge(
     metric: str,
     yours: Sequence[str] = (),
     stopped: Collection[str] = (),
+    rival: str | None = None,
 ) -> Verdict:
-    """The baseline, which the advice goes by, is chosen on validation data alone.
+    """The baseline, which the advice goes by, is chosen on validation data alone, unless it is
+    named as the `rival`.
 
     `yours` are the arms that are the user's own pipelines, and `stopped` those that fell out of
     the race. To win, the schedule must clearly beat all the others, and be behind none.
@@ -135,7 +137,7 @@ def judge(
         if homes:
             arms[arm].home_error = fmean(homes)
     others = [arm for arm in results if arm != SEARCHED]
-    baseline = min(
+    baseline = rival or min(
         (arm for arm in others if len(results[arm]) == len(results[SEARCHED])),
         key=lambda arm: (arms[arm].val_score, on_validation(arm, "loss")),
     )
@@ -165,6 +167,9 @@ def judge(
     theirs = scores_at_home(baseline, metric)
     if ours and theirs:
         at_home = f" At home they have {fmean(ours):{form}} and {fmean(theirs):{form}}."
+    why = (
+        "is the free policy for other sites" if rival else "was the best free choice on validation"
+    )
     against_yours = ""
     for arm in yours:
         against_yours += " " + _against_yours(arm, gaps[arm], arms[arm].test_score)
@@ -175,7 +180,7 @@ def judge(
         message=f"{advice(use, yours)}. {finding}{against_yours} Test "
         f"{score_name(metric)}: {arms[SEARCHED].test_score:{form}} with the "
         f"searched schedule, and {arms[baseline].test_score:{form}} {_with(baseline, yours)}, "
-        f"which was the best free choice on validation. The difference is {gap.value:+{form}}, "
+        f"which {why}. The difference is {gap.value:+{form}}, "
         f"with a 95% interval of {gap.low:+{form}} to {gap.high:+{form}}.{at_home}",
         metric=metric,
         difference=gap.value,

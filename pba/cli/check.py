@@ -7,21 +7,26 @@ import numpy as np
 
 from pba.cli.terminal import on_terminal, say, table
 from pba.commands import check as command
-from pba.core.settings import DataConfig
+from pba.core.settings import SiteConfig
 from pba.core.wording import printable
 from pba.data.catalog import Catalog
+from pba.report.site_words import diagnosis_lines
 
 _ROWS_SHOWN = 50
 
 
 @on_terminal()
-def check(config: DataConfig, as_json: bool, out: str | None = None) -> None:
+def check(config: SiteConfig, as_json: bool, out: str | None = None) -> None:
     """Prints the whole report, and only then fails if a run would refuse these files."""
-    catalog, sheet = command.check(config, out)
+    catalog, sheet, site = command.check(config, out)
     if as_json:
-        print(json.dumps(_document(catalog), indent=2))
+        of_the_site = {"site": site.model_dump()} if site else {}
+        print(json.dumps(_document(catalog) | of_the_site, indent=2))
     else:
-        print(printable("\n".join(_lines(catalog))))
+        lines = ["", *diagnosis_lines(site)] if site else []
+        print(printable("\n".join([*_lines(catalog), *lines])))
+    if site and site.differs and not sheet and not as_json:
+        say("To see that in pictures, add --out site.png.")
     if sheet:
         say(f"Wrote {sheet}")
     catalog.check_failures(config.strict)

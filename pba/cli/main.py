@@ -24,6 +24,7 @@ from pba.core.settings import (
     Role,
     ScreenConfig,
     SearchConfig,
+    SiteConfig,
     TrainConfig,
     settings_for,
 )
@@ -31,7 +32,7 @@ from pba.core.signals import raise_on_signals
 
 INTERRUPTED = 130
 _CONFIGS: dict[str, type[DataConfig]] = {
-    "check": DataConfig,
+    "check": SiteConfig,
     "screen": ScreenConfig,
     "search": SearchConfig,
     "train": TrainConfig,

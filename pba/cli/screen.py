@@ -19,4 +19,4 @@ def screen(config: ScreenConfig) -> ScreenResult:
     say(f"Schedule: {out / 'schedule.json'}\nReport:   {out / 'report.html'}")
     say_next(summary.next)
     verdicts = {finding.knob: found.verdict(finding.knob) for finding in found.findings}
-    return ScreenResult(out, Schedule.load(out), found.can_judge, verdicts)
+    return ScreenResult(out, Schedule.load(out), found.can_judge, verdicts, found.site)

@@ -32,4 +32,6 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
     say(summary.message)
     say(f"Schedule: {out / 'schedule.json'}\nReport:   {out / 'report.html'}")
     say_next(summary.next)
-    return SearchResult(out, schedule, summary.val_error, summary.winner, summary.home_error)
+    return SearchResult(
+        out, schedule, summary.val_error, summary.winner, summary.home_error, summary.site_estimate
+    )

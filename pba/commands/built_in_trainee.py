@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from pba.analysis.constant_answer import failure_to_learn
+from pba.analysis.site.study import SiteStudy, study_site
 from pba.augment.interop.fairness import check_fairness
 from pba.augment.interop.probing import seeded
 from pba.commands.run import Run
@@ -21,6 +22,7 @@ from pba.core.settings import Role, ScheduledConfig, settings_for
 from pba.data.catalog import Catalog
 from pba.data.loader import Chunk, Loader
 from pba.evolution.budget import Pace
+from pba.evolution.diagnosis import Diagnosis
 from pba.evolution.learner import OpenLearner, Profile, Progress
 from pba.evolution.screen import Scouting, Screen
 from pba.formats.sources import Files
@@ -28,6 +30,7 @@ from pba.report.html import Frame
 from pba.report.paths import without_folders
 from pba.report.portrait import Portrait
 from pba.report.site_samples import sites_of
+from pba.report.site_words import site_section
 from pba.runs.command_lines import as_typed, command_line
 from pba.runs.data_checks import counts_in_words
 from pba.runs.seen import record_splits
@@ -57,6 +60,7 @@ class BuiltInTrainee(Trainee):
     run: Run[Any]
     job: Job
     is_alone: bool = False
+    study: SiteStudy | None = None
 
     @classmethod
     def alone(cls, run: Run[Any]) -> Self:
@@ -91,10 +95,15 @@ class BuiltInTrainee(Trainee):
         super().begin(**planned)
         run = self.run
         of_weights = weights_file(run.config.weights).parent if run.config.weights else None
-        record_splits(run.folder.path, run.catalog, run.source, of_weights)
+        record_splits(run.folder.path, run.catalog, run.site, run.source, of_weights)
 
     def _planned(self) -> dict[str, Any]:
         return asdict(self.job.recipe)
+
+    def diagnose_site(self) -> Diagnosis | None:
+        run = self.run
+        self.study = study_site(run.catalog, run.site, self.job.resize, run.config.forbid)
+        return self.study.diagnosis if self.study else None
 
     def shorten(self, epochs: int) -> None:
         self.job = self.job.lasting(epochs)
@@ -186,6 +195,13 @@ class BuiltInTrainee(Trainee):
             **{name: settings[name] for name in ("image_size", "resize")},
         }
 
+    def source(self) -> dict[str, Any]:
+        source = super().source()
+        if self.run.site and self.study:
+            source["site_images"] = self.run.site.fingerprint()
+            source["site_differs"] = self.study.diagnosis.differs
+        return source
+
     def portrait(self) -> Portrait:
         return Portrait.of_job(self.job)
 
@@ -196,7 +212,8 @@ class BuiltInTrainee(Trainee):
         return self._bare_frame(about)._replace(
             warnings=catalog.warnings,
             root=catalog.source.root,
-            sites=sites_of(catalog, shows_test=bool(self.run.schedule)),
+            sites=[] if self.study else sites_of(catalog, shows_test=bool(self.run.schedule)),
+            study=site_section(self.study) if self.study else None,
         )
 
     def offer_fine_tuning(self) -> None:

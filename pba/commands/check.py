@@ -1,29 +1,51 @@
 """pba check"""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pba.core.outputs import refuse_inside, save_png
-from pba.core.settings import DataConfig
+from pba.core.settings import SiteConfig
 from pba.data.catalog import Catalog
+from pba.data.site_images import open_site_images
 from pba.data.sites import open_catalog
+from pba.evolution.diagnosis import Diagnosis
+
+if TYPE_CHECKING:
+    from pba.analysis.site.study import SiteStudy
 
 
 class Checked(NamedTuple):
     catalog: Catalog
     sheet: Path | None  # of samples, if one was asked for
+    site: Diagnosis | None
 
 
-def check(config: DataConfig, out: str | None = None) -> Checked:
+def check(config: SiteConfig, out: str | None = None) -> Checked:
     """Reads all of the data. It does not raise for files that a run would refuse."""
-    if not out:
-        return Checked(open_catalog(config), None)
-    from pba.report.samples import sheet_of_samples  # slow to import
+    sheet = _sheet_file(config, out) if out else None
+    catalog = open_catalog(config)
+    study = _study(config, catalog) if config.site_images or "val" in catalog.away else None
+    if sheet:
+        from pba.report.samples import sheet_of_samples  # slow to import
 
+        save_png(sheet_of_samples(catalog, study), sheet, "pba check")
+    return Checked(catalog, sheet, study.diagnosis if study else None)
+
+
+def _sheet_file(config: SiteConfig, out: str) -> Path:
     sheet = Path(out).expanduser()
     if sheet.suffix.lower() != ".png":
         sheet /= "samples.png"
-    refuse_inside(sheet, Path(str(config.data)).expanduser())
-    catalog = open_catalog(config)
-    save_png(sheet_of_samples(catalog), sheet, "pba check")
-    return Checked(catalog, sheet)
+    for images in filter(None, (config.data, config.site_images)):
+        refuse_inside(sheet, Path(str(images)).expanduser())
+    return sheet
+
+
+def _study(config: SiteConfig, catalog: Catalog) -> "SiteStudy | None":
+    """Looks at the images at the size that the default network would have on a CPU."""
+    from pba.analysis.site.study import study_site  # slow to import
+    from pba.training.recipe import usual_resize
+
+    site = open_site_images(config, catalog)
+    catalog.warnings.extend(site.warnings if site else ())
+    return study_site(catalog, site, usual_resize(catalog))

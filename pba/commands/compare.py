@@ -12,6 +12,7 @@ from pba.analysis.verdict import judge
 from pba.commands.planning import trainee_on_workers
 from pba.commands.run import Finished, Run, check_kind, complete
 from pba.commands.trainee import Trainee
+from pba.core.errors import PBAError
 from pba.core.log import note, progress, warn
 from pba.core.settings import CompareConfig
 from pba.evolution.learner import Epoch, Profile, TrainingSpec
@@ -47,6 +48,7 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
     seeds = list(range(config.seed + 1, config.seed + 1 + config.seeds))
     with trainee_on_workers(run) as (trainee, placement):
         profile = trainee.profile
+        named_rival = _rival_for_a_site(trainee)
         rivals = rivals_of(config.rival, [SEARCHED, *NAMED_POLICIES])
         trainee.try_out(rivals)
         arms = _arms(run.schedule, config, profile, rivals)
@@ -54,7 +56,9 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
             name: [ArmTraining(name, spec._replace(seed=seed), run.folder.work) for seed in seeds]
             for name, spec in arms.items()
         }
-        free = {name: arms[name].schedule.at(0) for name in baselines(profile)}
+        free = {
+            name: arms[name].schedule.at(0) for name in baselines(profile) if name != named_rival
+        }
         race = Race(profile, config.metric, trainings, free)
         screening = _screening_of_the_data(trainee)
         if screening:
@@ -81,7 +85,7 @@ def _compare(run: Run[CompareConfig]) -> CompareSummary:
 
     results = race.results()
     yours = [rival.name for rival in rivals]
-    verdict = judge(profile, results, config.metric, yours, race.stopped)
+    verdict = judge(profile, results, config.metric, yours, race.stopped, named_rival)
     stopped = {} if config.full else race.stopped
     commands = {"This trains the final model as advised:": trainee.next_command("train")}
     if verdict.use in yours:
@@ -113,6 +117,24 @@ def _arms(
     for rival in rivals:
         arms[rival.name] = plain._replace(rival=rival)
     return arms
+
+
+def _rival_for_a_site(trainee: Trainee) -> str | None:
+    """Images from home can neither judge a schedule for another site, nor choose its rival."""
+    run = trainee.run
+    assert run.schedule
+    source = run.schedule.source
+    away = trainee.profile.away
+    is_at_home = source.get("data") == trainee.identity()["data"]
+    if not source.get("site_differs") or not is_at_home or "val" in away:
+        return None
+    if "test" not in away:
+        raise PBAError(
+            "The schedule is for another site, and these test images are from home, where it is "
+            "not meant to win. Give labelled images of that site as --test-data: others than those "
+            "of --site-images."
+        )
+    return "robust"
 
 
 def _screening_of_the_data(trainee: Trainee) -> Screening | None:

@@ -13,8 +13,9 @@ from pba.core.advice import with_advice
 from pba.core.errors import PBAError
 from pba.core.fingerprint import fingerprint
 from pba.core.log import note, warn
-from pba.core.settings import RunConfig, TrainConfig, check_fits_a_program
+from pba.core.settings import RunConfig, SiteConfig, TrainConfig, check_fits_a_program
 from pba.data.catalog import Catalog
+from pba.data.site_images import SiteImages, open_site_images
 from pba.data.sites import open_catalog
 from pba.policy.schedule import Schedule
 from pba.runs.data_checks import check_catalog, check_places, image_fingerprints
@@ -38,6 +39,7 @@ class Run(Generic[Config]):
     schedule: Schedule | None  # the one to follow
     source: Path | None  # the run folder that it comes from
     _catalog: Catalog | None = None
+    site: SiteImages | None = None
 
     @property
     def catalog(self) -> Catalog:
@@ -124,8 +126,13 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
     fingerprints = image_fingerprints(catalog, uses_test=bool(request.schedule))
     if config.weights:
         fingerprints["weights"] = weights_fingerprint(config.weights)
+    site = open_site_images(config, catalog) if isinstance(config, SiteConfig) else None
+    if site:
+        fingerprints["site images"] = site.fingerprint()
+        for warning in site.warnings:
+            warn(warning)
     folder.accept(fingerprints | request.fingerprints(), request.inherited, digests)
     if isinstance(config, TrainConfig) and config.train_on_val:
         catalog = catalog.with_val_in_train()
         note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
-    return Run(folder, config, request.schedule, request.source, catalog)
+    return Run(folder, config, request.schedule, request.source, catalog, site)

@@ -25,9 +25,10 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     config = run.config
     folder = run.folder
     trainee = trainee_alone(run)
+    site = trainee.diagnose_site()
     trainee.begin()
     with progress("Screening", 1) as update:
-        screen = Screen(config.seed, config.metric, config.forbid, folder.work / "scout")
+        screen = Screen(config.seed, config.metric, config.forbid, folder.work / "scout", site)
         found = trainee.screen(screen, None, update).screening
     profile = trainee.profile
 

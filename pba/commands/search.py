@@ -16,13 +16,15 @@ from pba.core.log import Update, note, progress, warn
 from pba.core.settings import SearchConfig
 from pba.core.wording import counted
 from pba.evolution.budget import Budget
+from pba.evolution.diagnosis import Diagnosis
 from pba.evolution.journal import Journal
 from pba.evolution.population import Population
-from pba.evolution.presets import pbt_for, preset_for
+from pba.evolution.presets import pbt_for, preset_for, preset_named
 from pba.evolution.scores import score_name
 from pba.evolution.screen import Screen
 from pba.evolution.screening import Screening
 from pba.report.screen_words import log_main_findings
+from pba.report.site_words import diagnosis_lines
 from pba.runs.results import SearchSummary
 from pba.training.model_card import MODEL_FILE
 from pba.training.resources import Workers
@@ -30,6 +32,8 @@ from pba.tuning.placement import Placement
 
 if TYPE_CHECKING:
     from pba.tuning.pool import Pool
+
+_SCREEN_FILE = "screen.json"
 
 
 def search(config: SearchConfig, started: float) -> Finished[SearchSummary]:
@@ -45,23 +49,44 @@ def _search(started: float, run: Run[SearchConfig]) -> SearchSummary:
     preset = run.planned().preset or DEFAULT_PRESET
     run = replace(run, config=run.config.updated(preset=preset))
     with trainee_on_workers(run) as (trainee, placement):
-        budget, workers = _plan(trainee, placement, started)
+        site = _diagnosis(trainee)
+        budget, workers = _plan(trainee, placement, started, site)
         trainee.begin(population=budget.population, interval=budget.interval, preset=preset)
         note(
             f"      {preset} search of {budget.population} members, {workers.count} at a time, "
             f"in rounds of up to {counted(budget.interval, 'epoch')}."
         )
         trainee.offer_fine_tuning()
+        for line in diagnosis_lines(site) if site else ():
+            note(line)
         # Ray comes first, so that its workers load their libraries during the screen.
         with placement.started(trainee.for_workers(workers), workers, run.folder.work) as pool:
-            output = _evolve(trainee, budget, placement, pool)
+            output = _evolve(trainee, budget, placement, pool, site)
     return output.finish(time.monotonic() - started)
 
 
-def _plan(trainee: Trainee, placement: Placement, started: float) -> tuple[Budget, Workers]:
+def _diagnosis(trainee: Trainee) -> Diagnosis | None:
+    """A resumed search keeps its first, which another processor might not quite repeat."""
+    config = trainee.run.config
+    if not preset_named(config.preset).SCREENS:
+        if config.site_images:
+            raise PBAError(
+                f"--preset {config.preset} cannot use --site-images. Leave one of them out."
+            )
+        return None
+    site = trainee.diagnose_site()
+    record = trainee.run.folder.work / _SCREEN_FILE
+    if trainee.run.folder.has_begun and record.exists():
+        return Screening.read(record).site
+    return site
+
+
+def _plan(
+    trainee: Trainee, placement: Placement, started: float, site: Diagnosis | None
+) -> tuple[Budget, Workers]:
     config = trainee.run.planned()
     profile = trainee.profile
-    preset = preset_for(config, profile)
+    preset = preset_for(config, profile, site)
     if profile.operations and not preset.SCREENS:
         raise PBAError(
             f"--preset {config.preset} cannot search --operation. Leave one of them out."
@@ -89,7 +114,9 @@ def _plan(trainee: Trainee, placement: Placement, started: float) -> tuple[Budge
     return budget, replace(workers, count=budget.workers)
 
 
-def _evolve(trainee: Trainee, budget: Budget, placement: Placement, pool: "Pool") -> SearchOutput:
+def _evolve(
+    trainee: Trainee, budget: Budget, placement: Placement, pool: "Pool", site: Diagnosis | None
+) -> SearchOutput:
     config = trainee.run.config
     profile = trainee.profile
     journal = Journal(trainee.run.folder.work)
@@ -110,7 +137,7 @@ def _evolve(trainee: Trainee, budget: Budget, placement: Placement, pool: "Pool"
     with progress("Searching", 1) as update:
         screening = None
         if budget.preset.SCREENS:
-            screening = _screening(trainee, pool, journal, budget, on_screening)
+            screening = _screening(trainee, pool, journal, budget, site, on_screening)
             log_main_findings(screening, profile.is_share)
             pool.workers = trainee.refitted(placement, pool.workers)
             budget.workers = pool.workers.count
@@ -123,17 +150,22 @@ def _evolve(trainee: Trainee, budget: Budget, placement: Placement, pool: "Pool"
 
 
 def _screening(
-    trainee: Trainee, pool: "Pool", journal: Journal, budget: Budget, on_progress: Update
+    trainee: Trainee,
+    pool: "Pool",
+    journal: Journal,
+    budget: Budget,
+    site: Diagnosis | None,
+    on_progress: Update,
 ) -> Screening:
     """Runs the screen, whose scout becomes the journal's first round.
 
     Its findings are stored, so that a resumed search has the same starters.
     """
     config = trainee.run.config
-    record = journal.work / "screen.json"
+    record = journal.work / _SCREEN_FILE
     if journal.rounds and record.exists():
         return Screening.read(record)
-    screen = Screen(config.seed, config.metric, config.forbid, journal.trunk_folder)
+    screen = Screen(config.seed, config.metric, config.forbid, journal.trunk_folder, site)
     screening, trunk = trainee.screen(screen, pool, on_progress)
     screening.write(record)
     is_shared = budget.preset.HAS_TRUNK and screening.scout_epochs < budget.epochs

@@ -7,10 +7,11 @@ from pba.analysis.effects import findings
 from pba.commands.trainee import Trainee
 from pba.core.wording import duration
 from pba.evolution.budget import Budget
-from pba.evolution.history import History, schedule_of
+from pba.evolution.history import History, ancestry, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.pbt import PBT
 from pba.evolution.scores import Scores, score_name
+from pba.evolution.site_search import LabelledSiteSearch, UnlabelledSiteSearch
 from pba.policy.schedule import Schedule
 from pba.policy.strength import is_clean
 from pba.report.board import SearchBoard
@@ -32,6 +33,7 @@ class SearchOutput:
         metric = pbt.metric
         scoring = trainee.profile.scoring
         score = scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
+        score += " on imitated images" * bool(pbt.imitation)
         folder = self._run.folder.tensorboard
         self._board = SearchBoard(folder, trainee.portrait(), budget.population, score, metric)
         self.update()
@@ -84,11 +86,20 @@ class SearchOutput:
         errors = scores.shown(metric, profile.is_share)
         if home:
             errors += f" at the other site ({home.shown(metric, profile.is_share)} at home)"
+        estimate = rounds[-1].members[winner].estimate
+        caveat = "It was picked on those images, so only a comparison shows"
+        if isinstance(self._pbt, UnlabelledSiteSearch):
+            errors += " at home"
+            caveat = "Only a comparison on labelled images of the site shows"
+        if estimate:
+            caveat = (
+                "On the same images, changed to look like the site's, it has "
+                f"{estimate.shown(metric, profile.is_share)}. That is an estimate, which leaves "
+                f"out all that the knobs do not explain. {caveat}"
+            )
         message = (
             f"Member {winner} won with a validation {score_name(metric)} of {errors}, after "
-            f"{duration(seconds)}. "
-            "It was picked on those images, so only a comparison shows whether its schedule beats "
-            "the free policies."
+            f"{duration(seconds)}. {caveat} whether its schedule beats the free policies."
         )
         screening = self._pbt.screening
         effects = measure_effects(rounds, winner, screening) if screening else {}
@@ -97,8 +108,11 @@ class SearchOutput:
         if failure:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
-        score = profile.scoring.smooth_score(metric)
+        score = profile.scoring.smooth_score(metric) + " on imitated images" * bool(estimate)
         answer = None if failure or not screening else _plain_answer(schedule)
+        if isinstance(self._pbt, LabelledSiteSearch) and not failure:
+            is_robust = set(ancestry(rounds, winner)) == {self._pbt.INCUMBENT}
+            answer = "Nothing clearly beat the free policy `robust`." if is_robust else answer
         description = trainee.portrait().description
         self._board.finish(rounds, winner, schedule, findings(effects, score), description)
         page = trainee.page(schedule, commands)
@@ -109,6 +123,7 @@ class SearchOutput:
             winner=winner,
             **scores.named("val"),
             **(home.named("home") if home else {}),
+            site_estimate=estimate.error if estimate else None,
             epochs=schedule.epochs,
             population=budget.population,
             concurrency=budget.workers,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pba.commands.run import Run
 from pba.core.log import Update, note
 from pba.evolution.budget import Pace
+from pba.evolution.diagnosis import Diagnosis
 from pba.evolution.learner import OpenLearner, Profile
 from pba.evolution.screen import Scouting, Screen
 from pba.policy.schedule import Schedule
@@ -58,6 +59,10 @@ class Trainee(ABC):
 
     def _planned(self) -> dict[str, Any]:
         return {}
+
+    def diagnose_site(self) -> Diagnosis | None:
+        """How the other site differs, if there is one. Its pages then show that."""
+        return None
 
     @abstractmethod
     def shorten(self, epochs: int) -> None: ...

@@ -191,6 +191,14 @@ class DataConfig(Config):
         return self.task is not None and self.task not in list(TASKS)
 
 
+class SiteConfig(DataConfig):
+    """What check, screen and search have in common."""
+
+    site_images: PathLike | None = setting(
+        None, "images of the site where the model will work; they need no labels"
+    )
+
+
 class RunConfig(DataConfig):
     """What screen, search, train and compare have in common."""
 
@@ -281,11 +289,11 @@ class ScheduledConfig(RunConfig):
     flatten: Switch = setting(False, "give each image the policy of a random epoch", Role.TRAINING)
 
 
-class ScreenConfig(RunConfig):
+class ScreenConfig(RunConfig, SiteConfig):
     """Settings of `pba.screen`. Each is also a flag of `pba screen` and a YAML key."""
 
 
-class SearchConfig(ParallelConfig):
+class SearchConfig(ParallelConfig, SiteConfig):
     """Settings of `pba.search`. Each is also a flag of `pba search` and a YAML key."""
 
     population: Annotated[Whole, Field(ge=2, le=10_000)] | None = setting(
@@ -349,6 +357,12 @@ def check_fits_a_program(config: RunConfig) -> None:
         return
     if config.data is not None:
         raise PBAError("Give DATA or --program, not both. A program reads its own images.")
+    if isinstance(config, SiteConfig) and config.site_images is not None:
+        raise PBAError(
+            "--site-images does not work with --program, since only your program knows how its "
+            "images are read and resized. Run `pba screen DATA --site-images ...` on its training "
+            "folder, and give that run's schedule.json to your program."
+        )
     for name, value in config:
         if is_for_our_trainer(name) and value != SETTINGS[name].default:
             raise PBAError(f"{flag(name)} does not reach a --program. Set that in your function.")

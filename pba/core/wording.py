@@ -46,3 +46,10 @@ def duration(seconds: float) -> str:
 
 def shown_error(error: float, is_share: bool, decimals: int = 1) -> str:
     return f"{error:.{decimals}%}" if is_share else f"{error:.4g}"
+
+
+def in_a_row(parts: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    if len(parts) == 1:
+        return parts[0]
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"

@@ -28,6 +28,8 @@ class Measurement(Record):
     train_loss: float | None = None
     scores: Scores | None = None
     home: Scores | None = Field(default=None, exclude_if=lambda scores: scores is None)
+    # On the validation images, changed to look like another site's. `blocks` are then of these.
+    estimate: Scores | None = Field(default=None, exclude_if=lambda scores: scores is None)
     # Where the preset ranks by the smooth score: that score on each part of the validation set.
     blocks: list[float] = Field(default=[], exclude_if=lambda blocks: not blocks)
     hidden_error: float = Field(default=0, exclude_if=lambda error: not error)  # of their mean

@@ -5,7 +5,7 @@ the surer it is that it changes the label.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,15 @@ class Judge:
         classes = self._class_fit(practised, flip, flipped)
         if lost.value <= KEEPS and not (classes and classes.is_ruinous):
             finding.verdict = "unclear"
+
+    def ruins(self, trained: Trained, change: Callable[[Policy], Policy]) -> bool:
+        """Whether a change, made of the plain policy, costs much of the scout's skill."""
+        sample = self._few
+        errors = self._errors(self._under(trained, change(self._base), sample), sample)
+        if not np.isfinite(errors).all():
+            return True
+        lost = self._skill_lost(errors, self._errors(sample.plain, sample))
+        return lost.value > (KEEPS + CHANGES) / 2
 
     def _sample(self, scout: Trained, fewest: int) -> _Sample:
         images = _affordable(self._profile, self._split, fewest)

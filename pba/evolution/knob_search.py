@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 from random import Random
+from typing import ClassVar
 
 from pba.evolution.history import Round, after_the_trunk
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
@@ -30,6 +31,7 @@ class KnobSearch(PBT):
     IS_SMOOTH = True
     SCREENS = True
     HAS_TRUNK = True
+    INCUMBENT: ClassVar[int | None] = None  # a member that each other one must clearly beat
 
     @staticmethod
     def usual_population(has_gpu: bool) -> int:
@@ -52,7 +54,7 @@ class KnobSearch(PBT):
         return self._space.starters(rng)
 
     def survivors(self, rounds: list[Round]) -> list[int]:
-        standings = Standings(rounds, self.metric)
+        standings = Standings(rounds, self.metric, self.INCUMBENT)
         phase = phase_after(rounds)
         if phase is Phase.WAIT:
             return standings.ranking
@@ -83,7 +85,7 @@ class KnobSearch(PBT):
         return policy
 
     def winner(self, rounds: list[Round]) -> int:
-        return Standings(rounds, self.metric).winner
+        return Standings(rounds, self.metric, self.INCUMBENT).winner
 
     def _new_questions(
         self, rounds: list[Round], survivors: list[int], rng: Random
@@ -110,7 +112,7 @@ class KnobSearch(PBT):
         if phase in (Phase.WAIT, Phase.STRENGTH) or not self._finishes_clean(policy):
             flipped = [policy.with_level(name, True) for name in self._flips_to_try(rounds)]
             ways = self._ways(donor, rounds)
-            return flipped + [self._space.mutated(policy, factor, rng) for factor in ways]
+            return flipped + [self._mutated(policy, factor, rng) for factor in ways]
         if is_clean(policy):
             return [with_smaller_shift(policy)]
         if phase is Phase.EARLY_FINISH:
@@ -118,6 +120,9 @@ class KnobSearch(PBT):
         if phase is Phase.USUAL_FINISH:
             return [scaled(policy, _EASED), with_smaller_shift(clean(policy))]
         return [clean(policy)]
+
+    def _mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
+        return self._space.mutated(policy, factor, rng)
 
     def _flips_to_try(self, rounds: list[Round]) -> list[str]:
         if phase_after(rounds) is not Phase.STRENGTH:

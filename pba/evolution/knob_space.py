@@ -8,6 +8,7 @@ from typing import Any
 
 from pba.evolution.phases import USUAL_FINISH
 from pba.evolution.screening import Screening
+from pba.evolution.site_space import SiteSpace
 from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -77,11 +78,10 @@ class KnobSpace:
         return child
 
     def first_guess(self, epochs: int) -> Schedule:
-        """The screen's schedule: the medium starter, with the usual finish."""
-        if self.screening.is_for_a_site:
-            return Schedule.from_changes(
-                epochs, [(0, self.screening.with_operations(self.usual.wide()))]
-            )
+        """The screen's schedule: the medium starter, finished cleanly or widened for a site."""
+        if self.screening.site_levels:
+            policy = SiteSpace(self.usual, self.screening).first_guess()
+            return Schedule.from_changes(epochs, [(0, policy)])
         policy = self.screening.with_operations(self.usual.medium)
         return finished_cleanly(policy, epochs)
 

@@ -35,6 +35,7 @@ class RoundSpec(Record):
     metric: str
     averaged_share: float  # of the round, over which the weights that are scored are averaged
     is_smooth: bool
+    imitation: StoredPolicy | None = None  # of a site without labels
     origin: str | None = None  # the folder of the parent's checkpoint
     lineage: str = ""  # the hash that this checkpoint must have
     give_up: str | None = None  # a reason not to try
@@ -113,6 +114,9 @@ def measure(profile: Profile, spec: RoundSpec, trained: Trained) -> RoundResult:
     result.hidden_error = profile.hidden_error("val", scores.error)
     if profile.home and "val" in profile.away:
         result.home = scoring.scores(trained.evaluate(profile.home))
+    if spec.imitation:
+        val = trained.evaluate("val", change=spec.imitation)
+        result.estimate = scoring.scores(val)
     if spec.is_smooth:
         blocks = profile.units["val"] % BLOCKS
         result.blocks = block_means(scoring.smooth_scores(val, spec.metric, blocks), blocks)

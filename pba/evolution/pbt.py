@@ -89,6 +89,11 @@ class PBT(ABC):
         """Shares of the epochs, and the most members that train in each. The trunk is not here."""
         return [(1, population)]
 
+    @property
+    def imitation(self) -> Policy | None:
+        """The change under which members are ranked, to stand in for a site without labels."""
+        return None
+
     def latest_stop(self, start: int, epochs: int) -> int:
         """The epoch by which a round that begins at `start` must end."""
         return epochs

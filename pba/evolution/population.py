@@ -66,6 +66,7 @@ class Population:
             metric=self.pbt.metric,
             averaged_share=self.pbt.AVERAGED_SHARE,
             is_smooth=self.pbt.IS_SMOOTH,
+            imitation=self.pbt.imitation,
             origin=str(self.journal.checkpoint(parent)) if rounds else None,
             lineage=rounds[-1].members[parent].lineage if rounds else "",
             give_up="its process keeps dying" if keeps_dying else None,

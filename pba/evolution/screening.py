@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from pba.core.records import Record
-from pba.policy.knobs import SEARCHED_KNOBS, SITE_KNOBS, knob_named
+from pba.evolution.diagnosis import Diagnosis
+from pba.policy.knobs import SEARCHED_KNOBS, knob_named
 from pba.policy.policy import Policy
 
 Verdict = Literal["keeps", "unclear", "changes"]
@@ -79,14 +80,15 @@ class Screening(Record):
     is_backwards: bool = Field(default=False, exclude=True)  # it is clearly worse than guessing
     findings: list[Finding] = []
     forbidden: list[str] = []  # knobs that were not tried
-    # Validation is at another site. The scout judged at home, and left SITE_KNOBS to the search.
-    is_for_a_site: bool = Field(default=False, exclude_if=lambda flag: not flag)
-
+    site: Diagnosis | None = Field(default=None, exclude_if=lambda site: site is None)
+    # Of the knobs that another site calls for, as far as they keep the label.
+    site_levels: dict[str, float] = Field(default={}, exclude_if=lambda levels: not levels)
     operations: list[str] = Field(default=[], exclude_if=lambda names: not names)  # the user's
 
     @property
     def searched(self) -> list[str]:
-        return [*SEARCHED_KNOBS, *self.operations]
+        borrowed = ["borrow"] if "borrow" in self.site_levels else []
+        return [*borrowed, *SEARCHED_KNOBS, *self.operations]
 
     def finding(self, knob: str) -> Finding | None:
         """The one that decides: a flip's worst, or another knob's gentlest."""
@@ -121,10 +123,9 @@ class Screening(Record):
     def allows(self, knob: str) -> bool:
         if knob in self.forbidden:
             return False
-        if self.is_for_a_site and knob in SITE_KNOBS:
-            return True
+
         # An operation that changed the label in full must clearly keep it at half its strength.
-        is_suspect = knob in self.operations and self.limit(knob) and not self.is_for_a_site
+        is_suspect = knob in self.operations and self.limit(knob)
         if knob_named(knob).is_all_or_nothing or is_suspect:
             return self.verdict(knob) == "keeps"
         return self.verdict(knob) != "changes"

@@ -1,8 +1,10 @@
-"""The default preset where validation is at another site.
+"""The default preset for another site. The first member holds the place that the others must earn.
 
-What is best at home is often the worst there, so most members start wide, from the first epoch.
-Those never finish clean: a few clean epochs undo what protects a model at sites that validation
-cannot show.
+With labels there it is `robust`, and members are ranked at the site. Without, it is the screen's
+schedule, and members are ranked on images from home that are changed to look like the site's.
+
+A wide policy needs all epochs, so there is no trunk. Nor does it finish clean: a few clean epochs
+undo what protects a model elsewhere.
 """
 
 from collections.abc import Iterator
@@ -11,41 +13,58 @@ from itertools import cycle
 from random import Random
 
 from pba.evolution.knob_search import KnobSearch
-from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
-from pba.policy.knobs import SITE_KNOBS
+from pba.evolution.knob_space import GENTLER, STRONGER
+from pba.evolution.site_space import SHARE, SiteSpace
 from pba.policy.policy import Policy
-from pba.policy.strength import scaled_value
-
-_WIDER = 1.2  # with much more, a small network no longer learns its own site
+from pba.policy.strength import clean
 
 
 class SiteSearch(KnobSearch):
     HAS_TRUNK = False
-
-    def starters(self, rng: Random) -> Iterator[Policy]:
-        assert self.screening, "the screen runs first"
-        wide = self.screening.with_operations(self.usual.wide())
-        yield wide
-        yield _widened(wide, _WIDER)
-        if wide.operations:  # a twin without them shows what they do
-            yield replace(wide, operations=())
-        else:
-            yield _widened(wide, GENTLER)
-        yield self.screening.fitted(self.usual.medium)  # in case the sites hardly differ
-        for factor in cycle([STRONGER, GENTLER]):
-            yield self._space.mutated(wide, factor, rng)
+    INCUMBENT = 0
 
     def _finishes_clean(self, policy: Policy) -> bool:
         """No mutation changes the share, so it marks the lineages that started wide."""
-        return policy.share <= self.usual.medium.share
+        return policy.share < SHARE
 
     @property
-    def _space(self) -> KnobSpace:
+    def _site(self) -> SiteSpace:
         assert self.screening, "the screen runs first"
-        usual = self.usual._replace(heavy=self.usual.wide())
-        return KnobSpace(usual, self.screening, self.zooms)
+        return SiteSpace(self.usual, self.screening)
 
 
-def _widened(policy: Policy, factor: float) -> Policy:
-    values = {name: scaled_value(name, getattr(policy, name), factor) for name in SITE_KNOBS}
-    return replace(policy, **values)  # type: ignore[arg-type]
+class LabelledSiteSearch(SiteSearch):
+    def starters(self, rng: Random) -> Iterator[Policy]:
+        site = self._site
+        yield site.robust()
+        if not site.screening.site_levels:
+            yield from self._space.starters(rng)
+        first = site.first_guess()
+        yield first
+        # The labels can tell whether the hedge is needed.
+        medium = site.screening.with_operations(self.usual.medium)
+        yield site.covering(medium, site.found_levels())
+        yield site.covering(clean(medium))
+        if first.operations:  # a twin without them shows what they do
+            yield replace(first, operations=())
+        for factor in cycle([STRONGER, GENTLER]):
+            yield self._mutated(first, factor, rng)
+
+    def _mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
+        if self._site.screening.site_levels:
+            return self._site.mutated(policy, factor, rng)
+        return super()._mutated(policy, factor, rng)
+
+
+class UnlabelledSiteSearch(SiteSearch):
+    """An imitation cannot show what the hedge is worth, so every member keeps all of it."""
+
+    def starters(self, rng: Random) -> Iterator[Policy]:
+        return map(self._site.covering, self._space.starters(rng))
+
+    @property
+    def imitation(self) -> Policy | None:
+        return self._site.imitation()
+
+    def _mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
+        return self._site.covering(super()._mutated(policy, factor, rng))

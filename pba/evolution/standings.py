@@ -21,6 +21,7 @@ _CATCH_UP = 0.5  # the gap to a gentler member that can still be made up
 class Standings:
     rounds: list[Round]
     metric: str
+    incumbent: int | None = None  # a member that counts as a parent of all others
 
     @cached_property
     def by_promise(self) -> list[int]:
@@ -60,13 +61,17 @@ class Standings:
     def _parents(self, member: int) -> list[int]:
         line = self._line(member)
         first = len(self.rounds) - len(after_the_trunk(self.rounds))  # the round of the starters
-        parents = []
+        parents = [
+            each
+            for each in self.ranking
+            if each == self.incumbent != member and set(self._line(each)) == {each}
+        ]
         for number in range(first + 1, len(line)):
             donor = line[number - 1]
             is_a_copy = line[number] != donor
             if is_a_copy and donor in self.ranking and set(self._line(donor)[number:]) == {donor}:
                 parents.append(donor)
-        return parents
+        return list(dict.fromkeys(parents))
 
     def _may_catch_up(self, member: int, other: int) -> bool:
         """The member is the stronger, and that still holds it back."""

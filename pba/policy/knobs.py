@@ -99,6 +99,8 @@ class Knobs:
                                  words="gamma", usual=0.5)
     jpeg: float =          _knob(0.0, 1, "source",
                                  words="JPEG artefacts", usual=0.7)
+    borrow: float =        _knob(0.0, 1, "colour", is_share=True,
+                                 words="the site's colours")
     contrast: float =      _knob(0.0, 1, "colour", _either_way(lambda a: m.contrast(1 + a)),
                                  words="contrast", usual=0.35, operations=("Contrast",))
     brightness: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.brightness(1 + a)),
@@ -149,11 +151,6 @@ class Knobs:
 KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Knobs)}
 # Those that the screen tries and the default search evolves.
 SEARCHED_KNOBS = {name: knob for name, knob in KNOBS.items() if knob.usual is not None}
-# Sites differ in these. A model that minds them at home is the very one that fails elsewhere.
-SITE_KNOBS = (
-    "stain", "defocus", "motion_blur", "gamma", "jpeg", "contrast", "brightness", "saturation",
-    "hue", "grey", "tint", "scale", "blur", "noise",
-)  # fmt: skip
 
 
 def knob_named(name: str) -> Knob:

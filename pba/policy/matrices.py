@@ -79,5 +79,17 @@ def white_balance(red: np.ndarray, blue: np.ndarray) -> np.ndarray:
     return _colour(_matrices((red, 0, 0), (0, 1, 0), (0, 0, blue)))
 
 
+def recolouring(mixing: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Mix the channels about the colour `before`, which becomes `after`."""
+    matrix = _colour(mixing)
+    matrix[:, :3, 3] = after - mixing @ before
+    # The mean grey follows, as it does for an image whose mean colour is a shade of `before`.
+    luma = _TO_GREY[0]
+    gain = mixing.sum(2) @ luma
+    matrix[:, 4, 3] = after @ luma - gain * (before @ luma)
+    matrix[:, 4, 4] = gain
+    return matrix
+
+
 GREY = _colour(_TO_GREY)
 INVERT = _colour(-np.eye(3), offset=255)

@@ -12,6 +12,7 @@ from pba.core.errors import PBAError
 from pba.core.wording import brief, suggest
 from pba.policy.knobs import KNOBS, Knobs
 from pba.policy.operations import LEVELS, OPERATIONS, PAPER_OPERATIONS, Primitive
+from pba.policy.palette import ROW_LENGTH, Palette
 
 MAX_SLOTS = 200
 _USUAL_SHARE = 0.5
@@ -47,12 +48,14 @@ class Policy(Knobs):
     slots: (operation, probability, level 0-9); at most two of them fire for an image.
     trivial_excludes: operations that the TrivialAugment draw never picks.
     operations: (name, share of the images, strength 0-1) for each operation of your own.
+    palette: the colour statistics that `borrow` goes by. A screen for another site makes them.
     """
 
     share: float = 0.5
     slots: tuple[Slot, ...] = ()
     trivial_excludes: tuple[str, ...] = ()
     operations: tuple[Use, ...] = ()
+    palette: Palette = ()
 
     def __post_init__(self) -> None:
         clean: dict[str, Any] = {name: _knob(name, getattr(self, name)) for name in KNOBS}
@@ -66,6 +69,7 @@ class Policy(Knobs):
         if len({use.name for use in uses}) < len(uses):
             raise PBAError("operations names one operation twice. Keep one entry for each.")
         clean["operations"] = tuple(use for use in uses if use.share and use.strength)
+        clean["palette"] = _palette(self.palette) if clean["borrow"] else ()
         for name, value in clean.items():
             object.__setattr__(self, name, value)
 
@@ -172,6 +176,8 @@ class Policy(Knobs):
     @property
     def version(self) -> int:
         """The oldest schedule format that holds it."""
+        if self.borrow:
+            return 4
         knobs = [KNOBS[name] for name in self.knobs()]
         if self.operations or any(knob.is_for_boxes or knob.group == "source" for knob in knobs):
             return 3
@@ -188,6 +194,8 @@ class Policy(Knobs):
         record["trivial_excludes"] = list(self.trivial_excludes)
         if self.operations:
             record["operations"] = [list(use) for use in self.operations]
+        if self.palette:
+            record["palette"] = [list(row) for row in self.palette]
         return record
 
     @classmethod
@@ -262,6 +270,28 @@ def _use(use: Any) -> Use:
         raise PBAError(f"Each of operations is [name, share, strength]; found {brief(use)}.")
     name = operation_name(use[0])
     return Use(name, _number(f"{name}'s share", use[1]), _number(f"{name}'s strength", use[2]))
+
+
+def _palette(palette: Any) -> Palette:
+    rows = _items("palette", palette)
+    if len(rows) < 2:
+        raise PBAError(
+            "borrow needs a palette, with a row for the training images and one or more for the "
+            "other site. `pba screen --site-images` makes it."
+        )
+    return tuple(map(_palette_row, rows))
+
+
+def _palette_row(row: Any) -> tuple[float, ...]:
+    is_whole = isinstance(row, list | tuple) and len(row) == ROW_LENGTH
+    if is_whole:
+        are_levels = all(_within(value, 0, 255) for value in row[:6])
+        if are_levels and all(_within(value, -1, 1) for value in row[6:]):
+            return tuple(map(float, row))
+    raise PBAError(
+        "A row of a palette has three means and three deviations from 0 to 255, and three "
+        f"correlations from -1 to 1; found {brief(row)}."
+    )
 
 
 def _slot(slot: Any) -> Slot:

@@ -26,7 +26,7 @@ from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
 
 FORMAT = "pba-schedule"
-VERSION = 3
+VERSION = 4
 MAX_BYTES = 16 * MEGABYTE
 MAX_EPOCHS = 10**9
 ORIGINAL_LOG_EPOCHS = 200

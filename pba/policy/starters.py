@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pba.policy.knobs import SITE_KNOBS, knob_named
-from pba.policy.policy import NAMED_POLICIES, Policy
+from pba.policy.knobs import knob_named
+from pba.policy.policy import Policy
 
 
 class Starters(NamedTuple):
@@ -16,14 +16,6 @@ class Starters(NamedTuple):
     def level(self, name: str) -> Any:
         """The level at which the screen tries a knob, and a mutation switches it on."""
         return self.heavy.knobs().get(name, knob_named(name).usual)
-
-    def wide(self) -> Policy:
-        """The starter for another site: `robust`, with the task's own geometry and symmetries."""
-        robust = NAMED_POLICIES["robust"]
-        values = {name: getattr(robust, name) for name in (*SITE_KNOBS, "share")}
-        if self.medium.shrink:  # which stands in for scaling where nothing may leave the frame
-            del values["scale"]
-        return replace(self.medium, **values)
 
 
 _SHIFTS = Policy(shift=1 / 8, reflect=True)

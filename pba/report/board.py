@@ -123,6 +123,9 @@ class SearchBoard:
         events.progress(step, outcome.train_loss, outcome.scores)
         events.policy(step, outcome.policy, tags)
         events.at_home(step, outcome.home)
+        if outcome.estimate:
+            scores = vars(outcome.estimate)
+            events.scalars(step, {f"site_estimate/{name}": scores[name] for name in scores})
         events.scalars(step, {"lineage/parent": outcome.parent})
         before = rounds[-2].members[line[len(rounds) - 2]] if len(rounds) > 1 else None
         if not before or before.policy != outcome.policy:

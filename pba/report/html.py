@@ -19,6 +19,7 @@ from pba.report.sheets import thumbnail
 
 if TYPE_CHECKING:
     from pba.report.site_samples import Site
+    from pba.report.site_words import SiteSection
 
 
 class Frame(NamedTuple):
@@ -33,6 +34,7 @@ class Frame(NamedTuple):
     metric: str
     root: str  # of the data, from which on files are named
     sites: Sequence["Site"] = ()
+    study: "SiteSection | None" = None
 
     def shown(self, error: float) -> str:
         return shown_error(error, self.is_share)

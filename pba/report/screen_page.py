@@ -11,6 +11,7 @@ from pba.report.describe import describe_stages
 from pba.report.html import write_page
 from pba.report.page import Page, example_rows
 from pba.report.screen_words import HEADINGS, change_name, class_lines, headline, practice_lines
+from pba.report.site_words import restraint_lines
 
 _CLASSES_NAMED = 200
 _FLIPS = {
@@ -52,7 +53,11 @@ def screen_section(page: Page, screening: Screening) -> ScreenSection:
         headline(screening, page.frame.shown),
         originals,
         {heading: found for heading, found in rows.items() if found},
-        class_lines(screening, _CLASSES_NAMED) + practice_lines(screening, page.frame.shown),
+        [
+            *restraint_lines(screening),
+            *class_lines(screening, _CLASSES_NAMED),
+            *practice_lines(screening, page.frame.shown),
+        ],
     )
 
 

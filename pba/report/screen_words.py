@@ -7,6 +7,7 @@ from pba.core.log import note
 from pba.core.wording import listing, shown_error
 from pba.evolution.screening import Finding, Screening
 from pba.policy.knobs import knob_named
+from pba.report.site_words import diagnosis_lines, restraint_lines
 
 HEADINGS = {"changes": "Changes the label", "unclear": "Unclear", "keeps": "Keeps the label"}
 _FLIPPING = {
@@ -29,6 +30,10 @@ def log_screening(screening: Screening, is_share: bool) -> None:
         note(line, heading=f"{heading}:".ljust(19))
     for line in class_lines(screening, _CLASSES_LOGGED) + practice_lines(screening, shown):
         note(line)
+    for line in diagnosis_lines(screening.site) if screening.site else ():
+        note(line)
+    for line in restraint_lines(screening):
+        note(line)
 
 
 def log_main_findings(screening: Screening, is_share: bool) -> None:
@@ -38,7 +43,7 @@ def log_main_findings(screening: Screening, is_share: bool) -> None:
     ruled_out = verdict_lines(screening, shown).get(HEADINGS["changes"])
     if ruled_out:
         note(ruled_out, heading=f"{HEADINGS['changes']}:".ljust(19))
-    for line in practice_lines(screening, shown):
+    for line in practice_lines(screening, shown) + restraint_lines(screening):
         note(line)
 
 

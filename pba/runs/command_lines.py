@@ -11,6 +11,7 @@ from pba.core.settings import (
     SETTINGS,
     Role,
     RunConfig,
+    ScreenConfig,
     TrainConfig,
     flag,
     has_role,
@@ -45,7 +46,7 @@ def command_line(
         words[2:] = ["--program", settings.pop("program", f"MODULE:{name_of(config.program)}")]
     if schedule:
         words += ["--schedule", schedule]
-    for name in TrainConfig.model_fields:
+    for name in (ScreenConfig if command == "search" else TrainConfig).model_fields:
         is_written = name in settings and name != "schedule"
         if is_written and getattr(config, name) != SETTINGS[name].default:
             words += flag_words(name, settings[name])

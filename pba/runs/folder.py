@@ -96,7 +96,8 @@ class RunFolder:
         for name, now in self._record.asked.items():
             before = record.asked.get(name, now)
             planned = record.planned.get(name, before)
-            if now not in (before, planned) and name not in SITE_DATA:
+            is_compared_by_content = name in SITE_DATA and (now or name != "site_images")
+            if now not in (before, planned) and not is_compared_by_content:
                 changes.append(f"{flag(name)} was {_shown(before, planned)} and is {_shown(now)}")
         if changes:
             raise PBAError(
@@ -158,7 +159,7 @@ def has_trained(folder: Path) -> bool:
 
 @contextmanager
 def locked_folder(command: str, config: RunConfig, shown: Path) -> Iterator[RunFolder]:
-    for data in (config.data, config.val_data, config.test_data):
+    for data in (getattr(config, name, None) for name in ("data", *SITE_DATA)):
         if isinstance(data, str):
             refuse_inside(shown, Path(data).expanduser())
     lock = FileLock(shown / LOCK_FILE, timeout=0)

@@ -62,7 +62,8 @@ def read_splits(folder: Path) -> SplitRecord | None:
                 return _splits_from_version_1(dict(arrays))
             if arrays["version"] > VERSION:
                 raise PBAError(f"{folder / SEEN_FILE} is of a newer version. Upgrade pba-augment.")
-            return SplitRecord._make(arrays[name] for name in SplitRecord._fields)
+            rows = arrays["digests"], arrays["splits"], arrays["marks"]
+            return SplitRecord(*rows, arrays.get("site_paths", rows[0][:0]))
     except (OSError, EOFError, ValueError, KeyError, BadZipFile):
         return None
 

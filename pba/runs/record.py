@@ -11,7 +11,7 @@ RECORD_FILE = "run.json"
 SUMMARY_FILE = "summary.json"  # it is written last, and so marks a finished run
 NOUNS = {"screen": "screen", "search": "search", "train": "training", "compare": "comparison"}
 # Like DATA, these are compared by content. They are recorded for later runs to inherit.
-SITE_DATA = ("val_data", "test_data")
+SITE_DATA = ("val_data", "test_data", "site_images")
 A_DATASET = "(a Dataset)"
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from pba.analysis.effects import Effect
 from pba.analysis.verdict import Verdict
 from pba.core.records import Record
+from pba.evolution.diagnosis import Diagnosis
 from pba.evolution.learner import Epoch
 from pba.evolution.screening import Screening
 from pba.policy.schedule import Schedule
@@ -36,6 +37,7 @@ class SearchSummary(Summary):
     home_error: float | None = None  # these three only with another site
     home_balanced_error: float | None = None
     home_loss: float | None = None
+    site_estimate: float | None = None  # the error on images from home that imitate the site's
     epochs: int
     population: int
     concurrency: int
@@ -91,6 +93,7 @@ class ScreenResult:
     schedule: Schedule
     can_judge: bool
     verdicts: Mapping[str, str]
+    site: Diagnosis | None = None  # how another site differs
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class SearchResult:
     val_error: float
     winner: int
     home_error: float | None = None  # if validation was at another site
+    site_estimate: float | None = None  # the error on images from home that imitate `site_images`
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pba.core.errors import PBAError
 from pba.core.log import warn
 from pba.data.catalog import Catalog
 from pba.data.groups import find_groups
+from pba.data.site_images import SiteImages, path_digests
 from pba.policy.schedule import Schedule
 from pba.runs.migrations import read_splits
 from pba.runs.split_record import SplitRecord
@@ -16,11 +17,16 @@ from pba.runs.split_record import SplitRecord
 # In grey levels: the root mean square difference up to which two thumbnails of one name are one
 # picture.
 _MOST_GAP = 6.0
+_SITE_IMAGES_COUNT = " Those of --site-images count as that."
 
 
-def record_splits(folder: Path, catalog: Catalog, *sources: Path | None) -> None:
+def record_splits(
+    folder: Path, catalog: Catalog, site: SiteImages | None, *sources: Path | None
+) -> None:
     """Also keeps what an earlier attempt saw, and the `sources` of its schedule and weights."""
     record = SplitRecord.of(catalog)
+    if site:
+        record = record.with_site(site)
     for earlier in filter(None, (folder, *sources)):
         record = record.with_earlier(read_splits(earlier))
     record.write(folder)
@@ -34,6 +40,8 @@ def which_seen(
     seen = record.seen()
     marks = catalog.marks[span]
     is_seen = np.isin(catalog.digests[span], seen.digests)
+    if len(seen.site_paths):
+        is_seen |= np.isin(path_digests(catalog.source, catalog.rows[span]), seen.site_paths)
     both = np.concatenate([seen.marks, marks])
     strata = None
     if by_likeness:
@@ -52,6 +60,8 @@ def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> C
     if not searched_on or not test:
         return catalog
     is_same = searched_on == catalog.fingerprint("train", "val")
+    if "site_images" in schedule.source:  # which were never held against the test images
+        is_same = False
     record = read_splits(folder) if folder else None
     if record is None:
         if is_same:
@@ -65,7 +75,8 @@ def without_seen(catalog: Catalog, schedule: Schedule, folder: Path | None) -> C
     if is_seen.all():
         raise PBAError(
             f"The search in {folder} trained or selected on all {len(test):,} test images, or on "
-            "their sources. Give others with --test-data, or --test-size 0 to go without a test."
+            f"their sources.{_SITE_IMAGES_COUNT if len(record.site_paths) else ''} Give others "
+            "with --test-data, or --test-size 0 to go without a test."
         )
     if not is_seen.any():
         return catalog

@@ -130,6 +130,13 @@ def plan_recipe(
     return recipe, footprint
 
 
+def usual_resize(catalog: Catalog) -> Resize:
+    """What a run with no flags does to the images on a CPU."""
+    learning = catalog.task.learning(catalog.task.chosen_model(None, False, True))
+    size, mode = _size_and_resize(RunConfig(), catalog, _CPU, learning)
+    return Resize(mode, size, catalog.levels)
+
+
 def _size_and_resize(
     config: RunConfig, catalog: Catalog, defaults: _DeviceDefaults, learning: Learning
 ) -> tuple[tuple[int, int] | None, str]:

@@ -23,7 +23,7 @@ def trial_config(round_spec: RoundSpec, learner_file: str) -> dict[str, Any]:
     }
     knobs = {name: getattr(policy, name) for name in KNOBS}
     return {
-        **vars(round_spec),
+        **round_spec.model_dump(),
         "policy": policy.to_dict() | knobs | {"slots": slots},
         "learner": learner_file,
     }

@@ -14,6 +14,7 @@ from pba.augment.engine.transforms import NO_TRANSFORM, all_transforms
 from pba.policy.chances import pair_chances
 from pba.policy.knobs import KNOBS
 from pba.policy.operations import TRIVIAL_MAGNITUDES, Affine
+from pba.policy.palette import colour_maps
 from pba.policy.policy import Policy, Slot
 
 ZOOM_ASPECT = 4 / 3
@@ -93,6 +94,8 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
     geometry = _draws(policy, "geometry", count, rng)
     colour = _draws(policy, "colour", count, rng)
     detail = _draws(policy, "detail", count, rng)
+    if policy.borrow:
+        colour = {"borrow": _borrowed(policy, count, rng), **colour}
     if geometry or policy.zoom < 1:
         corner = points[:, 8:] * (1 - crop)
         set_warp(plan, _chained(geometry, 2), crop, corner)
@@ -161,6 +164,12 @@ def _draws(
         strengths = (rng.random(count) < value) if knob.is_share else value * picked
         draws[name] = knob.draw(strengths, rng)
     return draws
+
+
+def _borrowed(policy: Policy, count: int, rng: np.random.Generator) -> np.ndarray:
+    maps = rng.choice(colour_maps(policy.palette), count)
+    acts = rng.random(count) < policy.borrow
+    return np.where(acts[:, None, None], maps, np.eye(5))
 
 
 def _chained(draws: dict[str, np.ndarray], side: int) -> np.ndarray:

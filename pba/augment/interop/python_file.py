@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 
 from pba.policy.chances import pair_chances
 from pba.policy.operations import OPERATIONS
+from pba.policy.palette import colour_maps
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 
@@ -75,6 +76,11 @@ class Library(ABC):
 
 def number(value: float) -> str:
     return f"{value:.4g}"
+
+
+def colour_rows(policy: Policy) -> str:
+    """The matrices of `borrow`. Each row has a channel's three weights, and its offset."""
+    return str(colour_maps(policy.palette)[:, :3, :4].round(3).tolist())
 
 
 def either_way(amount: float, centre: float = 0) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pba.augment.interop.python_file import Library, either_way, number
+from pba.augment.interop.python_file import Library, colour_rows, either_way, number
 from pba.policy.policy import Policy
 
 _TRANSPOSED = '''class TransposeSquares(A.Transpose):
@@ -60,6 +60,19 @@ _CUTOUT = '''class Cutout(A.ImageOnlyTransform):
         image[window] = FILL
         return image
 '''
+_BORROW = '''class Borrow(A.ImageOnlyTransform):
+    """Gives an image the colours of another site."""
+
+    def __init__(self, matrices, p=1):
+        super().__init__(p=p)
+        self.matrices = matrices
+
+    def get_params(self):
+        return {"matrix": np.array(self.py_random.choice(self.matrices))}
+
+    def apply(self, image, matrix, **params):
+        return cv2.transform(image, matrix)
+'''
 _GAMMA = '''def gamma(most, p=1):
     """It brightens as often as it darkens."""
     halves = [A.RandomGamma((100 / most, 100)), A.RandomGamma((100, 100 * most))]
@@ -103,6 +116,7 @@ class Albumentations(Library):
         "Affine(": _AFFINE,
         "Cutout(": _CUTOUT,
         "TransposeSquares(": _TRANSPOSED,
+        "Borrow(": _BORROW,
         "gamma(": _GAMMA,
         "jitter(": _JITTER,
         "stretch(": _STRETCH,
@@ -117,6 +131,8 @@ class Albumentations(Library):
         if policy.jpeg:
             qualities = f"quality_range=({round(100 - 95 * policy.jpeg)}, 100)"
             yield from _sometimes([f"A.ImageCompression({qualities}"], policy.share)
+        if policy.borrow:
+            yield from _sometimes([f"Borrow({colour_rows(policy)}"], policy.borrow)
         jitters = ("brightness", "contrast", "saturation", "hue")
         amounts = [f"{name}={number(policy.level(name))}" for name in jitters if policy.level(name)]
         colour = [f"jitter({', '.join(amounts)}"] if amounts else []

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pba.augment.interop.python_file import Library, either_way, number
+from pba.augment.interop.python_file import Library, colour_rows, either_way, number
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
 
@@ -62,6 +62,14 @@ _JPEG = """def jpeg(least_quality):
 
     return v2.Lambda(compressed, tv_tensors.Image)
 """
+_BORROW = """def borrow(matrices):
+    def recoloured(image):
+        matrix = torch.tensor(matrices[int(torch.randint(len(matrices), ()))])
+        mixed = torch.einsum("oc,chw->ohw", matrix[:, :3], image.float()) + matrix[:, 3:, None]
+        return tv_tensors.Image(mixed.round().clamp(0, 255).byte())
+
+    return v2.Lambda(recoloured, tv_tensors.Image)
+"""
 _AFFINE = """def affine(*arguments, **options):
     return v2.RandomAffine(*arguments, fill={tv_tensors.Mask: MASK_FILL, "others": FILL}, **options)
 """
@@ -112,6 +120,7 @@ class Torchvision(Library):
         "TransposeSquares(": _TRANSPOSED,
         "Cutout(": _CUTOUT,
         "jpeg(": _JPEG,
+        "borrow(": _BORROW,
         "affine(": _AFFINE,
         "has_coordinates(": _HAS_COORDINATES,
         "first_of(": _FIRST_OF,
@@ -124,6 +133,8 @@ class Torchvision(Library):
                 self.lacks(name)
         if policy.jpeg:
             yield from _sometimes([f"jpeg({round(100 - 95 * policy.jpeg)})"], policy.share)
+        if policy.borrow:
+            yield from _sometimes([f"borrow({colour_rows(policy)})"], policy.borrow)
         jitters = ("brightness", "contrast", "saturation", "hue")
         amounts = [f"{name}={number(policy.level(name))}" for name in jitters if policy.level(name)]
         if amounts:

@@ -23,6 +23,7 @@ def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
             knobs[name] = True
         else:
             knobs[name] = (2 * knob.off + knob.most) / 3
+    del knobs["borrow"]  # to a back end, one more colour matrix
     rows = sample_plan(Policy.from_dict(knobs), count, rng)
     primitives = all_transforms().rows[:, 0]
     for number, row in enumerate(rows):

@@ -1,0 +1,134 @@
+"""Finds the knobs under which the training images come to look like another site's.
+
+if the site's images are no further from the training images than held-out ones from home: stop
+repeat:
+    for each knob, raise it while that brings some changed image nearer to each of the site's
+    keep the knob that gains the most, unless that gain is small or could be luck
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from pba.analysis.site.distance import Distances, standard_error
+from pba.analysis.site.looks import looks_of
+from pba.analysis.site.samples import Samples
+from pba.augment.module import Augment
+from pba.evolution.diagnosis import Diagnosis
+from pba.policy.palette import Palette, row_of
+from pba.policy.policy import Policy
+
+# The levels at which each knob is tried.
+_LEVELS = {
+    "defocus": (0.008, 0.015, 0.03, 0.045, 0.06, 0.09, 0.13),
+    "motion_blur": (0.04, 0.08, 0.16, 0.28),
+    "noise": (0.02, 0.04, 0.07, 0.1, 0.15, 0.25),
+    "jpeg": (0.8, 1),
+    "gamma": (0.5, 1, 2),
+    "stain": (0.1, 0.2, 0.4),
+    "brightness": (0.25, 0.5, 0.8),
+    "contrast": (0.3, 0.6, 0.9),
+    "saturation": (0.4, 0.8),
+    "hue": (0.05, 0.15, 0.3),
+    "tint": (0.15, 0.3, 0.5),
+    "grey": (0.5, 1),
+    "invert": (0.5, 1),
+    "rotate": (20, 45, 90),
+    "scale": (0.25, 0.5, 1),
+}
+
+_LOOKS = (1, 4)  # in the palettes that are tried
+_FEWEST_FOR_A_LOOK = 4  # images
+_PALETTE_SIDE = 8  # so that blur and noise do not show in the colours
+# A difference or a gain counts if it is this many standard errors, and this share of the distance
+# that is usual at home.
+_SURE_GAP, _LEAST_GAP = 3, 0.05
+_SURE_GAIN, _LEAST_GAIN = 2.5, 0.02
+_LEAST_SHARE_OF_THE_GAP = 0.03
+
+Step = dict[str, Any]  # fields of a policy
+
+
+def diagnose(samples: Samples, forbidden: Sequence[str] = ()) -> Diagnosis:
+    """`forbidden` are knobs."""
+    distances = Distances(*samples)
+    height, width = samples.site.shape[2:]
+    found = Diagnosis(
+        images=len(samples.site),
+        size=(height, width),
+        differs=distances.gap > max(_SURE_GAP * distances.gap_error, _LEAST_GAP * distances.usual),
+    )
+    if not found.differs:
+        return found
+    ladders: dict[str, list[Step]] = {
+        knob: [{knob: level} for level in levels] for knob, levels in _LEVELS.items()
+    }
+    ladders["borrow"] = [{"borrow": 1, "palette": each} for each in _palettes(samples)]
+    allowed = [ladder for knob, ladder in ladders.items() if knob not in forbidden]
+    start = Policy(share=1, reflect=True)
+    match = _cover(samples.training, distances, allowed, start)
+    whole = distances.offset_from(samples.training)
+    rest = min(whole, distances.offset_from(imitated(samples.training, match)))
+    if match != start:
+        found.match = match
+        found.explained = round(1 - rest / whole, 2) if whole else 1
+    found.rest = round(rest, 2)
+    found.looks = looks_of(samples.training, samples.site, match)
+    return found
+
+
+def imitated(images: Tensor, match: Policy) -> Tensor:
+    """The images as if they were from the site."""
+    fill = images.float().mean((0, 2, 3)).tolist()
+    return Augment(match, 0, fill)(images)
+
+
+def _cover(
+    training: Tensor, distances: Distances, ladders: list[list[Step]], match: Policy
+) -> Policy:
+    least_gain = max(_LEAST_GAIN * distances.usual, _LEAST_SHARE_OF_THE_GAP * distances.gap)
+    left = distances.unchanged
+
+    def climb(ladder: list[Step]) -> Iterator[tuple[Policy, Tensor]]:
+        """The steps above the match's own, until one is clearly worse than the one before."""
+        taken = [n for n, step in enumerate(ladder) if replace(match, **step) == match]
+        before = left.mean()
+        for step in ladder[max(taken, default=-1) + 1 :]:
+            policy = replace(match, **step)
+            tried = distances.to(imitated(training, policy))
+            yield policy, tried
+            if tried.mean() > before + least_gain / 10:
+                return
+            before = tried.mean()
+
+    while True:
+        tries = [each for ladder in ladders for each in climb(ladder)]
+        best, nearest = min(tries, key=lambda each: each[1].mean(), default=(match, left))
+        gains = left - nearest
+        if gains.mean() <= max(least_gain, _SURE_GAIN * standard_error(gains)):
+            return match
+        match, left = best, nearest
+
+
+def _palettes(samples: Samples) -> Iterator[Palette]:
+    """The site's images are grouped into looks by their mean colour."""
+    from scipy.cluster.hierarchy import fcluster, ward  # slow to import
+
+    home = row_of(_pixels(samples.training).reshape(-1, 3))
+    pixels = _pixels(samples.site)
+    tree = ward(pixels.mean(1))
+    for count in _LOOKS:
+        numbers = fcluster(tree, count, "maxclust")
+        groups = [pixels[numbers == number] for number in np.unique(numbers)]
+        looks = [row_of(each.reshape(-1, 3)) for each in groups if len(each) >= _FEWEST_FOR_A_LOOK]
+        if looks:
+            yield home, *looks
+
+
+def _pixels(images: Tensor) -> np.ndarray:
+    coarse = F.adaptive_avg_pool2d(images.float(), _PALETTE_SIDE)
+    return coarse.flatten(2).mT.double().numpy().clip(0, 255)

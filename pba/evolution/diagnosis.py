@@ -24,8 +24,12 @@ class Diagnosis(Record):
     rest: float = 0
 
     @property
+    def explains_most(self) -> bool:
+        return self.explained >= _MOST
+
+    @property
     def leaves_much(self) -> bool:
-        return self.differs and (self.explained < _MOST or self.rest > _LARGE_REST)
+        return self.differs and (not self.explains_most or self.rest > _LARGE_REST)
 
     @property
     def levels(self) -> dict[str, float]:

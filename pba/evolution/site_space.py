@@ -22,7 +22,7 @@ def wanted_levels(found: Diagnosis | None, usual: Starters) -> dict[str, float]:
     """The levels that a site calls for. One that could not be measured gets the wide hedge."""
     if found and not found.differs:
         return {}
-    hedge = _WIDE_HEDGE if not found or found.leaves_much else _NARROW_HEDGE
+    hedge = _NARROW_HEDGE if found and found.explains_most else _WIDE_HEDGE
     levels = {name: _ROBUST.level(name) for name in hedge}
     if usual.medium.shrink:  # which stands in for scaling where nothing may leave the frame
         del levels["scale"]

@@ -38,7 +38,7 @@ def diagnosis_lines(found: Diagnosis) -> list[str]:
         lines.append("The knobs account for 0% of the difference.")
     if found.leaves_much:
         lines.append(
-            "The rest is large, and augmentation will not mend it. Labelled images from the site "
+            "What is left is large, and augmentation will not mend it. Labelled images from the site "
             "among the training images would."
         )
     return lines

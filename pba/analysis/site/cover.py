@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pba.analysis.site.distance import Distances, standard_error
-from pba.analysis.site.looks import looks_of
+from pba.analysis.site.looks import is_more_tilted, looks_of
 from pba.analysis.site.samples import Samples
 from pba.augment.module import Augment
 from pba.evolution.diagnosis import Diagnosis
@@ -49,6 +49,7 @@ _PALETTE_SIDE = 8  # so that blur and noise do not show in the colours
 _SURE_GAP, _LEAST_GAP = 3, 0.05
 _SURE_GAIN, _LEAST_GAIN = 2.5, 0.02
 _LEAST_SHARE_OF_THE_GAP = 0.03
+_LEAST_EXPLAINED = 0.1  # below which a match only fits a few of the images
 
 Step = dict[str, Any]  # fields of a policy
 
@@ -68,16 +69,19 @@ def diagnose(samples: Samples, forbidden: Sequence[str] = ()) -> Diagnosis:
         knob: [{knob: level} for level in levels] for knob, levels in _LEVELS.items()
     }
     ladders["borrow"] = [{"borrow": 1, "palette": each} for each in _palettes(samples)]
+    if not is_more_tilted(samples.training, samples.site):  # or it would serve as a slight blur
+        del ladders["rotate"]
     allowed = [ladder for knob, ladder in ladders.items() if knob not in forbidden]
     start = Policy(share=1, reflect=True)
     match = _cover(samples.training, distances, allowed, start)
     whole = distances.offset_from(samples.training)
-    rest = min(whole, distances.offset_from(imitated(samples.training, match)))
-    if match != start:
+    rest = distances.offset_from(imitated(samples.training, match))
+    found.rest = round(whole, 2)
+    if match != start and rest <= (1 - _LEAST_EXPLAINED) * whole:
         found.match = match
         found.explained = round(1 - rest / whole, 2) if whole else 1
-    found.rest = round(rest, 2)
-    found.looks = looks_of(samples.training, samples.site, match)
+        found.rest = round(rest, 2)
+    found.looks = looks_of(samples.training, samples.site, found.match)
     return found
 
 

@@ -26,6 +26,7 @@ _OF_KNOBS = {
     "motion_blur": "blurrier",
     "noise": "noisier",
     "jpeg": "more compressed",
+    "rotate": "more tilted",
     "scale": "more varied in scale",
     "invert": "inverted",
 }
@@ -51,8 +52,7 @@ def looks_of(training: Tensor, site: Tensor, match: Policy) -> list[str]:
 
     if not knobs & {"defocus", "motion_blur", "noise"}:
         looks += shifts(_SHARPNESS)
-    if "rotate" in knobs:  # which it may be for the sake of its soft edges alone
-        looks += shifts(_SQUARENESS)
+
     light = shifts(_LIGHT, _CONTRAST)
     if knobs & _LIGHT_KNOBS and not light:
         light = ["more varied in light"]
@@ -63,7 +63,15 @@ def looks_of(training: Tensor, site: Tensor, match: Policy) -> list[str]:
         colour = shifts(hue) or colour
     if knobs & _COLOUR_KNOBS and not colour and not light:
         colour = ["more varied in colour"]
-    return list(dict.fromkeys([*looks, *light, *colour, *shifts(_RIM)]))
+    rim = shifts(_RIM)
+    light = [words for words in light if not any(each.startswith(words) for each in rim)]
+    return list(dict.fromkeys([*looks, *light, *colour, *rim]))
+
+
+def is_more_tilted(training: Tensor, site: Tensor) -> bool:
+    """Whether fewer of the site's edges are level or upright."""
+    ours, theirs = (_measures(images)[_SQUARENESS] for images in (training, site))
+    return _SQUARENESS.less in _shift(_SQUARENESS, ours, theirs)
 
 
 def _measures(images: Tensor) -> dict[_Scale, Tensor]:

@@ -45,7 +45,7 @@ def as_test(
     return replace(catalog, spans=spans)
 
 
-def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -> Catalog:
+def translated(catalog: Catalog, task: ComposedTask, which: str, hint: str = "") -> Catalog:
     """The catalog with its labels numbered as `task` does. Images that lose theirs are left out."""
     theirs = catalog.task.labels
     labels, targets, known, unknown_names = task.labels.translated(theirs, catalog.targets)
@@ -53,7 +53,7 @@ def translated(catalog: Catalog, task: ComposedTask, which: str = "this data") -
         raise PBAError(
             f"The labels of {which} ({listing(list(map(repr, theirs.names))) or 'none'}) do not "
             f"fit the model's ({listing(list(map(repr, task.names)))}). Give data that is labelled "
-            "as in training. For images without labels, use `pba predict`."
+            f"as in training.{hint}"
         )
     if unknown_names:
         named = listing(list(map(repr, unknown_names)))

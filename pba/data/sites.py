@@ -1,5 +1,6 @@
 """Validation and test images from other sites, joined to the catalog of the home site."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -47,9 +48,9 @@ def open_catalog(config: DataConfig) -> Catalog:
             other = as_test(config, site, scanned, home.task, in_groups[split])
             other.check_failures(strict=False)
             other = replace(other, warnings=[], skipped=[])
+            other = translated(other, home.task, f"the {split} site")
         else:
-            other = _catalog_at(config, getattr(config, f"{split}_data"), home)
-        other = translated(other, home.task, f"the {split} site")
+            other = _given_site(config, split, home)
         size = getattr(config, f"{split}_size")
         spans[split] = len(catalog.rows) + np.sort(np.argsort(other.digests, stable=True)[:size])
         catalog = _joined(catalog, other)
@@ -135,6 +136,19 @@ def _usable_groups(groups: np.ndarray, chosen: np.ndarray | slice = slice(None))
     if len(np.unique(own[own != NO_GROUP])) + (own == NO_GROUP).sum() < _FEWEST_GROUPS:
         return np.full_like(groups, NO_GROUP)
     return groups
+
+
+def _given_site(config: DataConfig, split: str, home: Catalog) -> Catalog:
+    try:
+        other = _catalog_at(config, getattr(config, f"{split}_data"), home)
+        return translated(other, home.task, f"the {split} site")
+    except Unanswered:
+        raise
+    except PBAError as error:
+        message = f"--{split}-data: {str(error).rstrip('.')}."
+        if split == "val" and os.path.isdir(os.path.expanduser(str(config.val_data))):
+            message += " If these images have no labels, give them as --site-images instead."
+        raise PBAError(message) from None
 
 
 def _catalog_at(config: DataConfig, data: Any, home: Catalog) -> Catalog:

@@ -38,8 +38,8 @@ def diagnosis_lines(found: Diagnosis) -> list[str]:
         lines.append("The knobs account for 0% of the difference.")
     if found.leaves_much:
         lines.append(
-            "What is left is large, and augmentation will not mend it. Labelled images from the site "
-            "among the training images would."
+            "What is left is large, and augmentation will not mend it. Labelled images from the "
+            "site among the training images would."
         )
     return lines
 

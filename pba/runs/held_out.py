@@ -51,7 +51,8 @@ def held_out(
     catalog.check_failures(config.strict)
     if is_recorded:  # the run has asked about these labels
         catalog = replace(catalog, assumed=[*catalog.assumed, "known-classes"])
-    catalog = translated(replace(catalog, warnings=warnings), task)
+    hint = " For images without labels, use `pba predict`."
+    catalog = translated(replace(catalog, warnings=warnings), task, "this data", hint)
     if split == "train" or (split == "val" and is_recorded):
         return catalog, split
     if record is None:

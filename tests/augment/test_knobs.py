@@ -22,7 +22,7 @@ from pba.report.describe import describe_policy
 
 PICTURE = noise(21, 26)
 IMAGE = pba.to_tensor(PICTURE)
-NEW = [name for name, knob in KNOBS.items() if knob.group not in ("", "source")]
+NEW = [name for name, knob in KNOBS.items() if knob.draw]
 
 
 class Evenly:

@@ -71,6 +71,19 @@ def test_each_knob_changes_images_about_as_much_as_ours_or_is_listed(library, tm
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
+def test_borrowed_colours_are_ours(library, tmp_path):
+    palette = [
+        [120, 110, 100, 50, 40, 30, 0.8, 0.5, 0.6],
+        [90, 120, 160, 30, 35, 45, 0.7, 0.2, 0.5],
+    ]
+    policy = pba.Policy(borrow=1, palette=palette)
+    transform, _ = loaded(policy, library, tmp_path)
+    ours = pba.Augment(policy)(IMAGE)
+    assert mean_change(ours) > 10
+    assert (draws(transform(0, 1), library, 1).int() - ours).abs().max() <= 1
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_stages_stretch_and_sizes_stay(library, tmp_path):
     everything = pba.Policy.from_vector(np.random.default_rng(0).integers(10, size=60))
     for name, knob in SEARCHED_KNOBS.items():

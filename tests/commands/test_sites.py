@@ -2,7 +2,6 @@
 
 import json
 import re
-from random import Random
 
 import numpy as np
 import pytest
@@ -19,12 +18,6 @@ from pba.analysis.stress import STRESSES
 from pba.cli.main import main
 from pba.core.settings import DataConfig
 from pba.data.sites import open_catalog
-from pba.evolution.history import Outcome, Round
-from pba.evolution.scores import Scores
-from pba.evolution.screening import Screening
-from pba.evolution.site_search import SiteSearch
-from pba.policy.starters import FOR_PICTURES
-from pba.policy.strength import is_clean
 
 
 def site(root, tint=(0, 0, 0), count=20, classes=("across", "down"), seed=0):
@@ -117,23 +110,6 @@ def test_datasets_as_sites(sites):
         open_catalog(DataConfig(data=sites["data"], val_data=datasets["val_data"]))
 
 
-def test_members_start_wide_and_only_the_narrow_one_finishes_clean():
-    screening = Screening(scout_epochs=1, is_for_a_site=True)
-    search = SiteSearch(4, 0, usual=FOR_PICTURES, screening=screening)
-    policies = [member.policy for member in search.next_round([]).values()]
-    assert sorted(policy.hue for policy in policies) == pytest.approx([0.05, 0.105, 0.15, 0.18])
-    scores = Scores(1, 0.5, 0.5)
-    members = [
-        Outcome(parent=n, policy=each, scores=scores, blocks=[n, n + 1])
-        for n, each in enumerate(policies)
-    ]
-    rounds = [Round(start=0, stop=85, epochs=100, members=members)]
-    assert [is_clean(search.next_policy(each, rounds)) for each in policies] == [0, 0, 0, 1]
-    children = list(search.children(rounds, [0], Random(0)))
-    assert len(children) == 2
-    assert not any(is_clean(child.policy) for child in children)
-
-
 def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, capsys):
     quick = {"model": "networks:tiny", "epochs": 6, "concurrency": 1, "batch_size": 4}
     with without_ray():
@@ -142,10 +118,13 @@ def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, caps
         )
     summary = record(found.out)
     assert summary["screen"]["images"] == 8
-    assert "hue" not in [finding["knob"] for finding in summary["screen"]["findings"]]
+    starters = json.loads((found.out / "history.json").read_text())["rounds"][0]["members"]
+    assert pba.Policy.from_dict(starters[0]["policy"]) == pba.Policy.named("robust")
+    assert summary["screen"]["site"]["looks"][-1] == "redder"
+    assert starters[1]["policy"]["borrow"]
     assert curves(found.out)["winner", "home/error"][-1][1] == pytest.approx(found.home_error)
     page = (found.out / "report.html").read_text()
-    assert ("the validation site" in page, "the test site" in page) == (True, False)
+    assert ("changed to match" in page, "the test site" in page) == (True, False)
 
     following = {"data": sites["data"], "schedule": found.out}
     config = pba.CompareConfig(

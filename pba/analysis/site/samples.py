@@ -16,7 +16,9 @@ from pba.formats.sources import Source
 
 _MOST_AREA = 224**2
 _PIXELS = 400 * 64**2  # of the training images, which each try changes and measures
-_FEWEST_TRAINING, _MOST_TRAINING = 100, 400
+_FEWEST_TRAINING, _MOST_TRAINING = 100, 400  # that are taken, if there are so many
+FEWEST_AT_HOME = 8
+_FEWEST_HELD_OUT = 3
 
 
 class Samples(NamedTuple):
@@ -44,10 +46,10 @@ def samples_of(catalog: Catalog, site: SiteImages | None, resize: Resize) -> Sam
 
     training = shuffled("train")
     held_out = shuffled(HOME if "val" in catalog.away else "val")
-    if len(held_out) < FEWEST:
+    if len(held_out) < _FEWEST_HELD_OUT:
         held_out, training = np.split(training, [len(training) // 3])
     source, rows = (site.source, site.rows) if site else (catalog.source, shuffled("val"))
-    if min(len(training), len(held_out), len(rows)) < FEWEST:
+    if len(training) < FEWEST_AT_HOME or len(rows) < FEWEST:
         return None
     return Samples(
         _loaded(catalog.source, training[:count], resize),

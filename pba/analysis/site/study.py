@@ -7,11 +7,11 @@ from torch import Tensor
 
 from pba.analysis.site.cover import diagnose, imitated
 from pba.analysis.site.distance import Distances
-from pba.analysis.site.samples import samples_of
+from pba.analysis.site.samples import FEWEST_AT_HOME, samples_of
 from pba.core.errors import PBAError
 from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
-from pba.data.site_images import FEWEST, SiteImages
+from pba.data.site_images import SiteImages
 from pba.evolution.diagnosis import Diagnosis
 from pba.policy.forbid import forbidden_knobs
 
@@ -35,8 +35,8 @@ def study_site(
     if not samples:
         if site:
             raise PBAError(
-                f"--site-images needs {FEWEST} training and {FEWEST} validation images to compare "
-                "the site's with. Add images."
+                f"--site-images needs at least {FEWEST_AT_HOME} training images, and a few for "
+                "validation, to compare the site's with. Add images."
             )
         return None
     found = diagnose(samples, forbidden_knobs(forbidden))

@@ -1,0 +1,64 @@
+"""The diagnosis of a site, on differences that Pillow has planted."""
+
+import pytest
+import torch
+from site_data import pictures, stacked
+
+from pba.analysis.site.cover import diagnose, imitated
+from pba.analysis.site.samples import Samples
+from pba.analysis.site.traits import traits_of
+from pba.report.site_words import diagnosis_lines
+
+TRAINING, HELD_OUT = stacked(pictures(150, 0)), stacked(pictures(60, 1))
+
+
+def diagnosed(camera, forbidden=(), seed=2, **options):
+    site = stacked(pictures(50, seed, camera, **options))
+    return diagnose(Samples(TRAINING, HELD_OUT, site), forbidden)
+
+
+@pytest.mark.parametrize(
+    ("camera", "knob", "word"),
+    [
+        ("blurred", "defocus", "blurrier"),
+        ("blue", "borrow", "bluer"),
+        ("dark", "borrow", "darker"),
+        ("noisy", "noise", "noisier"),
+    ],
+)
+def test_fifty_images_name_the_knob_and_the_look(camera, knob, word):
+    found = diagnosed(camera)
+    assert knob in found.levels and word in found.looks
+    assert found.explained > 0.6
+    assert not {"blurrier", "noisier", "bluer"} & set(found.looks) - {word}
+
+
+def test_the_match_repeats_a_cast_on_other_images():
+    changed = imitated(stacked(pictures(20, 9)), diagnosed("blue").match)
+    assert (changed.float() - stacked(pictures(20, 9, "blue"))).abs().mean() < 4
+
+
+@pytest.mark.parametrize("shapes", [("ring", "cross"), ("ring",), ("cross",)])
+def test_home_is_no_other_site_whatever_its_mix_of_classes(shapes):
+    for seed in range(10, 20):
+        found = diagnosed("same", seed=seed, shapes=shapes)
+        assert not found.differs and not found.levels
+    assert "no further augmentation" in diagnosis_lines(found)[0]
+
+
+def test_sketches_cannot_be_mended_and_a_cast_can():
+    assert "will not mend" in diagnosis_lines(diagnosed("sketched"))[-1]
+    assert "will not mend" not in " ".join(diagnosis_lines(diagnosed("blue")))
+
+
+def test_other_knobs_stand_in_for_a_forbidden_one():
+    assert diagnosed("dark", ["borrow"]).levels.keys() & {"borrow", "brightness"} == {"brightness"}
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 40), (9, 7)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_blank_and_tiny_images_have_traits_and_a_diagnosis(size, level):
+    blank = torch.full((12, 3, *size), level, dtype=torch.uint8)
+    assert all(values.isfinite().all() for values in traits_of(blank).values())
+    assert not diagnose(Samples(blank, blank, blank)).differs
+    assert diagnose(Samples(blank, blank, 255 - blank)).differs

@@ -92,7 +92,8 @@ class Screen:
                 screening.findings += judge.findings(scout, probe)
                 on_progress((TRUNK + LOOKING * done / len(probes)) / COST)
             for knob, level in screening.site_levels.items() if screening.can_judge else ():
-                if judge.ruins(scout, partial(self._on_every_image, knob, level)):
+                is_ruinous = judge.ruins(scout, partial(self._on_every_image, knob, level))
+                if is_ruinous or screening.verdict(knob) == "changes":
                     suspects.append(knob)
             return judge
 
@@ -169,7 +170,7 @@ class Screen:
             levels.append(scaled_value(knob, levels[0], 0.5))
         for level in levels:
             if self._gets_used_to(learner, judge, knob, level):
-                screening.site_levels[knob] = level
+                screening.allow_for_the_site(knob, level)
                 return
 
     def _gets_used_to(self, learner: Learner, judge: Judge, knob: str, level: float) -> bool:

@@ -113,6 +113,14 @@ class Screening(Record):
         fits = [each.classes for each in self.findings if each.knob == flip and each.classes]
         return self.verdict(flip) == "changes" and not any(fit.swaps_labels for fit in fits)
 
+    def allow_for_the_site(self, knob: str, level: float) -> None:
+        """The scout got used to the knob, so up to this level it was only unfamiliar."""
+        self.site_levels[knob] = level
+        for finding in self.findings:
+            is_covered = finding.level <= level or knob_named(knob).is_share
+            if finding.knob == knob and finding.verdict == "changes" and is_covered:
+                finding.verdict = "unclear"
+
     def limit(self, knob: str) -> float | None:
         """The level that still fits, if a stronger one changed the label."""
         tried = [finding for finding in self.findings if finding.knob == knob]

@@ -12,6 +12,7 @@ from pba.augment.engine.colours import constants_on, normalise
 from pba.augment.engine.source_effects import WORST_QUALITY, jpeg
 from pba.augment.engine.stream import PlanStream
 from pba.core.wording import listing
+from pba.policy.knobs import RGB_KNOBS
 from pba.policy.policy import Policy
 from pba.tasks.parts.scoring import Scorer
 from pba.training.evaluator import Evaluator
@@ -23,7 +24,7 @@ _BLURRED_SIDE = 64  # pixels; a larger image gets a wider blur
 
 
 class Stress(NamedTuple):
-    """A policy for each strength, or else a function of uint8 images and a level."""
+    """A policy for each strength, or else a function of images and a level."""
 
     knobs: tuple[str, ...]  # that train a model for it
     policies: tuple[Policy, ...] = ()
@@ -70,21 +71,26 @@ STRESSES = {
 def stressed_errors(evaluator: Evaluator, split: str) -> Iterator[tuple[str, list[float]]]:
     """Each kind of change, with the error at each of STRENGTHS. Masks and boxes move along."""
     images = np.array(evaluator.job.catalog.spans[split])
+    is_rgb = evaluator.job.catalog.levels.channels == 3
     for name, stress in STRESSES.items():
+        if not is_rgb and set(stress.knobs) <= set(RGB_KNOBS):
+            continue
         evaluations = []
         for policy in stress.policies:
             evaluations.append(evaluator.score(images, PlanStream([(policy, 1)], key=(0,))))
         for level in stress.levels:
-            changed = partial(_on_bytes, evaluator, stress, level)
+            changed = partial(_on_pixels, evaluator, stress, level)
             evaluations.append(evaluator.score(images, swap=changed))
         yield name, list(map(evaluator.job.task.scoring.error, evaluations))
 
 
-def _on_bytes(evaluator: Evaluator, stress: Stress, level: float, images: Tensor) -> Tensor:
-    """Changes a normalised batch as the bytes that it was."""
+def _on_pixels(evaluator: Evaluator, stress: Stress, level: float, images: Tensor) -> Tensor:
+    """Changes a normalised batch as the pixels that it was."""
     assert stress.change
-    _, scale, offset = constants_on(evaluator.colours, 3, images.device)[:, :, None, None]
-    pixels = ((images - offset) / scale).round().clamp(0, 255).to(torch.uint8)
+    constants = constants_on(evaluator.colours, images.shape[1], images.device)
+    _, scale, offset = constants[:, :, None, None]
+    pixels = ((images - offset) / scale).clamp(0, 255)
+    pixels = pixels / 255 if evaluator.job.resize.bands else pixels.round().to(torch.uint8)
     return normalise(stress.change(pixels, level), evaluator.colours)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
 from pba.augment import old_pickles
-from pba.augment.call import fast_path
+from pba.augment.call import fast_path, image_forms
 from pba.augment.call.albumentations_style import call_as_albumentations, check_box_format
 from pba.augment.call.ambiguity import check_coordinates
 from pba.augment.call.parser import Call, is_list_of_samples
@@ -27,10 +27,11 @@ from pba.augment.epoch_clock import Clock
 from pba.augment.interop.own_operations import check_supplied, own_operations
 from pba.core.errors import PBAError
 from pba.core.wording import brief
-from pba.images.conversion import as_uint8
+from pba.images.conversion import check_range, is_picture
 from pba.images.devices import is_tracing
 from pba.images.padding import Batch
-from pba.policy.policy import Policy, whole_number
+from pba.policy.forbid import lack_of_rgb
+from pba.policy.policy import NAMED_POLICIES, Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule
 
 _MAX_SEED = 2**64 - 1
@@ -46,8 +47,9 @@ def mixture_at(schedule: Schedule, epoch: int, epochs: int, flatten: bool = Fals
 class Augment(nn.Module):
     """Gives every image its own augmentation, on the device where it lies.
 
-    Takes a batch (NCHW), an image (CHW or HW), PIL images, NumPy arrays (channels last), a list of
-    images of any sizes, or a `Batch`; uint8, or floats from 0 to 1; 1 or 3 channels. It returns
+    Takes a batch (NCHW), volumes (NCDHW), an image (CHW or HW), PIL images, NumPy arrays (channels
+    last), a list of images of any sizes, or a `Batch`; of any number of channels, as uint8, 16-bit
+    or floats from 0 to 1. It returns
     the kind that it was given. Masks, boxes and keypoints move with their image: see `forward`.
     In `eval()` mode it only normalises.
 
@@ -55,7 +57,8 @@ class Augment(nn.Module):
         schedule: a Schedule, a Policy, or whatever `Schedule.load` reads.
         seed: with the epoch, the loader worker and the distributed rank, fixes every draw. By
             default it is drawn from torch's generator.
-        fill: the colour, 0 to 255, of pixels that an operation uncovers or cuts out.
+        fill: the colour, 0 to 255, of pixels that an operation uncovers or cuts out. By default
+            it is a middle grey, or for 16 bits, other bands and volumes each band's own mean.
         mean, std: on the 0 to 1 scale. With them the output is normalised floats.
         dtype: the floating type of that output; float32 by default.
         flatten: each image takes the policy of a random epoch of the schedule.
@@ -71,7 +74,7 @@ class Augment(nn.Module):
         self,
         schedule: Schedule | Policy | str | os.PathLike[str],
         seed: int | None = None,
-        fill: float | Sequence[float] = (125, 122, 113),
+        fill: float | Sequence[float] | None = None,
         *,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
@@ -203,7 +206,8 @@ class Augment(nn.Module):
         """What eval() mode does, in steps that a tracer can record."""
         if self._colours.dtype == torch.uint8:
             return images
-        return normalise(as_uint8(images), self._colours)
+        self._check_range(images)
+        return normalise(image_forms.in_a_known_range(images), self._colours)
 
     def _forward_fast(self, image: Any, mask: Any, boxes: Any) -> Any:
         """None if the fast path is not for this call."""
@@ -224,17 +228,31 @@ class Augment(nn.Module):
         self, images: Tensor, sizes: Tensor | None, targets: Sequence[Target]
     ) -> tuple[Tensor, list[Tensor]]:
         count = images.shape[0]
+        self._check_range(images)
         if not self.training or not count:
             return normalise(images, self._colours), [target.tensor for target in targets]
         if images.is_cuda and torch.cuda.is_current_stream_capturing():
             raise PBAError("A CUDA graph would replay the same draws. Call Augment outside it.")
         self._check_clock()
+        if not is_picture(images) and self.schedule.rgb_needs:
+            self._do_without_rgb(images)
         if targets:
             check_coordinates(targets)
             for operation in self._operations.values():
                 operation.refuse_if_it_moves()
         inputs = Inputs(images, self._current_stream().take(count), self._colours, sizes)
         return apply_with_targets(inputs, targets, self._mask_fill, self._min_visibility)
+
+    def _check_range(self, images: Tensor) -> None:
+        """Grey or RGB floats beyond 0 to 1 are mostly a slip. Other bands have their own units."""
+        if images.is_floating_point() and is_picture(images):
+            check_range(images)
+
+    def _do_without_rgb(self, images: Tensor) -> None:
+        """The colour knobs of the named policies leave other bands alone."""
+        what = "volumes" if images.ndim == 5 else f"images of {images.shape[1]} bands"
+        names = (name for name in NAMED_POLICIES if Schedule.load(name) == self.schedule)
+        warnings.warn(lack_of_rgb(self.schedule, what, next(names, None)), stacklevel=2)
 
     def _step_clip(
         self, frames: Tensor, sizes: Tensor | None, targets: Sequence[Target]

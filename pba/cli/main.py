@@ -49,6 +49,7 @@ _READING_FOR_APPLY = (
     "box_format",
     "split_column",
     "group_column",
+    "bands",
     "assume",
 )
 _RUN = "the folder of a train or search"

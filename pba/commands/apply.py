@@ -22,6 +22,7 @@ from pba.core.threads import attempts, read_ahead
 from pba.core.wording import listing
 from pba.data.inputs import open_originals
 from pba.data.originals import Originals
+from pba.data.pixels.encoding import Form, encoded
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.formats.copies import COPY_FORMATS, copy_of
@@ -31,12 +32,15 @@ from pba.formats.sources import Source
 from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.forbid import forbidden_names, schedule_without
+from pba.policy.policy import NAMED_POLICIES
 from pba.policy.schedule import Schedule
+from pba.runs.data_checks import fitted_to_bands
 from pba.tasks.segmentation import UNLABELLED
 from pba.training.resources import resolve_device
 
-_BATCH_PIXELS = 1 << 22
+_BATCH_BYTES = 3 << 22
 _FILL_IMAGES = 100
+_Content = Image.Image | Path | bytes  # of a file: to encode, to copy, or as it is
 
 
 class Applied(NamedTuple):
@@ -53,6 +57,16 @@ class _Draw(NamedTuple):
     number: int  # among the copies of its image
     image: Tensor
     shape: Tensor | None  # its mask or boxes
+    form: Form | None
+
+
+class _Augment(Augment):
+    """Scaled bands may have holes and hot pixels. A copy that is only moved keeps them."""
+
+    def _check_range(self, images: Tensor) -> None:
+        policies = (policy for _, policy in self.schedule.stages)
+        if images.is_floating_point() and any(policy.changes_tones for policy in policies):
+            images.clamp_(0, 1)
 
 
 def apply(
@@ -84,8 +98,9 @@ def apply(
     _log_doubts(index, originals)
     if not keep_columns and any(policy.moves_pixels for _, policy in followed.stages):
         _refuse_place_columns(index)
-    augment = Augment(
-        followed,
+    policy_name = schedule if schedule in NAMED_POLICIES else None
+    augment = _Augment(
+        fitted_to_bands(followed, originals.resize.levels.channels, policy_name),
         seed,
         _mean_colour(index.source, trained, originals.resize),
         flatten=True,
@@ -107,15 +122,20 @@ def apply(
     are_new: list[bool] = []
     with progress("Augmenting", len(trained) * copies + len(held_out)) as update:
         for batch in batches:
-            pictures: list[tuple[Path, Image.Image | Path]] = []
-            for row, number, image, shape in batch:
+            pictures: list[tuple[Path, _Content]] = []
+            for row, number, image, shape, form in batch:
                 _, height, width = image.shape
                 ending = _ending(index, row, number, trained_names)
-                copy = copy_of(index, row, ending, (height, width), originals.boxes(shape))
+                added = originals.added_suffix(row)
+                copy = copy_of(index, row, ending, added, (height, width), originals.boxes(shape))
                 made.append(copy)
                 original = Path(index.source.name(row))
                 if copy.split != TRAIN and originals.is_stored_as_read(row):
                     pictures.append((out / copy.path, original))
+                elif form and originals.resize.bands:
+                    suffix = copy.path.suffix.lower()
+                    content = encoded(image.numpy(force=True), originals.resize.bands, form, suffix)
+                    pictures.append((out / copy.path, content))
                 else:
                     pictures.append((out / copy.path, to_pil(image, layout="CHW")))
                 mask = originals.mask(shape)
@@ -178,22 +198,22 @@ def _mean_colour(files: Source, trained: list[int], resize: Resize) -> list[floa
     small = dict(attempts(lambda row: load(files, row, tiny), rows, failures.append))
     if not small:
         raise failures[0]
-    return list(np.mean(list(small.values()), (0, 2, 3)))
+    return list(np.mean(list(small.values()), (0, 2, 3)) * (255 if resize.bands else 1))
 
 
 def _batches(originals: Originals, rows: list[int], copies: int) -> Iterator[list[_Draw]]:
     """Every image as often as it is copied, a bounded number of pixels at a time."""
     batch: list[_Draw] = []
-    pixels = 0
+    size = 0
     readable = attempts(originals.read, rows, lambda error: warn(str(error)), chunk=1)
-    for row, (image, shape) in readable:
+    for row, original in readable:
         for number in range(1, copies + 1):
-            batch.append(_Draw(row, number, image, shape))
-            pixels += image[0].numel()
-            if pixels > _BATCH_PIXELS:
+            batch.append(_Draw(row, number, *original))
+            size += original.image.nbytes
+            if size > _BATCH_BYTES:
                 yield batch
                 batch = []
-                pixels = 0
+                size = 0
     if batch:
         yield batch
 
@@ -201,6 +221,8 @@ def _batches(originals: Originals, rows: list[int], copies: int) -> Iterator[lis
 def _augmented(
     batch: list[_Draw], originals: Originals, augment: Augment, device: str
 ) -> Iterator[_Draw]:
+    if originals.resize.bands and device == "mps":  # which lacks float64
+        device = "cpu"
     images = [draw.image.to(device) for draw in batch]
     shapes = [draw.shape for draw in batch]
     images, shapes = originals.kind.transform.by_augment(augment, images, shapes)
@@ -208,15 +230,15 @@ def _augmented(
         yield draw._replace(image=image, shape=shape)
 
 
-def _write_picture(item: tuple[Path, Image.Image | Path]) -> bool:
+def _write_picture(item: tuple[Path, _Content]) -> bool:
     """Writes a picture, or copies a file. Returns whether it is new."""
     path, picture = item
-    if isinstance(picture, Path):
-        content = picture.read_bytes()
+    if isinstance(picture, Image.Image):
+        file = io.BytesIO()
+        picture.save(file, COPY_FORMATS[path.suffix.lower()], quality=95)
+        content = file.getvalue()
     else:
-        encoded = io.BytesIO()
-        picture.save(encoded, COPY_FORMATS[path.suffix.lower()], quality=95)
-        content = encoded.getvalue()
+        content = picture.read_bytes() if isinstance(picture, Path) else picture
     exists = os.path.lexists(path)
     if not exists:
         write_atomically(path, content, is_durable=False)

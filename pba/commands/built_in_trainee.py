@@ -18,9 +18,10 @@ from pba.commands.run import Run
 from pba.commands.trainee import RunAll, Trainee
 from pba.core.errors import PBAError
 from pba.core.log import Update, note, warn
+from pba.core.setting_types import EIGHT_BITS
 from pba.core.settings import Role, ScheduledConfig, settings_for
 from pba.data.catalog import Catalog
-from pba.data.loader import Chunk, Loader
+from pba.data.loader import Chunk
 from pba.evolution.budget import Pace
 from pba.evolution.diagnosis import Diagnosis
 from pba.evolution.learner import OpenLearner, Profile, Progress
@@ -36,8 +37,10 @@ from pba.runs.data_checks import counts_in_words
 from pba.runs.seen import record_splits
 from pba.training.built_in_learner import open_learner, profile_of, seconds_per_image
 from pba.training.checkpoint import CHECKPOINT_FILE, load_tensors
+from pba.training.evaluator import loader_for
 from pba.training.job import Job, plan_job
 from pba.training.machine import this_node
+from pba.training.patches import SCORED
 from pba.training.predictor import save_model
 from pba.training.recipe import usual_work
 from pba.training.resources import MOST_THREADS, Workers, plan_workers, resolve_device
@@ -102,7 +105,7 @@ class BuiltInTrainee(Trainee):
 
     def diagnose_site(self) -> Diagnosis | None:
         run = self.run
-        self.study = study_site(run.catalog, run.site, self.job.resize, run.config.forbid)
+        self.study = study_site(run.catalog, run.site, self.job.as_seen, run.config.forbid)
         return self.study.diagnosis if self.study else None
 
     def shorten(self, epochs: int) -> None:
@@ -123,11 +126,12 @@ class BuiltInTrainee(Trainee):
         else:
             per_image = seconds_per_image(self.job)
         counts = self.run.catalog.counts
-        return Pace(epoch=per_image * counts["train"], round=per_image * counts["val"] / 3)
+        scored = max(counts["val"], SCORED) if self.job.recipe.patch_size else counts["val"]
+        return Pace(epoch=per_image * self.job.samples_per_epoch, round=per_image * scored / 3)
 
     def check_search(self, placement: Placement, screens: bool) -> None:
         job = self.job
-        work = job.recipe.epochs * job.catalog.counts["train"] * job.footprint.multiplications
+        work = job.recipe.epochs * job.samples_per_epoch * job.footprint.multiplications
         times = work / usual_work(job.device, placement.device.card)
         if times > _UNUSUAL_WORK and not self.run.config.time_limit:
             warn(f"This is {times:.0f} times the usual work. --train-size or --time-limit cuts it.")
@@ -138,9 +142,14 @@ class BuiltInTrainee(Trainee):
             raise PBAError(
                 "--rival cannot tell which of your own task's targets must move with it."
             )
+        if rivals and job.resize.bands:
+            raise PBAError(
+                f"--rival runs pipelines on 8-bit RGB, and these images have {job.resize.bands}. "
+                f"Compare without it, or with --bands {EIGHT_BITS}."
+            )
         for rival in rivals:
             cpu = torch.device("cpu")
-            loader = Loader(job.catalog, job.pixels(), cpu, 1, 0, job.labels())
+            loader = loader_for(job, cpu)
             chunk = next(loader.training(2, 0, 0))
             few = Chunk(*(None if part is None else part[:_TRIED] for part in chunk))  # type: ignore[arg-type]
             with seeded(0, cpu):
@@ -193,6 +202,7 @@ class BuiltInTrainee(Trainee):
             "model": without_folders(settings["model"]),
             "pretrained": self.run.config.fine_tunes,
             **{name: settings[name] for name in ("image_size", "resize")},
+            **({"patch_size": settings["patch_size"]} if settings["patch_size"] else {}),
         }
 
     def source(self) -> dict[str, Any]:

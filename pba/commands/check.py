@@ -12,6 +12,7 @@ from pba.evolution.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from pba.analysis.site.study import SiteStudy
+    from pba.training.sizing import Sizes
 
 
 class Checked(NamedTuple):
@@ -24,6 +25,8 @@ def check(config: SiteConfig, out: str | None = None) -> Checked:
     """Reads all of the data. It does not raise for files that a run would refuse."""
     sheet = _sheet_file(config, out) if out else None
     catalog = open_catalog(config)
+    if catalog.task.learning("").CAN_TILE and catalog.spans["train"]:
+        catalog.notes.extend(filter(None, [_usual_sizes(catalog).reason]))
     study = _study(config, catalog) if config.site_images or "val" in catalog.away else None
     if sheet:
         from pba.report.samples import sheet_of_samples  # slow to import
@@ -44,8 +47,13 @@ def _sheet_file(config: SiteConfig, out: str) -> Path:
 def _study(config: SiteConfig, catalog: Catalog) -> "SiteStudy | None":
     """Looks at the images at the size that the default network would have on a CPU."""
     from pba.analysis.site.study import study_site  # slow to import
-    from pba.training.recipe import usual_resize
 
     site = open_site_images(config, catalog)
     catalog.warnings.extend(site.warnings if site else ())
-    return study_site(catalog, site, usual_resize(catalog))
+    return study_site(catalog, site, _usual_sizes(catalog).as_seen(catalog))
+
+
+def _usual_sizes(catalog: Catalog) -> "Sizes":
+    from pba.training.recipe import usual_sizes  # slow to import
+
+    return usual_sizes(catalog)

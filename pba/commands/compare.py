@@ -15,6 +15,7 @@ from pba.commands.trainee import Trainee
 from pba.core.errors import PBAError
 from pba.core.log import note, progress, warn
 from pba.core.settings import CompareConfig
+from pba.core.wording import in_a_row
 from pba.evolution.learner import Epoch, Profile, TrainingSpec
 from pba.evolution.screening import Screening
 from pba.policy.forbid import schedule_without
@@ -113,7 +114,10 @@ def _arms(
     plain = TrainingSpec(Schedule.load("none"), profile.epochs, config.seed)
     arms = {SEARCHED: plain._replace(schedule=schedule, flatten=config.flatten)}
     for name in baselines(profile):
-        arms[name] = plain._replace(schedule=schedule_without(Schedule.load(name), config.forbid))
+        named = schedule_without(Schedule.load(name), config.forbid)
+        if profile.inapplicable and named.rgb_needs:
+            note(f"On these images, `{name}` goes without {in_a_row(named.rgb_needs)}.")
+        arms[name] = plain._replace(schedule=schedule_without(named, profile.inapplicable))
     for rival in rivals:
         arms[rival.name] = plain._replace(rival=rival)
     return arms

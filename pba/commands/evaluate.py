@@ -11,6 +11,7 @@ from pba.core.advice import with_advice
 from pba.core.errors import PBAError
 from pba.core.log import progress
 from pba.core.outputs import refuse_inside, refuse_to_overwrite
+from pba.core.setting_types import EIGHT_BITS
 from pba.core.settings import RunConfig, check_reading_settings
 from pba.core.threads import usable_cores
 from pba.core.wording import suggest
@@ -27,7 +28,7 @@ from pba.runs.results import EvaluateResult
 from pba.tasks.parts.scoring import Scorer
 from pba.tasks.task import Task
 from pba.training.evaluator import Evaluator, feed_for
-from pba.training.job import Job
+from pba.training.job import Job, fill_of
 from pba.training.predictor import Predictor, load_model, model_file
 from pba.training.recipe import plan_recipe
 from pba.training.resources import MOST_THREADS, resolve_device
@@ -71,6 +72,7 @@ def evaluate(
         model = load_model(run, task=task, model=own_model)
         record = read_record(folder)
         metric = (record and record.asked.get("metric")) or "accuracy"
+        _check_bands(config, model)
         catalog, split = held_out(folder, model.task, {"data": data, **given}, split)
         log_findings(catalog)
         job = _job(model, catalog, config)
@@ -114,6 +116,15 @@ def evaluate(
     return Evaluated(result, scoring, weakest)
 
 
+def _check_bands(config: RunConfig, model: Predictor) -> None:
+    bands = model.resize.bands
+    own = tuple(number + 1 for number in bands.numbers) if bands else EIGHT_BITS
+    if config.bands not in (None, own):
+        raise PBAError(
+            f"The model takes {bands or '8-bit RGB'}, as in training. Leave out --bands."
+        )
+
+
 def _stressed(evaluator: Evaluator) -> dict[str, list[float]]:
     errors = {}
     with progress("Stressing", len(STRESSES)) as update:
@@ -127,9 +138,8 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
     device = resolve_device(config.device).alone
     resize = model.resize
     catalog = replace(catalog, levels=resize.levels)
-    config = config.updated(
-        model=model.model_name, image_size=resize.size, resize=model.card.resize
-    )
+    sizes = {"image_size": resize.size, "resize": model.card.resize, "patch_size": model.patch_size}
+    config = config.updated(model=model.model_name, **sizes)
     # Batches are planned from the images that they will hold.
     as_training = replace(catalog, spans={**catalog.spans, "train": catalog.spans["test"]})
     recipe, footprint = plan_recipe(config, as_training, device.name, device.card)
@@ -143,5 +153,5 @@ def _job(model: Predictor, catalog: Catalog, config: RunConfig) -> Job:
         cache_gb=0,
         mean=model.mean,
         std=model.std,
-        fill=tuple(round(255 * each) for each in model.mean),
+        fill=fill_of(model.mean, resize),
     )

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import logging
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from pba.core.errors import PBAError, RunError, UserCodeError
 from pba.core.files import write_atomically
 from pba.core.outputs import refuse_to_overwrite
 from pba.data.pixels.resize import PAD_GREY
+from pba.images.tiling import OVERLAP
 from pba.tasks.parts.predicting import largest_gap
 from pba.tasks.task import Task
 from pba.training.predictor import Predictor, load_model
@@ -32,10 +34,15 @@ _TOLERANCE = 1e-3  # relative to the largest output
 _RESIZING = {
     "crop": "scale until the image covers image_size, then keep the middle",
     "stretch": "scale each side to image_size",
-    "pad": f"scale until the image fits image_size, then fill bottom and right with {PAD_GREY}",
+    "pad": "scale until the image fits image_size, then fill bottom and right with {pad}",
     "none": "shrink the image to fit image_size, if one is given and it is larger, then fill "
-    f"bottom and right with {PAD_GREY} up to a multiple of stride",
+    "bottom and right with {pad} up to a multiple of stride",
 }
+_TILING = (
+    "do not scale the image. Cut it into tiles of patch_size that overlap by at least "
+    "tile_overlap pixels, spread evenly from edge to edge. Fill up a smaller image at its bottom "
+    "and right with {pad}"
+)
 Runner = Callable[[Tensor], Any]
 
 
@@ -101,17 +108,21 @@ def _examples(model: Predictor) -> list[Tensor]:
     generator = torch.Generator().manual_seed(0)
     batches = []
     for count, height, width in ((2, 4, 5), (1, 3, 7), (5, 6, 2)):
-        size = model.image_size or (model.stride * height, model.stride * width)
-        coarse = 255 * torch.rand(count, 3, 5, 5, generator=generator)
-        batches.append(F.interpolate(coarse, size, mode="bilinear").to(torch.uint8))
+        size = model.input_size or (model.stride * height, model.stride * width)
+        coarse = torch.rand(count, model.resize.levels.channels, 5, 5, generator=generator)
+        shares = F.interpolate(coarse, size, mode="bilinear")
+        if model.resize.bands:
+            batches.append(torch.from_numpy(model.resize.bands.from_shares(shares.numpy())))
+        else:
+            batches.append((255 * shares).to(torch.uint8))
     return batches
 
 
 def _traced(model: Predictor, module: nn.Module) -> ExportedProgram:
-    free = [0] if model.image_size else [0, 2, 3]
+    free = [0] if model.input_size else [0, 2, 3]
     shapes = {"images": dict.fromkeys(free, Dim.DYNAMIC)}
     # Otherwise torch takes it that no side is ever 1, as it is deep in a net for a small image.
-    with shape_rules.patch(backed_size_oblivious=not model.image_size):  # type: ignore[attr-defined]
+    with shape_rules.patch(backed_size_oblivious=not model.input_size):  # type: ignore[attr-defined]
         return torch.export.export(module, (_examples(model)[0],), dynamic_shapes=shapes)
 
 
@@ -153,12 +164,11 @@ def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
         "version": 1,
         "task": card.task,
         "classes": card.classes,
-        "input": "images: uint8 RGB, as (batch, 3, height, width). The model normalises them",
+        **_about_the_input(model),
         "output": model.task.predicting().OUTPUT,
         "image_size": resize.size,
         "resize": resize.mode,
-        "preprocessing": f"turn upright by EXIF, and {_RESIZING[resize.mode]}. Scale as Pillow's "
-        "BILINEAR does, which is antialiased",
+        **_about_preprocessing(model),
         "stride": model.stride,
         "white": card.white,
         "black": card.black,
@@ -166,6 +176,38 @@ def _notes(model: Predictor, content: bytes) -> dict[str, Any]:
         "std": card.std,
         **card.details,
         "sha256": _digest(content),
+    }
+
+
+def _about_the_input(model: Predictor) -> dict[str, Any]:
+    bands = model.resize.bands
+    if not bands:
+        return {
+            "input": "images: uint8 RGB, as (batch, 3, height, width). The model normalises them"
+        }
+    return {
+        "input": f"images: float32, as (batch, {bands.channels}, height, width), with these bands "
+        "of a file, counted from 1, in the file's own units. Give NaN where there is no data. The "
+        "model clips each band to its low and high, and normalises it",
+        "bands": [number + 1 for number in bands.numbers],
+        "low": bands.low,
+        "high": bands.high,
+    }
+
+
+def _about_preprocessing(model: Predictor) -> dict[str, Any]:
+    pad = model.padding().tolist() if model.resize.bands else PAD_GREY
+    if not model.patch_size:
+        resizing = _RESIZING[model.resize.mode].format(pad=pad)
+        return {
+            "preprocessing": f"turn upright by EXIF, and {resizing}. Scale as Pillow's BILINEAR "
+            "does, which is antialiased"
+        }
+    return {
+        "patch_size": model.patch_size,
+        "tile_overlap": math.ceil(OVERLAP * model.patch_size),
+        "preprocessing": f"turn upright by EXIF, and {_TILING.format(pad=pad)}",
+        "stitching": model.task.predicting().STITCHING,
     }
 
 

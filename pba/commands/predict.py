@@ -14,8 +14,10 @@ from pba.core.errors import PBAError
 from pba.core.log import warn
 from pba.core.threads import attempts
 from pba.data.inputs import list_images
-from pba.data.pixels.reading import decoded_file
+from pba.data.pixels.reading import load_picture
 from pba.data.pixels.resize import Resize
+from pba.formats.sources import Files
+from pba.images.conversion import to_pil
 from pba.tasks.choice import built_in_task
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.predicting import Document, Predicted, Predicting, Row
@@ -71,12 +73,14 @@ def _predicted(
     """Runs the model on each file. One that cannot be read is added to `failures`."""
     sources = [list_images(given, path_column) for given in inputs]
     files = ((source.name(row), source.root) for source in sources for row in range(len(source)))
-    images = attempts(lambda file: model.prepare(file[0]), files, failures.append)
-    while batch := list(islice(images, _BATCH)):
+    count = 1 if model.patch_size else _BATCH
+    images = attempts(lambda file: model.prepare(file[0]), files, failures.append, min(count, 8))
+    while batch := list(islice(images, count)):
         outputs = model.each_output([pixels for _, (pixels, _) in batch])
         for ((path, root), (_, extent)), output in zip(batch, outputs, strict=True):
             yield Predicted(path, root, output, extent, partial(_whole_image, model, path))
 
 
 def _whole_image(model: Predictor, path: str) -> Image.Image:
-    return decoded_file(path, Resize(levels=model.resize.levels)).image
+    pixels = load_picture(Files("", [path]), 0, Resize(levels=model.resize.levels))
+    return to_pil(pixels, layout="CHW")

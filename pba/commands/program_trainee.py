@@ -24,6 +24,7 @@ from pba.evolution.budget import Pace
 from pba.evolution.learner import OpenLearner, Profile
 from pba.evolution.screen import Scouting, Screen
 from pba.evolution.screen_changes import probes_for
+from pba.images.pictures import as_picture
 from pba.report.html import Frame
 from pba.report.portrait import Portrait
 from pba.training.checkpoint import load_tensors, tensor_file
@@ -153,7 +154,15 @@ class ProgramTrainee(Trainee):
 
     def try_out(self, rivals: Sequence[Rival]) -> None:
         samples = self.learner.samples
-        alike = [image.expand(3, -1, -1) for image in samples if image.shape == samples[0].shape]
+        is_deep = not samples[0].is_floating_point() and samples[0].dtype != torch.uint8
+        if rivals and (is_deep or not self._traits.has_pictures):
+            raise PBAError(
+                "--rival runs pipelines on 8-bit grey or RGB images, and the program has others. "
+                "Compare without it."
+            )
+        alike = [
+            as_picture(each).expand(3, -1, -1) for each in samples if each.shape == samples[0].shape
+        ]
         for rival in rivals:
             with seeded(0, torch.device("cpu")):
                 pipeline = rival.at(0, self._traits.epochs)

@@ -17,8 +17,9 @@ from pba.core.settings import RunConfig, SiteConfig, TrainConfig, check_fits_a_p
 from pba.data.catalog import Catalog
 from pba.data.site_images import SiteImages, open_site_images
 from pba.data.sites import open_catalog
+from pba.policy.forbid import NEED_RGB, schedule_without
 from pba.policy.schedule import Schedule
-from pba.runs.data_checks import check_catalog, check_places, image_fingerprints
+from pba.runs.data_checks import check_catalog, check_places, fitted_to_bands, image_fingerprints
 from pba.runs.folder import RunFolder, locked_folder
 from pba.runs.inheritance import Request, request_of
 from pba.runs.migrations import AnySummary, read_summary
@@ -52,7 +53,8 @@ class Run(Generic[Config]):
         """
         config = self.config
         schedule = self.schedule
-        is_named = schedule == Schedule.load("yolo")  # the only one with stages
+        yolo = Schedule.load("yolo")  # the only named policy with stages
+        is_named = schedule in (yolo, schedule_without(yolo, NEED_RGB))
         if schedule and schedule.epochs > 1 and not is_named and not config.epochs:
             changes_regime = config.fine_tunes and not schedule.source.get("pretrained")
             if not changes_regime:
@@ -117,8 +119,10 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
         catalog = without_seen(catalog, request.given_schedule, request.source)
     if config.weights:
         catalog = without_learned(catalog, weights_file(config.weights).parent)
-    if request.schedule:
-        check_places(catalog, request.schedule)
+    schedule = request.schedule
+    if schedule:
+        check_places(catalog, schedule)
+        schedule = fitted_to_bands(schedule, catalog.levels.channels, request.policy_name)
     for split in needs:
         if not catalog.spans[split]:
             raise PBAError(f"There are no {split} images. Add images, or raise --{split}-size.")
@@ -135,4 +139,4 @@ def _opened(folder: RunFolder, request: Request, needs: tuple[str, ...]) -> Run[
     if isinstance(config, TrainConfig) and config.train_on_val:
         catalog = catalog.with_val_in_train()
         note(f"      With the validation images, {catalog.counts['train']:,} are trained on.")
-    return Run(folder, config, request.schedule, request.source, catalog, site)
+    return Run(folder, config, schedule, request.source, catalog, site)

@@ -28,12 +28,12 @@ def _screen(run: Run[ScreenConfig]) -> ScreenSummary:
     site = trainee.diagnose_site()
     trainee.begin()
     with progress("Screening", 1) as update:
-        screen = Screen(config.seed, config.metric, config.forbid, folder.work / "scout", site)
+        screen = Screen(config.seed, config.metric, trainee.forbidden, folder.work / "scout", site)
         found = trainee.screen(screen, None, update).screening
     profile = trainee.profile
 
     space = KnobSpace(profile.starters, found, profile.has_large_images)
-    schedule = schedule_without(space.first_guess(profile.epochs), config.forbid)
+    schedule = schedule_without(space.first_guess(profile.epochs), trainee.forbidden)
     schedule = replace(schedule, source=trainee.source())
     schedule.save(folder.path / "schedule.json")
     commands = {

@@ -165,7 +165,7 @@ def _screening(
     record = journal.work / _SCREEN_FILE
     if journal.rounds and record.exists():
         return Screening.read(record)
-    screen = Screen(config.seed, config.metric, config.forbid, journal.trunk_folder, site)
+    screen = Screen(config.seed, config.metric, trainee.forbidden, journal.trunk_folder, site)
     screening, trunk = trainee.screen(screen, pool, on_progress)
     screening.write(record)
     is_shared = budget.preset.HAS_TRUNK and screening.scout_epochs < budget.epochs

@@ -42,6 +42,11 @@ class Trainee(ABC):
     def __str__(self) -> str:
         """The plan, in one line."""
 
+    @property
+    def forbidden(self) -> tuple[str, ...]:
+        """By the user, or because the images are not of the kind for it."""
+        return (*self.run.config.forbid, *self.profile.inapplicable)
+
     # Planning.
 
     def recipe(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ ASSUMPTIONS = {
     "upright-masks": "take the masks to be drawn on the upright images",
     "fixed-labels": "keep the labels as they are while the images move",
     "first-page": "use the first page of each",
-    "first-bands": "use the first bands as grey, or as red, green and blue",
+    "stacks-are-bands": "take the pages of each for its bands",
 }
 
 

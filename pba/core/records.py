@@ -54,8 +54,12 @@ class Record(BaseModel):
         text = (header or {}).get(_HEADER_KEY, "{}")
         return cls.validated(cls._document(text, path), path)
 
+    def lowest_version(self) -> int:
+        """That can hold this record."""
+        return self.VERSION
+
     def _text(self, indent: int | None = None) -> str:
-        document = {"format": self.FORMAT, "version": self.VERSION, **self.model_dump()}
+        document = {"format": self.FORMAT, "version": self.lowest_version(), **self.model_dump()}
         return json.dumps(document, indent=indent, allow_nan=False)
 
 

@@ -17,6 +17,7 @@ USE_A_PROGRAM = (
     "A LightningModule would be trained without its training_step and its optimiser. Search with "
     "them: give --program, and call trial.fit in place of trainer.fit"
 )
+EIGHT_BITS = "8-bit"  # a value of --bands
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -127,6 +128,26 @@ def _image_size(value: Any) -> tuple[int, int]:
         raise ValueError("Give a side such as 64, or height x width such as 32x128") from None
 
 
+def _bands(value: Any) -> tuple[int, ...] | str:
+    text = ",".join(map(_word, _several(list(value) if isinstance(value, range) else value)))
+    if text == EIGHT_BITS:
+        return text
+    words = text.strip("[]()").replace(",", " ").split()
+    numbers = tuple(int(word) for word in words if re.fullmatch(r"[1-9]\d{0,3}", word))
+    if not numbers or len(set(numbers)) != len(words):
+        raise ValueError("Give different numbers that count from 1, such as 4,3,2")
+    return numbers
+
+
+def _patch_size(value: Any) -> int | str:
+    if _word(value) == "none":
+        return "none"
+    try:
+        return TypeAdapter(Annotated[_Side, Field(ge=16)]).validate_python(value)
+    except ValueError:
+        raise ValueError("Give a side of at least 16, such as 256, or none") from None
+
+
 def _seconds(value: Any) -> float:
     part = r"(\d+\.?\d*)(h|m|s)(?:ours?|in(?:ute)?s?|ec(?:ond)?s?)?"
     text = _word(value).replace(" ", "")
@@ -163,6 +184,8 @@ ABSOLUTE = PlainValidator(_absolute)
 MODEL = PlainValidator(_model)
 TASK = PlainValidator(_task)
 IMAGE_SIZE = PlainValidator(_image_size)
+BANDS = PlainValidator(_bands)
+PATCH_SIZE = PlainValidator(_patch_size)
 DURATION = PlainValidator(_seconds)
 
 Text = Annotated[str, TEXT]

@@ -13,10 +13,12 @@ from pba.core.errors import PBAError
 from pba.core.questions import ASSUMPTIONS
 from pba.core.setting_types import (
     ABSOLUTE,
+    BANDS,
     DURATION,
     IMAGE_SIZE,
     MODEL,
     OR_AUTO,
+    PATCH_SIZE,
     TASK,
     TEXT,
     TEXT_OR_OBJECT,
@@ -177,6 +179,9 @@ class DataConfig(Config):
         "a table's boxes: xyxy for corners, xywh for a corner and sides, or cxcywh for the centre",
         _LABELS,
     )
+    bands: Annotated[Any, BANDS] = setting(
+        None, "the bands to use, counted from 1, such as 4,3,2; by default all", _LABELS
+    )
     assume: Annotated[Names, some_of(*ASSUMPTIONS)] = setting(
         (), "your answers to questions about the data, which name them", _LABELS
     )
@@ -228,6 +233,11 @@ class RunConfig(DataConfig):
     )
     resize: Annotated[str, one_of("crop", "pad", "stretch", "none")] | None = setting(
         None, "crop, pad, stretch or none", Role.TRAINING
+    )
+    patch_size: Annotated[Any, PATCH_SIZE] = setting(
+        None,
+        "for masks and boxes: train on patches of this side at the images' own resolution, or none",
+        Role.TRAINING,
     )
     epochs: Positive | None = setting(None, "passes over the training images")
     batch_size: Annotated[Whole, Field(ge=2)] | None = setting(
@@ -347,7 +357,8 @@ def settings_for(role: Role) -> list[str]:
 
 def is_for_our_trainer(name: str) -> bool:
     """Whether a program decides this for itself."""
-    others = ("image_size", "resize", "epochs", "eval_batch_size", "metric", "train_on_val")
+    sizes = ("image_size", "resize", "patch_size")
+    others = (*sizes, "epochs", "eval_batch_size", "metric", "train_on_val")
     is_of_the_model = has_role(name, Role.MODEL | Role.OPTIMIZER)
     return is_of_the_model or name in DataConfig.model_fields or name in others
 

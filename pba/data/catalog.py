@@ -13,8 +13,10 @@ from pba.core.settings import DataConfig
 from pba.core.wording import listing
 from pba.data import findings
 from pba.data.groups import marks_of
+from pba.data.image_kind import ask_about_stacks, levels_of, stacks_of
 from pba.data.inputs import open_index
 from pba.data.kinds.kind import LabelKind, Labelled, Store
+from pba.data.pixels.bands import Bands
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.levels import Levels
 from pba.data.pixels.resize import Resize
@@ -42,7 +44,7 @@ class Catalog:
     digests: np.ndarray
     marks: np.ndarray  # by which their sources are known
     sizes: np.ndarray
-    levels: Levels  # of the training images that are deeper than 8 bits
+    levels: Levels | Bands  # by the training images
     warnings: list[str]
     skipped: list[Skipped]
     failures: str  # in words, if a split has lost too many of its files
@@ -129,7 +131,7 @@ Scan = tuple[np.ndarray, list[Skipped]]
 
 
 def scan_images(config: DataConfig, index: Index) -> Scan:
-    return scan(index.source, config.workers, Cache(config.cache_gb))
+    return scan(index.source, config.workers, Cache(config.cache_gb), stacks_of(config))
 
 
 def build_catalog(
@@ -146,10 +148,11 @@ def assembled(
     scanned: Scan,
     chosen: np.ndarray | None = None,
     replaced: Collection[str] = (),
+    levels: Levels | Bands | None = None,
 ) -> Catalog:
     """Reads the labels of the `chosen` images, by default all, and makes their splits.
 
-    The `replaced` splits will come from another site.
+    The `replaced` splits will come from another site. `levels` are given if other images decide.
     """
     facts, unreadable = scanned
     if chosen is None:
@@ -182,7 +185,7 @@ def assembled(
         strata=lambda some: labels.strata(targets[some]),
         name=lambda number: index.source.name(rows[number]),
     )
-    warnings += [each.ask(config.assume) for each in findings.lost_pixels(facts[rows], images.name)]
+    warnings += ask_about_stacks(config, facts[rows], images.name)
     splits, groups, strata, shared = split_by_source(images, config)
     splits[~_in_labelled_splits(labels, targets, splits, warnings)] = UNUSED
     warnings += [*shared, *_changes_to_splits(images.given, splits, replaced)]
@@ -191,6 +194,8 @@ def assembled(
     order = order[splits[order] != UNUSED]
     ends = np.searchsorted(splits[order], range(len(SPLITS) + 1)).tolist()
     used = facts[rows[order]]
+    levels = levels or levels_of(config, index.source, rows[order], used, ends[1])
+    about_bands = [f"The images keep their depth, and have {levels}."] * isinstance(levels, Bands)
     catalog = Catalog(
         source=index.source,
         task=replace(found.task, labels=labels.fitted(targets[order[: ends[1]]])),
@@ -201,18 +206,18 @@ def assembled(
         digests=images.digests[order],
         marks=images.marks[order],
         sizes=used["size"].copy(),
-        levels=Levels.shared_by(used["white"][: ends[1]], used["black"][: ends[1]]),
+        levels=levels,
         warnings=warnings,
         skipped=index.skipped + unreadable + found.skipped,
         failures=_failures(config, index, chosen, ~readable | found.damaged),
-        notes=index.notes + found.notes + labels.notes(),
+        notes=index.notes + found.notes + labels.notes() + about_bands,
         kind=found.kind,
         has_own_targets=index.own_targets is not None,
         all_digests=facts["digest"][readable],
         assumed=config.assume,
         places=index.places if found.task.WANTED.amounts or config.has_own_task else (),
     )
-    warnings += findings.mixed_depths(used["white"], catalog.levels, catalog.name)
+    warnings += findings.mixed_depths(used, catalog.levels, catalog.name)
     return catalog
 
 

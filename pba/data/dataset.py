@@ -11,12 +11,12 @@ from torch.utils.data import Dataset
 from pba.core.errors import PBAError
 from pba.core.settings import RunConfig, check_reading_settings
 from pba.core.wording import suggest
-from pba.data.catalog import build_catalog, scan_images
+from pba.data.catalog import build_catalog
+from pba.data.image_kind import levels_of_some
 from pba.data.inputs import open_index
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
-from pba.data.pixels.levels import OWN_LEVELS
-from pba.data.pixels.reading import load
+from pba.data.pixels.encoding import load_as_stored
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
 from pba.formats.doubts import Topic
@@ -25,11 +25,13 @@ from pba.formats.split_names import split_named
 
 # Up to this many files, skipping the damaged ones is worth reading them all once.
 _VERIFY_UP_TO = 2_000
+_JUDGED = 32  # files, which otherwise tell what bands the set has
 
 
 class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
-    """(uint8 RGB image as CHW, target) from a folder or CSV, decoded when asked for.
+    """(image as CHW, target) from a folder or CSV, decoded when asked for.
 
+    8-bit grey and RGB come as uint8 RGB. Other images keep their bands, their type and their units.
     The target is a class number, a float tensor of tags or numbers, a text, a `tv_tensors.Mask`
     of class numbers in which 255 is unlabelled, or a dict of "boxes" (XYXY) and their "labels".
 
@@ -64,7 +66,6 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
             raise PBAError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         index = open_index(config, passing_over=[Topic.UNREAD_LABELS])
         self._source = index.source
-        levels = OWN_LEVELS
         self._kind: LabelKind = Cells()
         self.warnings = index.warnings  # as `pba check` gives them
         if wanted is None:
@@ -77,11 +78,8 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
         # Other labels must be checked against their images, or fitted to the training split.
         if verify or config.strict or not reader.WANTED.classes:
             held_out = 0 if wanted is None else None
-            scanned = scan_images(config, index)
-            if wanted is None and scanned[0]["extra_bands"].max() == 1:  # as RGB with infrared
-                config = config.updated(assume=[*config.assume, "first-bands"])
             config = config.updated(val_size=held_out, test_size=held_out)
-            catalog = build_catalog(config, index, scanned)
+            catalog = build_catalog(config, index)
             catalog.check_failures(config.strict)
             for path, reason, _ in catalog.skipped:
                 warnings.warn(f"Skipped {path}: {reason}.", stacklevel=2)
@@ -101,6 +99,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
                 kept = kept & (index.splits == wanted)
             self._rows = np.flatnonzero(kept)
             self.targets = targets[self._rows]
+            levels = levels_of_some(config, index.source, _JUDGED)
         self.classes = self._labels.names
         mode = config.resize or reader.LEARNING.DEFAULTS.resize
         self._resize = Resize(mode if config.size else "none", config.size, levels)
@@ -110,7 +109,7 @@ class ImageDataset(Dataset[tuple[torch.Tensor, Any]]):
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, Any]:
         row = int(self._rows[index])
-        image = torch.from_numpy(load(self._source, row, self._resize))
+        image = torch.from_numpy(load_as_stored(self._source, row, self._resize))
         return image, self._kind.for_dataset(self._labels, self.targets[index], row, self._resize)
 
     def path(self, index: int) -> str:

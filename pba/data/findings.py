@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pba.core.questions import Question
-from pba.core.wording import counted
+from pba.data.pixels.bands import Bands
 from pba.data.pixels.levels import Levels
 
 _SMALL_VALIDATION = 200
@@ -31,7 +30,19 @@ def duplicates(
             yield f"Duplicate images {what} ({found.sum():,} in all): {shown}."
 
 
-def mixed_depths(whites: np.ndarray, shared: Levels, name: Callable[[int], str]) -> Iterator[str]:
+def mixed_depths(
+    facts: np.ndarray, shared: Levels | Bands, name: Callable[[int], str]
+) -> Iterator[str]:
+    """`facts` are those of a scan."""
+    if isinstance(shared, Bands):
+        others = np.flatnonzero(facts["depth"] != shared.dtype.encode())
+        if len(others):
+            yield (
+                f"Most images hold {shared.dtype}, but {len(others):,} do not, such as "
+                f"{name(others[0])}. Any of 8 bits or from 0 to 1 are scaled to the others' range."
+            )
+        return
+    whites = facts["white"]
     are_shares = (whites == 1) & (shared.white >= 255)
     odd = np.flatnonzero(are_shares | (whites > shared.white))
     if shared.white and len(odd):
@@ -39,25 +50,6 @@ def mixed_depths(whites: np.ndarray, shared: Levels, name: Callable[[int], str])
             f"Images deeper than 8 bits have their white at {shared.white:g}, but {len(odd):,} are "
             f"brighter or run from 0 to 1, such as {name(odd[0])}. Bright spots are clipped, and "
             "an image of another depth is scaled on its own."
-        )
-
-
-def lost_pixels(facts: np.ndarray, name: Callable[[int], str]) -> Iterator[Question]:
-    """Asks about images of which only a part would be used. `facts` are those of a scan."""
-    found = np.flatnonzero(facts["extra_bands"])
-    if len(found):
-        yield Question(
-            f"Found {counted(len(found), 'image')} with bands or channels beyond grey or red, "
-            f"green and blue, such as {name(found[0])}.",
-            "Save the three that matter most as an image.",
-            "first-bands",
-        )
-    found = np.flatnonzero(facts["is_stack"])
-    if len(found):
-        yield Question(
-            f"Found {counted(len(found), 'TIFF')} of several pages, such as {name(found[0])}.",
-            "If they are slices, save each as an image, in a folder for its volume.",
-            "first-page",
         )
 
 

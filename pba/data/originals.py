@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,19 +11,21 @@ from torch import Tensor
 from pba.core.errors import PBAError
 from pba.core.questions import Unanswered
 from pba.core.settings import DataConfig
-from pba.data import findings
 from pba.data.catalog import scan_images
 from pba.data.groups import marks_of
+from pba.data.image_kind import ask_about_stacks, levels_of
 from pba.data.kinds.box_labels import Boxes
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
 from pba.data.kinds.mask_checks import with_turns
 from pba.data.kinds.mask_labels import Masks
+from pba.data.pixels.bands import Bands
 from pba.data.pixels.cache import Cache
+from pba.data.pixels.encoding import Form, can_hold
 from pba.data.pixels.levels import Levels
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import deduce_code
-from pba.data.pixels.reading import load
+from pba.data.pixels.reading import decoded, reading
 from pba.data.pixels.resize import Resize
 from pba.data.splits import Images, split_by_source
 from pba.formats.box_table import Box
@@ -31,6 +34,12 @@ from pba.formats.index import TEST, TRAIN, VAL, Index
 from pba.images.boxes import Role
 from pba.tasks.detection import Detection
 from pba.tasks.segmentation import spelled
+
+
+class Original(NamedTuple):
+    image: Tensor  # uint8 RGB; or scaled bands, which are not clipped and keep their holes
+    shape: Tensor | None  # its mask or boxes
+    form: Form | None  # of those bands
 
 
 class Originals:
@@ -43,7 +52,7 @@ class Originals:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         facts, _ = scan_images(config.updated(cache_gb=0), index)
-        lost = [each.ask(config.assume) for each in findings.lost_pixels(facts, self._files.name)]
+        lost = ask_about_stacks(config, facts, self._files.name)
         strata = np.full(len(facts), -1)
         if index.boxes:
             found = Boxes.read(Detection, config, index.without_splits(), facts)
@@ -59,10 +68,18 @@ class Originals:
             self.kind = Masks(index.masks, code)
             self.notes = [note, *notes]
         self.warnings += lost
-        self._is_plain = (facts["orientation"] == 1) & (facts["white"] == 0)
         self.splits = self._splits(index, config, facts, strata)
-        trained = facts[self.splits == TRAIN]
-        self.resize = Resize(levels=Levels.shared_by(trained["white"], trained["black"]))
+        self.resize = Resize(levels=self._levels(config, facts))
+        is_as_stored = not config.bands if self.resize.bands else facts["white"] == 0
+        self._is_plain = (facts["orientation"] == 1) & is_as_stored
+
+    def _levels(self, config: DataConfig, facts: np.ndarray) -> Levels | Bands:
+        readable = np.flatnonzero(facts["size"][:, 0] > 0)
+        if not len(readable):
+            return Levels()
+        is_held_out = self.splits[readable] != TRAIN
+        rows = readable[is_held_out.argsort(stable=True)]
+        return levels_of(config, self._files, rows, facts[rows], int((~is_held_out).sum()))
 
     def _splits(
         self, index: Index, config: DataConfig, facts: np.ndarray, strata: np.ndarray
@@ -96,19 +113,28 @@ class Originals:
         return np.flatnonzero(np.isin(self.splits, splits)).tolist()
 
     def is_stored_as_read(self, row: int) -> bool:
-        """Whether the file is upright, of 8 bits and in a format of the copies, as those are."""
-        return (
-            bool(self._is_plain[row]) and Path(self._files.name(row)).suffix.lower() in COPY_FORMATS
-        )
+        """Whether the file is upright, and has the depth and the format of the copies."""
+        return bool(self._is_plain[row]) and not self.added_suffix(row)
 
-    def read(self, row: int) -> tuple[Tensor, Tensor | None]:
-        """An image, and its mask or boxes."""
+    def added_suffix(self, row: int) -> str:
+        """That of the copies' format, unless they can keep the file's own."""
+        suffix = Path(self._files.name(row)).suffix.lower()
+        if self.resize.bands:
+            return "" if can_hold(suffix, self.resize.bands) else ".tif"
+        return "" if suffix in COPY_FORMATS else ".png"
+
+    def read(self, row: int) -> Original:
         name = self._files.name(row)
         if name in self._unusable:
             raise PBAError(f"Skipped {name}: {self._unusable[name]}.")
-        image = torch.from_numpy(load(self._files, row, self.resize))
-        _, height, width = image.shape
-        return image, self.kind.shape(row, Resize(), (height, width))
+        bands = self.resize.bands
+        with reading(self._files, row, is_resumable=False):
+            found = decoded(self._files, row, self.resize)
+            image = (
+                bands.to_shares(bands.values(found, float)) if bands else self.resize.apply(found)
+            )
+        form = Form.of(found.as_raster(), bands) if bands else None
+        return Original(torch.from_numpy(image), self.kind.shape(row, Resize(), found.size), form)
 
     def boxes(self, shape: Tensor | None) -> list[Box]:
         """A moved shape as named boxes, if the labels are boxes."""

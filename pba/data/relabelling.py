@@ -11,6 +11,7 @@ from pba.core.settings import DataConfig, Role, settings_for
 from pba.core.wording import listing
 from pba.data.catalog import Catalog, Scan, assembled
 from pba.data.inputs import open_index
+from pba.data.pixels.levels import OWN_LEVELS
 from pba.formats.index import Index
 from pba.tasks.composed import ComposedTask
 
@@ -40,7 +41,7 @@ def as_test(
     labels = index.labels._replace(known=tuple(task.names))
     index = replace(index.without_splits(), labels=labels)
     whole = config.updated(train_size=None, val_size=0, test_size=0)
-    catalog = assembled(whole, index, scanned, chosen)
+    catalog = assembled(whole, index, scanned, chosen, levels=OWN_LEVELS)
     spans = {"train": range(0), "val": range(0), "test": range(len(catalog.rows))}
     return replace(catalog, spans=spans)
 

@@ -11,6 +11,7 @@ from pba.core.settings import SiteConfig
 from pba.core.wording import listing
 from pba.data.catalog import HOME, Catalog
 from pba.data.groups import marks_of
+from pba.data.image_kind import stacks_of
 from pba.data.inputs import list_images
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.scan import scan
@@ -48,7 +49,7 @@ def open_site_images(config: SiteConfig, catalog: Catalog) -> SiteImages | None:
     spread = np.linspace(0, len(listed) - 1, min(len(listed), _MOST_READ)).round().astype(int)
     root = os.path.abspath(listed.root)
     index = collect(root, [Sample(os.path.abspath(listed.name(row))) for row in spread.tolist()])
-    facts, skipped = scan(index.source, config.workers, Cache(0))
+    facts, skipped = scan(index.source, config.workers, Cache(0), stacks_of(config))
     first = listing([f"{path} ({reason})" for path, reason, _ in skipped], 3)
     if 2 * len(skipped) > len(facts) or (skipped and config.strict):
         raise PBAError(

@@ -93,6 +93,7 @@ class Flip(StrEnum):
 
     MIRROR = "mirror"
     UPSIDE_DOWN = "upside down"
+    BACK_TO_FRONT = "back to front"  # of a volume
     QUARTER_TURN = "quarter turns"
 
 
@@ -142,6 +143,8 @@ class Profile:
     operations: tuple[str, ...] = ()  # the user's
     has_large_images: bool = False
     has_square_images: bool = True
+    has_volumes: bool = False
+    inapplicable: tuple[str, ...] = ()  # what its images lack the colours for, as --forbid has it
     divergence_remedy: str = "lower the learning rate"
     single_numbers: tuple[str, ...] = ()  # the splits whose images all get their mean score
     scores_whole_splits: bool = False  # so that a look at fewer images saves nothing

@@ -32,7 +32,7 @@ def pbt_for(
         population=population,
         seed=config.seed,
         metric=config.metric,
-        forbidden=config.forbid,
+        forbidden=(*config.forbid, *profile.inapplicable),
         zooms=profile.has_large_images,
         usual=profile.starters,
         screening=screening,

@@ -7,8 +7,6 @@ from pba.policy.knobs import SEARCHED_KNOBS
 from pba.policy.policy import Policy
 from pba.policy.strength import scaled_value
 
-_KNOB_OF_FLIP = {Flip.MIRROR: "mirror", Flip.UPSIDE_DOWN: "turn", Flip.QUARTER_TURN: "turn"}
-
 
 class Probe(NamedTuple):
     """One knob at one level."""
@@ -35,13 +33,19 @@ def probes_for(profile: Profile) -> list[Probe]:
     flips = list(Flip)
     if not profile.has_square_images:
         flips.remove(Flip.QUARTER_TURN)  # `turn` leaves other images lying as they are
-    probes = [Probe(_KNOB_OF_FLIP[flip], flip.value, 1, flip) for flip in flips]
+    if not profile.has_volumes:
+        flips.remove(Flip.BACK_TO_FRONT)
+    probes = [
+        Probe("mirror" if flip is Flip.MIRROR else "turn", flip.value, 1, flip) for flip in flips
+    ]
     for name, knob in SEARCHED_KNOBS.items():
         if knob.is_all_or_nothing and not knob.is_flip:
             probes.append(Probe(name, knob.words, 1))
     for name, knob in SEARCHED_KNOBS.items():
-        if not knob.is_all_or_nothing and not knob.is_for_boxes:  # a mosaic keeps any box's label
-            probes.append(Probe(name, knob.words, profile.starters.level(name)))
+        level = profile.starters.level(name)
+        # A mosaic keeps any box's label.
+        if level and not knob.is_all_or_nothing and not knob.is_for_boxes:
+            probes.append(Probe(name, knob.words, level))
     if not profile.moves_labels_to_score:
         probes = [probe for probe in probes if not probe.moves_pixels]
     return probes + [Probe(name, name, 1) for name in profile.operations]

@@ -1,7 +1,6 @@
 """Reads a folder or a label file in the first format that fits it."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +21,7 @@ from pba.formats.sources import Files, Source
 from pba.formats.split_names import split_in_path
 from pba.formats.tables import label_rows
 from pba.formats.tables.parsing import is_table
-from pba.formats.tree import Tree
+from pba.formats.tree import VOLUME_SUFFIXES, VOLUMES_NEED_A_PROGRAM, Tree
 from pba.formats.unread import doubts_of_unread_labels
 
 # In order of precedence. Each gives None for a folder that is not in its format.
@@ -88,7 +87,8 @@ def list_images(path: Path, path_column: str | None = None) -> Source:
         pairs = named_pairs(tree)
         images = Files(str(path), pairs.images if pairs.are_common() else tree.images())
         if not len(images):
-            raise PBAError(f"No images found in {path}. Check the path.")
+            remedy = _unsupported(tree) if tree.unsupported else "Check the path."
+            raise PBAError(f"No images found in {path}. {remedy}")
         return images
     if _is_image(path):
         return Files(str(path.parent) if path.parent.parts else "", [path.name])
@@ -129,11 +129,16 @@ def _with_unlisted(tree: Tree, index: Index) -> Index:
     """Add what the tree could not list: images of unsupported formats, and unreadable folders."""
     doubts = list(index.doubts)
     if tree.unsupported:
-        kinds = Counter(os.path.splitext(path)[1].lower() for path in tree.unsupported)
-        found = listing([f"{count} {suffix}" for suffix, count in sorted(kinds.items())])
-        doubts.append(Doubt.warning(f"Files of unsupported formats are ignored: {found}."))
+        doubts.append(Doubt.warning(_unsupported(tree)))
     unreadable = [Skipped(path, reason) for path, reason in tree.unreadable.items()]
     return replace(index, doubts=doubts, skipped=[*index.skipped, *unreadable])
+
+
+def _unsupported(tree: Tree) -> str:
+    kinds = tree.unsupported
+    found = listing([f"{count} {suffix}" for suffix, count in sorted(kinds.items())])
+    text = f"Files of unsupported formats are ignored: {found}."
+    return f"{text} {VOLUMES_NEED_A_PROGRAM}" if kinds.keys() & VOLUME_SUFFIXES else text
 
 
 def _no_images(path: Path, index: Index | None) -> PBAError:

@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from pba.formats.npy import images_among
+
 SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".mpo", ".png", ".apng", ".gif", ".webp", ".avif",
     ".avifs", ".bmp", ".dib", ".ppm", ".pgm", ".pbm", ".pnm", ".tif", ".tiff", ".heic", ".heif",
-    ".hif",
+    ".hif", ".npy",
 })  # fmt: skip
 # Hidden names, and what systems and NAS boxes keep among people's files.
 _JUNK = re.compile(
@@ -19,9 +22,14 @@ _JUNK = re.compile(
     r"|[@#$~]_*(recycle|snapshot|recently|ea_?dir|thumb|tmp|sharebin|transcode|syno|upload).*",
     re.IGNORECASE | re.DOTALL,
 )
-_UNSUPPORTED = frozenset(
-    [".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".jxl", ".nef", ".nii", ".npy", ".psd", ".svg"]
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".dcm", ".dicom", ".nrrd", ".mha", ".mhd")
+VOLUMES_NEED_A_PROGRAM = (
+    "NIfTI, DICOM and other files of volumes are not read. Search for those with a --program "
+    "that reads them, as examples/volumes.py in pba-augment's source does."
 )
+_UNSUPPORTED = (
+    ".arw", ".cr2", ".cr3", ".dng", ".exr", ".jxl", ".nef", ".psd", ".svg", *VOLUME_SUFFIXES,
+)  # fmt: skip
 # What lies among images without labelling them: notes, checksums, and what cameras, editors and
 # map programs add to each.
 _CLUTTER = re.compile(
@@ -58,7 +66,7 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self.root = str(root.absolute())
         self.unreadable: dict[str, str] = {}
-        self.unsupported: set[str] = set()
+        self.unsupported: Counter[str] = Counter()  # by suffix
         self._listings: dict[str, _Listing] = {}
 
     def whole(self, path: str) -> str:
@@ -75,6 +83,7 @@ class Tree:
 
     def _read(self, folder: str) -> _Listing:
         images = []
+        arrays = []
         others = []
         folders = []
         try:
@@ -88,14 +97,17 @@ class Tree:
                     if is_folder:
                         if not (is_link and self._leads_back(entry.path, folder)):
                             folders.append(entry.name)
+                    elif suffix == ".npy":
+                        arrays.append(entry.name)
                     elif suffix in SUFFIXES:
                         images.append(entry.name)
                     elif os.path.isfile(entry) if is_link else entry.is_file():
                         others.append(entry.name)
-                        if suffix in _UNSUPPORTED:
-                            self.unsupported.add(entry.path)
+                        self.unsupported.update(filter(entry.name.lower().endswith, _UNSUPPORTED))
         except OSError as error:
             self.unreadable[self.whole(folder)] = f"the folder cannot be listed ({error.strerror})"
+        images += images_among(self.whole(folder), arrays, images, bool(folders))
+        others += set(arrays).difference(images)
         return _Listing("\0".join(sorted(images)), "\0".join(sorted(others)), sorted(folders))
 
     def _leads_back(self, link: str, folder: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from PIL import Image
@@ -9,6 +11,7 @@ from PIL import Image
 from pba.core.errors import PBAError
 from pba.images.devices import is_tracing
 
+PICTURE_CHANNELS = (1, 3)
 _CHANNELS = {"1": 1, "L": 1, "I;16": 1, "I": 1, "F": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4}
 _MODE_OF_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _MODE_OF_DTYPE = {torch.bool: "1", torch.uint16: "I;16"}
@@ -96,8 +99,20 @@ def tensor_of_array(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
 
 
+def is_picture(batch: torch.Tensor) -> bool:
+    """Whether it holds grey or RGB images, and not other bands or volumes."""
+    return batch.ndim == 4 and batch.shape[1] in PICTURE_CHANNELS
+
+
+def through_8_bits(
+    function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor
+) -> torch.Tensor:
+    """Applies what works only on uint8 to floats from 0 to 1."""
+    return function(as_uint8(images.clamp(0, 1).nan_to_num(0))).to(images.dtype) / 255
+
+
 def as_uint8(images: torch.Tensor) -> torch.Tensor:
-    """Pixels of 0 to 255. The range of floats is checked on a CPU alone, to avoid a sync."""
+    """Pixels of 0 to 255."""
     if images.dtype == torch.uint8:
         return images
     if images.dtype == torch.bool:
@@ -107,6 +122,12 @@ def as_uint8(images: torch.Tensor) -> torch.Tensor:
             f"The range of a {images.dtype} image is ambiguous. "
             "Convert it to uint8 (0 to 255) or to floats (0 to 1)."
         )
+    check_range(images)
+    return (images.detach().float() * 255).round().clamp(0, 255).to(torch.uint8)
+
+
+def check_range(images: torch.Tensor) -> None:
+    """Floats are checked on a CPU alone, to avoid a sync."""
     if images.is_cpu and not is_tracing() and images.numel():
         low, high = (float(value) for value in images.detach().aminmax())
         if not (low >= -0.002 and high <= 1.002):
@@ -114,7 +135,6 @@ def as_uint8(images: torch.Tensor) -> torch.Tensor:
                 f"A float image must lie in 0 to 1, but this one spans {low:.3g} to {high:.3g}. "
                 "Divide by 255, or undo its normalisation."
             )
-    return (images.detach().float() * 255).round().clamp(0, 255).to(torch.uint8)
 
 
 def _layout_of(shape: tuple[int, ...], usual: str, given: str | None) -> str:

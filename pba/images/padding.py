@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,9 +52,13 @@ def padded(
         for channel, value in enumerate(values):
             batch[:, channel].fill_(value)
     for canvas, part in zip(batch, parts, strict=True):
-        top_left = map(slice, part.shape[-len(size) :])
-        canvas[(..., *top_left)] = part
+        canvas[top_left(part.shape[-len(size) :])] = part
     return batch
+
+
+def top_left(size: Iterable[int], *leading: Any) -> tuple[Any, ...]:
+    """The index of what has this size in a padded batch."""
+    return (*leading, ..., *map(slice, size))
 
 
 def holds(dtype: torch.dtype, values: float | Sequence[float]) -> bool:

@@ -82,11 +82,15 @@ def is_custom(name: str) -> bool:
 
 
 def build_model(
-    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs = Outputs.EACH_IMAGE
+    name: str,
+    classes: int,
+    size: tuple[int, int] | None,
+    outputs: Outputs = Outputs.EACH_IMAGE,
+    channels: int = 3,
 ) -> nn.Module:
     """A network with fresh weights, for images of `size` (None: of any size)."""
     if ":" in name:
-        return _foreign_model(name, classes, size, outputs, pretrained=False)
+        return _foreign_model(name, classes, size, outputs, channels, pretrained=False)
     family, numbers = _family(name)
     if family.outputs != outputs:
         fitting = ", ".join(other.example for other in FAMILIES if other.outputs == outputs)
@@ -94,14 +98,35 @@ def build_model(
             f"--model {name} does not suit {outputs.value}. Choose from: {fitting}, timm:NAME and "
             "package.module:factory."
         )
-    return family.build(classes, *numbers)
+    model = family.build(classes, *numbers)
+    if channels != 3:
+        first = _first_convolution(model)
+        assert first
+        first.in_channels = channels
+        first.weight = nn.Parameter(torch.empty(first.out_channels, channels, *first.kernel_size))
+        first.reset_parameters()
+    return model
 
 
-def materialised(model: nn.Module, size: tuple[int, int] | None) -> nn.Module:
-    """Lazy layers get their weights from the first batch that they see."""
+def _first_convolution(model: nn.Module) -> nn.Conv2d | None:
+    return next((each for each in model.modules() if isinstance(each, nn.Conv2d)), None)
+
+
+def _grey_as_rgb(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    images, *others = inputs
+    if isinstance(images, Tensor):
+        return images.expand(-1, 3, -1, -1), *others
+    return [image.expand(3, -1, -1) for image in images], *others  # as a detector takes them
+
+
+def materialised(model: nn.Module, size: tuple[int, int] | None, channels: int) -> nn.Module:
+    """Readies the user's network. Lazy layers get their weights from the first batch they see."""
+    first = _first_convolution(model)
+    if channels == 1 and first and first.in_channels == 3:
+        model.register_forward_pre_hook(_grey_as_rgb)
     if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
         with torch.no_grad():
-            model.eval()(torch.zeros(2, 3, *(size or (64, 64))))
+            model.eval()(torch.zeros(2, channels, *(size or (64, 64))))
     return model.train()
 
 
@@ -139,7 +164,7 @@ def check_text_encoder(name: str, size: tuple[int, int] | None) -> None:
 
 
 def load_pretrained(
-    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs
+    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs, channels: int
 ) -> Pretrained:
     if ":" not in name:
         raise PBAError(
@@ -147,7 +172,7 @@ def load_pretrained(
         )
     with torch.random.fork_rng(devices=[]):  # a factory's new layers come along, and must repeat
         torch.default_generator.manual_seed(0)
-        model = _foreign_model(name, classes, size, outputs, pretrained=True)
+        model = _foreign_model(name, classes, size, outputs, channels, pretrained=True)
     if outputs != Outputs.EACH_IMAGE and not is_custom(name):
         encoder: Any = model.encoder
         config = encoder.pretrained_cfg
@@ -173,13 +198,19 @@ def _family(name: str) -> tuple[Family, list[int]]:
 
 
 def _foreign_model(
-    name: str, classes: int, size: tuple[int, int] | None, outputs: Outputs, pretrained: bool
+    name: str,
+    classes: int,
+    size: tuple[int, int] | None,
+    outputs: Outputs,
+    channels: int,
+    pretrained: bool,
 ) -> nn.Module:
     if is_custom(name):
-        return _custom_model(name, classes, size, pretrained)
+        return _custom_model(name, classes, size, channels, pretrained)
+    timm_model = partial(_timm_model, name, size, pretrained, in_chans=channels)
     if outputs == Outputs.EACH_IMAGE:
-        return _timm_model(name, size, pretrained, num_classes=classes)
-    encoder = _timm_model(name, size, pretrained, features_only=True)
+        return timm_model(num_classes=classes)
+    encoder = timm_model(features_only=True)
     if outputs == Outputs.EACH_PIXEL:
         return dense.UNet(encoder, encoder.feature_info.channels(), classes)
     strides = encoder.feature_info.reduction()
@@ -187,7 +218,7 @@ def _foreign_model(
         return detector.Detector(encoder, encoder.feature_info.channels(), strides, 64, classes)
     # Deeper stages are too coarse to tell letters apart.
     stage = max((n for n, stride in enumerate(strides) if stride <= _TEXT_STRIDE), default=0)
-    encoder = _timm_model(name, size, pretrained, features_only=True, out_indices=[stage])
+    encoder = timm_model(features_only=True, out_indices=[stage])
     return dense.Recogniser(encoder, encoder.feature_info.channels()[-1], 256, classes)
 
 
@@ -235,7 +266,9 @@ def patch_size(name: str) -> int:
     return int(found[1]) if found else 1
 
 
-def stated_normalisation(name: str, model: Callable[[], nn.Module]) -> Normalisation | None:
+def stated_normalisation(
+    name: str, model: Callable[[], nn.Module], channels: int
+) -> Normalisation | None:
     """The mean and deviation that a factory gives its module as input_mean and input_std."""
     if not is_custom(name):
         return None
@@ -245,12 +278,13 @@ def stated_normalisation(name: str, model: Callable[[], nn.Module]) -> Normalisa
     if all(each is None for each in stated):
         return None
     with suppress(TypeError, ValueError, RuntimeError):
-        mean, std = (torch.as_tensor(each).flatten().expand(3).tolist() for each in stated)
+        count = 3 if channels == 1 else channels  # a network for RGB may be given grey
+        mean, std = (torch.as_tensor(each).flatten().expand(count).tolist() for each in stated)
         if 0 <= min(mean) <= max(mean) <= 1 and 0 < min(std) <= max(std) <= 1:
             return tuple(mean), tuple(std)
     raise PBAError(
-        f"--model {name}: give both input_mean and input_std, as one number or three, for pixels "
-        "from 0 to 1."
+        f"--model {name}: give both input_mean and input_std, as one number or one for each "
+        "channel, for pixels from 0 to 1."
     )
 
 
@@ -280,21 +314,22 @@ def _timm_model(name: str, size: tuple[int, int] | None, pretrained: bool, **opt
 
 
 def _custom_model(
-    name: str, classes: int, size: tuple[int, int] | None, pretrained: bool
+    name: str, classes: int, size: tuple[int, int] | None, channels: int, pretrained: bool
 ) -> nn.Module:
-    """Call `factory(num_classes)`, adding `pretrained=True` if that was asked for."""
+    """Call `factory(num_classes)`, with `pretrained` if that is asked for, and any `in_chans`."""
     arguments = "num_classes and pretrained" if pretrained else "num_classes"
     with user_code(f"--model {name}", f"It must take {arguments}."):
         factory = imported(name, "--model")
         _refuse_lightning(name, factory)
         parameters = inspect.signature(factory).parameters.values()
         by_name = any(p.name == "num_classes" or p.kind == p.VAR_KEYWORD for p in parameters)
-        options = {"pretrained": True} if pretrained else {}
+        options: dict[str, Any] = {"pretrained": True} if pretrained else {}
+        options |= {p.name: channels for p in parameters if p.name in ("in_chans", "in_channels")}
         model = factory(num_classes=classes, **options) if by_name else factory(classes, **options)
         if not isinstance(model, nn.Module):
             raise PBAError(f"--model {name} must return an nn.Module, not {type(model).__name__}.")
         _refuse_lightning(name, model)
-        return materialised(model, size)
+        return materialised(model, size, channels)
 
 
 def _refuse_lightning(name: str, value: Any) -> None:

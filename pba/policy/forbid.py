@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pba.core.errors import PBAError
-from pba.core.wording import suggest
-from pba.policy.knobs import KNOBS
+from pba.core.wording import in_a_row, suggest
+from pba.policy.knobs import KNOBS, RGB_KNOBS
 from pba.policy.operations import OPERATIONS
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
@@ -31,6 +31,20 @@ def forbidden_names(words: Iterable[str], own: Iterable[str] = ()) -> tuple[str,
             else:
                 names.add(name)
     return tuple(sorted(names))
+
+
+NEED_RGB = forbidden_names(RGB_KNOBS)
+
+
+def lack_of_rgb(schedule: Schedule, images: str, policy_name: str | None) -> str:
+    """Says what a named policy goes without on such images. Any other schedule is refused."""
+    needs = in_a_row(schedule.rgb_needs)
+    if policy_name:
+        return f"On {images}, `{policy_name}` goes without {needs}."
+    raise PBAError(
+        f"The schedule has {needs}, which cannot act on {images}: that needs red, green and blue. "
+        f"Give --forbid {' '.join(schedule.rgb_needs)}, or take that out of the schedule."
+    )
 
 
 def forbidden_knobs(forbidden: Iterable[str]) -> list[str]:

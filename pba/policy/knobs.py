@@ -26,8 +26,9 @@ class Knob(NamedTuple):
     is_share: bool = False  # its value is the share of images that it acts on, not a strength
     operations: tuple[str, ...] = ()  # slots that do the same, and are forbidden along with it
     words: str = ""  # as a report names it
-    usual: float | None = None  # at which the screen tries it, and a mutation switches it on
+    usual: float | None = None  # at which the screen and mutation try it; if 0, only starters do
     is_for_boxes: bool = False  # other labels go without it
+    needs_rgb: bool = False  # other bands and volumes go without it
 
     @property
     def is_flip(self) -> bool:
@@ -90,7 +91,7 @@ class Knobs:
     """The knobs, in the order in which they apply. docs/operations.md says what each does."""
 
     stain: float =         _knob(0.0, 1, "source",
-                                 words="stain jitter", usual=0.2)
+                                 words="stain jitter", usual=0.2, needs_rgb=True)
     defocus: float =       _knob(0.0, 0.2, "source",
                                  words="defocus", usual=0.03)
     motion_blur: float =   _knob(0.0, 0.4, "source",
@@ -98,23 +99,26 @@ class Knobs:
     gamma: float =         _knob(0.0, 3, "source",
                                  words="gamma", usual=0.5)
     jpeg: float =          _knob(0.0, 1, "source",
-                                 words="JPEG artefacts", usual=0.7)
+                                 words="JPEG artefacts", usual=0.7, needs_rgb=True)
+    band_gain: float =     _knob(0.0, 1, "source",
+                                 words="a gain for each band", usual=0.0)
     borrow: float =        _knob(0.0, 1, "colour", is_share=True,
-                                 words="the site's colours")
+                                 words="the site's colours", needs_rgb=True)
     contrast: float =      _knob(0.0, 1, "colour", _either_way(lambda a: m.contrast(1 + a)),
                                  words="contrast", usual=0.35, operations=("Contrast",))
     brightness: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.brightness(1 + a)),
                                  words="brightness", usual=0.35, operations=("Brightness",))
     saturation: float =    _knob(0.0, 1, "colour", _either_way(lambda a: m.saturation(1 + a)),
-                                 words="saturation", usual=0.5, operations=("Color",))
+                                 words="saturation", usual=0.5, operations=("Color",),
+                                 needs_rgb=True)
     hue: float =           _knob(0.0, 0.5, "colour", _either_way(m.hue),
-                                 words="hue", usual=0.05)
+                                 words="hue", usual=0.05, needs_rgb=True)
     channel_order: float = _knob(0.0, 1, "colour", _channel_order, is_share=True,
-                                 words="mixing colour channels", usual=0.3)
+                                 words="mixing colour channels", usual=0.3, needs_rgb=True)
     grey: float =          _knob(0.0, 1, "colour", _always(m.GREY), is_share=True,
-                                 words="removing colour", usual=0.1)
+                                 words="removing colour", usual=0.1, needs_rgb=True)
     tint: float =          _knob(0.0, 1, "colour", _tint,
-                                 words="white balance", usual=0.1)
+                                 words="white balance", usual=0.1, needs_rgb=True)
     invert: float =        _knob(0.0, 1, "colour", _always(m.INVERT), is_share=True,
                                  words="inverting", usual=0.3, operations=("Invert",))
     zoom: float =          _knob(1.0, 0,
@@ -141,6 +145,8 @@ class Knobs:
                                  words="mirror", usual=True)
     turn: bool =           _knob(False, True,
                                  words="quarter turns", usual=True)
+    elastic: float =       _knob(0.0, 0.3, "geometry",
+                                 words="elastic warps", usual=0.0)
     cutout: float =        _knob(0.0, 1,
                                  words="cutout", usual=0.25)
     mosaic: float =        _knob(0.0, 1, is_share=True, is_for_boxes=True,
@@ -151,6 +157,7 @@ class Knobs:
 KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Knobs)}
 # Those that the screen tries and the default search evolves.
 SEARCHED_KNOBS = {name: knob for name, knob in KNOBS.items() if knob.usual is not None}
+RGB_KNOBS = tuple(name for name, knob in KNOBS.items() if knob.needs_rgb)
 
 
 def knob_named(name: str) -> Knob:

@@ -27,6 +27,14 @@ def rotation(degrees: np.ndarray) -> np.ndarray:
     return _matrices((cos, sin), (-sin, cos))
 
 
+def tilting(about_x: np.ndarray, about_y: np.ndarray) -> np.ndarray:
+    """3 x 3 rotations of a volume about the two axes that lie in its slices, in degrees."""
+    turns = np.tile(np.eye(3), (2, len(about_x), 1, 1))
+    turns[0, :, 1:, 1:] = rotation(about_x)
+    turns[1, :, ::2, ::2] = rotation(about_y)
+    return turns[0] @ turns[1]
+
+
 def scaling(x: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
     return _matrices((x, 0), (0, x if y is None else y))
 

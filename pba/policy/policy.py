@@ -17,6 +17,7 @@ from pba.policy.palette import ROW_LENGTH, Palette
 MAX_SLOTS = 200
 _USUAL_SHARE = 0.5
 _LONGEST_NAME = 60
+_OF_VERSION_4 = ("borrow", "band_gain", "elastic")
 _RESERVED = ("none", "share", "clean_finish")
 VECTOR_LENGTH = 4 * len(PAPER_OPERATIONS)
 _VERSION_1_FIELDS = (
@@ -158,6 +159,12 @@ class Policy(Knobs):
         return replace(self, operations=tuple(uses.values()))
 
     @property
+    def changes_tones(self) -> bool:
+        tonal = {name for name, knob in KNOBS.items() if knob.group in ("source", "colour")}
+        has_others = self.operations or any(slot.probability for slot in self.slots)
+        return bool(has_others or (tonal | {"noise", "trivial"}) & self.knobs().keys())
+
+    @property
     def moves_pixels(self) -> bool:
         movers = {name for name, knob in KNOBS.items() if knob.group == "geometry"}
         movers |= {"zoom", "trivial", "shift", "mirror", "turn"}
@@ -176,7 +183,7 @@ class Policy(Knobs):
     @property
     def version(self) -> int:
         """The oldest schedule format that holds it."""
-        if self.borrow:
+        if any(map(self.level, _OF_VERSION_4)):
             return 4
         knobs = [KNOBS[name] for name in self.knobs()]
         if self.operations or any(knob.is_for_boxes or knob.group == "source" for knob in knobs):
@@ -260,6 +267,8 @@ def operation_name(name: Any) -> str:
             f"An operation goes by its function's name, and {brief(name)} is none. Define it "
             "with def, or give `pba.as_operation` a name."
         )
+    if name in _OF_VERSION_4:  # older schedules may have an operation of that name
+        return f"my_{name}"
     if name in (*KNOBS, *OPERATIONS, *_RESERVED):
         raise PBAError(f"{name} is a name of pba's own. Call your operation my_{name}, say.")
     return name

@@ -8,6 +8,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from pba.core.files import (
     write_atomically,
 )
 from pba.core.wording import suggest
+from pba.policy.knobs import RGB_KNOBS
 from pba.policy.original_log import read_original_log
 from pba.policy.policy import NAMED_POLICIES, Policy, check_keys, whole_number
 
@@ -75,6 +77,12 @@ class Schedule:
     def operations(self) -> list[str]:
         """The names of the user's operations that the schedule needs."""
         return list(dict.fromkeys(use.name for _, each in self.stages for use in each.operations))
+
+    @cached_property
+    def rgb_needs(self) -> list[str]:
+        """Its knobs and operations that need red, green and blue."""
+        needs = [name for name in RGB_KNOBS if any(p.level(name) for _, p in self.stages)]
+        return needs + ["Color"] * any(policy.levels("Color") for _, policy in self.stages)
 
     def spans(self) -> list[tuple[int, int, Policy]]:
         """Each stage as (first epoch, one past its last, policy)."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pba.policy.forbid import NEED_RGB, without
 from pba.policy.knobs import knob_named
 from pba.policy.policy import Policy
 
@@ -16,6 +17,21 @@ class Starters(NamedTuple):
     def level(self, name: str) -> Any:
         """The level at which the screen tries a knob, and a mutation switches it on."""
         return self.heavy.knobs().get(name, knob_named(name).usual)
+
+    def for_bands(self) -> "Starters":
+        """The same for measurements, which are neither inverted nor solarised."""
+
+        def gentler(policy: Policy) -> Policy:
+            return replace(
+                without(policy, NEED_RGB),
+                invert=0,
+                trivial=0,
+                brightness=min(policy.brightness, 0.2),
+                contrast=min(policy.contrast, 0.2),
+            )
+
+        heavy = replace(gentler(self.heavy), band_gain=0.1, elastic=0.05)
+        return Starters(self.scout, gentler(self.light), gentler(self.medium), heavy)
 
 
 _SHIFTS = Policy(shift=1 / 8, reflect=True)
@@ -32,6 +48,21 @@ FOR_PICTURES = Starters(
 
 # A label may be a position, and then any shift spoils it.
 FOR_POSITIONS = FOR_PICTURES._replace(scout=Policy())
+
+# Scans are mostly aligned and cropped alike, so small moves go far.
+_SMALL_SHIFTS = Policy(shift=0.05, reflect=True)
+_LIGHT_VOLUMES = replace(
+    _SMALL_SHIFTS, mirror=True, turn=True, brightness=0.2, gamma=0.3, scale=0.1
+)
+_MEDIUM_VOLUMES = replace(_LIGHT_VOLUMES, rotate=10, elastic=0.05)
+FOR_VOLUMES = Starters(
+    scout=_SMALL_SHIFTS,
+    light=_LIGHT_VOLUMES,
+    medium=_MEDIUM_VOLUMES,
+    heavy=replace(
+        _MEDIUM_VOLUMES, rotate=20, scale=0.25, elastic=0.08, gamma=0.5, contrast=0.3, noise=0.04
+    ),
+)
 
 # A line of text has a direction, and letters up to its edges.
 _LIGHT_TEXT = Policy(

@@ -1,6 +1,7 @@
 """Where a trained model fails: by class, by confusion, and image by image."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,13 @@ from PIL import Image
 from torch import Tensor
 
 from pba.core.wording import listing, printable
-from pba.data.kinds.kind import Store
-from pba.data.pixels.reading import load
+from pba.data.pixels.reading import load_picture
 from pba.data.pixels.resize import Resize
 from pba.evolution.scores import Evaluation, Scores
 from pba.images.conversion import to_pil
 from pba.images.drawing import Colour
-from pba.models.registry import model_stride
 from pba.tasks.parts.reporting import Part
-from pba.training.evaluator import Evaluator
+from pba.training.evaluator import Evaluator, Shown
 
 IMAGES_OF = {"train": "training images", "val": "validation images", "test": "test images"}
 _WORST = 24
@@ -108,23 +107,23 @@ class _Example:
     def original(self) -> Image.Image:
         catalog = self.evaluator.job.catalog
         resize = Resize("none", _PICTURE, catalog.levels)
-        pixels = load(catalog.source, int(catalog.rows[self.index]), resize)
-        return to_pil(torch.from_numpy(pixels), layout="CHW")
+        pixels = load_picture(catalog.source, int(catalog.rows[self.index]), resize)
+        return to_pil(pixels, layout="CHW")
+
+    @cached_property
+    def _shown(self) -> Shown:
+        return self.evaluator.shown(self.index)
 
     def output(self) -> Tensor:
-        return self.evaluator.output_for(self._batch(self.evaluator.job.pixels()))
+        return self.evaluator.outputs(torch.tensor(self._shown.pixels))[0].cpu()
 
     def label(self) -> Tensor:
-        return torch.tensor(self._batch(self.evaluator.job.labels())[0])
+        return torch.tensor(self._shown.label[0])
 
     def network_input(self, drawn: Tensor | None = None) -> Image.Image:
-        job = self.evaluator.job
-        image = torch.tensor(self._batch(job.pixels())[0])
+        catalog = self.evaluator.job.catalog
+        image = torch.tensor(catalog.levels.picture(self._shown.pixels[0]))
         if drawn is not None:
-            image = job.catalog.kind.drawn(image, drawn)
-        height, width = job.pixels().sizes[self.index]
+            image = catalog.kind.drawn(image, drawn)
+        height, width = self._shown.size
         return to_pil(image[:, :height, :width], layout="CHW")
-
-    def _batch(self, store: Store) -> np.ndarray:
-        stride = model_stride(self.evaluator.job.recipe.model)
-        return next(store.batches([np.array([self.index])], stride))

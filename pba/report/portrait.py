@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from pba.data.kinds.cell_labels import Cells
 from pba.evolution.scores import Scores
+from pba.images.pictures import as_picture
 from pba.report.previews import COUNT, Previews
 from pba.training.built_in_learner import BuiltInLearner
 from pba.training.job import Job
@@ -23,7 +24,7 @@ class Portrait(NamedTuple):
     def of(cls, learner: BuiltInLearner | ProgramLearner) -> Self:
         if isinstance(learner, BuiltInLearner):
             return cls.of_job(learner.job)
-        images = [image.expand(3, -1, -1) for image in learner.samples[:COUNT]]
+        images = [as_picture(image).expand(3, -1, -1) for image in learner.samples[:COUNT]]
         operations = learner.program.operations
         previews = Previews(
             images, Cells(), [None] * len(images), [""] * len(images), (), operations

@@ -14,10 +14,11 @@ from pba.core.errors import PBAError
 from pba.core.settings import DataConfig
 from pba.core.threads import attempts
 from pba.data.catalog import Catalog, build_catalog
+from pba.data.image_kind import levels_of_some
 from pba.data.inputs import BUILT_IN, list_images, open_index
 from pba.data.kinds.cell_labels import Cells
 from pba.data.kinds.kind import LabelKind
-from pba.data.pixels.reading import load
+from pba.data.pixels.reading import load_picture
 from pba.data.pixels.resize import Resize
 from pba.data.targets import kind_and_task
 from pba.formats.doubts import Topic
@@ -26,6 +27,7 @@ from pba.images.boxes import MIN_VISIBILITY
 from pba.images.conversion import to_pil
 from pba.policy.policy import Policy
 from pba.tasks.segmentation import UNLABELLED
+from pba.training.evaluator import loader_for
 from pba.training.job import Job
 
 COUNT = 8
@@ -36,7 +38,7 @@ def loaded(catalog: Catalog, index: int, resize: Resize) -> tuple[torch.Tensor, 
     """One image without its padding, and its mask or boxes if it has any."""
     row = int(catalog.rows[index])
     height, width = resize.sizes(catalog.sizes[[index]])[0].tolist()
-    image = torch.from_numpy(load(catalog.source, row, resize)[:, :height, :width])
+    image = torch.from_numpy(load_picture(catalog.source, row, resize)[:, :height, :width])
     return image, catalog.kind.shape(row, resize, (height, width))
 
 
@@ -46,13 +48,28 @@ class Previews:
     kind: LabelKind
     shapes: list[Any]
     labels: list[str]
-    fill: tuple[int, ...] = ()
+    fill: tuple[float, ...] = ()
     operations: Sequence[Any] = ()  # the user's, as they were given
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
         operations = [operation.given for operation in job.operations.values()]
-        return replace(cls.of_catalog(job.catalog, job.resize, job.fill), operations=operations)
+        fill = () if job.resize.bands else job.fill
+        if job.recipe.patch_size:
+            return replace(cls._of_patches(job), fill=fill, operations=operations)
+        return replace(cls.of_catalog(job.catalog, job.resize), fill=fill, operations=operations)
+
+    @classmethod
+    def _of_patches(cls, job: Job) -> Self:
+        catalog = job.catalog
+        chunk = next(loader_for(job, torch.device("cpu")).training(COUNT, 0, 0))
+        sizes = catalog.sizes[chunk.indices[:COUNT]].clip(max=job.recipe.patch_size).tolist()
+        images = []
+        shapes = []
+        for patch, label, (height, width) in zip(chunk.images, chunk.targets, sizes, strict=False):
+            images.append(torch.tensor(catalog.levels.picture(patch[:, :height, :width].numpy())))
+            shapes.append(catalog.kind.shape_in(label, (height, width)))
+        return cls(images, catalog.kind, shapes, [""] * len(images))
 
     @classmethod
     def of_data(cls, data: str) -> Self:
@@ -69,22 +86,24 @@ class Previews:
         return cls.of_files(list_images(data))
 
     @classmethod
-    def of_catalog(cls, catalog: Catalog, resize: Resize, fill: tuple[int, ...] = ()) -> Self:
+    def of_catalog(cls, catalog: Catalog, resize: Resize) -> Self:
         train = len(catalog.spans["train"])
         indices = np.linspace(0, train - 1, min(train, COUNT)).astype(int)
         if not resize.canvas:
             resize = Resize("none", resize.size or _LARGEST, resize.levels)
         images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
         labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
-        return cls(list(images), catalog.kind, list(shapes), labels, fill)
+        return cls(list(images), catalog.kind, list(shapes), labels)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:
         """Previews without labels. A file that cannot be read is passed over."""
         resize = Resize("none", _LARGEST)
+        with suppress(PBAError):  # the first bands of each will do
+            resize = replace(resize, levels=levels_of_some(DataConfig(), files, COUNT))
         rows = sorted({number * len(files) // COUNT for number in range(COUNT)})
         failures: list[PBAError] = []
-        found = attempts(lambda row: load(files, row, resize), rows, failures.append)
+        found = attempts(lambda row: load_picture(files, row, resize), rows, failures.append)
         images = [torch.from_numpy(pixels) for _, pixels in found]
         if not images:
             raise failures[0]

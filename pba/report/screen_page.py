@@ -42,6 +42,8 @@ def screen_section(page: Page, screening: Screening) -> ScreenSection:
     for finding in sorted(screening.findings, key=lambda finding: -finding.error):
         if finding.words in _FLIPS:
             pictures = [image.transpose(_FLIPS[finding.words]) for image in originals]
+        elif finding.knob == "turn":  # back to front, which leaves the middle slice as it is
+            pictures = list(originals)
         else:
             policy = Policy(share=1, reflect=reflect).with_level(
                 finding.knob, finding.level, share=1

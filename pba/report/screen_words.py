@@ -13,6 +13,7 @@ HEADINGS = {"changes": "Changes the label", "unclear": "Unclear", "keeps": "Keep
 _FLIPPING = {
     "mirror": "Mirroring",
     "upside down": "Turning upside down",
+    "back to front": "Turning back to front",
     "quarter turns": "A quarter turn",
 }
 _CLASSES_LOGGED = 12

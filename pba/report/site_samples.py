@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pba.data.catalog import Catalog
-from pba.data.pixels.reading import load
+from pba.data.pixels.reading import load_picture
 from pba.data.pixels.resize import Resize
 
 _SHOWN = 8
@@ -35,7 +35,9 @@ def _site(catalog: Catalog, split: str, title: str) -> Site:
     span = catalog.spans[split]
     indices = np.linspace(span.start, span.stop - 1, min(len(span), _MEASURED)).round().astype(int)
     resize = Resize("stretch", _SIZE, catalog.levels)
-    pixels = np.stack([load(catalog.source, row, resize) for row in catalog.rows[indices].tolist()])
+    pixels = np.stack(
+        [load_picture(catalog.source, row, resize) for row in catalog.rows[indices].tolist()]
+    )
     shown = pixels[:: max(1, len(pixels) // _SHOWN)][:_SHOWN]
     greys = pixels.mean(1) / 255
     measures = {

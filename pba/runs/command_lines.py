@@ -60,6 +60,8 @@ def flag_words(name: str, value: Any) -> list[Any]:
         return [flag(name), value]
     if name == "image_size":
         return [flag(name), "x".join(map(str, value))]
+    if name == "bands":
+        return [flag(name), ",".join(map(str, value))]
     if has_role(name, Role.CODE):  # the flag takes one at a time
         return [word for each in value for word in (flag(name), each)]
     return [flag(name), *value]

@@ -6,6 +6,8 @@ from pba.core.questions import Question
 from pba.core.settings import RunConfig
 from pba.core.wording import listing
 from pba.data.catalog import Catalog
+from pba.images.conversion import PICTURE_CHANNELS
+from pba.policy.forbid import NEED_RGB, lack_of_rgb, schedule_without
 from pba.policy.schedule import Schedule
 
 _SKIPPED_SHOWN = 5
@@ -34,6 +36,13 @@ def check_places(catalog: Catalog, schedule: Schedule) -> None:
             "fixed-labels",
         )
         note(question.ask(catalog.assumed))
+
+
+def fitted_to_bands(schedule: Schedule, channels: int, policy_name: str | None) -> Schedule:
+    if channels in PICTURE_CHANNELS or not schedule.rgb_needs:
+        return schedule
+    note(lack_of_rgb(schedule, f"images of {channels} bands", policy_name))
+    return schedule_without(schedule, NEED_RGB)
 
 
 def log_findings(catalog: Catalog) -> None:

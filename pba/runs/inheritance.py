@@ -47,6 +47,8 @@ class Request:
     inherited: list[str] = field(default_factory=list)
     catalog: Catalog | None = None  # if it had to be built already
 
+    policy_name: str | None = None  # if the schedule is a named policy
+
     def fingerprints(self) -> dict[str, str]:
         return {"schedule": self.schedule.fingerprint()} if self.schedule else {}
 
@@ -90,6 +92,7 @@ def request_of(config: RunConfig, out: Path) -> Request:
         config=request.config.updated(forbid=forbidden),
         given_schedule=given,
         schedule=schedule,
+        policy_name=advised or next((n for n in NAMED_POLICIES if n == config.schedule), None),
     )
 
 
@@ -206,6 +209,10 @@ def _settings_of(source: RunRecord, config: ScheduledConfig) -> dict[str, Any]:
     for split in ("val", "test"):  # either names that split's site
         if config.model_fields_set & {f"{split}_data", f"{split}_groups"}:
             del asked[f"{split}_data"], asked[f"{split}_groups"]
+    if config.model_fields_set & {"image_size", "resize"}:
+        del asked["patch_size"]
+    if isinstance(config.patch_size, int):
+        del asked["image_size"], asked["resize"]
     if source.command == "compare" and "pretrained" not in overridden:
         asked["epochs"] = source.planned.get("epochs")  # a named policy has no length of its own
     return {

@@ -18,6 +18,7 @@ from pba.core.files import write_atomically
 from pba.core.log import warn
 from pba.core.questions import ASSUMPTIONS
 from pba.core.records import Record, read_safetensors
+from pba.core.setting_types import EIGHT_BITS
 from pba.core.settings import DataConfig, Role, settings_for
 from pba.data.groups import MARKS
 from pba.data.pixels.thumbnail import thumbnail_of
@@ -87,7 +88,7 @@ def with_splits_made_again(
     if any(":" in str(site) for site in sites.values()):  # which may name code
         return seen
     with suppress(PBAError):
-        catalog = open_catalog(config.updated(**sites, assume=list(ASSUMPTIONS)))
+        catalog = open_catalog(config.updated(**sites, assume=list(ASSUMPTIONS), bands=EIGHT_BITS))
         splits = ("train", "val")
         if all(record.inputs.get(f"{s} images") == catalog.fingerprint(s) for s in splits):
             return SplitRecord.of(catalog).with_earlier(seen)
@@ -116,6 +117,7 @@ def _record_from_version_1(old: _RecordVersion1, folder: Path) -> Document:
     if old.asked.get("population") == 16:  # releases 1 and 2 did the same with this default
         old.asked["population"] = None
     old.asked |= {"program": None, "weights": None}
+    old.planned["bands"] = EIGHT_BITS  # as its checkpoints were trained
     if "schedule" in old.inputs and (folder / "schedule.json").exists():
         old.inputs["schedule"] = Schedule.load(folder).fingerprint()
     # Those releases had other rules for reading and splitting, so the images are not compared.

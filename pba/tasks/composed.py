@@ -46,8 +46,10 @@ class ComposedTask:
         defaults = self.LEARNING.DEFAULTS
         return defaults.cpu_model if is_on_cpu else defaults.gpu_model
 
-    def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
-        return self.LEARNING(self.labels, model_name, size)
+    def learning(
+        self, model_name: str, size: tuple[int, int] | None = None, channels: int = 3
+    ) -> Learning:
+        return self.LEARNING(self.labels, model_name, size, channels=channels)
 
     @property
     def scoring(self) -> Scorer:

@@ -98,7 +98,7 @@ class OwnLearning(Learning):
                 raise UserCodeError(
                     f"{self.model_name}.model must return an nn.Module, not {brief(model)}."
                 )
-            return materialised(model, self.size)
+            return materialised(model, self.size, self.channels)
 
     def _check_outputs(self, model: nn.Module) -> None:
         """Only the user's loss knows what they should be."""
@@ -204,8 +204,10 @@ class OwnTask(ComposedTask):
             )
         return self.title
 
-    def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
-        return OwnLearning(self.labels, self.title, size, self.own)
+    def learning(
+        self, model_name: str, size: tuple[int, int] | None = None, channels: int = 3
+    ) -> Learning:
+        return OwnLearning(self.labels, self.title, size, self.own, channels=channels)
 
     @property
     def scoring(self) -> Scorer:

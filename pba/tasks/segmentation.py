@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 
 from pba.evolution.scores import Evaluation
 from pba.formats.options import Wanted
+from pba.images.tiling import Tiling
 from pba.models.registry import Outputs
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace, Reading
@@ -22,6 +24,7 @@ from pba.tasks.parts.reporting import Example, Part, Reporting
 from pba.tasks.parts.scoring import Scorer
 
 UNLABELLED = 255  # also padding, and whatever an augmentation uncovers
+_STRIP = 128  # rows of a large mask that are scored at once
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class MaskClasses(LabelSpace):
 class MaskLearning(Learning):
     DEFAULTS = Defaults(cpu_model="unet-narrow", gpu_model="unet", adamw_rate=1e-2, batch_divisor=4)
     OUTPUTS = Outputs.EACH_PIXEL
+    CAN_TILE = True
 
     def output_shape(self, images: Tensor) -> tuple[int | str, ...]:
         return (self.output_count(), *images.shape[2:])
@@ -91,6 +95,35 @@ class MaskLearning(Learning):
             rows.append(self._overlaps(found[None].long(), mask[None]))
         overlaps = {key: torch.cat([row[key] for row in rows]) for key in rows[0]}
         return {**overlaps, "losses": _image_losses(logits, targets)}
+
+    def stitched(self, tiles: Iterator[Tensor], tiling: Tiling) -> Tensor:
+        """Each pixel's class. Only one row of tiles is held at a time."""
+        side = tiling.side
+        height, width = tiling.size
+        tops = tiling.starts(0).tolist()
+        first = next(tiles)
+        tiles = chain([first], tiles)
+        ramp = torch.arange(1.0, side + 1, device=first.device)
+        ramp = ramp.minimum(ramp.flip(0))
+        weights = ramp[:, None] * ramp
+        sums = ramp.new_zeros(len(first), side, max(width, side))
+        strips = []
+        for top, following in zip(tops, [*tops[1:], height], strict=True):
+            for left in tiling.starts(1).tolist():
+                sums[:, :, left : left + side].addcmul_(next(tiles).float().softmax(0), weights)
+            done = following - top
+            strips.append(sums[:, :done, :width].max(0).indices.to(torch.uint8))
+            sums = F.pad(sums[:, done:], (0, 0, 0, done))
+        return torch.cat(strips)
+
+    def score_stitched(self, found: Tensor, label: Tensor) -> dict[str, Tensor]:
+        strips = zip(found[None].split(_STRIP, 1), label[None].split(_STRIP, 1), strict=True)
+        rows = [self._overlaps(classes.long(), truth) for classes, truth in strips]
+        return self.pooled({key: torch.cat([row[key] for row in rows]) for key in rows[0]})
+
+    def pooled(self, rows: dict[str, Tensor]) -> dict[str, Tensor]:
+        sums = {key: rows[key].sum(0, keepdim=True) for key in ("intersections", "unions")}
+        return {**sums, "present": rows["present"].any(0, keepdim=True)}
 
     def _overlaps(self, found: Tensor, targets: Tensor) -> dict[str, Tensor]:
         counts = (targets != UNLABELLED).flatten(1)
@@ -131,10 +164,15 @@ class MaskPredicting(Predicting):
     out: str = field(default="results/masks", kw_only=True)
 
     OUTPUT = "(batch, classes, height, width) of logits; a pixel's class is its largest"
+    STITCHING = (
+        "weight each tile's softmax by a pixel's distance to the tile's nearest edge in x, times "
+        "that in y, counted from 1. Add them up, and take the largest"
+    )
     COVERS_IMAGE = True
 
     def prediction(self, output: Tensor, extent: Extent) -> np.ndarray:
-        return _enlarged(output, extent).numpy()
+        is_stitched = output.ndim == 2
+        return (output if is_stitched else _enlarged(output, extent)).numpy()
 
     def results(self, images: Iterable[Predicted], inputs: Sequence[Path]) -> Iterator[Row]:
         """Writes each mask in the user's values, and names its file."""

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from pba.augment.engine.stream import Draws, PlanStream
 from pba.core.files import write_atomically
 from pba.data.catalog import HOME
-from pba.data.loader import steps_per_epoch
 from pba.evolution.learner import (
     Change,
     Diverged,
@@ -30,6 +29,7 @@ from pba.evolution.learner import (
     TrainingSpec,
 )
 from pba.evolution.scores import Evaluation
+from pba.policy.forbid import NEED_RGB
 from pba.policy.policy import Policy
 from pba.policy.schedule import Schedule
 from pba.training.averaging import WeightAverage
@@ -43,16 +43,19 @@ _MEASURED_STEPS = 6
 
 def profile_of(job: Job) -> Profile:
     catalog = job.catalog
-    heights, widths = job.resize.sizes(catalog.sizes[catalog.spans["train"]]).T
+    heights, widths = job.as_seen.sizes(catalog.sizes[catalog.spans["train"]]).T
+    is_rgb = catalog.levels.channels == 3
+    starters = job.learning.DEFAULTS.starters
     return Profile(
         scoring=job.task.scoring,
         epochs=job.recipe.epochs,
-        steps_per_epoch=steps_per_epoch(catalog.counts["train"], job.recipe.batch_size),
+        steps_per_epoch=job.steps_per_epoch,
         units={split: catalog.units(split) for split in catalog.spans},
         is_share=job.task.scoring.IS_SHARE,
         away=catalog.away,
         home=catalog.home,
-        starters=job.learning.DEFAULTS.starters,
+        starters=starters if is_rgb else starters.for_bands(),
+        inapplicable=() if is_rgb else NEED_RGB,
         free_policies=job.learning.DEFAULTS.free_policies,
         operations=tuple(job.operations),
         has_large_images=job.has_large_images(),

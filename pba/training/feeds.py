@@ -19,11 +19,12 @@ from pba.augment.interop.pipelines import Pipeline
 from pba.data.catalog import Catalog
 from pba.data.kinds.kind import LabelKind
 from pba.data.loader import Chunk, Loader, epoch_order
-from pba.data.pixels.reading import decoded_in_memory
+from pba.data.pixels.reading import load_given
 from pba.data.pixels.resize import Resize
 from pba.formats.sources import Samples
 from pba.images.nesting import map_leaves, tv_kind
 from pba.images.padding import padded
+from pba.training.patches import PatchLoader
 from pba.training.rivals import through_pipeline
 
 Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
@@ -32,7 +33,7 @@ Timer = Callable[[], AbstractContextManager[None]]  # of the augmentation
 class Feed:
     """Batches from the cached pixels, with labels of one of our kinds."""
 
-    def __init__(self, loader: Loader, kind: LabelKind) -> None:
+    def __init__(self, loader: Loader | PatchLoader, kind: LabelKind) -> None:
         self._loader = loader
         self._kind = kind
 
@@ -83,7 +84,7 @@ class Feed:
 
 
 class _Sample(NamedTuple):
-    image: Tensor  # uint8 CHW
+    image: Tensor  # CHW
     targets: list[Target]
     repack: Repack
 
@@ -148,9 +149,9 @@ class SampleFeed:
 
     def _sample(self, index: int) -> _Sample:
         image, target = self._source.sample(int(self._catalog.rows[index]))
-        rgb, size, *_ = decoded_in_memory(image, self._resize.levels)
+        loaded, size = load_given(image, self._resize)
         height, width = self._resize.sizes(np.array([size]))[0]
-        pixels = torch.from_numpy(self._resize.apply(rgb, size))[:, :height, :width]
+        pixels = torch.from_numpy(loaded)[:, :height, :width]
         targets, repack = unpack_target(target, size)
         new_size = int(height), int(width)
         if new_size != size:

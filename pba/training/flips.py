@@ -9,6 +9,7 @@ from pba.evolution.learner import Flip
 _COLUMNS = {
     Flip.MIRROR: (Column.MIRROR,),
     Flip.UPSIDE_DOWN: (Column.FLIP,),
+    Flip.BACK_TO_FRONT: (Column.DEPTH_FLIP,),
     Flip.QUARTER_TURN: (Column.FLIP, Column.TRANSPOSE),
 }
 

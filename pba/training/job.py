@@ -1,6 +1,6 @@
 """Everything that a process needs in order to train."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from pba.core.settings import RunConfig, ScheduledConfig
 from pba.core.wording import counted
 from pba.data.catalog import Catalog
 from pba.data.kinds.kind import Store
+from pba.data.loader import steps_per_epoch
 from pba.data.pixels.reading import load
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
@@ -26,7 +27,7 @@ from pba.models.registry import Pretrained, published_normalisation, stated_norm
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.learning import Learning
 from pba.training.machine import GPU, total_memory
-from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe
+from pba.training.recipe import Recipe, fine_tuning_rate, plan_recipe, samples_per_epoch
 from pba.training.start_weights import StartWeights
 
 
@@ -49,7 +50,7 @@ class Job:
     metric: str = "accuracy"
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
-    fill: tuple[int, ...] = ()
+    fill: tuple[float, ...] = ()  # from 0 to 255
     pretrained_weights: dict[str, Tensor] | None = None
     device_bytes: int = 0  # how much of the device's memory the images may take
     operations: dict[str, OwnOperation] = field(default_factory=dict)
@@ -61,12 +62,26 @@ class Job:
         return Resize(self.recipe.resize, self.recipe.image_size, self.catalog.levels)
 
     @property
+    def as_seen(self) -> Resize:
+        """With patches, `resize` keeps images whole, and this gives the one in their middle."""
+        return self.recipe.sizes.as_seen(self.catalog)
+
+    @property
+    def samples_per_epoch(self) -> int:
+        return samples_per_epoch(self.catalog, self.recipe.patch_size)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(self.samples_per_epoch, self.recipe.batch_size)
+
+    @property
     def task(self) -> ComposedTask:
         return self.catalog.task
 
     @cached_property
     def learning(self) -> Learning:
-        learning = self.catalog.task.learning(self.recipe.model, self.resize.canvas)
+        channels = self.catalog.levels.channels
+        learning = self.catalog.task.learning(self.recipe.model, self.as_seen.canvas, channels)
         return learning.favouring(self.metric, self.catalog.targets_of("train"))
 
     def pixels(self) -> Pixels:
@@ -89,7 +104,7 @@ class Job:
         return self.footprint.training_bytes(self.recipe.batch_size, self.recipe.eval_batch_size)
 
     def has_large_images(self) -> bool:
-        sizes = self.resize.sizes(self.catalog.sizes[: self.catalog.counts["train"]])
+        sizes = self.as_seen.sizes(self.catalog.sizes[: self.catalog.counts["train"]])
         return bool(np.median(sizes.min(1)) > LARGE_SIDE)
 
     def __str__(self) -> str:
@@ -100,6 +115,8 @@ class Job:
             model += " with your weights,"
         start = "from a linear probe, " if recipe.head == "probe" else ""
         images = f"at {size} ({recipe.resize})" if size else "on whole images"
+        if recipe.patch_size:
+            images = f"on patches of {recipe.patch_size}x{recipe.patch_size}"
         return (
             f"{model} {start}{images}, "
             f"{counted(recipe.epochs, 'epoch')}, batch {recipe.batch_size}, "
@@ -121,11 +138,11 @@ def plan_job(
         catalog=catalog,
         device=device,
         threads=threads,
-        cache_gb=0 if catalog.has_own_targets else config.cache_gb,
+        cache_gb=_cache_bound(config, catalog, recipe),
         decode_threads=config.workers,
         metric=config.metric,
         own_model=TravellingCode(recipe.model),
-        operations=_tried_operations(config, catalog, Resize(recipe.resize, recipe.image_size)),
+        operations=_tried_operations(config, catalog, recipe.sizes.as_seen(catalog)),
     )
     job.learning.check_network()
     last_split = "test" if isinstance(config, ScheduledConfig) else "val"
@@ -135,14 +152,38 @@ def plan_job(
     if config.fine_tunes and recipe.optimizer == "adamw" and not config.lr:
         job = replace(job, recipe=replace(recipe, lr=fine_tuning_rate(recipe, weights)))
     if not job.learning.DEFAULTS.is_normalised:
-        own_mean = (0.0,) * 3
-        own_std = (1.0,) * 3
+        own_mean = (0.0,) * catalog.levels.channels
+        own_std = (1.0,) * catalog.levels.channels
     job.labels()  # so that workers find them in the cache
     mean, std = job.pixels().statistics(catalog.counts["train"])
-    fill = tuple(round(255 * channel) for channel in mean)
+    if recipe.patch_size and config.cache_gb and job.pixels().cached < catalog.counts["train"]:
+        warn(
+            "Not all training images fit in the cache, so the rest are decoded again for their "
+            f"patches. That is slow. It needs {_gigabytes(catalog):.1f} GB of disk and --cache-gb."
+        )
+    fill = fill_of(mean, job.resize)
     mean = tuple(own_mean or mean)
     std = tuple(own_std or std)
     return replace(job, mean=mean, std=std, fill=fill, pretrained_weights=weights)
+
+
+def fill_of(mean: Sequence[float], resize: Resize) -> tuple[float, ...]:
+    return tuple(255 * each if resize.bands else round(255 * each) for each in mean)
+
+
+def _cache_bound(config: RunConfig, catalog: Catalog, recipe: Recipe) -> float:
+    """Patches are cut from the cache, so unless the user has bounded it, it holds all images."""
+    if catalog.has_own_targets:
+        return 0
+    if recipe.patch_size and "cache_gb" not in config.model_fields_set:
+        return max(config.cache_gb, _gigabytes(catalog))
+    return config.cache_gb
+
+
+def _gigabytes(catalog: Catalog) -> float:
+    """That the images and masks take at their own size, with room to spare."""
+    pixel = catalog.levels.channels * Resize(levels=catalog.levels).pad.itemsize + 1
+    return 1.1 * pixel * float(catalog.sizes.prod(1, dtype=float).sum()) / 1e9
 
 
 def _first_weights(job: Job, start: StartWeights | None) -> Pretrained:
@@ -152,8 +193,11 @@ def _first_weights(job: Job, start: StartWeights | None) -> Pretrained:
         with torch.random.fork_rng(devices=[]):
             weights = weights | start.fitting(job.learning.model(), name)
         mean, std = published_normalisation(name) or (mean, std)
-    mean, std = stated_normalisation(name, job.learning.model) or (mean, std)
-    if start and start.card:
+    if job.resize.bands:  # which are not as bright as the photos that the weights know
+        mean = std = None
+    channels = job.catalog.levels.channels
+    mean, std = stated_normalisation(name, job.learning.model, channels) or (mean, std)
+    if start and start.card and not start.card.bands and not job.resize.bands:
         return Pretrained(weights, start.card.mean, start.card.std)
     return Pretrained(weights, mean, std)
 
@@ -168,7 +212,8 @@ def _tried_operations(
     for operation in operations.values():
         image = torch.from_numpy(load(catalog.source, int(catalog.rows[0]), resize))
         for count, strength in ((1, 1.0), (2, 0.5), (5, 0.1)):
-            operation(image.expand(count, -1, -1, -1), strength, 0)
+            images = image.repeat(count, 1, 1, 1)
+            operation.as_effect(images, np.full(count, strength), np.zeros((count, 1)))
         catalog.kind.transform.check_operation(operation)
         if catalog.has_own_targets:
             operation.refuse_if_it_moves()
@@ -179,7 +224,7 @@ def _check_sizes(job: Job, last_split: str, memory: float) -> None:
     catalog = job.catalog
     sizes = job.resize.sizes(job.catalog.sizes)
     train = catalog.spans["train"]
-    if job.resize.canvas is None:
+    if job.as_seen.canvas is None:
         areas = sizes.prod(1, dtype=float)[: catalog.spans[last_split].stop]
         alone = job.footprint.activation_bytes * areas.max() / sizes[train].max(0).prod(dtype=float)
         needed = max(job.training_bytes(), alone)

@@ -9,15 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pba.augment.engine.colours import Colours, normalise
 from pba.core.errors import PBAError
 from pba.core.files import write_atomically
 from pba.core.importing import name_for, was_named
-from pba.data.pixels.levels import Levels
-from pba.data.pixels.reading import decoded_file, decoded_in_memory
-from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.data.pixels.bands import Bands
+from pba.data.pixels.reading import load_given
+from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
-from pba.images.conversion import as_uint8
 from pba.images.padding import padded
 from pba.models.registry import is_custom, model_stride
 from pba.tasks.choice import built_in_task
@@ -28,15 +26,16 @@ from pba.tasks.task import Task
 from pba.training.checkpoint import load_tensors, tensor_file
 from pba.training.exactness import without_tf32
 from pba.training.job import Job
-from pba.training.model_card import MODEL_FILE, ModelCard
+from pba.training.model_card import MODEL_FILE, ModelCard, Normalise
+from pba.training.tiles import in_tiles
 
 
 class Predictor(nn.Module):
-    """Maps a batch of `preprocess`ed images, uint8 or floats from 0 to 1, to logits, or to the
-    numbers of a regression.
+    """Maps a batch of `preprocess`ed images to logits, or to the numbers of a regression.
 
-    `classes` names those outputs. `network` is the bare model, which takes input normalised by
-    `mean` and `std`.
+    A model of 8-bit pictures takes uint8, or floats from 0 to 1. Any other takes its bands in the
+    units of its training files. `classes` names the outputs. `network` is the bare model, which
+    takes input normalised by `mean` and `std`.
     """
 
     def __init__(self, card: ModelCard, task: ComposedTask, model_name: str) -> None:
@@ -48,30 +47,33 @@ class Predictor(nn.Module):
         self.std = card.std
         self.task = task
         self._predicting = self.task.predicting()
-        levels = Levels(card.white, card.black)
-        self.resize = Resize(self._predicting.resize_mode(card.resize), card.image_size, levels)
+        mode = self._predicting.resize_mode(card.resize)
+        self.resize = Resize(mode, card.image_size, card.levels)
         self.image_size = self.resize.canvas  # None if images keep their own
+        self.patch_size = card.patch_size  # with one, `predict` works in tiles of this side
+        self.input_size = (card.patch_size,) * 2 if card.patch_size else self.image_size
         self.stride = model_stride(card.model)
-        self._colours = Colours.checked(0, self.mean, self.std)
-        self._learning = self.task.learning(model_name, self.resize.canvas)
+        self._normalise = Normalise(card)
+        self._learning = self.task.learning(model_name, self.input_size, card.levels.channels)
         with torch.random.fork_rng(devices=[]):
             self.network = self._learning.model()
 
     def preprocess(self, image: Any) -> Tensor:
-        """Bring a path, PIL image, array or tensor to uint8 CHW, resized as in training."""
+        """Bring a path, PIL image, array or tensor to CHW, resized as in training."""
         return self.prepare(image)[0]
 
     def prepare(self, image: Any) -> tuple[Tensor, Extent]:
         """Preprocesses an image, and also gives its size before and after."""
-        if isinstance(image, str | os.PathLike):
-            decoded = decoded_file(os.fspath(image), self.resize)
-        else:
-            decoded = decoded_in_memory(image, self.resize.levels)
-        pixels = self.resize.apply(decoded.image, decoded.size)
-        shape = self.resize.canvas or round_up(np.array(pixels.shape[1:]), self.stride)
-        height, width = self.resize.sizes(np.array([decoded.size]))[0].tolist()
-        extent = Extent(decoded.size, (height, width))
-        return padded([torch.from_numpy(pixels)], list(shape), PAD_GREY)[0], extent
+        pixels, size = load_given(image, self.resize)
+        if not self.input_size:
+            shape = round_up(np.array(pixels.shape[1:]), self.stride)
+            pixels = padded([torch.from_numpy(pixels)], list(shape), self.resize.pad.item())[
+                0
+            ].numpy()
+        if self.resize.bands:
+            pixels = self.resize.bands.from_shares(pixels)
+        height, width = self.resize.sizes(np.array([size]))[0].tolist()
+        return torch.from_numpy(pixels), Extent(size, (height, width))
 
     def forward(self, images: Tensor) -> Tensor:
         return self._predicting.model_outputs(self._outputs(images))
@@ -79,12 +81,10 @@ class Predictor(nn.Module):
     def before_selection(self) -> nn.Module | None:
         """The model up to the step that picks among its candidates, if it has such a step."""
         candidates = self._learning.candidates()
-        return _Candidates(self.network, candidates, self._colours) if candidates else None
+        return _Candidates(self.network, candidates, self._normalise) if candidates else None
 
     def _outputs(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or images.shape[1] != 3:
-            raise PBAError(f"Expected a batch of RGB images as NCHW, not {tuple(images.shape)}.")
-        normalised = normalise(as_uint8(images), self._colours).contiguous()
+        normalised = self._normalise(images)
         with self._learning.running():
             return self._learning.outputs(self.network, normalised)
 
@@ -94,13 +94,28 @@ class Predictor(nn.Module):
         """The outputs for `preprocess`ed images of any sizes. None depends on another image."""
         self._predicting.check_can_predict()
         device = next(self.parameters()).device
+
+        def run(batch: Tensor) -> Tensor:
+            return self._outputs(batch.to(device))
+
+        if self.patch_size:
+            side = self.patch_size
+            pad = self.padding()[:, None, None]
+            arrays = (image.numpy(force=True) for image in images)
+            return [in_tiles(self._learning, run, each, side, pad).cpu() for each in arrays]
         results = list(images)
         for shape in {image.shape for image in images}:
             alike = [i for i, image in enumerate(images) if image.shape == shape]
-            outputs = self._outputs(torch.stack([images[i] for i in alike]).to(device)).cpu()
+            outputs = run(torch.stack([images[i] for i in alike])).cpu()
             for i, output in zip(alike, outputs, strict=True):
                 results[i] = output
         return results
+
+    def padding(self) -> np.ndarray:
+        """What it holds in each channel of the input."""
+        bands = self.resize.bands
+        pad = np.full((self.resize.levels.channels, 1, 1), self.resize.pad)
+        return (bands.from_shares(pad) if bands else pad).ravel()
 
     def probabilities(self, images: list[Tensor]) -> Tensor:
         """The probability of each class or tag, for `preprocess`ed images of any sizes."""
@@ -125,14 +140,14 @@ class Predictor(nn.Module):
 
 
 class _Candidates(nn.Module):
-    def __init__(self, network: nn.Module, run: Callable[..., Any], colours: Colours) -> None:
+    def __init__(self, network: nn.Module, run: Callable[..., Any], normalise: nn.Module) -> None:
         super().__init__()
         self.network = network
         self._run = run
-        self._colours = colours
+        self._normalise = normalise
 
     def forward(self, images: Tensor) -> Any:
-        return self._run(self.network, normalise(images, self._colours).contiguous())
+        return self._run(self.network, self._normalise(images))
 
 
 def _predictor(card: ModelCard, path: Path, task: Task | str | None, model: Any) -> Predictor:
@@ -164,13 +179,14 @@ def save_model(folder: Path, job: Job, state: Mapping[str, Tensor]) -> None:
     weights = {k.removeprefix("model."): t for k, t in state.items() if k.startswith("model.")}
     recipe = job.recipe
     catalog = job.catalog
+    levels = catalog.levels
     card = ModelCard(
         model=recipe.model,
         classes=catalog.task.names,
         image_size=recipe.image_size,
         resize=recipe.resize,
-        white=catalog.levels.white,
-        black=catalog.levels.black,
+        patch_size=recipe.patch_size,
+        **({"bands": levels} if isinstance(levels, Bands) else levels._asdict()),
         mean=job.mean,
         std=job.std,
         task=catalog.task.NAME,

@@ -4,7 +4,6 @@ It depends on the training images and the kind of device alone. It never depends
 timings or core counts, so the same command gives the same result.
 """
 
-import math
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,17 +12,17 @@ import numpy as np
 from torch import Tensor
 
 from pba.core.errors import PBAError
-from pba.core.questions import Unanswered
+from pba.core.log import note
 from pba.core.settings import RunConfig
 from pba.data.catalog import Catalog
-from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import round_up
 from pba.models.footprint import Footprint
-from pba.models.registry import fits_size, model_stride, native_size, patch_size
-from pba.tasks.parts.learning import Defaults, Learning
+from pba.models.registry import model_stride, native_size
 from pba.training.feeds import first_batch
 from pba.training.machine import GPU
+from pba.training.patches import patches_per_epoch
 from pba.training.resources import BFLOAT16_GENERATION
+from pba.training.sizing import Sides, Sizes, plan_sizes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +34,17 @@ class Recipe:
     head: str
     image_size: tuple[int, int] | None
     resize: str
+    patch_size: int | None
     epochs: int
     batch_size: int
     eval_batch_size: int
     optimizer: str
     lr: float
     weight_decay: float
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.image_size, self.resize, self.patch_size)
 
     def settings(self) -> dict[str, Any]:
         """The settings, as flags and config files spell them."""
@@ -49,24 +53,21 @@ class Recipe:
 
 
 class _DeviceDefaults(NamedTuple):
-    side: int
-    pretrained_side: int
+    sides: Sides
     batch_size: int
     # Forward multiplications that one training may spend. On a CPU that is about 3 minutes of a
     # core; those of GPUs are estimates for 20 seconds.
     budget: float
 
 
-_CPU = _DeviceDefaults(32, 96, 64, 1.7e12)
-_GPU = _DeviceDefaults(64, 512, 128, 1.0e14)
+_CPU = _DeviceDefaults(Sides(32, 96), 64, 1.7e12)
+_GPU = _DeviceDefaults(Sides(64, 512), 128, 1.0e14)
 _OLDER_GPU = _GPU._replace(budget=3e13)  # without bfloat16, such as a T4
 _MAC = _GPU._replace(budget=1e13)
 _EPOCH_RANGE = (10, 200)
 _FINE_TUNING_EPOCH_RANGE = (6, 30)
 _STEP_BYTES = 6e9
 _CARD_SHARE = 0.7
-_ELONGATED = 1.8
-_MOST_GROWTH = 4  # of the usual side, for small objects
 _SMALL_DATA = 20_000
 # Fine-tuning's rate as a share of a typical weight: with batch normalisation, and without.
 _RELATIVE_RATE_WITH_BATCH_NORM = 0.02
@@ -78,21 +79,26 @@ def plan_recipe(
     config: RunConfig, catalog: Catalog, device: str, card: GPU | None = None
 ) -> tuple[Recipe, Footprint]:
     defaults = _defaults(device, card)
-    count = len(catalog.spans["train"])
     model = catalog.task.chosen_model(config.model, config.pretrained, device == "cpu")
     learning = catalog.task.learning(model)
     of_task = learning.DEFAULTS
-    size, resize = _size_and_resize(config, catalog, defaults, learning)
+    sizes = plan_sizes(config, catalog, defaults.sides, learning)
+    if sizes.reason:
+        note(f"      {sizes.reason}")
     try:
-        footprint = _footprint(catalog, model, Resize(resize, size, catalog.levels), device)
+        footprint = _footprint(catalog, model, sizes, device)
     except PBAError:
         native = native_size(model)
-        if config.size or native in (None, size):
+        if config.size or isinstance(config.patch_size, int) or not native:
             raise
         # Some of timm's networks divide an image into windows that only their own size fills.
-        size = native
-        footprint = _footprint(catalog, model, Resize(resize, size, catalog.levels), device)
+        if sizes.patch_size:
+            sizes = sizes._replace(patch_size=min(native))
+        else:
+            sizes = sizes._replace(image_size=native)
+        footprint = _footprint(catalog, model, sizes, device)
 
+    count = samples_per_epoch(catalog, sizes.patch_size)
     divisor = max(of_task.batch_divisor, 2 if config.fine_tunes else 1)
     usual_batch = defaults.batch_size // divisor
     batch_size = config.batch_size or _batch_size(count, usual_batch, footprint, card)
@@ -117,8 +123,9 @@ def plan_recipe(
         model=model,
         pretrained=config.pretrained,
         head=config.head or usual_head,
-        image_size=size,
-        resize=resize,
+        image_size=sizes.image_size,
+        resize=sizes.resize,
+        patch_size=sizes.patch_size,
         epochs=config.epochs or int(epochs),
         batch_size=batch_size,
         eval_batch_size=config.eval_batch_size
@@ -130,31 +137,23 @@ def plan_recipe(
     return recipe, footprint
 
 
-def usual_resize(catalog: Catalog) -> Resize:
+def samples_per_epoch(catalog: Catalog, patch_size: int | None) -> int:
+    sizes = catalog.sizes[catalog.spans["train"]]
+    return patches_per_epoch(sizes, patch_size) if patch_size else len(sizes)
+
+
+def usual_sizes(catalog: Catalog) -> Sizes:
     """What a run with no flags does to the images on a CPU."""
     learning = catalog.task.learning(catalog.task.chosen_model(None, False, True))
-    size, mode = _size_and_resize(RunConfig(), catalog, _CPU, learning)
-    return Resize(mode, size, catalog.levels)
+    return plan_sizes(RunConfig(), catalog, _CPU.sides, learning)
 
 
-def _size_and_resize(
-    config: RunConfig, catalog: Catalog, defaults: _DeviceDefaults, learning: Learning
-) -> tuple[tuple[int, int] | None, str]:
-    size = config.size
-    resize = config.resize
-    if not resize and catalog.has_own_targets and not size:
-        resize = "none"
-    if size is None and resize != "none":
-        size = _image_size(catalog, defaults, learning, config.fine_tunes)
-    return size, resize or _resize_mode(catalog, size, learning.DEFAULTS)
-
-
-def _footprint(catalog: Catalog, model: str, resize: Resize, device: str) -> Footprint:
+def _footprint(catalog: Catalog, model: str, sizes: Sizes, device: str) -> Footprint:
     """Measures the network on the largest shape that a training batch can have."""
-    sizes = catalog.sizes[: len(catalog.spans["train"])]
-    shapes = round_up(resize.sizes(sizes), model_stride(model))
+    resize = sizes.as_seen(catalog)
+    shapes = round_up(resize.sizes(catalog.sizes[catalog.spans["train"]]), model_stride(model))
     largest = resize.canvas or tuple(shapes.max(0).tolist())
-    learning = catalog.task.learning(model, resize.canvas)
+    learning = catalog.task.learning(model, resize.canvas, catalog.levels.channels)
     footprint = learning.footprint(largest, partial(first_batch, catalog, resize))
     if device == "mps":  # where batch normalisation's gradient is wrong for channels last
         footprint = footprint._replace(is_channels_last=False)
@@ -207,67 +206,6 @@ def _defaults(device: str, card: GPU | None) -> _DeviceDefaults:
     if card and card.generation < BFLOAT16_GENERATION:
         return _OLDER_GPU
     return _GPU
-
-
-def _image_size(
-    catalog: Catalog, defaults: _DeviceDefaults, learning: Learning, pretrained: bool
-) -> tuple[int, int]:
-    sizes = catalog.sizes[catalog.spans["train"]]
-    aspects = sizes[:, 1] / sizes[:, 0]
-    own_size = learning.image_size(sizes, catalog.targets_of("train"))
-    if own_size:
-        return own_size
-    model = learning.model_name
-    sizing = catalog.kind.SIZING
-    most = defaults.side * sizing.detail
-    if pretrained and ":" in model:  # our own networks have no published size
-        native = native_size(model) or (224, 224)
-        side = min(*native, max(most, defaults.pretrained_side))
-        if not fits_size(model, (side, side)):
-            return native
-    else:
-        side = int(np.clip(np.median(sizes.min(1)) // 8 * 8, 16, most))
-    side = _whole_patches(max(side, _side_for_detail(catalog, learning, most)), model)
-    is_wide = np.median(aspects) > 1
-    elongations = aspects if is_wide else 1 / aspects
-    if np.median(elongations) < sizing.square_below:
-        return side, side
-    elongation = float(np.quantile(elongations, sizing.quantile))
-    length = round(side * min(elongation, 8) / 8) * 8
-    length = _whole_patches(length, model)
-    return (side, length) if is_wide else (length, side)
-
-
-def _side_for_detail(catalog: Catalog, learning: Learning, usual: int) -> int:
-    """The least shorter side at which the labels' usual detail can be found, up to its own."""
-    train = catalog.spans["train"]
-    own, longer = np.median(np.sort(catalog.sizes[train], 1), 0)
-    pixels = catalog.kind.smallest_detail(catalog.rows[train]) * longer
-    side = math.ceil(min(own * learning.LEAST_DETAIL / pixels / 8, own // 8) - 1e-3) * 8
-    if side > _MOST_GROWTH * usual:
-        raise Unanswered(
-            f"The objects are so small that the images need a shorter side of {side:,} pixels, "
-            "which takes long to train. Cut them into tiles, or confirm a size with --image-size."
-        )
-    return side
-
-
-def _whole_patches(side: int, model: str) -> int:
-    patch = patch_size(model)
-    return max(1, round(side / patch)) * patch
-
-
-def _resize_mode(catalog: Catalog, size: tuple[int, int] | None, of_task: Defaults) -> str:
-    """The task's usual mode, unless that would cut or bend many images much."""
-    if not of_task.may_pad:
-        return of_task.resize
-    sizes = catalog.sizes[catalog.spans["train"]]
-    height, width = size or (1, 1)
-    mismatch = np.abs(np.log(sizes[:, 1] / sizes[:, 0] * height / width))
-    is_elongated = max(height, width) >= _ELONGATED * min(height, width)
-    if is_elongated or np.quantile(mismatch, 0.75) > np.log(_ELONGATED):
-        return "pad"
-    return of_task.resize
 
 
 def _batch_size(count: int, size: int, footprint: Footprint, card: GPU | None) -> int:

@@ -70,9 +70,10 @@ class StartWeights:
         if not card:
             return config
         config = config.updated(model=config.model or card.model)
-        if config.image_size or config.resize:
+        if config.image_size or config.resize or config.patch_size:
             return config
-        return config.updated(image_size=card.image_size, resize=card.resize)
+        sizes = {"image_size": card.image_size, "patch_size": card.patch_size}
+        return config.updated(**sizes, resize=card.resize)
 
     def fitting(self, model: nn.Module, name: str) -> dict[str, Tensor]:
         """Those that the network has, by name and shape. The rest are named."""

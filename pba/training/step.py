@@ -108,11 +108,12 @@ class Step:
 class GraphedStep(Step):
     def __init__(self, model: nn.Module, job: Job) -> None:
         super().__init__(model, job)
-        size = job.resize.canvas
+        size = job.as_seen.canvas
         assert size
         count = job.recipe.batch_size
         dtype = self.mixed or torch.float32
-        pixels = torch.zeros(count, *size, 3, dtype=dtype, device=self.device)
+        channels = job.catalog.levels.channels
+        pixels = torch.zeros(count, *size, channels, dtype=dtype, device=self.device)
         self._images = pixels.permute(0, 3, 1, 2).contiguous(memory_format=self._layout)
         targets = job.catalog.kind.blank(job.catalog.targets, count, size)
         self._targets = torch.tensor(targets, device=self.device)
@@ -135,7 +136,7 @@ class GraphedStep(Step):
 
 def make_step(model: nn.Module, job: Job) -> Step:
     is_wanted = job.device.startswith("cuda") and os.environ.get("PBA_CUDA_GRAPH") != "0"
-    if is_wanted and job.resize.canvas and job.learning.DEFAULTS.cuda_graph:
+    if is_wanted and job.as_seen.canvas and job.learning.DEFAULTS.cuda_graph:
         try:
             return GraphedStep(model, job)
         except Exception as error:

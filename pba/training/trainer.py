@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from pba.augment.engine.stream import Draws, PlanStream
 from pba.augment.interop.pipelines import Pipeline
 from pba.augment.module import mixture_at
-from pba.data.loader import steps_per_epoch
 from pba.evolution.learner import TrainingSpec
 from pba.evolution.scores import Evaluation
 from pba.models.footprint import laid_out
@@ -36,7 +35,7 @@ class Trainer:
         self.recipe = job.recipe
         self.device = torch.device(job.device)
         self.learning = job.learning
-        self.steps_per_epoch = steps_per_epoch(job.catalog.counts["train"], job.recipe.batch_size)
+        self.steps_per_epoch = job.steps_per_epoch
         self.seconds: dict[str, float] = defaultdict(float)
         self._feed = feed_for(job)
         with self._seeded(0):
@@ -152,7 +151,7 @@ def torch_settings(job: Job) -> Iterator[None]:
     threads = torch.get_num_threads()
     benchmark = torch.backends.cudnn.benchmark
     torch.set_num_threads(job.threads)
-    torch.backends.cudnn.benchmark = job.resize.canvas is not None
+    torch.backends.cudnn.benchmark = job.as_seen.canvas is not None
     try:
         with torch.cuda.device(job.device if job.device.startswith("cuda:") else -1):
             yield

@@ -37,6 +37,9 @@ class Evenly:
     def random(self, size):
         return self.uniform(0, 0.8, size)
 
+    def spawn(self, count):
+        return self._rng.spawn(count)
+
     def integers(self, *limits, **options):
         return self._rng.integers(*limits, **options)
 

@@ -57,7 +57,6 @@ def test_global_random_state_is_left_alone():
 
 
 def test_every_kind_comes_back_as_it_came_with_the_same_pixels():
-    wanted = pba.Augment(BUSY, seed=0)(IMAGE[None])[0]
     array = IMAGE.permute(1, 2, 0).numpy()
     for given in (
         IMAGE,
@@ -71,7 +70,9 @@ def test_every_kind_comes_back_as_it_came_with_the_same_pixels():
         assert type(got) is type(given)
         assert getattr(got, "dtype", None) == getattr(given, "dtype", None)
         assert np.shape(got) == np.shape(given)
-        assert torch.equal(pba.to_tensor(pba.to_pil(got)), wanted)
+        is_float = "float" in str(getattr(given, "dtype", ""))
+        wanted = pba.Augment(BUSY, seed=0)(IMAGE[None] / 255 if is_float else IMAGE[None])[0]
+        assert (pba.to_tensor(got).float() - wanted).abs().max() < 1e-3
     assert pba.Augment(BUSY, seed=0)(Image.new("L", (5, 7))).mode == "L"
     assert pba.Augment(BUSY, seed=0)(array[..., 0]).shape == (30, 40)
     assert pba.Augment(BUSY, seed=0)(BATCH[:0]).shape == (0, 3, 30, 40)

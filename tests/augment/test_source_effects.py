@@ -69,7 +69,8 @@ def test_it_acts_on_its_share_whatever_the_batch_and_its_padding(name):
     assert pba.pad_collate([alone(image) for image in images], fill=7).images.equal(together.images)
     changed = (together.images != batch.images).flatten(1).any(1)
     assert changed.float().mean() == pytest.approx(0.3, abs=0.08)
-    assert '"version": 3' in pba.Schedule.constant(policy).to_json()
+    version = 4 if name == "band_gain" else 3
+    assert f'"version": {version}' in pba.Schedule.constant(policy).to_json()
 
 
 def test_the_back_ends_agree(monkeypatch):

@@ -128,6 +128,37 @@ def augment_with_targets(_):
     torch.testing.assert_close([value.cpu() for value in found], list(wanted))
 
 
+def floats_and_volumes(_):
+    """They come out as on a CPU, and nothing waits for the device."""
+    policy = pba.Policy(
+        gamma=0.3, defocus=0.1, band_gain=0.2, contrast=0.3, rotate=20, elastic=0.05, blur=1,
+        trivial=0.5, cutout=0.2, shift=0.1, turn=True, share=1,
+    )  # fmt: skip
+    for shape in ((6, 5, 12, 14), (6, 2, 5, 7, 6)):
+        images = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+        masks = (images[:, 0] > 0.5).long()
+        wanted, wanted_masks = pba.Augment(policy, 0)(images, masks=masks)
+        images, masks = images.to(GPU), masks.to(GPU)
+        card.sync_debug_mode = 2
+        found, moved = pba.Augment(policy, 0)(images, masks=masks)
+        card.sync_debug_mode = 0
+        assert found.is_cuda and moved.is_cuda
+        assert (found.cpu() - wanted).abs().mean() < 1e-3
+        assert (moved.cpu() == wanted_masks).float().mean() > 0.995
+
+
+def bands_in_patches(folder):
+    for task in ("segmentation", "detection"):
+        data = ALL_MAKERS[task](folder / task)
+        config = pba.TrainConfig(
+            data=data, schedule="mild", out=folder / f"{task}-run", epochs=1, batch_size=8,
+            train_size=8, val_size=2, test_size=2, patch_size=16, bands="3,1",
+        )  # fmt: skip
+        run = pba.train(config)
+        image, _ = pba.ImageDataset(data)[0]
+        assert len(pba.load_model(run.out, "cuda").predict([image])) == 1
+
+
 def screen_and_stress(folder):
     config = train_and_use("classification", folder, metric="balanced-accuracy")
     pba.evaluate(config.out, config.data, out=folder / "stress", stress=True)
@@ -169,6 +200,8 @@ for check in (
     known_faults,
     failed_captures,
     augment_with_targets,
+    floats_and_volumes,
+    bands_in_patches,
     screen_and_stress,
     a_program,
     doctors_checks,

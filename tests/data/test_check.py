@@ -145,12 +145,14 @@ def test_a_search_needs_two_classes(tmp_path, folder):
     assert not (tmp_path / "run").exists()
 
 
-def test_deep_images_share_one_white_level(tmp_path):
+def test_deep_images_share_one_white_level_in_8_bits(tmp_path):
     for name, value in (("dark", 200), ("bright", 4000)):
         (tmp_path / name).mkdir()
         Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / name / "0.png")
-    assert build_catalog(DataConfig(data=tmp_path)).levels == (4095, 0)
-    assert [int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path)] == [249, 12]
+    assert build_catalog(DataConfig(data=tmp_path, bands="8-bit")).levels[:2] == (4095, 0)
+    for bands, wanted in ((None, [4000, 200]), ("8-bit", [249, 12])):
+        images = pba.ImageDataset(tmp_path, bands=bands)
+        assert [int(image[0, 0, 0]) for image, _ in images] == wanted
 
 
 def test_other_depths_among_sixteen_bit_files_are_scaled_and_reported(tmp_path, check):
@@ -158,7 +160,7 @@ def test_other_depths_among_sixteen_bit_files_are_scaled_and_reported(tmp_path, 
     for top, dtype in ((65535, np.uint16), (4095, np.uint16), (1, np.float32)):
         Image.fromarray((ramp * top).astype(dtype)).save(tmp_path / f"{top}.tif")
     means = [image.float().mean() for image, _ in pba.ImageDataset(tmp_path)]
-    assert means == pytest.approx([127.5, 8, 127.5], abs=1)  # a dark image stays dark
+    assert means == pytest.approx([32767, 2047, 32767], abs=1)  # a dark image stays dark
     assert "1.tif" in check(tmp_path, "--val-size", "0", "--test-size", "0")["said"]
 
 
@@ -168,10 +170,12 @@ def test_deep_images_share_one_black_level_and_a_hot_pixel_is_clipped(tmp_path):
         pixels[0, :2] = 1000, -1000 * (n % 2)
         (tmp_path / "data" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(tmp_path / f"data/{'ab'[n % 2]}/{n}.tif")
-    (grey,) = {int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path / "data")}
+    (grey,) = {
+        int(image[0, 0, 0]) for image, _ in pba.ImageDataset(tmp_path / "data", bands="8-bit")
+    }
     assert grey == round(255 * 2000 / 5095)
     config = pba.TrainConfig(
-        data=tmp_path / "data", schedule="none", epochs=1, out=tmp_path / "run"
+        data=tmp_path / "data", schedule="none", epochs=1, bands="8-bit", out=tmp_path / "run"
     )
     hot = np.full((16, 16), 1000, np.uint16)
     hot[0, 0] = 60_000

@@ -121,8 +121,6 @@ def test_pad_collate_takes_volumes_with_their_labels():
         assert torch.equal(batch.images[number], F.pad(volume, margins, value=7))
         assert torch.equal(batch.labels[number], F.pad(labels, margins, value=-1))
     assert torch.equal(batch.mask, batch.labels >= 0)
-    with pytest.raises(pba.PBAError, match="NCHW"):
-        pba.Augment("trivial", seed=0)(batch)
 
 
 def test_statistics_come_from_training_pixels_without_padding(tmp_path):

@@ -274,11 +274,8 @@ def test_a_datasets_fourth_channel_is_not_taken_for_transparency():
     def image(n):
         return torch.rand(4, 8, 8, generator=torch.Generator().manual_seed(n))
 
-    with pytest.raises(pba.PBAError, match="--assume first-bands"):
-        catalog_of(lambda n: {"label": n % 2}, image)
-    catalog = catalog_of(lambda n: {"label": n % 2}, image, assume="first-bands")
-    pixels = load(catalog.source, 0, Resize())
-    assert np.abs(pixels - 255 * image(0)[:3].numpy()).max() <= 0.5
+    catalog = catalog_of(lambda n: {"label": n % 2}, image)
+    assert (load(catalog.source, 0, Resize(levels=catalog.levels)) == image(0).numpy()).all()
 
 
 def test_a_dataset_that_gives_another_image_each_time_is_refused():

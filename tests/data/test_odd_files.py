@@ -21,7 +21,7 @@ DEEP = PIXELS.astype(np.uint16)
 
 
 def read(content):
-    return np.asarray(decode(io.BytesIO(content)).image).astype(int)
+    return np.asarray(decode(io.BytesIO(content)).as_rgb()[0]).astype(int)
 
 
 def tiff(pixels, **options):
@@ -70,14 +70,15 @@ def test_real_transparency_in_a_tiff_is_kept_whatever_its_compression():
         assert (read(file.getvalue()) == holed(PIXELS, 255)).all()
 
 
-def test_bands_that_are_left_out_are_named(tmp_path, check):
+def test_an_image_of_other_bands_than_the_rest_is_a_question(tmp_path, check):
     make_folder(tmp_path, {"a": 3, "b": 3})
     (tmp_path / "a/field.tif").write_bytes(
         tiff(np.dstack([PIXELS, GREY]), photometric="rgb", extrasamples=[0])
     )
     said = check(tmp_path, status=2)["said"]
-    assert "1 image with bands" in said
-    assert "field.tif" in check(tmp_path, "--assume", "first-bands")["said"]
+    assert "field.tif has 4" in said
+    for answer in ("1,2,3", "8-bit"):
+        assert sum(check(tmp_path, "--bands", answer)["splits"].values()) == 7
 
 
 def saved(kind, **options):

@@ -235,7 +235,7 @@ def test_a_stack_of_slices_is_named(tmp_path, check):
     first.save(
         make_folder(tmp_path, splits()) / "train/a/s.tif", save_all=True, append_images=others
     )
-    assert "1 TIFF of several pages" in check(tmp_path, status=2)["said"]
+    assert "1 stack of several pages" in check(tmp_path, status=2)["said"]
     assert check(tmp_path, "--assume", "first-page")["splits"]["train"] == 17
     first.save(tmp_path / "train/a/s.tif", save_all=True, append_images=[first.resize((4, 4))])
     assert check(tmp_path)["splits"]["train"] == 17  # a preview is no slice

@@ -1,9 +1,12 @@
 """Lightning and Hugging Face's Trainer, and the example programs."""
 
+import json
 from functools import partial
 from importlib import import_module
 
 import lightning
+import nibabel
+import numpy as np
 import programs
 import pytest
 import torch
@@ -164,6 +167,24 @@ def test_a_lightning_module_as_the_model_is_pointed_to_programs(here):
     for model in (a_module, module_of(lightning), a_module(2)):
         with pytest.raises(pba.PBAError, match="give --program"):
             pba.train(pba.TrainConfig(data="data", schedule="none", model=model))
+
+
+def test_the_example_for_volumes_is_searched_without_colour_knobs(here, monkeypatch):
+    monkeypatch.syspath_prepend(TESTS.parent / "examples")
+    rng = np.random.default_rng(0)
+    for split in ("train", "val", "test"):
+        for number in range(4):
+            mask = np.zeros((10, 12, 10), np.uint8)
+            mask[2 : 5 + number, 3:9, 2:6] = 1
+            for part, voxels in (("images", rng.random(mask.shape) + mask), ("masks", mask)):
+                (folder := here / "data" / split / part).mkdir(parents=True, exist_ok=True)
+                nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), folder / f"{number}.nii.gz")
+    program = partial(import_module("volumes").train, data=str(here / "data"), epochs=4)
+    search = pba.search(pba.SearchConfig(program=program, population=2))
+    members = json.loads((search.out / "history.json").read_text())["rounds"][1]["members"]
+    tried = {knob for member in members for knob, level in member["policy"].items() if level}
+    assert "elastic" in tried and not tried & {"hue", "saturation", "channel_order"}
+    assert 0 <= pba.train(pba.TrainConfig(program=program, schedule=search.out)).test_error <= 1
 
 
 @pytest.mark.parametrize("name", ["plain_loop", "lightning_masks", "hugging_face_trainer"])

@@ -42,6 +42,14 @@ def test_a_capture_that_fails_leaves_the_process_sound(outcome):
     assert outcome("failed_captures")["replays"] == 0
 
 
+def test_floats_and_volumes_stay_on_the_device(outcome):
+    assert not outcome("floats_and_volumes")["warnings"]
+
+
+def test_bands_and_patches_train_in_a_graph(outcome):
+    assert outcome("bands_in_patches")["replays"] > 0
+
+
 @pytest.mark.parametrize("task", GRAPHED_TASKS)
 def test_a_replayed_step_trains_like_the_eager_one(outcome, task):
     assert outcome(f"{task}-replayed")["replays"] > 0
@@ -57,7 +65,13 @@ def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
 
 
 @pytest.mark.parametrize(
-    "case", ["augment_with_targets", "screen_and_stress", "a_program", "doctors_checks"]
+    "case",
+    [
+        "augment_with_targets",
+        "screen_and_stress",
+        "a_program",
+        "doctors_checks",
+    ],
 )
 def test_the_other_users_of_the_kernel(outcome, case):
     assert outcome(case)["launches"] > 0

@@ -60,6 +60,8 @@ def samples_of(catalog: Catalog, site: SiteImages | None, resize: Resize) -> Sam
 
 def _without_padding(resize: Resize, sizes: np.ndarray) -> Resize:
     """Brings all images to the size of a usual training image."""
+    if resize.mode == "middle":
+        return resize
     size = np.median(resize.sizes(sizes), 0)
     size *= min(1, math.sqrt(_MOST_AREA / size.prod()))
     height, width = size.round().clip(min=1).astype(int).tolist()
@@ -67,7 +69,9 @@ def _without_padding(resize: Resize, sizes: np.ndarray) -> Resize:
 
 
 def _loaded(source: Source, rows: np.ndarray, resize: Resize) -> Tensor:
-    images = read_ahead(
-        lambda row: load(source, row, resize), rows.tolist(), threads_for(source, None)
-    )
+    def picture(row: int) -> np.ndarray:
+        """On the scale that the knobs act on."""
+        return resize.levels.picture(load(source, row, resize), is_stretched=False)
+
+    images = read_ahead(picture, rows.tolist(), threads_for(source, None))
     return torch.from_numpy(np.stack(list(images)))

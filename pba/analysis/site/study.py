@@ -13,7 +13,7 @@ from pba.data.catalog import Catalog
 from pba.data.pixels.resize import Resize
 from pba.data.site_images import SiteImages
 from pba.evolution.diagnosis import Diagnosis
-from pba.policy.forbid import forbidden_knobs
+from pba.policy.forbid import NEED_RGB, forbidden_knobs
 
 _SHOWN = 8
 
@@ -39,6 +39,8 @@ def study_site(
                 "validation, to compare the site's with. Add images."
             )
         return None
+    if catalog.levels.channels != 3:
+        forbidden = [*forbidden, *NEED_RGB]
     found = diagnose(samples, forbidden_knobs(forbidden))
     changed = imitated(samples.training, found.match)
     partners = Distances(*samples).partners_among(changed, _SHOWN)

@@ -99,12 +99,14 @@ def refuse_bare_box(value: Any, size: tuple[int, ...]) -> None:
 
 def _may_be_an_image(shape: tuple[int, ...], size: tuple[int, ...]) -> bool:
     """Whether it has an image's channels, or this image's proportions."""
-    height, width = size
+    height, width = size[-2:]
     if len(shape) >= 3 and shape[-3] in (1, 3) and min(shape[-2:]) > _MOST_COLUMNS:
         return True
     for sides in (shape[-2:], shape[-3:-1]):
         is_large = len(sides) == 2 and min(sides) > _MOST_COLUMNS
-        if sides == size or (is_large and abs(sides[0] * width - sides[1] * height) <= max(size)):
+        if sides == size[-2:] or (
+            is_large and abs(sides[0] * width - sides[1] * height) <= max(size)
+        ):
             return True
     return False
 

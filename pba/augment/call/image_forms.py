@@ -1,4 +1,4 @@
-"""From any form of image to a uint8 NCHW batch, and back to that form."""
+"""From any form of image to an NCHW or NCDHW batch, and back to that form."""
 
 from typing import Any
 
@@ -9,49 +9,63 @@ from torch import Tensor
 
 from pba.core.errors import PBAError
 from pba.images.conversion import as_uint8, opaque, tensor_of_array
-from pba.images.nesting import like
+from pba.images.nesting import like, tv_kind
+
+_WHOLE_NUMBERS = (torch.uint8, torch.uint16, torch.int16)
+_MOST_USUAL_CHANNELS = 4
 
 
 def as_batch(given: Any) -> Tensor:
     if isinstance(given, Image.Image):
         given = np.asarray(_grey_or_rgb(given))
     if isinstance(given, Tensor):
-        batch = given.as_subclass(Tensor).view((1,) * (4 - given.ndim) + given.shape)
-        wanted = "CHW or NCHW tensors"
+        batch = given.detach().as_subclass(Tensor).view((1,) * (4 - given.ndim) + given.shape)
+        wanted = "CHW, NCHW or NCDHW tensors"
     else:
         batch = _batch_of_array(given)
-        wanted = "HWC or NHWC arrays"
-    if batch.ndim != 4 or batch.shape[1] not in (1, 3) or 0 in batch.shape[2:]:
-        raise PBAError(
-            f"Augment takes {wanted} of 1 or 3 channels, but the shape is {tuple(given.shape)}."
-        )
+        wanted = "HWC, NHWC or NDHWC arrays"
+    is_clips = batch.ndim == 5 and tv_kind(given) == "Video"
+    if batch.ndim > 5 or is_clips or 0 in batch.shape[1:] or _has_channels_elsewhere(batch, given):
+        raise PBAError(f"Augment takes {wanted}, but the shape is {tuple(given.shape)}.")
+    return in_a_known_range(batch)
+
+
+def in_a_known_range(batch: Tensor) -> Tensor:
+    """Wider whole numbers are refused, since nothing says where their white is."""
+    if batch.is_floating_point() or batch.dtype in _WHOLE_NUMBERS:
+        return batch
     return as_uint8(batch)
 
 
+def _has_channels_elsewhere(batch: Tensor, given: Any) -> bool:
+    """Whether what is taken for many bands is evidently a side, as in an HWC tensor."""
+    bands, *sides = batch.shape[1:]
+    other_end = sides.pop(-1 if isinstance(given, Tensor) else 0)
+    if bands <= _MOST_USUAL_CHANNELS or other_end >= bands:
+        return False
+    return other_end <= _MOST_USUAL_CHANNELS or all(side == bands for side in sides)
+
+
 def as_single(given: Any) -> Tensor:
-    """An image of a list, as uint8 CHW."""
+    """An image of a list, as CHW."""
     batch = as_batch(given)
-    if len(batch) != 1:
-        raise PBAError("A list must hold single images, not batches.")
+    if len(batch) != 1 or batch.ndim == 5:
+        raise PBAError("A list must hold single images, not batches. For volumes, use pad_collate.")
     return batch[0]
 
 
 def as_given(batch: Tensor, given: Any) -> Any:
-    """`batch` in the type, shape and range of `given`. Normalised pixels keep their own dtype."""
-    is_normalised = batch.is_floating_point()
+    """`batch` in the type and shape of `given`."""
     if isinstance(given, Tensor):
-        if given.is_floating_point() and not is_normalised:
-            batch = (batch / 255).to(given.dtype)
         return like(batch.view(given.shape), given)
-    if isinstance(given, Image.Image) and is_normalised:  # which has no PIL form
+    if isinstance(given, Image.Image) and batch.is_floating_point():  # which has no PIL form
         return batch[0].contiguous()
     if batch.dtype == torch.bfloat16:  # which NumPy lacks
         batch = batch.float()
-    pixels = np.ascontiguousarray(batch.numpy().transpose(0, 2, 3, 1))
+    pixels = np.ascontiguousarray(batch.numpy().transpose(0, *range(2, batch.ndim), 1))
     if isinstance(given, Image.Image):
         return Image.fromarray(pixels[0] if pixels.shape[3] == 3 else pixels[0, ..., 0])
-    if given.dtype.kind == "f" and not is_normalised:
-        pixels = (pixels / np.float32(255)).astype(given.dtype, copy=False)
+
     return pixels.reshape(given.shape)
 
 
@@ -59,9 +73,10 @@ def checked_sizes(sizes: Any, batch: Tensor) -> Tensor | None:
     if sizes is None:
         return None
     checked = torch.as_tensor(sizes)
-    if checked.shape != (len(batch), 2) or checked.is_floating_point():
+    if checked.shape != (len(batch), batch.ndim - 2) or checked.is_floating_point():
+        sides = "depth, height, width" if batch.ndim == 5 else "height, width"
         raise PBAError(
-            f"sizes must hold a whole (height, width) for each of the {len(batch)} images, "
+            f"sizes must hold a whole ({sides}) for each of the {len(batch)} images, "
             f"but it is {checked.dtype} of shape {tuple(checked.shape)}. "
             "Pass points as keypoints=."
         )

@@ -46,10 +46,11 @@ def is_marked_as_image(key: str, value: Any) -> bool:
     return key in IMAGE_KEYS or is_image_by_type(value)
 
 
-def looks_like_sizes(value: Any) -> bool:
-    """Whether it holds whole (height, width) pairs."""
+def looks_like_sizes(value: Any, images: Any) -> bool:
+    """Whether it holds whole (height, width) pairs, or beside volumes the three sides."""
     shape = shape_of(value)
-    if len(shape) != 2 or shape[1] != 2 or tv_kind(value) or isinstance(value, Image.Image):
+    sides = 3 if getattr(images, "ndim", 0) == 5 else 2
+    if len(shape) != 2 or shape[1] != sides or tv_kind(value) or isinstance(value, Image.Image):
         return False
     return not torch.as_tensor(value).is_floating_point()
 
@@ -91,8 +92,9 @@ def shape_of(value: Any) -> tuple[int, ...]:
 
 
 def size_of(image: Any) -> tuple[int, ...]:
-    """An image's height and width. The channels of an array come last."""
+    """An image's height and width, or a volume's three sides. An array's channels come last."""
     shape = shape_of(image)
+    sides = 3 if len(shape) == 5 else 2
     if isinstance(image, np.ndarray) and image.ndim > 2:
-        return shape[-3:-1]
-    return shape[-2:]
+        return shape[-sides - 1 : -1]
+    return shape[-sides:]

@@ -67,7 +67,7 @@ class Call:
         lenient: bool = False,
         is_clip: bool = False,
     ) -> None:
-        if len(arguments) > 1 and sizes is None and looks_like_sizes(arguments[1]):
+        if len(arguments) > 1 and sizes is None and looks_like_sizes(arguments[1], arguments[0]):
             sizes = arguments[1]
             arguments = (arguments[0], None, *arguments[2:])
         if len(arguments) == 2 and arguments[1] is None:

@@ -44,11 +44,14 @@ class TargetForm:
         self._channels_last = False
         if kind == "masks":
             # As with images, the channels of an array come last.
-            has_channels = tensor.ndim == batch_axes + 3 and not isinstance(given, Tensor)
-            self._channels_last = has_channels and shape[-3:-1] == size
+            sides = len(size)
+            has_channels = tensor.ndim == batch_axes + sides + 1 and not isinstance(given, Tensor)
+            self._channels_last = has_channels and shape[-sides - 1 : -1] == size
             if self._channels_last:
-                tensor = tensor.movedim(-1, -3)
-            fits = tensor.shape[-2:] == size and tensor.ndim >= batch_axes + 2
+                tensor = tensor.movedim(-1, batch_axes)
+            fits = tensor.shape[-sides:] == size and tensor.ndim >= batch_axes + sides
+        elif len(size) == 3:
+            raise PBAError(f"Only masks can follow a volume, and not {kind}. Draw them in a mask.")
         else:
             fits = not tensor.numel() or (len(shape) > batch_axes and shape[-1] in _COLUMNS[kind])
             if not is_padded and tuple(getattr(given, "canvas_size", size)) != size:
@@ -63,7 +66,7 @@ class TargetForm:
 
     def as_given(self, moved: Tensor) -> Any:
         """`moved` in the user's type, dtype, format and layout, and on their device."""
-        kind, before, _ = self.target
+        kind, before, owner = self.target
         if moved is before:
             return self._given
         if kind != "masks" and not self._dtype.is_floating_point:
@@ -71,7 +74,7 @@ class TargetForm:
         if self._box_format != "xyxy":
             moved = convert_boxes(moved, "xyxy", self._box_format)
         if self._channels_last:
-            moved = moved.movedim(-3, -1).contiguous()
+            moved = moved.movedim(1 if owner is None else 0, -1).contiguous()
         return _in_type_of(self._given, moved.to(before.device, self._dtype))
 
 

@@ -4,6 +4,8 @@ An image passes through four maps: the warp, two transforms, and the finish (shi
 map is 2 x 3, and takes a point of its output back to its input. Pixel (0, 0) spans 0 to 1.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch import Tensor
 from pba.augment.engine.plan import ROUNDING_SLACK, Column, transforms_of
 from pba.augment.engine.transforms import all_transforms
 from pba.images.devices import upload
+from pba.policy.matrices import tilting
 from pba.policy.operations import Affine
 
 ONE = 1 << 16  # Pillow maps coordinates in 16.16 fixed point
@@ -38,6 +41,40 @@ def _finish(rows: np.ndarray, sizes: Tensor) -> Tensor:
     transposed = (plan[:, Column.TRANSPOSE] > 0) & (sizes[:, 0] == sizes[:, 1])
     matrix = torch.where(transposed[:, None, None], matrix.flip(2), matrix)
     return torch.cat([matrix, (shift + flips * extent)[..., None]], 2)
+
+
+def volume_maps(rows: np.ndarray, size: Sequence[int], is_volume: bool) -> np.ndarray:
+    """(n, 4, 3, 4): the four maps in x, y and z, for images of this depth, height and width.
+
+    Each slice moves as an image would. A volume is also scaled, tilted, shifted and flipped along
+    its depth.
+    """
+    depth, height, width = size
+    flat = maps_of(rows, torch.tensor([[height, width]]).expand(len(rows), 2)).numpy()
+    maps = np.tile(np.eye(4), (len(rows), 4, 1, 1))
+    maps[:, :, :2, [0, 1, 3]] = flat
+    if is_volume:
+        back = np.linalg.inv(tilting(rows[:, Column.TILT], rows[:, Column.TILT + 1]))
+        back[:, 2] /= 1 + rows[:, Column.DEPTH_STRETCH, None]
+        centre = np.array([width, height, depth]) / 2
+        tilts = np.tile(np.eye(4), (len(rows), 1, 1))
+        tilts[:, :3, :3] = back
+        tilts[:, :3, 3] = centre - back @ centre
+        maps[:, 0] = maps[:, 0] @ tilts
+        reach = np.floor(rows[:, Column.SHIFT] * depth + ROUNDING_SLACK)
+        shift = np.floor(rows[:, Column.SHIFT_Z] * (2 * reach + 1)) - reach
+        maps[:, 3, 2, 2] = 1 - 2 * rows[:, Column.DEPTH_FLIP]
+        maps[:, 3, 2, 3] = shift + rows[:, Column.DEPTH_FLIP] * depth
+    return maps[:, :, :3]
+
+
+def cutout_cubes(rows: np.ndarray, size: Sequence[int], is_volume: bool) -> np.ndarray:
+    """(n, 6): x, y and z of two corners of the cutout, which has a share of the depth too."""
+    depth, height, width = size
+    boxes = cutouts_of(rows, torch.tensor([[height, width]]).expand(len(rows), 2))[:, 2].numpy()
+    sides = np.ceil(rows[:, Column.CUTOUT] * depth) if is_volume else 1
+    front = np.floor(rows[:, Column.CUTOUT_Z] * depth) - sides // 2
+    return np.c_[boxes[:, :2], front, boxes[:, 2:], front + sides].astype(int)
 
 
 def for_pixels(maps: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from pba.augment.engine.moving import Target
 from pba.images.padding import padded
 
-# From uint8 NCHW, the sizes if that is padded, and targets, to new images and targets' tensors.
+# From a batch, the sizes if that is padded, and targets, to new images and targets' tensors.
 Step = Callable[[Tensor, Tensor | None, Sequence[Target]], tuple[Tensor, list[Tensor]]]
 
 # Images share a batch while it stays this small, and no more than half padding.
@@ -19,7 +19,7 @@ _MOST_PIXELS = 1 << 22
 def apply_to_list(
     step: Step, images: Sequence[Tensor], targets: Sequence[Target]
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """Run `step` on uint8 CHW images. Each target's owner is its image's place among them."""
+    """Run `step` on CHW images. Each target's owner is its image's place among them."""
     results = list(images)
     moved = [target.tensor for target in targets]
     numbers_by_owner = defaultdict(list)
@@ -47,13 +47,13 @@ def apply_to_list(
 
 def _batch_groups(images: Sequence[Tensor]) -> Iterator[list[int]]:
     """The numbers of the images, batch by batch, in the order in which they draw."""
-    kinds = dict.fromkeys((len(image), image.device) for image in images)
+    kinds = dict.fromkeys((len(image), image.dtype, image.device) for image in images)
     for kind in kinds:
         group: list[int] = []
         pixels = tallest = widest = 0
         for number, image in enumerate(images):
             channels, height, width = image.shape
-            if (channels, image.device) != kind:
+            if (channels, image.dtype, image.device) != kind:
                 continue
             padded_pixels = (len(group) + 1) * max(tallest, height) * max(widest, width)
             if group and padded_pixels > min(_MOST_PIXELS, 2 * (pixels + height * width)):

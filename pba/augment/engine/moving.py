@@ -1,5 +1,6 @@
 """Applies a plan to a batch of images, and moves their masks, boxes and keypoints with them."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,15 +12,16 @@ from torch import Tensor
 from pba.augment.engine.backends import apply_plan
 from pba.augment.engine.backends.interface import Inputs
 from pba.augment.engine.coordinates import moved_boxes, moved_points
+from pba.augment.engine.elastic import bent_boxes, bent_points
 from pba.core.errors import PBAError
 from pba.images.devices import upload
-from pba.images.padding import holds, padded
+from pba.images.padding import holds, padded, top_left
 
 _AS_WIDE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Target(NamedTuple):
-    """Masks are (..., H, W), boxes (..., 4) as XYXY, and keypoints (..., 2 or 3)."""
+    """Masks end in their image's sides, boxes are (..., 4) as XYXY, and keypoints (..., 2 or 3)."""
 
     kind: str  # masks, boxes or keypoints
     tensor: Tensor
@@ -78,8 +80,10 @@ def _apply_with_masks(
         assert moved is not None
         return images, [moved.view(masks[0].tensor.dtype).view(planes[0].shape)]
 
-    indices = torch.arange(size[0] * size[1], dtype=torch.int32, device=device).view(size)
-    images, moved = apply_plan(inputs._replace(masks=indices.repeat(count, 1, 1, 1), mask_fill=-1))
+    indices = torch.arange(math.prod(size), dtype=torch.int32, device=device).view(size)
+    images, moved = apply_plan(
+        inputs._replace(masks=torch.stack([indices[None]] * count), mask_fill=-1)
+    )
     assert moved is not None
     results = []
     for mask, values, bits in zip(masks, planes, fills, strict=True):
@@ -96,10 +100,10 @@ def _as_integers(mask: Tensor) -> Tensor:
 
 def _read_at(mask: Tensor, sources: Tensor, size: list[int], fill: int) -> Tensor:
     """`sources` holds each pixel's flat index into a canvas of `size`, or -1 for `fill`."""
-    height, width = mask.shape[-2:]
-    index = sources[..., :height, :width].flatten(2)
-    planes = mask.view(len(index), -1, height, width)
-    if [height, width] != size:
+    own = list(mask.shape[-len(size) :])
+    index = sources[top_left(own)].flatten(2)
+    planes = mask.view(len(index), -1, *own)
+    if own != size:
         planes = padded(list(planes), size)
     flat = planes.flatten(2)
     found = flat.gather(2, index.clamp(min=0).long().expand(*flat.shape[:2], -1))
@@ -126,9 +130,14 @@ def _moved_coordinates(
     lengths = [len(part) for part in parts]
 
     if targets[0].kind == "boxes":
-        moved = moved_boxes(torch.cat(parts), index, rows, sizes, min_visibility).split(lengths)
+        boxes = moved_boxes(torch.cat(parts), index, rows, sizes, min_visibility)
+        if inputs.window.plan.is_elastic:
+            boxes = bent_boxes(boxes, index, rows, sizes, min_visibility)
+        moved = boxes.split(lengths)
     else:
         points = moved_points(torch.cat([part[:, :2] for part in parts]), index, rows, sizes)
+        if inputs.window.plan.is_elastic:
+            points = bent_points(points, index, rows, sizes)
         inside = ((points >= -0.5) & (points <= sizes[index].flip(1) - 0.5)).all(1, keepdim=True)
         pieces = zip(parts, points.split(lengths), inside.split(lengths), strict=True)
         # A visibility, where there is one, becomes 0 outside the image.

@@ -52,13 +52,21 @@ class Column(IntEnum):
     WARP = 20  # twelve columns: an Affine
     RECOLOURED = 32
     COLOUR = 33  # fifteen columns: the first three rows of a colour matrix
-    # No back end reads the rest.
+    # The 8-bit back ends read none of the rest.
     ELLIPSE = 48
     MOSAIC = 49  # the seed of the image's mosaic, or 0 for none
     POLICY = 50  # which of a mixture's the image follows
+    ELASTIC = 51
+    ELASTIC_SEED = 52  # a uniform draw
+    # What only a volume has.
+    SHIFT_Z = 53
+    CUTOUT_Z = 54
+    DEPTH_FLIP = 55
+    DEPTH_STRETCH = 56  # its factor less 1
+    TILT = 57  # two columns: degrees about x, and about y
 
 
-PLAN_WIDTH = Column.POLICY + 1
+PLAN_WIDTH = Column.TILT + 2
 
 
 def blank_plan(count: int) -> np.ndarray:
@@ -106,7 +114,34 @@ def sample_plan(policy: Policy, count: int, rng: np.random.Generator) -> np.ndar
     if policy.mosaic:
         is_chosen = rng.random(count) < policy.mosaic
         plan[:, Column.MOSAIC] = is_chosen * rng.integers(1, 1 << 31, size=count)
+    _set_depth_and_elastic(plan, policy, geometry, rng.spawn(1)[0])
     return plan
+
+
+def _set_depth_and_elastic(
+    plan: np.ndarray, policy: Policy, geometry: dict[str, np.ndarray], rng: np.random.Generator
+) -> None:
+    """These have a generator of their own, which leaves the others' draws as they are."""
+    count = len(plan)
+    plan[:, Column.ELASTIC_SEED : Column.DEPTH_FLIP] = rng.random((count, 3))
+    if policy.elastic:
+        plan[:, Column.ELASTIC] = policy.elastic * (rng.random(count) < policy.share)
+    if policy.turn:
+        plan[:, Column.DEPTH_FLIP] = rng.integers(2, size=count)
+    if policy.scale:
+        plan[:, Column.DEPTH_STRETCH] = geometry["scale"][:, 0, 0] - 1
+    if policy.rotate:
+        is_rotated = geometry["rotate"][:, 0, 1:] != 0
+        plan[:, Column.TILT :] = is_rotated * policy.rotate * rng.uniform(-1, 1, (count, 2))
+
+
+def more_draws(seeds: np.ndarray, count: int) -> np.ndarray:
+    """So many uniform draws from 0 to 1 for each of these, by SplitMix64."""
+    steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (seeds * 2**53).astype(np.uint64)[:, None] + steps
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return (bits >> np.uint64(11)) / 2**53
 
 
 def sample_mixed_plan(mixture: Mixture, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -34,7 +34,7 @@ def apply_to_single(
 ) -> list[np.ndarray] | None:
     """Return the new image and its targets. None leaves the draw to the general way."""
     window = stream.peek(1)
-    if window.plan.effects or colours.dtype not in _OUTPUTS:
+    if window.plan.effects or window.plan.is_elastic or colours.dtype not in _OUTPUTS:
         return None
     fill = 0 if single.mask is None else _fill_bits(mask_fill, single.mask.dtype)
     try:

@@ -1,6 +1,7 @@
 """What a lens, a stain or a codec did to an image. These run in torch, before any back end.
 
-Each takes uint8 NCHW, a level for each image, and six uniform draws from 0 to 1 for each.
+Each takes images or volumes, as uint8 or as floats from 0 to 1, a level for each image, and six
+uniform draws from 0 to 1 for each.
 """
 
 import io
@@ -12,6 +13,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from pba.augment.engine.plan import more_draws
+from pba.images.conversion import through_8_bits
 from pba.images.devices import upload
 
 Effect = Callable[[Tensor, np.ndarray, np.ndarray], Tensor]
@@ -24,18 +27,20 @@ WORST_QUALITY = 5
 
 def gamma(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     exponents = (1 + levels) ** (2 * draws[:, 0] - 1)
+    if images.is_floating_point():
+        return images.clamp(min=0) ** _for_each(exponents, images)
     tables = (255 * (np.arange(256) / 255) ** exponents[:, None]).round().astype(np.uint8)
     return upload(tables, images.device).gather(1, images.flatten(1).long()).view(images.shape)
 
 
 def defocus(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
-    radii = (levels * draws[:, 0] * min(images.shape[2:]))[:, None, None]
+    radii = (levels * draws[:, 0] * min(images.shape[-2:]))[:, None, None]
     ys, xs = _offsets(radii.max())
     return _filtered(images, radii + 1 - np.hypot(xs, ys))
 
 
 def motion_blur(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
-    reaches = (levels * draws[:, 0] * min(images.shape[2:]) / 2)[:, None, None]
+    reaches = (levels * draws[:, 0] * min(images.shape[-2:]) / 2)[:, None, None]
     angles = np.pi * draws[:, 1, None, None]
     ys, xs = _offsets(reaches.max() + 1)
     along = np.abs(xs * np.cos(angles) + ys * np.sin(angles))
@@ -43,7 +48,14 @@ def motion_blur(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor
     return _filtered(images, (reaches + 1 - along).clip(0, 1) * (1 - across).clip(0, 1))
 
 
+def band_gain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
+    gains = 1 + levels[:, None] * (2 * more_draws(draws[:, 0], images.shape[1]) - 1)
+    return _like(images * _for_each(gains, images), images)
+
+
 def jpeg(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
+    if images.is_floating_point():
+        return through_8_bits(lambda pixels: jpeg(pixels, levels, draws), images)
     qualities = 100 - (100 - WORST_QUALITY) * levels * draws[:, 0]
     pixels = images.permute(0, 2, 3, 1).cpu().numpy().copy()
     for image, quality in zip(pixels, qualities.round().astype(int).tolist(), strict=True):
@@ -62,17 +74,30 @@ def stain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     changes = levels[:, None] * (2 * draws - 1)
     mixing = np.linalg.inv(_STAINS) * (1 + changes[:, None, :3]) @ _STAINS
     offsets = changes[:, 3:] / 2 @ _STAINS
-    densities = -(images.clamp(min=1) / 255).log()
+    white = 1 if images.is_floating_point() else 255
+    densities = -(images.clamp(min=white / 255) / white).log()
     changed = upload(offsets.astype(np.float32), images.device)[:, :, None, None]
     for channel in range(3):  # not as a matrix product, which autocast would coarsen
         weights = upload(mixing[:, channel].astype(np.float32), images.device)
         changed = changed + weights[:, :, None, None] * densities[:, channel, None]
-    return (255 * (-changed).exp()).round().clamp(max=255).to(torch.uint8)
+    return _like(white * (-changed).exp(), images)
 
 
 EFFECTS: dict[str, Effect] = {
-    effect.__name__: effect for effect in (stain, defocus, motion_blur, gamma, jpeg)
+    effect.__name__: effect for effect in (stain, defocus, motion_blur, gamma, jpeg, band_gain)
 }
+
+
+def _for_each(values: np.ndarray, images: Tensor) -> Tensor:
+    """Values for each image, or for each of its bands, shaped to broadcast over the images."""
+    on_device = upload(values.astype(np.float32), images.device)
+    return on_device.view(*values.shape, *[1] * (images.ndim - values.ndim))
+
+
+def _like(values: Tensor, images: Tensor) -> Tensor:
+    if not images.is_floating_point():
+        values = values.round().clamp(max=255)
+    return values.to(images.device, images.dtype)
 
 
 def _offsets(reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -81,13 +106,18 @@ def _offsets(reach: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _filtered(images: Tensor, weights: np.ndarray) -> Tensor:
-    """Convolve each image with its own symmetric filter, by FFT, so that width costs nothing."""
+    """Convolve each image with its own symmetric filter, by FFT, so that width costs nothing.
+
+    A volume's slices each get that filter.
+    """
     whole = (_WEIGHT_STEPS * weights.clip(0, 1)).round()[:, None]
     device = torch.device("cpu") if images.is_mps else images.device  # which lacks float64
     filters = upload(whole, device)
     reach = whole.shape[2] // 2
-    framed = F.pad(images.to(device).double(), [reach] * 4, "replicate")
+    planes = images.flatten(1, -3).to(device).double()
+    framed = F.pad(planes.nan_to_num(0, 0, 0), [reach] * 4, "replicate")
     size = framed.shape[2:]
     sums = torch.fft.irfft2(torch.fft.rfft2(framed) * torch.fft.rfft2(filters, size), size)
-    means = sums[..., 2 * reach :, 2 * reach :].round() / filters.sum((2, 3), keepdim=True)
-    return means.round().to(torch.uint8).to(images.device)
+    sums = sums[..., 2 * reach :, 2 * reach :]
+    sums = sums + 0 * planes if images.is_floating_point() else sums.round()  # NaN stays NaN
+    return _like(sums / filters.sum((2, 3), keepdim=True), images).reshape(images.shape)

@@ -9,6 +9,7 @@ from torch import Tensor
 from pba.augment.engine.plan import Column, Mixture
 from pba.augment.engine.source_effects import EFFECTS, Effect
 from pba.images.devices import upload
+from pba.images.padding import top_left
 
 _DRAWS = 6
 
@@ -26,7 +27,7 @@ class DrawnEffect(NamedTuple):
     levels: np.ndarray  # 0 where it does not act
     draws: np.ndarray
 
-    def part(self, rows: slice) -> "DrawnEffect":
+    def part(self, rows: slice | np.ndarray) -> "DrawnEffect":
         return DrawnEffect(self.effect, self.levels[rows], self.draws[rows])
 
 
@@ -64,7 +65,6 @@ def apply_effects(
         keys = np.column_stack([acting // batch_size, own_sizes[acting]])
         for key in np.unique(keys, axis=0):
             rows = acting[(keys == key).all(1)]
-            _, height, width = key.tolist()
-            place = (upload(rows, images.device), slice(None), slice(height), slice(width))
+            place = top_left(key[1:].tolist(), upload(rows, images.device))
             result[place] = effect(result[place], levels[rows], draws[rows])
     return result

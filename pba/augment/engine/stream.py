@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
-from pba.augment.engine.plan import Mixture, sample_mixed_plan
+from pba.augment.engine.plan import Column, Mixture, blank_plan, sample_mixed_plan
 from pba.augment.engine.source_stage import DrawnEffect, Operation, sample_effects
 from pba.images.devices import upload
 
@@ -19,6 +19,7 @@ class Plan:
     def __init__(self, rows: np.ndarray, effects: Sequence[DrawnEffect] = ()) -> None:
         self.rows = rows
         self.effects = effects
+        self.is_elastic = bool(rows[:, Column.ELASTIC].any())
         self._copies: dict[torch.device, torch.Tensor] = {}
 
     def on(self, device: torch.device) -> torch.Tensor:
@@ -60,7 +61,7 @@ class PlanStream:
         self.mixture = mixture
         self.key = key
         self.position = position
-        self._plan = Plan(np.empty((0, 0)))
+        self._plan = Plan(blank_plan(0))
         self._blocks = range(0)
 
     def take(self, count: int) -> Window:

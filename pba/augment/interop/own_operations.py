@@ -15,6 +15,7 @@ from pba.core.advice import user_code
 from pba.core.errors import PBAError, UserCodeError
 from pba.core.importing import imported, name_of
 from pba.core.wording import brief, listing
+from pba.images.conversion import is_picture, through_8_bits
 from pba.policy.policy import operation_name
 from pba.policy.schedule import Schedule
 
@@ -27,7 +28,7 @@ class OwnOperation:
 
     @property
     def name(self) -> str:
-        return name_of(self.given)
+        return operation_name(name_of(self.given))
 
     @cached_property
     def _function(self) -> Function:
@@ -57,6 +58,8 @@ class OwnOperation:
         return result.as_subclass(Tensor)
 
     def as_effect(self, images: Tensor, strengths: np.ndarray, draws: np.ndarray) -> Tensor:
+        if images.is_floating_point() and is_picture(images):
+            return through_8_bits(lambda pixels: self.as_effect(pixels, strengths, draws), images)
         for strength in np.unique(strengths).tolist():
             rows = np.flatnonzero(strengths == strength)
             seed = int(draws[rows[0], 0] * 2**31)
@@ -87,7 +90,7 @@ def own_operations(given: Iterable[Any]) -> dict[str, OwnOperation]:
     """Index the user's operations by name, without importing any."""
     found: dict[str, OwnOperation] = {}
     for operation in map(OwnOperation, given):
-        if operation_name(operation.name) in found:
+        if operation.name in found:
             raise PBAError(f"Two operations are called {operation.name}. Rename one.")
         found[operation.name] = operation
     return found

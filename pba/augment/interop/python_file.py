@@ -119,8 +119,9 @@ def python_file(schedule: Schedule, library: Library) -> Ported:
 
 
 def _steps(policy: Policy, library: Library) -> Iterator[str]:
-    if policy.mosaic:
-        library.lacks("mosaic")
+    for name in ("band_gain", "elastic", "mosaic"):
+        if policy.level(name):
+            library.lacks(name)
     yield from library.before_slots(policy)
     for (name, level), chance in _slot_chances(policy).items():
         library.differs("Slots fire each on its own, as often as ours, so more than two may act.")

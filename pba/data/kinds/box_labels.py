@@ -66,6 +66,23 @@ class _BoxStore:
     def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
         return (self.kind.resized(self.rows[indices], self.resize).numpy() for indices in groups)
 
+    def patches(self, indices: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+        boxes = self.kind.resized(self.rows[indices], self.resize)
+        starts = torch.from_numpy(corners).flip(1).repeat(1, 2)[:, None].float()
+        frames = intersection(starts + torch.tensor([0, 0, side, side]), boxes[:, :1])
+        shown = cut_to(boxes, frames)
+        shown[:, :1] = frames
+        boxes = with_corners(boxes, shown - starts)
+        order = (boxes[..., ROLE] == Role.NOTHING).int().argsort(dim=1, stable=True)
+        longest = int((boxes[..., ROLE] != Role.NOTHING).sum(1).max())
+        return boxes.gather(1, order[:, :longest, None].expand(-1, -1, BOX_WIDTH)).numpy()
+
+    def anchors(self, index: int) -> np.ndarray:
+        boxes = self.kind.resized(self.rows[[index]], self.resize)[0]
+        objects = boxes[are_objects(boxes)]
+        centres = (objects[:, :2] + objects[:, 2:4]).flip(1) / 2
+        return torch.column_stack([objects[:, CLASS], centres]).long().numpy()
+
 
 @dataclass(frozen=True)
 class _BoxTransform(LabelTransform):
@@ -171,6 +188,11 @@ class Boxes(LabelKind):
         lengths = (boxes[:, 2:4] - boxes[:, :2]).max(1) / self.sizes[owners[chosen]].max(1)
         return float(np.median(lengths)) if len(lengths) else 1
 
+    def large_object(self, rows: np.ndarray) -> float:
+        owners = np.arange(len(self.sizes)).repeat(np.diff(self.starts))
+        boxes = self.boxes[np.isin(owners, rows) & (self.boxes[:, ROLE] != Role.CROWD)]
+        return float(np.quantile((boxes[:, 2:4] - boxes[:, :2]).max(1), 0.9)) if len(boxes) else 0
+
     def resized(self, rows: np.ndarray, resize: Resize) -> Tensor:
         """(images, 1 + the most boxes, 6). The first row of each is its frame."""
         counts = self.starts[rows + 1] - self.starts[rows]
@@ -206,6 +228,9 @@ class Boxes(LabelKind):
 
     def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor:
         return self.resized(np.array([row]), resize)[0, 1:]
+
+    def shape_in(self, label: Tensor, size: tuple[int, int]) -> Tensor:
+        return label[1:]
 
     def for_dataset(self, labels: LabelSpace, target: np.ndarray, row: int, resize: Resize) -> Any:
         return as_dict(self.resized(np.array([row]), resize)[0])

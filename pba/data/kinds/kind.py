@@ -41,6 +41,16 @@ class Store(Protocol):
         """One array for each group of indices, whose images are padded to a `multiple`."""
 
 
+class PatchStore(Store, Protocol):
+    """Of labels that patches can be cut from."""
+
+    def patches(self, indices: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+        """A batch of the labels of a patch of each of these images, at its top and left."""
+
+    def anchors(self, index: int) -> np.ndarray:
+        """Rows of a class, y and x: places on the objects that a random patch could miss."""
+
+
 @dataclass
 class Targets:
     """What reading an index's labels gave."""
@@ -114,6 +124,14 @@ class LabelKind(ABC):
         """The usual length of what must stay visible, as a share of an image's longer side."""
         return 1
 
+    def large_object(self, rows: np.ndarray) -> float:
+        """The pixels that all but the longest objects fit into, if they must be seen whole."""
+        return 0
+
+    def lost_at(self, rows: np.ndarray, sizes: np.ndarray, size: tuple[int, int]) -> str:
+        """In words, if shrinking these images from their `sizes` would erase their labels."""
+        return ""
+
     # In batches, for training.
 
     @property
@@ -141,6 +159,10 @@ class LabelKind(ABC):
 
     def shape(self, row: int, resize: Resize, size: tuple[int, int]) -> Tensor | None:
         """The shape on an image that `resize` has brought to `size`, without its padding."""
+        return None
+
+    def shape_in(self, label: Tensor, size: tuple[int, int]) -> Tensor | None:
+        """The same, from one image's label in a batch."""
         return None
 
     def at_own_size(self, row: int, resize: Resize, size: np.ndarray) -> Tensor:

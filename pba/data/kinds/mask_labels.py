@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,8 @@ from pba.data.kinds.mask_checks import unfit_masks, with_turns
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.mask_scan import scan_masks
 from pba.data.pixels.mask_values import class_pixels, deduce_code
-from pba.data.pixels.masks import MaskCode, load_mask
+from pba.data.pixels.masks import MaskCode, load_mask, runs
+from pba.data.pixels.reading import threads_for
 from pba.data.pixels.resize import Resize
 from pba.data.pixels.store import Pixels
 from pba.formats.index import SPLITS, TEST, TRAIN, VAL, Index
@@ -30,6 +32,13 @@ from pba.tasks.choice import built_in_task
 from pba.tasks.composed import ComposedTask
 from pba.tasks.parts.label_space import LabelSpace
 from pba.tasks.segmentation import UNLABELLED, MaskClasses, Segmentation
+
+_COMMON = 0.25  # of an image; random patches find a class that covers so much
+_ANCHORS = 32  # for each class of an image
+_LEAST_SHRINKING = 1.5
+_MASKS_READ = 48  # to find so many with objects:
+_MASKS_JUDGED = 8
+_LEAST_KEPT = 0.6  # the mean IoU of the shrunken objects with their originals
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,22 @@ class _MaskStore:
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
         return (batch[:, 0] for batch in self.pixels.batches(groups, multiple))
+
+    def patches(self, indices: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+        return self.pixels.patches(indices, corners, side)[:, 0]
+
+    def anchors(self, index: int) -> np.ndarray:
+        mask = self.pixels.image(index)[0]
+        classes, of_runs, lengths = runs(mask)
+        starts = lengths.cumsum() - lengths
+        rows = [np.empty((0, 3), int)]
+        for place, number in enumerate(classes.tolist()):
+            own = np.flatnonzero(of_runs == place)
+            if number != UNLABELLED and lengths[own].sum() < _COMMON * mask.size:
+                chosen = own[np.linspace(0, len(own) - 1, _ANCHORS).astype(int)]
+                ys, xs = np.divmod(starts[chosen] + lengths[chosen] // 2, mask.shape[1])
+                rows.append(np.column_stack([np.full(_ANCHORS, number), ys, xs]))
+        return np.concatenate(rows)
 
 
 class _MaskTransform(LabelTransform):
@@ -99,7 +124,8 @@ class Masks(LabelKind):
         cls, task: type[ComposedTask], config: DataConfig, index: Index, facts: np.ndarray
     ) -> Targets:
         assert index.masks is not None
-        scan = scan_masks(index.masks, index.splits, config.workers, Cache(config.cache_gb))
+        threads = threads_for(index.masks, config.workers, facts["size"])
+        scan = scan_masks(index.masks, index.splits, threads, Cache(config.cache_gb))
         code, note, warnings, questions = deduce_code(scan, config.unlabelled, config.mask_values)
         code, notes = with_turns(code, index.source, facts, index.masks, scan, config.assume)
         unfit = unfit_masks(index.source, facts, index.masks, scan, code)
@@ -131,6 +157,24 @@ class Masks(LabelKind):
             damaged=damaged,
         )
 
+    def lost_at(self, rows: np.ndarray, sizes: np.ndarray, size: tuple[int, int]) -> str:
+        if np.median((sizes / size).max(1)) < _LEAST_SHRINKING:
+            return ""
+        chosen = np.random.default_rng(0).permutation(rows)[:_MASKS_READ].tolist()
+        masks = (self._loaded(row, Resize()).numpy() for row in chosen)
+        with_objects = islice((mask for mask in masks if mask.min() < mask.max()), _MASKS_JUDGED)
+        counts = sum((_confusion(mask, size) for mask in with_objects), np.zeros((256, 256)))
+        counts = counts[:UNLABELLED]
+        true = counts.sum(1)
+        objects = np.setdiff1d(true.nonzero(), true.argmax())
+        if not len(objects):
+            return ""
+        both = counts[objects, objects]
+        kept = np.mean(both / (true[objects] + counts.sum(0)[objects] - both))
+        if kept >= _LEAST_KEPT:
+            return ""
+        return f"Shrunk to {size[0]}x{size[1]}, the masks' objects would keep an IoU of {kept:.0%}"
+
     @property
     def transform(self) -> LabelTransform:
         return _MaskTransform()
@@ -151,6 +195,9 @@ class Masks(LabelKind):
         if mask.shape != size:
             raise PBAError(f"{self.source.name(row)} is not of its image's size, and is left out.")
         return mask
+
+    def shape_in(self, label: Tensor, size: tuple[int, int]) -> Tensor:
+        return label[: size[0], : size[1]]
 
     def at_own_size(self, row: int, resize: Resize, size: np.ndarray) -> Tensor:
         corner, _ = resize.placement(tuple(size))
@@ -190,3 +237,11 @@ class Masks(LabelKind):
 
     def _loaded(self, row: int, resize: Resize) -> Tensor:
         return torch.from_numpy(load_mask(self.code, self.source, row, resize)[0])
+
+
+def _confusion(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """(256, 256): the pixels of each class, by the class that they have after shrinking."""
+    small = Resize("stretch", size).nearest(mask)
+    back = Resize("stretch", (mask.shape[0], mask.shape[1])).nearest(small)
+    pairs, of_runs, lengths = runs(mask.astype(np.uint16) << 8 | back)
+    return np.bincount(pairs[of_runs], lengths, 256 * 256).reshape(256, 256)

@@ -1,5 +1,6 @@
 """The bounded cache folder. Every entry can be rebuilt, so any of them may be deleted."""
 
+import mmap
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -15,9 +17,10 @@ from pba.core.files import cache_folder
 from pba.core.log import warn
 
 # A new layout, or a change to what decoding gives, needs a new version.
-MAGIC = b"pba-cache 4\n".ljust(52, b"\0")
+MAGIC = b"pba-cache 5\n".ljust(52, b"\0")
 _LONGEST_WAIT = 1200  # seconds, for another process to fill an entry
 _HEADER_BYTES = len(MAGIC) + 12
+_CHECKED_AT_ONCE = 64 << 20
 # The folder may be one that holds other things too.
 _OURS = re.compile(r"(pixels|scan|masks|stream)-[0-9a-f]{16,24}")
 
@@ -39,7 +42,11 @@ class Cache:
         except (OSError, ValueError):
             return None
         content = mapped[_HEADER_BYTES:]
-        if mapped[:_HEADER_BYTES].tobytes() != _header(len(content), zlib.crc32(content.data)):
+        checksum = 0
+        for start in range(0, len(content), _CHECKED_AT_ONCE):
+            checksum = zlib.crc32(content[start : start + _CHECKED_AT_ONCE].data, checksum)
+            release(content)
+        if mapped[:_HEADER_BYTES].tobytes() != _header(len(content), checksum):
             return None
         with suppress(OSError):
             os.utime(path)
@@ -119,6 +126,15 @@ class Cache:
 
     def _files(self, suffix: str) -> list[Path]:
         return [path for path in self.folder.glob(f"*.{suffix}") if _OURS.fullmatch(path.stem)]
+
+
+def release(content: np.ndarray) -> None:
+    """Gives back the memory of a large entry's pages, which are read again as they are needed."""
+    mapping: Any = content
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    if content.nbytes > _CHECKED_AT_ONCE and hasattr(mapping, "madvise"):  # Windows has not
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _header(length: int, checksum: int) -> bytes:

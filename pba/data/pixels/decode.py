@@ -1,4 +1,4 @@
-"""From an image file of any format, depth and colour mode to upright 8-bit RGB."""
+"""From an image file of any format, depth and colour mode to its upright pixels."""
 
 import io
 import math
@@ -6,20 +6,25 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pba.data.pixels.levels import OWN_LEVELS, Levels, as_bytes
+from pba.data.pixels.arrays import npy_raster, read_npy
+from pba.data.pixels.levels import OWN_LEVELS, Levels
 from pba.data.pixels.metadata import without_metadata
+from pba.data.pixels.raster import MOST_BANDS, Alpha, Raster, Stacks, full_value, looks_like_alpha
 from pba.data.pixels.tiff import CannotDecode, scientific_tiff
+from pba.formats.tree import VOLUMES_NEED_A_PROGRAM
 from pba.images.conversion import opaque
 
 MAX_PIXELS = 256_000_000
 # Pillow knows many more, some of which run other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "DIB", "TIFF", "PPM", "AVIF", "JPEG2000")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+_NIFTI_HEADER = 348  # bytes
+_GZIP = b"\x1f\x8b"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT, 3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM, 5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270,
@@ -33,36 +38,64 @@ class UnreadableImage(Exception):
 
 
 class Decoded(NamedTuple):
-    image: Image.Image
-    size: tuple[int, int]  # (height, width) when upright, before any reduction
-    levels: Levels = OWN_LEVELS  # that the range of an image deeper than 8 bits suggests
-    extra_bands: int = 0  # that were left out
+    """An upright image. It has a picture, a raster, or both."""
+
+    size: tuple[int, int]  # (height, width), before any reduction
+    picture: Image.Image | None = None  # RGB, if that is how Pillow gives it
+    raster: Raster | None = None  # if it has more bits or other bands
     orientation: int = 1  # by EXIF, which has been applied
-    is_stack: bool = False  # a TIFF of several pages, of which this is the first
+    is_stack: bool = False  # of several planes, of which this is the first
+
+    @classmethod
+    def of_raster(cls, raster: Raster, orientation: int = 1, is_stack: bool = False) -> Self:
+        height, width, count = raster.values.shape
+        if count > MOST_BANDS:
+            raise UnreadableImage(f"it has {count:,} bands, and the limit is {MOST_BANDS:,}")
+        return cls((height, width), None, raster, orientation, is_stack)
+
+    @classmethod
+    def of_image(cls, image: Image.Image) -> Self:
+        size = (image.height, image.width)
+        if image.mode.startswith(("I", "F")):
+            return cls(size, raster=_deep_grey(image))
+        raster = _with_alpha(np.asarray(image)) if image.mode in ("RGBA", "LA") else None
+        return cls(size, _to_rgb(image), raster)
+
+    def as_rgb(self, levels: Levels = OWN_LEVELS) -> tuple[Image.Image, Levels]:
+        """In 8 bits. For deeper pixels, it also gives the levels that their range suggests."""
+        if self.picture:
+            return self.picture, OWN_LEVELS
+        return self.as_raster().as_rgb(levels)
+
+    def as_raster(self) -> Raster:
+        return self.raster or Raster(np.asarray(self.picture))
 
 
 def decode(
     file: IO[bytes],
     least_scale: Callable[[int, int], float] | None = None,
-    levels: Levels = OWN_LEVELS,
+    stacks: Stacks = Stacks.NONE,
 ) -> Decoded:
     """Decode the first frame.
 
     `least_scale(height, width)` says how far the image may shrink, which lets a JPEG skip most of
-    its work. `levels` are those that a set of images deeper than 8 bits shares.
+    its work.
     """
     try:
-        return _decode(file, least_scale, levels)
+        return _decode(file, least_scale, stacks)
     except UnreadableImage:
         for bare in without_metadata(file):
             with suppress(UnreadableImage):
-                return _decode(bare, least_scale, levels)
+                return _decode(bare, least_scale, stacks)
         raise
 
 
-def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
+def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image | np.ndarray, int]:
     """Decode a mask upright and in its own mode. Also returns the orientation that it had."""
     with _explained(file):
+        array = read_npy(file, MAX_PIXELS)
+        if array is not None:
+            return array, 1
         image = _open(file)
         orientation = orientation_of(image)
         upright = _upright(image)
@@ -71,25 +104,24 @@ def decode_as_stored(file: IO[bytes]) -> tuple[Image.Image, int]:
 
 
 def _decode(
-    file: IO[bytes], least_scale: Callable[[int, int], float] | None, levels: Levels
+    file: IO[bytes], least_scale: Callable[[int, int], float] | None, stacks: Stacks
 ) -> Decoded:
     with _explained(file):
-        tiff = scientific_tiff(file, MAX_PIXELS)
+        array = read_npy(file, MAX_PIXELS)
+        if array is not None:
+            raster, is_stack = npy_raster(array, stacks)
+            return Decoded.of_raster(raster, 1, is_stack)
+        tiff = scientific_tiff(file, MAX_PIXELS, stacks)
         if tiff:
-            rgb, own = flatten_to_rgb(tiff.pixels, levels, tiff.is_inverted)
-            if tiff.alpha is not None:
-                rgb.putalpha(Image.fromarray(tiff.alpha))
-            rgb = turned(_to_rgb(rgb), tiff.orientation)
-            size = (rgb.height, rgb.width)
-            return Decoded(rgb, size, own, tiff.extra_bands, tiff.orientation, tiff.is_stack)
+            return Decoded.of_raster(*tiff)
         image = _open(file)
         if image.format in ("JPEG", "MPO"):
             size = _draft(image, least_scale)
             image.decodermaxblock = 1 << 20  # fewer, longer stretches without the GIL
-            return Decoded(_to_rgb(_upright(image)), size, orientation=orientation_of(image))
+            return Decoded(size, _to_rgb(_upright(image)), orientation=orientation_of(image))
         is_stack = image.format == "TIFF" and _has_second_slice(image)
-        rgb, own = flatten_to_rgb(_with_low_bytes(image, file), levels)
-        return Decoded(rgb, (rgb.height, rgb.width), own, 0, orientation_of(image), is_stack)
+        found = _with_low_bytes(image, file)
+        return found._replace(orientation=orientation_of(image), is_stack=is_stack)
 
 
 def _has_second_slice(image: ImageFile.ImageFile) -> bool:
@@ -142,10 +174,12 @@ def _formats() -> tuple[str, ...]:
 
 def _why_unidentified(file: IO[bytes]) -> str:
     file.seek(0)
-    head = file.read(12)
+    head = file.read(_NIFTI_HEADER)
     if not head:
         return "it is empty"
-    if head[4:8] == b"ftyp" and head[8:] in _HEIF_BRANDS and "HEIF" not in _formats():
+    if head[128:132] == b"DICM" or head[-4:] == b"n+1\0" or head.startswith(_GZIP):
+        return VOLUMES_NEED_A_PROGRAM.rstrip(".")
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and "HEIF" not in _formats():
         return "HEIC needs the heif extra of pba-augment: pip install pillow-heif"
     return "it is damaged, or not in a format that can be read"
 
@@ -179,25 +213,33 @@ def turned(image: Image.Image, orientation: Any) -> Image.Image:
     return image.transpose(_TURNS[orientation]) if orientation in tuple(_TURNS) else image
 
 
-def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | np.ndarray:
+def _with_low_bytes(image: ImageFile.ImageFile, file: IO[bytes]) -> Decoded:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data near black.
 
     Decoding once more with the byte order swapped yields the low byte.
     """
     tiles = image.tile
-    raw_mode = _raw_mode(image)
-    if raw_mode not in ("RGB;16B", "RGB;16L", "RGB;16N") or image.has_transparency_data:
-        return _upright(image)
-    is_little = raw_mode[-1] == "L" or (raw_mode[-1] == "N" and sys.byteorder == "little")
-    swapped = "RGB;16B" if is_little else "RGB;16L"
-    high = np.asarray(_upright(image), np.uint16)
+    raw_mode = str(_raw_mode(image))
+    upright = _upright(image)
+    mode, _, order = raw_mode.partition(";16")
+    if mode not in ("RGB", "RGBA", "LA") or order not in ("B", "L", "N"):
+        return Decoded.of_image(upright)
+    is_little = order == "L" or (order == "N" and sys.byteorder == "little")
+    swapped = f"{mode};16B" if is_little else f"{mode};16L"
+    if mode == "LA":  # which Pillow has in one order only; its four bytes pass for RGBA
+        swapped = "RGBA"
     file.seek(0)
-    low = Image.open(file, formats=_formats())
-    low.tile = [
+    again = Image.open(file, formats=_formats())
+    again.tile = [
         tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
         for tile in tiles
     ]
-    return high << 8 | np.asarray(_upright(low))
+    high = np.asarray(upright, np.uint16)
+    low = np.asarray(_upright(again))
+    values = high[..., 2:] << 8 | low[..., 1::2] if mode == "LA" else high << 8 | low
+    picture = _to_rgb(upright) if image.has_transparency_data else None
+    raster = Raster(values) if mode == "RGB" else _with_alpha(values)
+    return Decoded((upright.height, upright.width), picture, raster)
 
 
 def _raw_mode(image: ImageFile.ImageFile) -> Any:
@@ -208,20 +250,19 @@ def _raw_mode(image: ImageFile.ImageFile) -> Any:
     return None
 
 
-def flatten_to_rgb(
-    image: Image.Image | np.ndarray, levels: Levels = OWN_LEVELS, is_inverted: bool = False
-) -> tuple[Image.Image, Levels]:
-    """Return 8-bit RGB and, for deeper pixels, the levels that their range suggests."""
-    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
-        return _to_rgb(image), OWN_LEVELS
-    raw = np.asarray(image)
-    if raw.dtype == np.uint8:
-        return _to_rgb(Image.fromarray(255 - raw if is_inverted else raw)), OWN_LEVELS
-    pixels, own = as_bytes(raw, levels, is_inverted)
-    result = Image.fromarray(pixels)
-    if isinstance(image, Image.Image) and "transparency" in image.info:
-        result.putalpha(Image.fromarray(raw != image.info["transparency"]).convert("L"))
-    return _to_rgb(result), own
+def _deep_grey(image: Image.Image) -> Raster:
+    raster = Raster.of_array(np.asarray(image))
+    if "transparency" not in image.info:
+        return raster
+    values = raster.values
+    alpha = (values != image.info["transparency"]) * values.dtype.type(full_value(values.dtype))
+    return Raster(np.dstack([values, alpha]), Alpha.CLEAR)
+
+
+def _with_alpha(values: np.ndarray) -> Raster:
+    last = values[..., -1]
+    is_clear = last.min() == last.max() or looks_like_alpha(last)
+    return Raster(values, Alpha.CLEAR if is_clear else Alpha.DOUBTFUL)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,4 +1,4 @@
-"""From pixels deeper than 8 bits to 0 to 255, by levels that a set of images shares."""
+"""Sets of 8-bit pictures. Any deeper ones among them go to 0 to 255 by levels that they share."""
 
 import math
 from typing import NamedTuple, Self
@@ -13,6 +13,14 @@ class Levels(NamedTuple):
 
     white: float = 0  # 0 lets each image's own range decide
     black: float | None = None  # None does the same
+    takes_any_bands: bool = True  # of which the first one or three are then used
+
+    @property
+    def channels(self) -> int:
+        return 3
+
+    def picture(self, pixels: np.ndarray, is_stretched: bool = True) -> np.ndarray:
+        return pixels
 
     @classmethod
     def shared_by(cls, whites: np.ndarray, blacks: np.ndarray) -> Self:
@@ -35,7 +43,7 @@ def as_bytes(raw: np.ndarray, shared: Levels, is_inverted: bool) -> tuple[np.nda
     values = values.astype(np.float32)
     _replace_no_data(values)
     black = min(float(values.min()), 0)
-    own = Levels(_white_level(float(values.max()) - black, is_float), black)
+    own = Levels(white_level(float(values.max()) - black, is_float), black)
     white = shared.white
     if _is_of_another_depth(values, own, shared):
         white = own.white
@@ -66,9 +74,9 @@ def _replace_no_data(values: np.ndarray) -> None:
             values[values == least] = rest.min(initial=0)
 
 
-def _white_level(peak: float, is_float: bool) -> float:
+def white_level(peak: float, is_float: bool) -> float:
     """The top of the smallest usual range that holds `peak`: 0 to 1, or 8, 10, 12... bits."""
     if is_float and peak < 2:
         return 1
-    bits = math.ceil(math.log2(peak + 1) / 2) * 2
+    bits = math.ceil(math.log2(max(peak, 0) + 1) / 2) * 2
     return 2.0 ** max(8, bits) - 1

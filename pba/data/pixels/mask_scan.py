@@ -11,7 +11,7 @@ from pba.core.log import progress
 from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
-from pba.data.pixels.masks import StoredMask, are_inner, channels, read_mask
+from pba.data.pixels.masks import StoredMask, are_inner, channels, read_mask, runs
 from pba.data.pixels.reading import threads_for
 from pba.data.pixels.scan import stamps_of
 from pba.formats.index import Skipped
@@ -82,12 +82,12 @@ def scan_masks(source: Source, splits: np.ndarray, threads: int | None, cache: C
 
 def _tally(mask: StoredMask, split: int) -> np.ndarray:
     """A row for each of the mask's most frequent values."""
-    values, places, pixels = np.unique(mask.values, return_inverse=True, return_counts=True)
-    places = places.reshape(mask.values.shape)
-    is_inner = are_inner(mask.values)
-    inner = np.bincount(places[is_inner], minlength=len(values))
-    ys, xs = np.nonzero(~is_inner)
-    between = np.bincount(places[ys, xs][_lie_between(mask, ys, xs)], minlength=len(values))
+    values, of_runs, lengths = runs(mask.values)
+    pixels = np.bincount(of_runs, lengths).astype(int)
+    ys, xs = np.nonzero(~are_inner(mask.values))
+    places = np.searchsorted(values, mask.values[ys, xs])
+    inner = pixels - np.bincount(places, minlength=len(values))
+    between = np.bincount(places[_lie_between(mask, ys, xs)], minlength=len(values))
     if mask.is_colour:
         kind = RGB
     elif mask.palette is not None:

@@ -1,6 +1,7 @@
 """From a mask as it is stored to a class number for each pixel."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +56,11 @@ class MaskCode:
 
     def numbers(self, mask: StoredMask, values: np.ndarray) -> np.ndarray:
         """The class numbers of `values`, which are some of the mask's."""
-        distinct, places = np.unique(values, return_inverse=True)
+        distinct, of_runs, lengths = runs(values)
         has_colours = mask.is_colour or mask.palette is not None
         colours = mask.colours(distinct) if has_colours else None
-        return self.numbers_of(distinct, colours, mask.is_lossy)[places].reshape(values.shape)
+        numbers = self.numbers_of(distinct, colours, mask.is_lossy)
+        return numbers[of_runs].repeat(lengths).reshape(values.shape)
 
     def numbers_of(
         self, values: np.ndarray, colours: np.ndarray | None, is_lossy: bool
@@ -88,11 +90,22 @@ class MaskCode:
         return found.astype(np.uint8)
 
 
+def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct values; and for each run of equal pixels, its place among them and its length.
+
+    A mask has far fewer runs than pixels to sort.
+    """
+    flat = values.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+    distinct, places = np.unique(flat[starts], return_inverse=True)
+    return distinct, places, np.diff(starts, append=len(flat))
+
+
 def are_inner(values: np.ndarray) -> np.ndarray:
     """Whether each pixel is like all four of its neighbours."""
     framed = np.pad(values, 1, "edge")
     sides = framed[:-2, 1:-1], framed[2:, 1:-1], framed[1:-1, :-2], framed[1:-1, 2:]
-    return np.logical_and.reduce([side == values for side in sides])
+    return reduce(np.logical_and, (side == values for side in sides))
 
 
 def channels(colours: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from pba.core.log import progress
 from pba.core.threads import read_ahead
 from pba.data.pixels.cache import Cache
 from pba.data.pixels.decode import UnreadableImage
+from pba.data.pixels.raster import Stacks
 from pba.data.pixels.reading import inspect, threads_for
 from pba.data.pixels.thumbnail import SIDE
 from pba.formats.index import Skipped
@@ -25,7 +26,9 @@ FACTS = np.dtype(
         ("size", "<i4", 2),
         ("white", "<f8"),
         ("black", "<f8"),
-        ("extra_bands", "<i4"),
+        ("bands", "<i4"),  # with any transparency
+        ("alpha", "<i2"),
+        ("depth", "S7"),
         ("orientation", "<i2"),
         ("is_stack", "<i2"),
         ("noise", "<f4"),
@@ -35,18 +38,20 @@ FACTS = np.dtype(
 _READ_TWICE = 128  # samples of a Dataset
 
 
-def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray, list[Skipped]]:
+def scan(
+    source: Source, threads: int | None, cache: Cache, stacks: Stacks = Stacks.NONE
+) -> tuple[np.ndarray, list[Skipped]]:
     """FACTS for each row. Files that an earlier scan read, unchanged since, are not read again."""
     facts = np.zeros(len(source), FACTS)
     entry = None
     if isinstance(source, Files):
-        entry = f"scan-{short_digest(repr(source.root).encode()):016x}"
+        entry = f"scan-{short_digest(repr((source.root, stacks)).encode()):016x}"
         facts["stamp"] = stamps_of(source)
         _recall(facts, cache.read(entry))
 
     def attempt(row: int) -> Any:
         try:
-            return inspect(source, row)
+            return inspect(source, row, stacks)
         except UnreadableImage as error:
             return Skipped(source.name(row), str(error))
 
@@ -62,7 +67,7 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
             if done % 64 == 0:
                 update(done)
     if not entry:
-        _refuse_changing_images(source, facts)
+        _refuse_changing_images(source, facts, stacks)
     elif len(unknown) > len(skipped):
         kept = facts[np.argsort(facts["stamp"])]
         cache.read_or_build(
@@ -71,9 +76,9 @@ def scan(source: Source, threads: int | None, cache: Cache) -> tuple[np.ndarray,
     return facts, skipped
 
 
-def _refuse_changing_images(source: Source, facts: np.ndarray) -> None:
+def _refuse_changing_images(source: Source, facts: np.ndarray, stacks: Stacks) -> None:
     for row in np.linspace(0, len(source) - 1, _READ_TWICE).astype(int).tolist():
-        if inspect(source, row)[0] != facts["digest"][row]:
+        if facts["size"][row, 0] and inspect(source, row, stacks)[0] != facts["digest"][row]:
             raise PBAError(
                 f"{source.name(row)} gives another image each time that it is read. Take the "
                 "random transforms out of the Dataset. To see how they do, give them as a rival."

@@ -10,15 +10,18 @@ import torch
 
 from pba.core.log import progress
 from pba.core.threads import read_ahead
-from pba.data.pixels.cache import Cache
+from pba.data.pixels.cache import Cache, release
 from pba.data.pixels.masks import MaskCode, load_mask
 from pba.data.pixels.reading import load, threads_for
-from pba.data.pixels.resize import PAD_GREY, Resize
+from pba.data.pixels.resize import Resize
 from pba.formats.sources import Source
 from pba.images.padding import padded
+from pba.images.tiling import cut
 from pba.tasks.segmentation import UNLABELLED
 
 _STATISTICS_IMAGES = 2000
+_STATISTICS_PIXELS = 1 << 19  # of each
+_LARGE = 1 << 20  # bytes of an image
 
 
 class Pixels:
@@ -37,14 +40,15 @@ class Pixels:
         self.resize = resize
         self.sizes = resize.sizes(sizes)
         self._code = code
-        self._channels = 1 if code else 3
-        self._pad = UNLABELLED if code else PAD_GREY
-        self._threads = threads_for(source, threads)
+        self._channels = 1 if code else resize.levels.channels
+        self._pad = np.uint8(UNLABELLED) if code else resize.pad
+        self._threads = threads_for(source, threads, sizes)
         self._shapes = self.sizes
         if resize.canvas:
             self._shapes = np.broadcast_to(resize.canvas, self.sizes.shape)
-        self._starts = _starts(self._shapes, self._channels)
+        self._starts = _starts(self._shapes, self._channels * self._pad.itemsize)
         self.nbytes = int(self._starts[-1])
+        self._chunk = 1 if self.nbytes > _LARGE * len(sizes) else 8
         # An entry cut short by one bound must not stand in for a larger one.
         key = repr((resize, code, PIL.__version__, min(cache.bound, 2 * self.nbytes))).encode()
         name = "pixels-" + hashlib.sha256(key + digests.tobytes()).hexdigest()[:24]
@@ -58,8 +62,9 @@ class Pixels:
     def _decode_first(self, room: int) -> Iterator[np.ndarray]:
         count = self._count_within(room)
         with progress("Decoding images", count) as update:
-            for done, image in enumerate(read_ahead(self._decode, range(count), self._threads)):
-                if done % 64 == 0:
+            images = read_ahead(self._decode, range(count), self._threads, self._chunk)
+            for done, image in enumerate(images):
+                if done % self._chunk**2 == 0:
                     update(done)
                 yield image
 
@@ -75,17 +80,20 @@ class Pixels:
         if index >= self.cached:
             return self._decode(index)
         start, end = self._starts[index : index + 2]
-        return self._stored[start:end].reshape(self._channels, *self._shapes[index])
+        if self._chunk == 1:  # memory is to follow what is in use, and not the whole set
+            release(self._stored)
+        stored = self._stored[start:end].view(self._pad.dtype)
+        return stored.reshape(self._channels, *self._shapes[index])
 
     def images(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
         streaming = self.cached < len(self.sizes)
-        return read_ahead(self.image, indices, self._threads if streaming else 0)
+        return read_ahead(self.image, indices, self._threads if streaming else 0, self._chunk)
 
     def as_one_array(self) -> np.ndarray | None:
         """All images as NCHW, if they are cached and of one size."""
         if self.resize.canvas is None or self.cached < len(self.sizes):
             return None
-        return self._stored.reshape(-1, self._channels, *self.resize.canvas)
+        return self._stored.view(self._pad.dtype).reshape(-1, self._channels, *self.resize.canvas)
 
     def batches(self, groups: Iterable[np.ndarray], multiple: int = 1) -> Iterator[np.ndarray]:
         """One NCHW array for each group of indices."""
@@ -98,26 +106,35 @@ class Pixels:
         for indices in groups:
             shape = self.resize.canvas or round_up(self.sizes[indices].max(0), multiple)
             parts = [torch.tensor(image) for image in islice(images, len(indices))]
-            yield padded(parts, list(shape), self._pad).numpy()
+            yield padded(parts, list(shape), self._pad.item()).numpy()
+
+    def patches(self, indices: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+        """A patch of each of these images, at its top and left, as NCHW."""
+        patches = np.empty((len(indices), self._channels, side, side), self._pad.dtype)
+        distinct = np.unique(indices)
+        for index, image in zip(distinct, self.images(distinct), strict=True):
+            patches[indices == index] = cut(image, corners[indices == index], side, self._pad)
+        return patches
 
     def statistics(self, train: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """Each channel's mean and deviation, 0 to 1, spread over the first `train` images."""
         indices = np.linspace(0, train - 1, min(train, _STATISTICS_IMAGES)).astype(int)
-        counts = np.zeros((3, 256))
+        white = 1 if self.resize.bands else 255
+        sums = np.zeros((3, self._channels))
         for image, (height, width) in zip(self.images(indices), self.sizes[indices], strict=True):
-            unpadded = image[:, :height, :width]
-            counts += [np.bincount(channel.ravel(), minlength=256) for channel in unpadded]
-        shares = counts / counts.sum(1, keepdims=True)
-        greys = np.arange(256) / 255
-        mean = shares @ greys
-        variance = (shares * (greys - mean[:, None]) ** 2).sum(1)
-        deviation = np.sqrt(variance).clip(min=1 / 255)
+            step = 1 + height * width // _STATISTICS_PIXELS
+            shares = image[:, :height:step, :width].reshape(self._channels, -1) / float(white)
+            sums[0] += shares.shape[1]
+            sums[1] += shares.sum(1, float)
+            sums[2] += np.square(shares).sum(1, float)
+        mean, square = sums[1:] / sums[0]
+        deviation = np.sqrt((square - mean**2).clip(min=0)).clip(min=1 / 255)
         return tuple(mean.round(4).tolist()), tuple(deviation.round(4).tolist())
 
 
-def _starts(shapes: np.ndarray, channels: int) -> np.ndarray:
+def _starts(shapes: np.ndarray, pixel_bytes: int) -> np.ndarray:
     """The offset of each image in bytes, and then the end of the last."""
-    lengths = channels * shapes.prod(1, dtype=np.int64)
+    lengths = pixel_bytes * shapes.prod(1, dtype=np.int64)
     return np.concatenate([[0], lengths.cumsum(out=lengths)])
 
 

@@ -14,7 +14,7 @@ from pba.core.errors import PBAError
 from pba.core.files import MEGABYTE, read_text
 from pba.core.wording import brief, listing
 from pba.formats.labels import CLASS_COLUMNS, column_word
-from pba.formats.tree import SUFFIXES, names_image
+from pba.formats.tree import SUFFIXES, VOLUME_SUFFIXES, VOLUMES_NEED_A_PROGRAM, names_image
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
 PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
@@ -23,6 +23,7 @@ _MAX_BYTES = 2000 * MEGABYTE
 _HEADER_WITHIN = 50
 _LONGEST_HEADER = 2_000_000  # characters
 _NO_TABLES = {
+    " ".join(VOLUME_SUFFIXES): f"a volume. {VOLUMES_NEED_A_PROGRAM.rstrip('.')}",
     ".xlsx .xlsm .xls .ods .numbers": "a workbook. Save its sheet as CSV",
     ".zip .tar .gz .tgz .bz2 .xz .7z .rar": "an archive. Unpack it, and give the folder",
     ".parquet .arrow .feather": "a binary table. Save it as CSV, with the images as files",

@@ -22,7 +22,9 @@ class Detection(ComposedTask):
     PREDICTING = BoxPredicting
     REPORTING = BoxReporting
 
-    def learning(self, model_name: str, size: tuple[int, int] | None = None) -> Learning:
+    def learning(
+        self, model_name: str, size: tuple[int, int] | None = None, channels: int = 3
+    ) -> Learning:
         if is_custom(model_name):
-            return OwnDetectorLearning(self.labels, model_name, size)
-        return super().learning(model_name, size)
+            return OwnDetectorLearning(self.labels, model_name, size, channels=channels)
+        return super().learning(model_name, size, channels)

@@ -50,7 +50,8 @@ class BoxClasses(CountedLabels):
                 yield (
                     f"{is_crowded.sum():,} images of {split} have more objects than can count as "
                     f"found: COCO's mAP scores {USUAL_DETECTIONS} of a class, and the built-in "
-                    f"detector gives {self.detections} in all. Cut them into tiles."
+                    f"detector gives {self.detections} in all. Patches lift both limits: give "
+                    "--patch-size, unless the plan has them."
                 )
 
     def totals(self, targets: np.ndarray) -> dict[str, int]:

@@ -41,6 +41,11 @@ class BoxPredicting(Predicting):
         "(batch, detections, 6): x1, y1, x2, y2 in the input's pixels, the place in "
         "classes, and the score, from the highest down. Rows with a score of 0 are empty"
     )
+    STITCHING = (
+        "move each tile's boxes by its corner. Two of one class from neighbouring tiles are one "
+        "object if their IoU, within the part that both tiles show, is above 0.5. Take each of "
+        "its sides from a box that does not end at a seam there, and the higher score"
+    )
     COVERS_IMAGE = True
 
     def prediction(self, output: Tensor, extent: Extent) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """How a detector learns: the built-in one, and the user's own in torchvision's convention."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +12,22 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pba.core.errors import PBAError
 from pba.core.wording import brief
-from pba.images.boxes import as_dict
+from pba.images.boxes import CLASS, are_objects, as_dict
+from pba.images.tiling import Tiling
 from pba.models.detector import CELL
 from pba.models.footprint import Footprint
 from pba.models.registry import Outputs
 from pba.policy.starters import FOR_BOXES
 from pba.tasks.detection.box_classes import BoxClasses
 from pba.tasks.detection.loss import detection_losses
-from pba.tasks.detection.precision import TRUE, evaluation_rows
-from pba.tasks.detection.suppression import SCORE, detections_of, frames_of, within
+from pba.tasks.detection.precision import TRUE, as_many_as_are_scored, evaluation_rows
+from pba.tasks.detection.suppression import (
+    SCORE,
+    USUAL_DETECTIONS,
+    detections_of,
+    frames_of,
+    within,
+)
 from pba.tasks.parts.dry_run import footprint_of_loss, footprint_on_blanks
 from pba.tasks.parts.learning import Defaults, FirstBatch, Learning
 
@@ -41,13 +48,14 @@ class BoxLearning(Learning):
     OUTPUTS = Outputs.EACH_CELL
 
     LEAST_DETAIL = CELL
+    CAN_TILE = True
 
     def size_warning(self, sizes: np.ndarray, targets: np.ndarray, detail: float) -> str | None:
         if round(detail) >= CELL:
             return None
         return (
             f"Half of the boxes are under {detail:.0f} pixels long at this size, which is too "
-            "small to find. Give a larger --image-size, or cut the images into tiles."
+            "small to find. Give a larger --image-size, or leave the size to the plan."
         )
 
     def candidates(self) -> Callable[[nn.Module, Tensor], Any] | None:
@@ -70,8 +78,25 @@ class BoxLearning(Learning):
         return {**self._rows(detections, targets), "losses": losses / weights.clamp(min=1)}
 
     def _rows(self, detections: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        inside = within(detections, frames_of(targets))
+        inside = as_many_as_are_scored(within(detections, frames_of(targets)))
         return evaluation_rows(inside, targets, len(self.labels.names))
+
+    def stitched(self, tiles: Iterator[Tensor], tiling: Tiling) -> Tensor:
+        from pba.tasks.detection.seams import merged  # SciPy is slow to import
+
+        return merged(tiles, tiling)
+
+    def score_stitched(self, found: Tensor, label: Tensor) -> dict[str, Tensor]:
+        """As COCO scores, unless the image has more objects of a class than that could find."""
+        crowd = int(label[are_objects(label), CLASS].long().bincount(minlength=1).max())
+        most = 2 * crowd if crowd > USUAL_DETECTIONS else USUAL_DETECTIONS
+        scored = as_many_as_are_scored(found[None], most)[0]
+        scored = F.pad(scored[scored[:, SCORE] > 0], (0, 0, 0, 1))  # never an empty list
+        return evaluation_rows(scored[None], label[None], len(self.labels.names))
+
+    def pooled(self, rows: dict[str, Tensor]) -> dict[str, Tensor]:
+        joined = {key: rows[key].flatten(0, 1)[None] for key in ("scores", "classes", "outcomes")}
+        return {**joined, "objects": rows["objects"].sum(0, keepdim=True)}
 
 
 class OwnDetectorLearning(BoxLearning):

@@ -46,7 +46,6 @@ def matched(detections: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def evaluation_rows(detections: Tensor, boxes: Tensor, class_count: int) -> dict[str, Tensor]:
-    detections = _as_many_as_are_scored(detections)
     outcomes, _ = matched(detections, boxes)
     objects = torch.zeros(len(boxes), class_count, dtype=torch.int32, device=boxes.device)
     is_object = boxes[..., ROLE] == Role.OBJECT
@@ -59,16 +58,16 @@ def evaluation_rows(detections: Tensor, boxes: Tensor, class_count: int) -> dict
     }
 
 
-def _as_many_as_are_scored(detections: Tensor) -> Tensor:
-    """Empties the rows past each class's best USUAL_DETECTIONS."""
-    if detections.shape[1] <= USUAL_DETECTIONS:
+def as_many_as_are_scored(detections: Tensor, most: int = USUAL_DETECTIONS) -> Tensor:
+    """Empties the rows past each class's best."""
+    if detections.shape[1] <= most:
         return detections
     classes = detections[..., CLASS].masked_fill(detections[..., SCORE] == 0, -1)
     ordered, order = classes.sort(dim=1, stable=True)
     ranks = torch.arange(classes.shape[1], device=classes.device) - torch.searchsorted(
         ordered, ordered
     )
-    is_scored = torch.empty_like(ranks).scatter_(1, order, ranks) < USUAL_DETECTIONS
+    is_scored = torch.empty_like(ranks).scatter_(1, order, ranks) < most
     return detections * is_scored[..., None]
 
 

@@ -28,7 +28,7 @@ def footprint_on_blanks(
     scale = size[0] * size[1] / (shape[0] * shape[1])
 
     def attempt(layout: torch.memory_format) -> Footprint:
-        images = torch.zeros(_IMAGES, 3, *shape).contiguous(memory_format=layout)
+        images = torch.zeros(_IMAGES, learning.channels, *shape).contiguous(memory_format=layout)
 
         def run(model: nn.Module) -> Tensor:
             with learning.running():
@@ -44,9 +44,14 @@ def footprint_on_blanks(
     except Exception as error:
         if isinstance(error, PBAError) and not isinstance(error, UserCodeError):
             raise
+        what = "RGB images"
+        remedy = "Change --image-size or --model."
+        if learning.channels != 3:
+            what = f"{learning.channels}-band images"
+            remedy = "Let your factory take in_chans, or choose three with --bands."
         raise PBAError(
-            f"--model {learning.model_name} cannot train on RGB images of {size[0]}x{size[1]}. "
-            f"Change --image-size or --model. {error}"
+            f"--model {learning.model_name} cannot train on {what} of {size[0]}x{size[1]}. "
+            f"{remedy} {error}"
         ) from None
 
 

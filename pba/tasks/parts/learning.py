@@ -1,9 +1,9 @@
 """The part of a task that builds the network, and gives its loss and its scores on a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from pba.core.advice import user_code
 from pba.core.errors import PBAError
+from pba.images.tiling import Tiling
 from pba.models.footprint import Footprint
 from pba.models.registry import Outputs, Pretrained, build_model, is_custom, load_pretrained
 from pba.policy.starters import FOR_PICTURES, Starters
@@ -56,10 +57,12 @@ class Learning(ABC):
     labels: LabelSpace
     model_name: str
     size: tuple[int, int] | None  # of the network's input, if that is fixed
+    channels: int = field(default=3, kw_only=True)
 
     DEFAULTS: ClassVar[Defaults] = Defaults()
     OUTPUTS: ClassVar[Outputs] = Outputs.EACH_IMAGE
     LEAST_DETAIL: ClassVar[int] = 0  # the pixels that an object needs in order to be found
+    CAN_TILE: ClassVar[bool] = False  # it can train on patches, and has the methods for those
     WRONG_ENDS: ClassVar[dict[str, str]] = {}  # last steps that would spoil this task alone
 
     # Planning.
@@ -85,7 +88,7 @@ class Learning(ABC):
                 self._check_outputs(model)
 
     def _check_outputs(self, model: nn.Module) -> None:
-        images = torch.zeros(2, 3, *(self.size or (64, 64)))
+        images = torch.zeros(2, self.channels, *(self.size or (64, 64)))
         refuse_squashed_outputs(
             model, partial(self.outputs, images=images), self.model_name, self.WRONG_ENDS
         )
@@ -97,10 +100,12 @@ class Learning(ABC):
     # The network.
 
     def model(self) -> nn.Module:
-        return build_model(self.model_name, self.output_count(), self.size, self.OUTPUTS)
+        count = self.output_count()
+        return build_model(self.model_name, count, self.size, self.OUTPUTS, self.channels)
 
     def pretrained(self) -> Pretrained:
-        return load_pretrained(self.model_name, self.output_count(), self.size, self.OUTPUTS)
+        count = self.output_count()
+        return load_pretrained(self.model_name, count, self.size, self.OUTPUTS, self.channels)
 
     def running(self) -> AbstractContextManager[None]:
         """Wraps the network's work, and reports a failure in the user's own network as theirs."""
@@ -144,6 +149,20 @@ class Learning(ABC):
     def candidates(self) -> Callable[[nn.Module, Tensor], Any] | None:
         """If `outputs` picks among candidates, what gives all of them."""
         return None
+
+    # With patches.
+
+    def stitched(self, tiles: Iterator[Tensor], tiling: Tiling) -> Tensor:
+        """One image's answer, from the `outputs` for each of its tiles in turn."""
+        raise NotImplementedError
+
+    def score_stitched(self, found: Tensor, label: Tensor) -> dict[str, Tensor]:
+        """As `score` for that one image, but without a loss."""
+        raise NotImplementedError
+
+    def pooled(self, rows: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The same, from the rows that `score` gave for some of its patches."""
+        raise NotImplementedError
 
     # On a batch.
 

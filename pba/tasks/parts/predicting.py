@@ -49,6 +49,7 @@ class Predicting:
     labels: LabelSpace
 
     OUTPUT: ClassVar[str]  # what a loaded or exported model gives, in words
+    STITCHING: ClassVar[str] = ""  # how the outputs for tiles become an image's, in words
     COVERS_IMAGE: ClassVar[bool] = False  # its answer needs the whole image, and not a crop
 
     def resize_mode(self, trained_with: str) -> str:

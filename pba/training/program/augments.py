@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.augment.engine.colours import normalise
+from pba.augment.engine.colours import full_scale, normalise
 from pba.augment.engine.moving import Target
 from pba.augment.interop.pipelines import Pipeline, Sample
 from pba.augment.module import Augment
 from pba.core.errors import PBAError
 from pba.evolution.learner import Change, Flip, Mismatch
+from pba.images.conversion import as_uint8
 from pba.policy.policy import Policy
 from pba.training.flips import FlippedDraws
 from pba.training.program.witness import Witness
@@ -64,7 +65,7 @@ class RivalAugment(WatchedAugment):
         place = self._place_in_schedule()
         if place not in self._pipelines:
             self._pipelines = {place: self.rival.at(*place)}
-        results = images.cpu().clone()
+        results = as_uint8(images).cpu().clone()
         moved = [target._replace(tensor=target.tensor.cpu().clone()) for target in targets]
         for number, image in enumerate(results):
             height, width = images.shape[2:] if sizes is None else sizes[number].tolist()
@@ -77,7 +78,9 @@ class RivalAugment(WatchedAugment):
         tensors = [
             new.tensor.to(old.tensor.device) for new, old in zip(moved, targets, strict=True)
         ]
-        return normalise(results.to(images.device), self._colours), tensors
+        if images.is_floating_point():
+            results = results / 255
+        return normalise(results.to(images), self._colours), tensors
 
 
 def _through(pipeline: Pipeline, image: Tensor, targets: list[tuple[str, Tensor]]) -> None:
@@ -126,15 +129,17 @@ class _Mismatched(WatchedAugment):
     def _changed(self, images: Tensor, sizes: Tensor | None, targets: Sequence[Target]) -> Moved:
         others = []
         for number in range(self._shown, self._shown + len(images)):
-            sample = self.samples[number % len(self.samples)].expand(3, -1, -1)
-            others.append(F.interpolate(sample[None, : images.shape[1]], images.shape[2:]))
+            sample = self.samples[number % len(self.samples)]
+            values = sample.float() * (full_scale(images.dtype) / full_scale(sample.dtype))
+            bands = torch.arange(images.shape[1]) % len(sample)  # a set may have grey and RGB
+            others.append(F.interpolate(values[None, bands], images.shape[2:]))
         self._shown += len(images)
-        replaced = torch.cat(others).to(images.device)
+        replaced = torch.cat(others).to(images)
         return normalise(replaced, self._colours), [target.tensor for target in targets]
 
 
 class _Observed:
-    """Changes nothing, not even by rounding floats, and yet has its images noted."""
+    """Changes nothing, and yet has its images noted."""
 
     def __init__(self, watched: Augment, idle: Augment) -> None:
         self._watched = watched

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pba.core.errors import PBAError
 from pba.evolution.learner import LARGE_SIDE, OnEpoch, Profile, Result, Span, Trained, TrainingSpec
+from pba.images.conversion import is_picture
 from pba.policy.schedule import Schedule
 from pba.training.program.examiner import Examiner
 from pba.training.program.execution import Ending, Execution
@@ -119,6 +120,8 @@ def traits_of(execution: Execution) -> Traits:
         change_moves_targets=bool(val.targets or not training.targets),
         has_large_images=bool(np.median(np.min(training.sizes, 1)) > LARGE_SIDE),
         has_square_images=any(height == width for height, width in val.sizes),
+        has_volumes=any(sample.ndim == 4 for sample in training.samples),
+        has_pictures=all(is_picture(sample[None]) for sample in training.samples),
         scoring_line=examiner.scorers["val"].line() if "val" in examiner.scorers else "",
         seconds=dict(examiner.seconds),
     )

@@ -7,7 +7,8 @@ import numpy as np
 from pba.augment.interop.own_operations import own_operations
 from pba.core.records import Record
 from pba.evolution.learner import Profile
-from pba.policy.starters import FOR_BOXES, FOR_PICTURES, Starters
+from pba.policy.forbid import NEED_RGB
+from pba.policy.starters import FOR_BOXES, FOR_PICTURES, FOR_VOLUMES, Starters
 from pba.training.program.function import Program
 from pba.training.program.memory import Memory
 from pba.training.program.scoring import ProgramScoring
@@ -28,6 +29,8 @@ class Traits(Record):
     change_moves_targets: bool
     has_large_images: bool
     has_square_images: bool
+    has_volumes: bool = False
+    has_pictures: bool = True  # grey or RGB images
     scoring_line: str  # which points at the function for trial.validate
     seconds: dict[str, float]  # of the "call" itself, and of its "training" and "validation"
     memory: Memory = Memory()
@@ -44,6 +47,8 @@ class Traits(Record):
             operations=tuple(own_operations(program.operations)),
             has_large_images=self.has_large_images,
             has_square_images=self.has_square_images,
+            has_volumes=self.has_volumes,
+            inapplicable=() if self.has_pictures else NEED_RGB,
             single_numbers=tuple(self.single_numbers),
             scores_whole_splits=True,
             moves_labels_to_score=self.change_moves_targets,
@@ -51,7 +56,9 @@ class Traits(Record):
         )
 
     def _starters(self) -> Starters:
-        if "boxes" not in self.targets:
-            return FOR_PICTURES
-        # Augment never mixes images.
-        return FOR_BOXES._replace(heavy=replace(FOR_BOXES.heavy, mosaic=0))
+        if self.has_volumes:
+            return FOR_VOLUMES
+        starters = FOR_PICTURES
+        if "boxes" in self.targets:  # Augment never mixes images
+            starters = FOR_BOXES._replace(heavy=replace(FOR_BOXES.heavy, mosaic=0))
+        return starters if self.has_pictures else starters.for_bands()

@@ -13,16 +13,18 @@ from torch.nn import functional as F
 
 from pba.augment.engine.moving import Target
 from pba.core.files import write_atomically
+from pba.images.padding import top_left
 
 _SAMPLES = 32
 _LARGEST_SIDE = 384
+_MOST_VALUES = 1 << 20  # of a sample
 
 
 class Sighting(NamedTuple):
     images: int
     targets: list[str]  # masks, boxes or keypoints
-    sizes: list[tuple[int, int]]  # of each call's first image
-    samples: list[Tensor]  # uint8 CHW
+    sizes: list[tuple[int, int]]  # the height and width of each call's first image
+    samples: list[Tensor]  # CHW or CDHW, in the images' own type
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Witness:
 
     def note(self, images: Tensor, sizes: Tensor | None, targets: Sequence[Target]) -> None:
         own_sizes = [images.shape[2:]] * len(images) if sizes is None else sizes.tolist()
-        words = [len(images), *own_sizes[0], *{target.kind for target in targets}]
+        words = [len(images), *own_sizes[0][-2:], *{target.kind for target in targets}]
         try:
             with (self.folder / f"{os.getpid()}.txt").open("a") as file:
                 file.write(" ".join(map(str, words)) + "\n")
@@ -47,12 +49,16 @@ class Witness:
         worker = torch.utils.data.get_worker_info()
         if worker and worker.id:  # so that the samples are the same in every run
             return
-        for image, (height, width) in zip(images, sizes, strict=False):
-            sample = image[:, :height, :width].cpu()
-            scale = _LARGEST_SIDE / max(height, width)
+        for image, size in zip(images, sizes, strict=False):
+            sample = image[top_left(size)].cpu()
+            scale = min(
+                _LARGEST_SIDE / max(size), (_MOST_VALUES / sample.numel()) ** (1 / len(size))
+            )
             if scale < 1:
-                size = [max(1, round(scale * side)) for side in (height, width)]
-                sample = F.interpolate(sample[None], size, mode="bilinear", antialias=True)[0]
+                smaller = [max(1, round(scale * side)) for side in size]
+                sample = F.interpolate(sample[None].float(), smaller, mode="area")[0].to(
+                    image.dtype
+                )
             content = save({"image": sample.contiguous()})
             write_atomically(self.folder / f"{self._kept:02}.safetensors", content, False)
             self._kept += 1

@@ -12,6 +12,7 @@ import torch
 from pba.augment.engine.backends.interface import Apply, Inputs, Outputs
 from pba.augment.engine.source_stage import apply_effects
 from pba.core.errors import PBAError
+from pba.images.conversion import is_picture
 
 
 class Backend(NamedTuple):
@@ -43,7 +44,11 @@ def load(name: str) -> Apply:
 
 
 def apply_plan(inputs: Inputs) -> Outputs:
+    """The back ends take 8-bit pictures. All else is done in floats."""
     device = inputs.images.device
+    is_8_bit = inputs.images.dtype == torch.uint8 and is_picture(inputs.images)
+    if not is_8_bit or inputs.window.plan.is_elastic:
+        return import_module("pba.augment.engine.deep").apply(inputs)
     if inputs.window.plan.effects:
         count = len(inputs.images)
         effects = inputs.window.effects(count)

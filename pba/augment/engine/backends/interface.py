@@ -13,10 +13,10 @@ from pba.augment.engine.stream import Window
 class Inputs(NamedTuple):
     """A batch, and the plan for it. Padding comes out as it went in, but for normalisation."""
 
-    images: Tensor  # uint8 NCHW, of 1 or 3 channels
+    images: Tensor  # NCHW or NCDHW. A back end gets only uint8 NCHW, of 1 or 3 channels
     window: Window
     colours: Colours
-    sizes: Tensor | None = None  # (N, 2) of height and width, if the images are padded
+    sizes: Tensor | None = None  # each one's sides, as in its shape, if the images are padded
     masks: Tensor | None = None  # NMHW of a signed integer type, which stands for any as wide
     mask_fill: int = 0
     may_reflect: bool = True
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     def own_sizes(self) -> Tensor:
         if self.sizes is not None:
             return self.sizes.long()
-        return torch.tensor(self.images.shape[2:]).expand(len(self.images), 2)
+        return torch.tensor(self.images.shape[2:]).expand(len(self.images), -1)
 
 
 class Outputs(NamedTuple):

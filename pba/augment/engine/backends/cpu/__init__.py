@@ -56,17 +56,18 @@ def apply(inputs: Inputs) -> Outputs:
             addresses = masks[part].ctypes.data, moved[part].ctypes.data
             move_masks(*addresses, masks.shape[1:], masks.itemsize, inputs.mask_fill, *plan)
 
-    parts = min(count, count * height * width // _PIXELS_PER_THREAD)
-    if parts > 1 and torch.get_num_threads() > 1:
-        _in_parts(run, count, min(parts, torch.get_num_threads()))
-    else:
-        run(slice(0, count))
+    in_parts(run, count, height * width)
     if out.dtype != dtype:
         out = out.view(dtype) if dtype in _ITEMS else out.to(dtype)
     return Outputs(out, None if moved is None else torch.from_numpy(moved))
 
 
-def _in_parts(run: Callable[[slice], None], count: int, parts: int) -> None:
+def in_parts(run: Callable[[slice], None], count: int, pixels: int) -> None:
+    """Spreads `count` images of so many pixels over torch's threads."""
+    parts = min(count, count * pixels // _PIXELS_PER_THREAD, torch.get_num_threads())
+    if parts < 2:
+        run(slice(0, count))
+        return
     own, *others = (slice(count * n // parts, count * (n + 1) // parts) for n in range(parts))
     futures = [_pool(os.getpid()).submit(run, part) for part in others]
     try:

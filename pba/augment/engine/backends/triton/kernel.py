@@ -27,7 +27,7 @@ def _constants(*values: float) -> list[tl.constexpr]:
 ) = _constants(*Primitive)  # fmt: skip
 (
     TRANSFORM, BOX_XY, SHIFT_XY, CUTOUT_XY, SHIFT, MIRROR, FLIP, TRANSPOSE, CUTOUT, REFLECT,
-    BLUR, NOISE, NOISE_SEED, WARPED, WARP, RECOLOURED, COLOUR, ELLIPSE, MOSAIC, POLICY,
+    BLUR, NOISE, NOISE_SEED, WARPED, WARP, RECOLOURED, COLOUR, *_,
 ) = _constants(*plan.Column)  # fmt: skip
 PLAN_STRIDE, TRANSFORM_STRIDE, SLACK = _constants(
     plan.PLAN_WIDTH, TRANSFORM_WIDTH, plan.ROUNDING_SLACK

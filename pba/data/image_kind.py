@@ -116,8 +116,8 @@ def _refuse_other_counts(count: int, facts: np.ndarray, name: Name) -> None:
     odd = np.flatnonzero(~fits)
     if len(odd):
         raise Unanswered(
-            f"Most training images have {counted(count, 'band')}, but "
-            f"{counted(len(odd), 'image')} another number: {name(odd[0])} has {counts[odd[0]]}. "
+            f"Most training images have {counted(count, 'band')}, but {name(odd[0])} has "
+            f"{counts[odd[0]]} ({len(odd):,} differ in all). "
             f"Remove those, or choose bands that all have, as with --bands 1,2,3. --bands "
             f"{EIGHT_BITS} reads the first of each as 8-bit grey or RGB."
         )

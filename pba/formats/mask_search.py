@@ -85,6 +85,15 @@ def _without(words: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]
     return tuple(reversed(rest))
 
 
+def _opened(path: str) -> Image.Image:
+    if not path.lower().endswith(".npy"):
+        return Image.open(path)
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if array.ndim != 2:
+        raise ValueError("a mask has two axes")
+    return Image.fromarray(array.astype(np.int32))
+
+
 class _Inspector:
     """Looks at files, each once, and at no more pixels in all than a moment allows."""
 
@@ -104,14 +113,17 @@ class _Inspector:
         return self._values[path]
 
     def have_one_size(self, path: str, other: str) -> bool:
-        """Both must have been looked at. Either may lie on its side."""
-        return self._sides.get(path) == self._sides.get(other)
+        """Both must have been looked at. Either may lie on its side.
+
+        The size of an image of many bands, which Pillow cannot open, is left for the scan to check.
+        """
+        return other not in self._sides or self._sides.get(path) == self._sides[other]
 
     def _look(self, path: str) -> int:
         whole = self._tree.whole(path)
         if not os.path.isfile(whole):
             return 0
-        with Image.open(whole) as image:
+        with _opened(whole) as image:
             self._sides[path] = sorted(image.size)
             area = image.width * image.height
             is_compressed = image.format in ("PNG", "JPEG")

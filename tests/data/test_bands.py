@@ -208,6 +208,18 @@ def test_bands_that_are_not_there_and_arrays_that_are_no_images(tmp_path, check)
     assert "holds object" in check(tmp_path)["skipped"][0]["reason"]
 
 
+@pytest.mark.parametrize("form", ["interleaved", "npy-last"])
+def test_the_masks_of_bands_are_found_by_their_content(tmp_path, check, form):
+    suffix, write = STATED[form]
+    for part in ("sentinel", "cover"):
+        (tmp_path / part).mkdir()
+    for number in range(8):
+        write(tmp_path / f"sentinel/t{number}{suffix}", image := scene(number))
+        np.save(tmp_path / f"cover/t{number}.npy", image[0] > image[0].mean())
+    assert "--task segmentation" in check(tmp_path, status=2)["said"]
+    assert check(tmp_path, "--task", "segmentation")["classes"] == ["0", "1"]
+
+
 def test_an_array_too_large_is_refused_unread():
     header = {"descr": "<f4", "fortran_order": False, "shape": (50_000, 50_000, 3)}
     np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)

@@ -50,7 +50,7 @@ class Table:
         self.delimiter = ","
         self._path_column = path_column
         for suffixes, what in _NO_TABLES.items():
-            if path.suffix.lower() in suffixes.split():
+            if path.name.lower().endswith(tuple(suffixes.split())):
                 raise PBAError(f"{path} is {what}.")
         self._text = read_text(path, "manifest", _MAX_BYTES)
         self._header_line = 0

@@ -211,6 +211,8 @@ class Augment(nn.Module):
 
     def _forward_fast(self, image: Any, mask: Any, boxes: Any) -> Any:
         """None if the fast path is not for this call."""
+        if mask is None and boxes is None and fast_path.is_plain_batch(image):
+            return self._step(image, None, ())[0]
         if not self.training or self._operations or not backends.is_numba_checked():
             return None
         single = fast_path.parse_single(image, mask, boxes)

@@ -1,10 +1,15 @@
 """Gamma, defocus, motion blur, JPEG and stain, each against another library's answer."""
 
+import os
+from unittest.mock import patch
+
 import cv2
 import numpy as np
 import pytest
 import torch
 from engine import noise
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 from torchvision.transforms.v2 import functional as TF
 
@@ -57,6 +62,38 @@ def test_stain_changes_the_amount_of_each_stain():
     image = torch.tensor(255 * haematoxylin * eosin).round().byte().view(3, 1, 1)
     for draws, wanted in (((1, 0.5), haematoxylin**2 * eosin), ((0.5, 0), haematoxylin)):
         assert gap(once(effects.stain, 1, *draws, image=image).flatten(), 255 * wanted) < 1.5
+
+
+_STRONGEST = {"gamma": 3, "band_gain": 1, "defocus": 0.2, "motion_blur": 0.4}
+_PLAIN = {
+    "saturation": 1,
+    "brightness": 1,
+    "invert": 0.5,
+    "mirror": True,
+    "turn": True,
+    "cutout": 1,
+}
+
+
+@given(
+    st.sets(st.sampled_from([*_STRONGEST, *_PLAIN]), min_size=1, max_size=3),
+    st.sampled_from([(1, 1), (3, 50), (33, 17), (129, 131)]),
+    st.sampled_from([1, 3]),
+    st.sampled_from([0.5, 1]),
+    st.sampled_from([torch.contiguous_format, torch.channels_last]),
+)
+def test_numba_gives_torchs_pixels_and_leaves_its_input(names, size, channels, share, layout):
+    policy = pba.Policy(**{name: (_STRONGEST | _PLAIN)[name] for name in names}, share=share)
+    images = torch.randint(256, (5, channels, *size), generator=torch.Generator().manual_seed(0))
+    images = images.byte().contiguous(memory_format=layout)
+    before = images.clone()
+    results = []
+    for backend in ("cpu", "torch"):
+        with patch.dict(os.environ, PBA_BACKEND=backend):
+            results.append(pba.Augment(policy, seed=len(names))(images))
+    assert results[0].equal(results[1]) and results[0].is_contiguous(memory_format=layout)
+    results[0].zero_()
+    assert images.equal(before)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -51,7 +51,7 @@ def call_as_albumentations(
         )
     height, width = image.shape[is_clip:][:2]
     columns, is_in_shares = _BOX_FORMATS[box_format]
-    unit = np.array((width, height) * 2) if is_in_shares else 1
+    unit = np.array((width, height) * 2) if is_in_shares else None
     named: dict[str, Any] = {}
     if given.get("masks") is not None:
         named["masks"] = [given.get("mask"), *given["masks"]]
@@ -60,7 +60,7 @@ def call_as_albumentations(
     if given.get("bboxes") is not None:
         boxes = _leading_numbers(given, "bboxes", 4)
         _check_boxes(boxes, columns, is_in_shares)
-        named["boxes"] = convert_boxes(boxes * unit, columns, "xyxy")
+        named["boxes"] = _converted(boxes if unit is None else boxes * unit, columns, "xyxy")
     if given.get("keypoints") is not None:
         points = _leading_numbers(given, "keypoints", 2)
         _refuse_angles(given["keypoints"])
@@ -85,8 +85,9 @@ def call_as_albumentations(
     elif "masks" in moved:
         result["mask"] = moved["masks"]
     if "boxes" in moved:
-        kept["bboxes"] = moved["boxes"].any(1)
-        boxes = convert_boxes(moved["boxes"], "xyxy", columns) / unit
+        kept["bboxes"] = moved["boxes"][:, 2] > 0  # a dropped one is zeros
+        boxes = _converted(moved["boxes"], "xyxy", columns)
+        boxes = boxes if unit is None else boxes / unit
         result["bboxes"] = _kept_rows(given["bboxes"], boxes, kept["bboxes"])
     if "keypoints" in moved:
         points = moved["keypoints"]
@@ -96,6 +97,10 @@ def call_as_albumentations(
         if owner:
             result[name] = _kept_labels(given[name], kept[owner])
     return {name: result[name] for name in given}
+
+
+def _converted(boxes: np.ndarray, old: str, new: str) -> np.ndarray:
+    return boxes if old == new else convert_boxes(boxes, old, new)
 
 
 def _frames(given: Any) -> np.ndarray | None:
@@ -121,16 +126,18 @@ def _leading_numbers(given: dict[str, Any], key: str, count: int) -> np.ndarray:
 def _check_boxes(boxes: np.ndarray, columns: str, is_in_shares: bool) -> None:
     if not len(boxes):
         return
-    if is_in_shares and boxes.max() > _MOST_OVERHANG:
+    rows = boxes.tolist()  # on a few boxes, each of NumPy's reductions takes longer than this
+    highest = max(map(max, rows))
+    if is_in_shares and highest > _MOST_OVERHANG:
         raise PBAError(
-            f"In this bbox_format, bboxes run from 0 to 1, but these reach {boxes.max():g}. For "
+            f"In this bbox_format, bboxes run from 0 to 1, but these reach {highest:g}. For "
             "pixels, give pascal_voc or coco."
         )
-    if not is_in_shares and boxes.max() <= 1 and (boxes % 1).any():
+    if not is_in_shares and highest <= 1 and (boxes % 1).any():
         raise PBAError(
             "The bboxes are all from 0 to 1. Give Augment their bbox_format, such as yolo."
         )
-    if columns == "xyxy" and (boxes[:, 2:] < boxes[:, :2]).any():
+    if columns == "xyxy" and any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in rows):
         raise PBAError("Some bboxes end before they begin. Give Augment their bbox_format.")
 
 
@@ -148,7 +155,9 @@ def _kept_rows(given: Any, values: np.ndarray, is_kept: np.ndarray) -> Any:
     count = values.shape[1]
     if isinstance(given, np.ndarray) and given.ndim == 2:
         dtype = np.float32 if given.dtype.kind in "biuf" else object
-        return np.hstack([values.astype(dtype), given[:, count:].astype(dtype)])[is_kept]
+        kept = given.astype(dtype)
+        kept[:, :count] = values
+        return kept.compress(is_kept, 0)
     rows = zip(values.tolist(), given, is_kept, strict=True)
     return [[*new, *old[count:]] for new, old, keeps in rows if keeps]
 
@@ -184,5 +193,5 @@ def _owner(name: str, given: dict[str, Any], label_fields: Sequence[str] | None)
 
 def _kept_labels(labels: Any, is_kept: np.ndarray) -> Any:
     if isinstance(labels, list | tuple):
-        return [label for label, keeps in zip(labels, is_kept, strict=True) if keeps]
+        return [label for label, keeps in zip(labels, is_kept.tolist(), strict=True) if keeps]
     return labels[is_kept]

@@ -1,4 +1,4 @@
-"""The call that a Dataset makes, past the parser: one image, and maybe one mask and some boxes.
+"""The commonest calls, past the parser: a bare batch, or one image with a mask and some boxes.
 
 It gives what the parser's way gives, which takes ten times as long at 32 px.
 """
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pba.augment.call.ambiguity import check_units
 from pba.augment.engine.single_image import Single
+from pba.images.conversion import is_picture
 
 _TENSOR_TYPES = (torch.uint8, torch.bool, torch.int32, torch.int64, torch.float32, torch.float64)
 _BOX_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
@@ -48,6 +49,12 @@ def parse_single(*given: Any) -> Single | None:
             return None
         check_units(boxes)
     return Single(image, mask, boxes, (channels, height, width, channels == 3 and channels_last))
+
+
+def is_plain_batch(images: Any) -> bool:
+    """Whether the parser would hand it to the engine as it is."""
+    is_bytes = type(images) is Tensor and images.dtype == torch.uint8
+    return is_bytes and is_picture(images) and images.numel() > 0
 
 
 def as_given(results: list[np.ndarray], *given: Any) -> Any:

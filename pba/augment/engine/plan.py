@@ -76,6 +76,20 @@ def blank_plan(count: int) -> np.ndarray:
     return plan
 
 
+def is_plain(plan: np.ndarray) -> bool:
+    """Whether it only recolours each pixel on its own, flips without transposing, and cuts out."""
+    others = [Column.SHIFT, Column.TRANSPOSE, Column.BLUR, Column.NOISE, Column.WARPED]
+    of_the_mean = plan[:, Column.COLOUR + 4 : Column.ELLIPSE : 5]
+    return not (transforms_of(plan).any() or plan[:, others].any() or of_the_mean.any())
+
+
+def is_blank(plan: np.ndarray) -> bool:
+    return (
+        is_plain(plan)
+        and not plan[:, [Column.MIRROR, Column.FLIP, Column.CUTOUT, Column.RECOLOURED]].any()
+    )
+
+
 def transforms_of(plan: np.ndarray) -> np.ndarray:
     return plan[:, Column.TRANSFORM : Column.TRANSFORM + 2].astype(int)
 

@@ -1,4 +1,4 @@
-"""What a lens, a stain or a codec did to an image. These run in torch, before any back end.
+"""What a lens, a stain or a codec did to an image. These run before any back end.
 
 Each takes images or volumes, as uint8 or as floats from 0 to 1, a level for each image, and six
 uniform draws from 0 to 1 for each.
@@ -23,14 +23,16 @@ Effect = Callable[[Tensor, np.ndarray, np.ndarray], Tensor]
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _WEIGHT_STEPS = 16  # a filter's weights are whole numbers, so that its sums are exact
 WORST_QUALITY = 5
+_GREYS = np.arange(256)
+_VALUES_AT_ONCE = {"cpu": 1 << 18}
+_FFT_STEP = 16  # cuFFT makes a plan for each size
 
 
 def gamma(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     exponents = (1 + levels) ** (2 * draws[:, 0] - 1)
     if images.is_floating_point():
         return images.clamp(min=0) ** _for_each(exponents, images)
-    tables = (255 * (np.arange(256) / 255) ** exponents[:, None]).round().astype(np.uint8)
-    return upload(tables, images.device).gather(1, images.flatten(1).long()).view(images.shape)
+    return _looked_up(images, 255 * (_GREYS / 255) ** exponents[:, None, None])
 
 
 def defocus(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
@@ -50,21 +52,28 @@ def motion_blur(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor
 
 def band_gain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     gains = 1 + levels[:, None] * (2 * more_draws(draws[:, 0], images.shape[1]) - 1)
-    return _like(images * _for_each(gains, images), images)
+    if images.is_floating_point():
+        return images * _for_each(gains, images)
+    return _looked_up(images, _GREYS * gains[..., None])
 
 
 def jpeg(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     if images.is_floating_point():
         return through_8_bits(lambda pixels: jpeg(pixels, levels, draws), images)
     qualities = 100 - (100 - WORST_QUALITY) * levels * draws[:, 0]
-    pixels = images.permute(0, 2, 3, 1).cpu().numpy().copy()
-    for image, quality in zip(pixels, qualities.round().astype(int).tolist(), strict=True):
+    pixels = images.contiguous().cpu().numpy()
+    _, channels, height, width = pixels.shape
+    mode, lines = ("RGB", "RGB;L") if channels == 3 else ("L", "L")
+    result = np.empty_like(pixels)
+    for image, out, quality in zip(pixels, result, qualities.round().tolist(), strict=True):
+        planes = [Image.frombuffer("L", (width, height), plane) for plane in image]
+        picture = Image.merge(mode, planes)
         file = io.BytesIO()
-        Image.fromarray(image if image.shape[2] == 3 else image[..., 0]).save(
-            file, "JPEG", quality=quality
-        )
-        image[:] = np.atleast_3d(np.asarray(Image.open(file)))
-    return upload(pixels, images.device).permute(0, 3, 1, 2)
+        picture.save(file, "JPEG", quality=int(quality))
+        picture.frombytes(file.getvalue(), "jpeg", mode, "")  # without parsing its header twice
+        decoded = np.frombuffer(picture.tobytes("raw", lines), np.uint8)
+        out[:] = decoded.reshape(height, channels, width).swapaxes(0, 1)
+    return upload(result, images.device)
 
 
 def stain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
@@ -74,13 +83,17 @@ def stain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     changes = levels[:, None] * (2 * draws - 1)
     mixing = np.linalg.inv(_STAINS) * (1 + changes[:, None, :3]) @ _STAINS
     offsets = changes[:, 3:] / 2 @ _STAINS
+    return _in_slices(_restained, images, mixing.astype(np.float32), offsets.astype(np.float32))
+
+
+def _restained(images: Tensor, mixing: np.ndarray, offsets: np.ndarray) -> Tensor:
     white = 1 if images.is_floating_point() else 255
-    densities = -(images.clamp(min=white / 255) / white).log()
-    changed = upload(offsets.astype(np.float32), images.device)[:, :, None, None]
+    densities = (images.clamp(min=white / 255) / white).log_().neg_()
+    changed = upload(offsets, images.device)[:, :, None, None]
     for channel in range(3):  # not as a matrix product, which autocast would coarsen
-        weights = upload(mixing[:, channel].astype(np.float32), images.device)
+        weights = upload(np.ascontiguousarray(mixing[:, channel]), images.device)
         changed = changed + weights[:, :, None, None] * densities[:, channel, None]
-    return _like(white * (-changed).exp(), images)
+    return _like(changed.neg_().exp_().mul_(white), images)
 
 
 EFFECTS: dict[str, Effect] = {
@@ -105,19 +118,55 @@ def _offsets(reach: float) -> tuple[np.ndarray, np.ndarray]:
     return steps[:, None], steps
 
 
-def _filtered(images: Tensor, weights: np.ndarray) -> Tensor:
-    """Convolve each image with its own symmetric filter, by FFT, so that width costs nothing.
+def _in_slices(function: Callable[..., Tensor], images: Tensor, *others: np.ndarray) -> Tensor:
+    """Bounds the temporaries. Each of the `others` has a row for each image."""
+    count = max(1, _VALUES_AT_ONCE.get(images.device.type, 1 << 22) // images[0].numel())
+    parts = (slice(start, start + count) for start in range(0, len(images), count))
+    return torch.cat([function(images[at], *(each[at] for each in others)) for at in parts])
 
-    A volume's slices each get that filter.
-    """
-    whole = (_WEIGHT_STEPS * weights.clip(0, 1)).round()[:, None]
+
+def _by_numba(function: str, images: Tensor, settings: np.ndarray) -> Tensor | None:
+    """None leaves it to torch, which gives the same pixels."""
+    from pba.augment.engine import backends  # which imports this
+
+    if images.dtype != torch.uint8 or backends.name_for(images.device) != backends.NUMBA:
+        return None
+    try:
+        return getattr(backends.module("cpu"), function)(images, settings)
+    except Exception as error:
+        backends.fall_back(images.device, error)
+    return None
+
+
+def _looked_up(images: Tensor, values: np.ndarray) -> Tensor:
+    """`values` are (N, 1 or C, 256): what each grey level becomes."""
+    tables = np.empty((*images.shape[:2], 256), np.uint8)
+    tables[:] = values.round().clip(max=255)
+    found = _by_numba("looked_up", images, tables)
+    return _in_slices(_gathered, images, tables) if found is None else found
+
+
+def _gathered(images: Tensor, tables: np.ndarray) -> Tensor:
+    return upload(tables, images.device).gather(2, images.flatten(2).long()).view(images.shape)
+
+
+def _filtered(images: Tensor, weights: np.ndarray) -> Tensor:
+    """Convolve each image with its own symmetric filter. A volume's slices each get that."""
+    whole = (_WEIGHT_STEPS * weights.clip(0, 1)).round()
+    fits = 255 * whole.sum((1, 2)).max() < 2**31
+    found = _by_numba("convolved", images, whole) if fits else None
+    return _in_slices(_by_fft, images, whole[:, None]) if found is None else found
+
+
+def _by_fft(images: Tensor, weights: np.ndarray) -> Tensor:
+    """In float64, in which the sums of 8 bits round back to what they are exactly."""
     device = torch.device("cpu") if images.is_mps else images.device  # which lacks float64
-    filters = upload(whole, device)
-    reach = whole.shape[2] // 2
+    filters = upload(weights, device)
+    reach = weights.shape[2] // 2
     planes = images.flatten(1, -3).to(device).double()
     framed = F.pad(planes.nan_to_num(0, 0, 0), [reach] * 4, "replicate")
-    size = framed.shape[2:]
-    sums = torch.fft.irfft2(torch.fft.rfft2(framed) * torch.fft.rfft2(filters, size), size)
-    sums = sums[..., 2 * reach :, 2 * reach :]
+    size = [-(-side // _FFT_STEP) * _FFT_STEP for side in framed.shape[2:]]
+    sums = torch.fft.irfft2(torch.fft.rfft2(framed, size) * torch.fft.rfft2(filters, size), size)
+    sums = sums[..., 2 * reach : framed.shape[2], 2 * reach : framed.shape[3]]
     sums = sums + 0 * planes if images.is_floating_point() else sums.round()  # NaN stays NaN
     return _like(sums / filters.sum((2, 3), keepdim=True), images).reshape(images.shape)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pba.augment.engine.plan import Column, Mixture
@@ -56,15 +57,25 @@ def sample_effects(
 def apply_effects(
     images: Tensor, sizes: Tensor | None, effects: list[DrawnEffect], batch_size: int
 ) -> Tensor:
-    """Each effect sees images of one size, without their padding, from one batch at a time."""
+    """Each effect sees images of one size, without their padding, from one batch at a time.
+
+    If none acts, the result is `images` itself.
+    """
     count, _, *canvas = images.shape
     own_sizes = np.tile(canvas, (count, 1)) if sizes is None else sizes.cpu().numpy()
-    result = images.clone()
+    result = images
     for effect, levels, draws in effects:
         acting = np.flatnonzero(levels)
+        if len(acting) == count <= batch_size and sizes is None:
+            result = effect(result, levels, draws)
+            continue
+        if len(acting) and result is images:
+            result = images.clone()
         keys = np.column_stack([acting // batch_size, own_sizes[acting]])
         for key in np.unique(keys, axis=0):
             rows = acting[(keys == key).all(1)]
             place = top_left(key[1:].tolist(), upload(rows, images.device))
             result[place] = effect(result[place], levels[rows], draws[rows])
+    if images.ndim == 4 and not images.is_contiguous():
+        return result.contiguous(memory_format=torch.channels_last)
     return result

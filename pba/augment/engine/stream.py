@@ -1,12 +1,20 @@
 """An endless, seekable supply of plan rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from pba.augment.engine.plan import Column, Mixture, blank_plan, sample_mixed_plan
+from pba.augment.engine.plan import (
+    Column,
+    Mixture,
+    blank_plan,
+    is_blank,
+    is_plain,
+    sample_mixed_plan,
+)
 from pba.augment.engine.source_stage import DrawnEffect, Operation, sample_effects
 from pba.images.devices import upload
 
@@ -21,6 +29,15 @@ class Plan:
         self.effects = effects
         self.is_elastic = bool(rows[:, Column.ELASTIC].any())
         self._copies: dict[torch.device, torch.Tensor] = {}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return is_plain(self.rows)
+
+    @cached_property
+    def is_blank(self) -> bool:
+        """Whether it leaves nothing to a back end."""
+        return is_blank(self.rows)
 
     def on(self, device: torch.device) -> torch.Tensor:
         if device not in self._copies:

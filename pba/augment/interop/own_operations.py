@@ -65,7 +65,7 @@ class OwnOperation:
             seed = int(draws[rows[0], 0] * 2**31)
             if len(rows) == len(images):
                 return self(images, strength, seed)
-            images[rows] = self(images[rows], strength, seed)
+            images = images.index_put((torch.from_numpy(rows),), self(images[rows], strength, seed))
         return images
 
     @cached_property

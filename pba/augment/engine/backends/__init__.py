@@ -53,6 +53,9 @@ def apply_plan(inputs: Inputs) -> Outputs:
         count = len(inputs.images)
         effects = inputs.window.effects(count)
         images = apply_effects(inputs.images, inputs.sizes, effects, inputs.batch_size or count)
+        is_all = inputs.masks is None and inputs.colours.dtype == torch.uint8
+        if is_all and images is not inputs.images and inputs.window.plan.is_blank:
+            return Outputs(images, None)
         inputs = inputs._replace(images=images)
     name = name_for(device)
     if name != REFERENCE:

@@ -7,7 +7,9 @@ from functools import cache
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from pba.augment.engine.backends.cpu import planes
 from pba.augment.engine.backends.cpu.kernel import UNPADDED, augment_images, move_masks, new_scratch
 from pba.augment.engine.backends.interface import Inputs, Outputs, dense
 from pba.augment.engine.colours import constants
@@ -20,6 +22,14 @@ _PIXELS_PER_THREAD = 1 << 16  # less is done before another thread has woken
 def apply(inputs: Inputs) -> Outputs:
     images, channels_last = dense(inputs.images)
     dtype = inputs.colours.dtype
+    is_as_it_lies = not channels_last and inputs.sizes is None and dtype == torch.uint8
+    if (
+        is_as_it_lies
+        and inputs.window.plan.is_plain
+        and images.shape[1] == 3
+        and inputs.masks is None
+    ):
+        return Outputs(_apply_plain(images, inputs), None)
     count, channels, height, width = images.shape
     canvas = (channels, height, width, channels_last)
     item = _ITEMS.get(dtype, np.float32)
@@ -60,6 +70,33 @@ def apply(inputs: Inputs) -> Outputs:
     if out.dtype != dtype:
         out = out.view(dtype) if dtype in _ITEMS else out.to(dtype)
     return Outputs(out, None if moved is None else torch.from_numpy(moved))
+
+
+def _apply_plain(images: Tensor, inputs: Inputs) -> Tensor:
+    fill = constants(inputs.colours, 3)[0].astype(np.uint8)
+    fills = np.broadcast_to(fill, (len(images), 3))
+    return _on_planes(planes.apply_plain, images, inputs.window.rows(len(images)), fills)
+
+
+def looked_up(images: Tensor, tables: np.ndarray) -> Tensor:
+    return _on_planes(planes.look_up, images.flatten(2), tables).view(images.shape)
+
+
+def convolved(images: Tensor, weights: np.ndarray) -> Tensor:
+    steps = -np.diff(weights.astype(np.int32), axis=2, prepend=0, append=0)
+    return _on_planes(planes.convolve, images, steps.astype(np.int32), weights.sum((1, 2)))
+
+
+def _on_planes(kernel: Callable[..., None], images: Tensor, *others: np.ndarray) -> Tensor:
+    """Each of the `others` has a row for each image."""
+    arrays = [np.require(each, requirements="CW") for each in (images.numpy(), *others)]
+    out = np.empty_like(arrays[0])
+
+    def run(part: slice) -> None:
+        kernel(*(each[part] for each in arrays), out[part])
+
+    in_parts(run, len(out), out[0, 0].size)
+    return torch.from_numpy(out)
 
 
 def in_parts(run: Callable[[slice], None], count: int, pixels: int) -> None:

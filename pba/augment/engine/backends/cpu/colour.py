@@ -34,33 +34,33 @@ def _mean_grey(image: int, frame: Frame) -> int:
 
 
 @inline
-def _colour_row(row: np.ndarray, channel: int, mean: int) -> Weights:
+def colour_row(row: np.ndarray, channel: int, mean: int) -> Weights:
     at = Column.COLOUR + 5 * channel
     offset = int(row[at + 3] + row[at + 4] * mean) + (1 << COLOUR_BITS - 1)
     return int(row[at]), int(row[at + 1]), int(row[at + 2]), offset
 
 
 @inline
-def _mixed(pixel: Lanes, weights: Weights) -> Lanes:
-    red, green, blue = split(pixel)
-    mixed = red * weights[0] + green * weights[1] + blue * weights[2] + weights[3]
-    return clamp(mixed >> COLOUR_BITS, 255)
+def mixed(pixel: tuple[Lanes, Lanes, Lanes], weights: Weights) -> Lanes:
+    red, green, blue = pixel
+    total = red * weights[0] + green * weights[1] + blue * weights[2] + weights[3]
+    return clamp(total >> COLOUR_BITS, 255)
 
 
 @inline
 def _mix_channels(image: int, frame: Frame, red: Weights, green: Weights, blue: Weights) -> None:
     for at in range(image, image + 4 * frame[0] * frame[2], 4 * LANES):
-        pixel = load(at)
-        store(at, join(_mixed(pixel, red), _mixed(pixel, green), _mixed(pixel, blue)))
+        pixel = split(load(at))
+        store(at, join(mixed(pixel, red), mixed(pixel, green), mixed(pixel, blue)))
 
 
 @stage
 def recolour(image: int, frame: Frame, row: np.ndarray, channels: int) -> None:
     at = Column.COLOUR + 4
     mean = _mean_grey(image, frame) if row[at] or row[at + 5] or row[at + 10] else 0
-    green = _colour_row(row, 1, mean)
-    red = _colour_row(row, 0, mean) if channels == 3 else green
-    blue = _colour_row(row, 2, mean) if channels == 3 else green
+    green = colour_row(row, 1, mean)
+    red = colour_row(row, 0, mean) if channels == 3 else green
+    blue = colour_row(row, 2, mean) if channels == 3 else green
     if red[1] or red[2] or green[0] or green[2] or blue[0] or blue[1]:
         _mix_channels(image, frame, red, green, blue)
     else:  # constant zeros spare two thirds of the products

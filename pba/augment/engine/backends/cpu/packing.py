@@ -27,7 +27,7 @@ Canvas = tuple[int, int, int, bool]  # channels, height, width, and whether chan
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 stage = njit(no_cpython_wrapper=True, **OPTIONS)
 inline = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
-_load_plane = simd.byte_loader(1)
+load_plane = simd.byte_loader(1)
 _load_pixels = simd.byte_loader(3)
 store_8, store_16, store_32 = map(simd.storer, (8, 16, 32))
 _store_pixels = simd.storer(8, items=3)
@@ -67,12 +67,12 @@ def pack(image: int, canvas: Canvas, target: int, frame: Frame) -> None:
             if channels_last:
                 pixel = _load_pixels(image + 3 * at, count)
             elif channels == 1:
-                pixel = _load_plane(image + at, count) * 0x010101
+                pixel = load_plane(image + at, count) * 0x010101
             else:
                 pixel = join(
-                    _load_plane(image + at, count),
-                    _load_plane(image + at + rows * columns, count),
-                    _load_plane(image + at + 2 * rows * columns, count),
+                    load_plane(image + at, count),
+                    load_plane(image + at + rows * columns, count),
+                    load_plane(image + at + 2 * rows * columns, count),
                 )
             store(target + 4 * (y * stride + x), pixel)
 

@@ -29,7 +29,4 @@ lint: setup
 # DATA holds the image sets that docs/benchmarks.md describes.
 benchmark-gpu: setup
 	$(BIN)/python -m pip install --quiet --editable '.[benchmark]'
-	$(BIN)/pytest -q tests/augment tests/training
-	$(BIN)/python scripts/benchmark_augment.py --device cuda --data $(DATA)/photos
-	$(BIN)/python scripts/benchmark_search.py $(DATA)/cifar10 --cases gpu paper
-	$(BIN)/python scripts/benchmark_quality.py $(DATA)
+	$(BIN)/python scripts/benchmark_gpu.py $(DATA)

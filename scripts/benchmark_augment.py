@@ -247,7 +247,8 @@ def main() -> None:
     os.environ["PBA_BACKEND"] = "triton" if on_cuda else "cpu"
     torch.set_num_threads(1)  # Pillow has one core too
     torch.manual_seed(0)
-    for count, side in ((128, 32), (256, 224)):
+    shapes = [(128, 32), (256, 224)]
+    for count, side in reversed(shapes) if on_cuda else shapes:
         batch = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
         if given.data:
             images = pba.ImageDataset(given.data, image_size=side)

@@ -7,13 +7,14 @@ warp, with one linear resampling. Its mask moves along. Each figure is the media
 take turns.
 """
 
-import time
+import argparse
 from collections.abc import Callable
 from statistics import median
 
 import torch
 import torchtransform as tt
 from monai import transforms as mt
+from timing import seconds
 
 import pba
 
@@ -69,20 +70,14 @@ def monai(images: torch.Tensor, masks: torch.Tensor, elastic: float) -> Run | No
     return lambda: [augment(sample) for sample in samples]
 
 
-def seconds(run: Run) -> float:
-    started = time.process_time()
-    calls = 0
-    while time.process_time() - started < 0.1:
-        run()
-        calls += 1
-    return (time.process_time() - started) / calls
-
-
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = parser.parse_args().device
     torch.set_num_threads(1)
     print("| Images a second | Elastic | Ours | torchtransform | MONAI |\n|---|---|---|---|---|")
     for name, shape in SHAPES.items():
-        images = torch.rand(shape)
+        images = torch.rand(shape, device=device)
         masks = (images[:, 0] > 0.5).to(torch.uint8)
         for elastic in (0, 0.05):
             made = (make(images, masks, elastic) for make in (ours, torchtransform, monai))

@@ -9,7 +9,6 @@ batch, and each peer gets the images in the way that is fastest for it.
 import argparse
 import os
 import statistics
-import time
 from collections.abc import Callable, Iterator
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import asks the network for news
@@ -20,6 +19,7 @@ import cv2
 import numpy as np
 import torch
 import variopinta as V
+from timing import seconds
 
 import pba
 
@@ -124,28 +124,21 @@ def peers(knob: str, images: list[np.ndarray]) -> Iterator[tuple[str, Call]]:
         yield "variopinta", lambda: [pipeline(each) for each in images]
 
 
-def seconds(call: Call) -> float:
-    started = time.process_time()
-    count = 0
-    while time.process_time() - started < 0.03:
-        call()
-        count += 1
-    return (time.process_time() - started) / count
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos")
     parser.add_argument("--knobs", nargs="+", choices=LEVELS, default=list(LEVELS))
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--device", default="cpu", help="ours; the peers stay on the CPU")
     given = parser.parse_args()
-    os.environ["PBA_BACKEND"] = "cpu"
+    os.environ["PBA_BACKEND"] = "cpu" if given.device == "cpu" else "triton"
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     photos = pba.ImageDataset(given.photos, image_size=given.side)
     batch = torch.stack([photos[number % len(photos)][0] for number in range(IMAGES)])
     images = [np.ascontiguousarray(image) for image in batch.permute(0, 2, 3, 1).numpy()]
+    batch = batch.to(given.device)
     print("| Knob | Ours, in images a second | The fastest peer | Ours is |\n|---|---|---|---|")
     for knob in given.knobs:
         ours = pba.Augment(pba.Policy(share=1).with_level(knob, LEVELS[knob]), seed=0)

@@ -51,18 +51,35 @@ def with_mosaics(images: Tensor, boxes: Tensor, seeds: np.ndarray) -> tuple[Tens
     """Make a mosaic of each image whose seed is not 0. Each gets four times the rows of boxes."""
     count, _, height, width = images.shape
     parts = np.stack([_parts(row, int(seeds[row]), count, width, height) for row in range(count)])
-    result = images.clone()
-    for row in np.flatnonzero(seeds).tolist():
-        for source, left, top, right, bottom, x, y in parts[row].tolist():
-            part = images[source, :, top:bottom, left:right]
-            result[row, :, y : y + bottom - top, x : x + right - left] = part
-
     on_device = upload(parts, boxes.device)
+    result = pasted(images, parts) if images.is_cpu else gathered(images, on_device)
     sources = boxes[on_device[..., 0]]
     windows = on_device[:, :, None, 1:5].to(boxes.dtype)
     steps = on_device[:, :, None, 5:].to(boxes.dtype) - windows[..., :2]
     moved = with_corners(sources, cut_to(sources, windows) + steps.repeat(1, 1, 1, 2))
     return result, moved.view(count, _PARTS * boxes.shape[1], BOX_WIDTH)
+
+
+def pasted(images: Tensor, parts: np.ndarray) -> Tensor:
+    result = torch.empty_like(images)
+    for image, own in zip(result, parts.tolist(), strict=True):
+        for source, left, top, right, bottom, x, y in own:
+            part = images[source, :, top:bottom, left:right]
+            image[:, y : y + bottom - top, x : x + right - left] = part
+    return result
+
+
+def gathered(images: Tensor, parts: Tensor) -> Tensor:
+    """The same in one gather, since on a GPU each copy would be a launch."""
+    count, _, height, width = images.shape
+    ys = torch.arange(height, device=images.device)[:, None]
+    xs = torch.arange(width, device=images.device)
+    _, left, top, right, bottom, _, _ = parts[:, 0, :, None, None].unbind(1)
+    numbers = 2 * (xs >= right - left) + (ys >= bottom - top)
+    rows = torch.arange(count, device=images.device)[:, None, None]
+    steps = torch.cat([parts[..., :1], parts[..., 1:3] - parts[..., 5:]], 2)
+    sources, across, down = steps[rows, numbers].unbind(3)
+    return images[sources, :, ys + down, xs + across].permute(0, 3, 1, 2)
 
 
 def _parts(row: int, seed: int, count: int, width: int, height: int) -> np.ndarray:

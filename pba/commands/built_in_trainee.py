@@ -164,9 +164,12 @@ class BuiltInTrainee(Trainee):
         own = replace(job, device=device, device_bytes=workers.device_bytes, catalog=catalog)
         return partial(open_learner, own)
 
+    def screens_here(self, placement: Placement, workers: Workers) -> bool:
+        """A cluster's driver may be a small machine, and a GPU's memory is for the workers."""
+        return not (placement.shared or workers.gpus)
+
     def screen(self, screen: Screen, pool: "Pool | None", on_progress: Update) -> Scouting:
-        if pool and (pool.shared or pool.workers.gpus):
-            # A cluster's driver may be a small machine, and a GPU's memory is for the workers.
+        if pool:
             return pool.run_one(screen.run)
         with open_learner(self.job) as learner:
             return screen.run(learner, on_progress)

@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pba.commands.planning import trainee_on_workers
@@ -59,9 +61,10 @@ def _search(started: float, run: Run[SearchConfig]) -> SearchSummary:
         trainee.offer_fine_tuning()
         for line in diagnosis_lines(site) if site else ():
             note(line)
-        # Ray comes first, so that its workers load their libraries during the screen.
-        with placement.started(trainee.for_workers(workers), workers, run.folder.work) as pool:
-            output = _evolve(trainee, budget, placement, pool, site)
+        with ExitStack() as stack:
+            started_ray = placement.started(trainee.for_workers(workers), workers, run.folder.work)
+            pool = cache(partial(stack.enter_context, started_ray))
+            output = _evolve(trainee, budget, placement, pool, workers, site)
     return output.finish(time.monotonic() - started)
 
 
@@ -115,8 +118,14 @@ def _plan(
 
 
 def _evolve(
-    trainee: Trainee, budget: Budget, placement: Placement, pool: "Pool", site: Diagnosis | None
+    trainee: Trainee,
+    budget: Budget,
+    placement: Placement,
+    pool: Callable[[], "Pool"],
+    workers: Workers,
+    site: Diagnosis | None,
 ) -> SearchOutput:
+    """The first call of `pool` starts Ray."""
     config = trainee.run.config
     profile = trainee.profile
     journal = Journal(trainee.run.folder.work)
@@ -126,6 +135,8 @@ def _evolve(
 
     def on_screening(share: float) -> None:
         update(budget.share_done(share, 0), "screening")
+        if share:  # training is seen to work, and the workers can load their libraries meanwhile
+            pool()
 
     def on_result(epochs: float) -> None:
         remark = ""
@@ -137,13 +148,15 @@ def _evolve(
     with progress("Searching", 1) as update:
         screening = None
         if budget.preset.SCREENS:
-            screening = _screening(trainee, pool, journal, budget, site, on_screening)
+            is_here = trainee.screens_here(placement, workers)
+            screeners = None if is_here else pool()
+            screening = _screening(trainee, screeners, journal, budget, site, on_screening)
             log_main_findings(screening, profile.is_share)
-            pool.workers = trainee.refitted(placement, pool.workers)
-            budget.workers = pool.workers.count
+            pool().workers = trainee.refitted(placement, workers)
+            budget.workers = pool().workers.count
         pbt = pbt_for(config, budget.population, profile, screening)
         output = SearchOutput(trainee, pbt, budget, journal)
-        pool.evolve(Population(pbt, budget, journal, on_result, output.update))
+        pool().evolve(Population(pbt, budget, journal, on_result, output.update))
     if not journal.rounds or journal.rounds[-1].is_trunk:
         raise RunError("--time-limit ran out before the first round ended. Raise it.")
     return output
@@ -151,7 +164,7 @@ def _evolve(
 
 def _screening(
     trainee: Trainee,
-    pool: "Pool",
+    pool: "Pool | None",
     journal: Journal,
     budget: Budget,
     site: Diagnosis | None,

@@ -95,6 +95,10 @@ class Trainee(ABC):
     @abstractmethod
     def for_workers(self, workers: Workers) -> OpenLearner: ...
 
+    def screens_here(self, placement: Placement, workers: Workers) -> bool:
+        """Whether a search's screen runs in this process, and not on a worker."""
+        return False
+
     @abstractmethod
     def screen(self, screen: Screen, pool: "Pool | None", on_progress: Update) -> Scouting: ...
 

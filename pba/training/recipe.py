@@ -155,6 +155,9 @@ def _footprint(catalog: Catalog, model: str, sizes: Sizes, device: str) -> Footp
     largest = resize.canvas or tuple(shapes.max(0).tolist())
     learning = catalog.task.learning(model, resize.canvas, catalog.levels.channels)
     footprint = learning.footprint(largest, partial(first_batch, catalog, resize))
+    (label,) = catalog.kind.blank(catalog.targets, 1, (1, 1))
+    with_loss = footprint.activation_bytes + learning.loss_bytes(largest, label)
+    footprint = footprint._replace(activation_bytes=with_loss)
     if device == "mps":  # where batch normalisation's gradient is wrong for channels last
         footprint = footprint._replace(is_channels_last=False)
     return footprint

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from torchvision import ops
 
 import pba
+from pba.augment import mosaics
 from pba.images import boxes as geometry
 
 
@@ -81,3 +82,10 @@ def test_shares_are_not_taken_for_pixels(targets):
 def test_sides_are_not_taken_for_corners():
     with pytest.raises(pba.PBAError, match="x1, y1, x2, y2"):
         pba.Augment("mild", seed=0)(photo(0), boxes=[[30, 20, 10, 8]])
+
+
+@given(st.integers(1, 1000))
+def test_a_gpus_one_gather_makes_the_mosaics_that_a_cpu_pastes(seed):
+    images = torch.arange(5 * 2 * 9 * 14).view(5, 2, 9, 14)
+    parts = np.stack([mosaics._parts(row, row * seed, 5, 14, 9) for row in range(5)])
+    assert mosaics.gathered(images, torch.from_numpy(parts)).equal(mosaics.pasted(images, parts))

@@ -14,6 +14,7 @@ from runs import TESTS, record
 from without_ray import without_ray
 
 import pba
+from pba.augment.engine.backends import module
 from pba.cli.flags import config_from
 from pba.cli.main import build_parser, main
 from pba.cli.original import translate
@@ -198,12 +199,13 @@ def test_the_originals_train_script(tmp_path):
 
 @pytest.mark.slow
 def test_the_doctor_reports_each_check_and_a_failing_one(capsys, monkeypatch):
-    idle = SimpleNamespace(load=lambda _: lambda inputs: (inputs.images, None))
+    idle = SimpleNamespace(load=lambda _: lambda inputs: (inputs.images, None), module=module)
     monkeypatch.setattr("pba.commands.doctor.backends", idle)
     with without_ray():
         assert main(["doctor"]) == 1
     block = capsys.readouterr().out
-    assert "a search of two members: ok" in block
+    for check in ("a search of two members", "floats and volumes", "patches of bands", "a program"):
+        assert f"{check}: ok" in block
     assert "the Numba kernel: FAILED: RuntimeError: its pixels differ" in block
     assert block.startswith(f"```\npba-augment {pba.__version__}")
 

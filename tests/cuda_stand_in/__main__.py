@@ -29,6 +29,7 @@ from pba.commands.predict import predict
 from pba.data.catalog import build_catalog
 from pba.evolution.learner import TrainingSpec
 from pba.evolution.member import RoundSpec, run_round
+from pba.policy.knobs import SEARCHED_KNOBS
 from pba.training.built_in_learner import BuiltInLearner
 from pba.training.capture import captured
 from pba.training.job import plan_job
@@ -181,6 +182,23 @@ def doctors_checks(folder):
     doctor._kernel("triton", "cuda:0")
     doctor._kernel("torch", "cuda:0")
     doctor._graphed_step(folder, resolve_device("auto").alone)
+    doctor._floats_and_volumes("cuda:0")
+    doctor._program(folder.with_name("doctors-program"))
+
+
+def no_knob_waits(_):
+    """But for JPEG, which shows that a wait is noticed."""
+    images = torch.randint(256, (3, 3, 9, 9), generator=torch.Generator().manual_seed(0)).byte()
+    targets = {"masks": images[:, 0].to(GPU), "boxes": torch.tensor([[[2.0, 3, 7, 8]]] * 3).to(GPU)}
+    images = images.to(GPU)
+    pba.Augment("mild")(images, **targets)  # the first call is checked
+    knobs = {name: knob.usual or 0.1 for name, knob in SEARCHED_KNOBS.items() if name != "jpeg"}
+    with patch.object(card, "sync_debug_mode", 2):
+        for elastic in (0, 0.1):
+            policy = pba.Policy(**knobs | {"elastic": elastic}, share=1)
+            pba.Augment(policy, 0)(images, **targets)
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            pba.Augment(pba.Policy(jpeg=0.5, share=1))(images)
 
 
 def known_faults(_):
@@ -205,6 +223,7 @@ for check in (
     screen_and_stress,
     a_program,
     doctors_checks,
+    no_knob_waits,
 ):
     CASES[check.__name__] = check
 for task in TASKS:

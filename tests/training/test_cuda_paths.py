@@ -71,6 +71,7 @@ def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
         "screen_and_stress",
         "a_program",
         "doctors_checks",
+        "no_knob_waits",
     ],
 )
 def test_the_other_users_of_the_kernel(outcome, case):

@@ -31,6 +31,7 @@ from pba.tasks.detection.suppression import (
 from pba.tasks.parts.dry_run import footprint_of_loss, footprint_on_blanks
 from pba.tasks.parts.learning import Defaults, FirstBatch, Learning
 
+_BYTES_OF_A_PAIR = 16
 _KEYS = {"boxes", "labels", "scores"}
 
 
@@ -63,6 +64,10 @@ class BoxLearning(Learning):
 
     def footprint(self, size: tuple[int, int], first_batch: FirstBatch) -> Footprint:
         return footprint_on_blanks(self, lambda model, images: model(images).logits, size)
+
+    def loss_bytes(self, size: tuple[int, int], label: np.ndarray) -> float:
+        """Each cell is held against each box."""
+        return _BYTES_OF_A_PAIR * len(label) * size[0] * size[1] / CELL**2
 
     def outputs(self, model: nn.Module, images: Tensor) -> Tensor:
         return detections_of(model(images), self.labels.detections, *images.shape[2:])

@@ -97,6 +97,10 @@ class Learning(ABC):
         """What the network costs on images of `size`. Raises if it cannot train on them."""
         return footprint_on_blanks(self, self.outputs, size)
 
+    def loss_bytes(self, size: tuple[int, int], label: np.ndarray) -> float:
+        """What the loss needs beside the outputs, for one image with the largest such label."""
+        return 0
+
     # The network.
 
     def model(self) -> nn.Module:

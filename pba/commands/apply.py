@@ -61,12 +61,8 @@ class _Draw(NamedTuple):
 
 
 class _Augment(Augment):
-    """Scaled bands may have holes and hot pixels. A copy that is only moved keeps them."""
-
     def _check_range(self, images: Tensor) -> None:
-        policies = (policy for _, policy in self.schedule.stages)
-        if images.is_floating_point() and any(policy.changes_tones for policy in policies):
-            images.clamp_(0, 1)
+        """Scaled bands may have holes and hot pixels."""
 
 
 def apply(
@@ -224,6 +220,9 @@ def _augmented(
     if originals.resize.bands and device == "mps":  # which lacks float64
         device = "cpu"
     images = [draw.image.to(device) for draw in batch]
+    # A hot pixel would set its image's white. A copy that is only moved keeps it.
+    if originals.resize.bands and any(each.changes_tones for _, each in augment.schedule.stages):
+        images = [image.clamp(0, 1) for image in images]
     shapes = [draw.shape for draw in batch]
     images, shapes = originals.kind.transform.by_augment(augment, images, shapes)
     for draw, image, shape in zip(batch, images, shapes, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from engine import noise
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from torchvision.transforms.v2 import functional as TF
@@ -65,25 +65,30 @@ def test_stain_changes_the_amount_of_each_stain():
 
 
 _STRONGEST = {"gamma": 3, "band_gain": 1, "defocus": 0.2, "motion_blur": 0.4}
-_PLAIN = {
+_SIMPLE = {
     "saturation": 1,
     "brightness": 1,
     "invert": 0.5,
     "mirror": True,
     "turn": True,
     "cutout": 1,
+    "zoom": 0.1,
+    "scale": 1,
+    "shrink": 0.9,
+    "reflect": True,
 }
 
 
+@settings(max_examples=120)
 @given(
-    st.sets(st.sampled_from([*_STRONGEST, *_PLAIN]), min_size=1, max_size=3),
+    st.sets(st.sampled_from([*_STRONGEST, *_SIMPLE]), min_size=1, max_size=3),
     st.sampled_from([(1, 1), (3, 50), (33, 17), (129, 131)]),
     st.sampled_from([1, 3]),
     st.sampled_from([0.5, 1]),
     st.sampled_from([torch.contiguous_format, torch.channels_last]),
 )
 def test_numba_gives_torchs_pixels_and_leaves_its_input(names, size, channels, share, layout):
-    policy = pba.Policy(**{name: (_STRONGEST | _PLAIN)[name] for name in names}, share=share)
+    policy = pba.Policy(**{name: (_STRONGEST | _SIMPLE)[name] for name in names}, share=share)
     images = torch.randint(256, (5, channels, *size), generator=torch.Generator().manual_seed(0))
     images = images.byte().contiguous(memory_format=layout)
     before = images.clone()

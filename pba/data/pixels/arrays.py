@@ -54,7 +54,7 @@ def raster_in_memory(image: Any) -> Raster:
         )
     is_first = image.ndim == 3 and _has_bands_first(image.shape, is_tensor)
     raster = Raster.of_array(image, is_first)
-    if image.dtype.kind == "f" and raster.count <= 4:
+    if image.dtype.kind == "f" and raster.bands <= 4:
         raster = _as_it_was(raster)
     return _with_alpha(raster)
 
@@ -73,7 +73,7 @@ def _as_it_was(raster: Raster) -> Raster:
         if (np.abs(values * 255 - whole) <= slack * whole).all():
             return raster._replace(values=whole.astype(np.uint8))
     is_centred = -_FARTHEST_NORMALISED < low < -0.01 and high < _FARTHEST_NORMALISED
-    if is_centred and raster.count in PICTURE_CHANNELS and _has_few_levels(values[..., 0]):
+    if is_centred and raster.bands in PICTURE_CHANNELS and _has_few_levels(values[..., 0]):
         raise PBAError(
             f"A float image must lie in 0 to 1 if it had 8 bits, but this one spans {low:.3g} to "
             f"{high:.3g}. Undo its normalisation."
@@ -86,7 +86,7 @@ def _has_few_levels(band: np.ndarray) -> bool:
 
 
 def _with_alpha(raster: Raster) -> Raster:
-    is_picture = raster.values.dtype == np.uint8 and raster.count in (2, 4)
+    is_picture = raster.values.dtype == np.uint8 and raster.bands in (2, 4)
     if is_picture and looks_like_alpha(raster.values[..., -1]):
         return raster._replace(alpha=Alpha.CLEAR)
     return raster

@@ -48,7 +48,7 @@ class Bands:
         return values
 
     def _used(self, raster: Raster, values: np.ndarray) -> np.ndarray:
-        if raster.alpha and self.count and raster.count != self.count:
+        if raster.alpha and self.count and raster.bands != self.count:
             values = np.where(values[-1] > 0, values[:-1], np.nan)
         if {len(values), self.count} == set(PICTURE_CHANNELS):  # grey among colour, or the reverse
             values = values.mean(0, keepdims=True).repeat(self.count, 0)

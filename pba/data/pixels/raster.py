@@ -50,7 +50,7 @@ class Raster(NamedTuple):
         return cls(native, has_bands_first=has_bands_first)
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def bands(self) -> int:
         return self.values.shape[2]
 
     @property
@@ -63,7 +63,7 @@ class Raster(NamedTuple):
 
     @property
     def has_picture_bands(self) -> bool:
-        return self.count - (self.alpha == Alpha.CLEAR) in PICTURE_CHANNELS
+        return self.bands - (self.alpha == Alpha.CLEAR) in PICTURE_CHANNELS
 
     @property
     def is_picture(self) -> bool:
@@ -104,7 +104,7 @@ class Raster(NamedTuple):
 
     def as_rgb(self, levels: Levels) -> tuple[Image.Image, Levels]:
         """The first bands in 8 bits, and the levels that their range suggests."""
-        used = 3 if (self.first_page or self.count) >= 3 else 1
+        used = 3 if (self.first_page or self.bands) >= 3 else 1
         pixels = self.values[..., :used]
         if self.no_data is not None:
             holes = pixels == self.marker()
@@ -131,7 +131,7 @@ class Raster(NamedTuple):
         lows, highs = np.quantile(bands[:, ::step, ::step], [0.01, 0.99], (1, 2))
         for band, low, high in zip(bands, lows, highs, strict=True):
             total += (band.clip(low, high) - low) / (high - low or 1)
-        return Image.fromarray((total * (255 / self.count)).round().astype(np.uint8))
+        return Image.fromarray((total * (255 / self.bands)).round().astype(np.uint8))
 
 
 def full_value(dtype: np.dtype) -> int:

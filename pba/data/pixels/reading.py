@@ -96,7 +96,7 @@ def inspect(source: Source, row: int, stacks: Stacks = Stacks.NONE) -> tuple[Any
         found.size,
         levels.white,
         levels.black or 0,
-        raster.count if raster else 3,
+        raster.bands if raster else 3,
         raster.alpha if raster else Alpha.NONE,
         raster.depth if raster else "uint8",
         found.orientation,

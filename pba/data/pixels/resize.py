@@ -99,7 +99,7 @@ class Resize:
         if isinstance(self.levels, Bands):
             return self.of_floats(self.levels.scaled(decoded), decoded.size, self.pad)
         if decoded.raster and not self.levels.takes_any_bands:
-            count = decoded.raster.count - (decoded.raster.alpha != Alpha.NONE)
+            count = decoded.raster.bands - (decoded.raster.alpha != Alpha.NONE)
             if count not in PICTURE_CHANNELS:
                 raise UnreadableImage(f"it has {count} bands, and the training images are RGB")
         image, _ = decoded.as_rgb(self.levels)

@@ -79,10 +79,10 @@ def _is_ordinary(page: Any) -> bool:
 def _first_page(page: Any, file: IO[bytes]) -> Raster:
     raster = Raster.of_array(_bands(page, 0, file))
     # Programs mark any fourth band as alpha, so it must also look like it.
-    is_marked = raster.count in (2, 4) and set(page.extrasamples) & set(_ALPHAS)
+    is_marked = raster.bands in (2, 4) and set(page.extrasamples) & set(_ALPHAS)
     if is_marked and looks_like_alpha(raster.values[..., -1]):
         raster = raster._replace(alpha=Alpha.CLEAR)
-    return raster._replace(has_bands_first=page.planarconfig == 2 and raster.count > 1)
+    return raster._replace(has_bands_first=page.planarconfig == 2 and raster.bands > 1)
 
 
 def _with_other_pages(
@@ -108,7 +108,7 @@ def _with_other_pages(
         values = values[tuple(slice(1 if axis in others else None) for axis in axes)]
     values = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (0, 1))
     raster = Raster.of_array(values.reshape(*values.shape[:2], -1))
-    return raster._replace(has_bands_first=axes[0] != "Y", first_page=first.count), is_stack
+    return raster._replace(has_bands_first=axes[0] != "Y", first_page=first.bands), is_stack
 
 
 def _axes(tiff: Any) -> tuple[str, tuple[int, ...]]:

@@ -176,6 +176,58 @@ def _is_inner(first: int, step: int, side: int) -> bool:
     return min(first, last) >= 0 and max(first, last) < (side - 1) * ONE
 
 
+@inline
+def _in_order(left: Lanes, right: Lanes, across: Lanes) -> tuple[Lanes, Lanes]:
+    """In a reflection two neighbours change places, and at an edge they are one."""
+    return minimum(left, right), where(left < right, across, 256 - across & (right < left))
+
+
+@inline
+def _row_within(row: int, height: int, reflects: bool) -> int:
+    if not reflects:
+        return min(max(row, 0), height - 1)
+    row %= 2 * height
+    return min(row, 2 * height - 1 - row)
+
+
+@stage
+def _stretch(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
+    """A map that keeps rows level. It goes down strips, in which a row serves several others."""
+    height, width, stride = frame
+    xx, _, x0, _, yy, y0 = map
+    for x in range(0, width, LANES):
+        left, across = _along(xx * x + x0 - ONE // 2, xx)
+        covered = contains(frame, lanes() * 0, left + (across >> 15))
+        if reflects:
+            covered = lanes() >= 0
+            left, across = _in_order(_folded(left, width), _folded(left + 1, width), across >> 8)
+        else:
+            left, across = _in_order(
+                clamp(left, width - 1), clamp(left + 1, width - 1), across >> 8
+            )
+        upper = lower = _across(source, left, across)
+        upper_row = lower_row = 0
+        for y in range(height):
+            from_y = yy * y + y0 - ONE // 2
+            top = _row_within(from_y >> 16, height, reflects)
+            bottom = _row_within((from_y >> 16) + 1, height, reflects)
+            if top != upper_row:
+                upper = (
+                    lower if top == lower_row else _across(source + 4 * top * stride, left, across)
+                )
+            if bottom != lower_row:
+                lower = _across(source + 4 * bottom * stride, left, across)
+            upper_row, lower_row = top, bottom
+            down = from_y >> 8 & 255
+            pixel = join(
+                _down(upper[0], lower[0], down),
+                _down(upper[1], lower[1], down),
+                _down(upper[2], lower[2], down),
+            )
+            is_inside = reflects or 0 <= from_y + ONE // 2 >> 16 < height
+            store(target + 4 * (y * stride + x), where(covered & -int(is_inside), pixel, fill))
+
+
 @stage
 def bilinear(
     source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool,
@@ -184,6 +236,9 @@ def bilinear(
     """Pixels outside `shown` or inside `hidden` may be left out."""
     height, width, stride = frame
     xx, xy, x0, yx, yy, y0 = map
+    if xy == yx == 0:
+        _stretch(source, target, frame, map, fill, reflects)
+        return
     for y in range(max(shown[1], 0), min(shown[3], height)):
         for x in range(max(shown[0], 0) // LANES * LANES, min(shown[2], width), LANES):
             if hidden[1] <= y < hidden[3] and hidden[0] <= x <= hidden[2] - LANES:
@@ -205,9 +260,7 @@ def bilinear(
                     left, right = clamp(left, width - 1), clamp(left + 1, width - 1)
                     top = clamp(top, height - 1)
                     bottom = clamp(bottom, height - 1)
-                # In a reflection the two change places, and at an edge they are one.
-                across = where(left < right, across, 256 - across & (right < left))
-                left = minimum(left, right)
+                left, across = _in_order(left, right, across)
             upper = _across(source, top * stride + left, across)
             lower = _across(source, bottom * stride + left, across)
             pixel = join(

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from box_data import FORMATS, assert_boxes_fit, photo, write, yolo
 from folders import make_folder, snapshot
+from PIL import Image
 from task_data import save, scenes, table
 
 import pba
@@ -142,4 +143,5 @@ def test_dark_deep_images_stay_dark(tmp_path, apply):
     for name, top in (("bright", 60_000), ("dark", 4000)):
         save(np.full((8, 8), top, np.uint16), tmp_path / f"data/{name}.png")
     apply(tmp_path / "data", schedule="none")
-    assert [int(image.max()) for image, _ in pba.ImageDataset(tmp_path / "copies")] == [233, 16]
+    copies = sorted((tmp_path / "copies").glob("*.png"))
+    assert [np.asarray(Image.open(path)).max() for path in copies] == [60_000, 4000]

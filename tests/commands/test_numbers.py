@@ -171,16 +171,13 @@ def test_predictions_take_their_ids_from_a_file_without_annotations(tmp_path, ca
     ]
 
 
-@pytest.mark.parametrize(("side", "planned"), [(400, 272), (1200, None)])
-def test_small_boxes_get_a_larger_plan_or_a_question(tmp_path, side, planned):
+@pytest.mark.parametrize(("side", "planned"), [(300, ((200, 200), None)), (400, (None, 128))])
+def test_small_boxes_get_a_larger_plan_or_patches(tmp_path, side, planned):
     for n in range(5):
         save(picture(f"a/{n}").resize((side, side)), tmp_path / f"data/{n}.jpg")
         write(tmp_path / f"data/{n}.txt", f"0 0.5 0.5 {12 / side} {12 / side}\n")
-    if planned:
-        assert pba.load_model(trained("data").out).image_size == (planned, planned)
-    else:
-        with pytest.raises(pba.PBAError, match="--image-size"):
-            trained("data")
+    model = pba.load_model(trained("data").out)
+    assert (model.image_size, model.patch_size) == planned
 
 
 def test_numbers_that_are_places_stay_with_their_images(tmp_path):

@@ -87,7 +87,7 @@ def test_borrowed_colours_are_ours(library, tmp_path):
 def test_stages_stretch_and_sizes_stay(library, tmp_path):
     everything = pba.Policy.from_vector(np.random.default_rng(0).integers(10, size=60))
     for name, knob in SEARCHED_KNOBS.items():
-        everything = everything.with_level(name, knob.usual or 0.5)
+        everything = everything.with_level(name, knob.usual or 0.2)
     stages = [(0, pba.Policy(invert=1)), (3, everything), (7, pba.Policy())]
     schedule = pba.Schedule(10, stages, {"model": '"""\nraise SystemExit'})
     transform, text = loaded(schedule, library, tmp_path)
@@ -95,7 +95,7 @@ def test_stages_stretch_and_sizes_stay(library, tmp_path):
     assert draws(transform(5, 20), library, 1, oblong).equal(255 - oblong[None])
     assert draws(transform(6, 20), library, 40, oblong).shape == (40, *oblong.shape)
     assert draws(transform(14, 20), library, 1, oblong).equal(oblong[None])
-    assert "mosaic is left out" in text
+    assert all(f"{name} is left out" in text for name in ("mosaic", "elastic", "band_gain"))
     assert Rival(transform, "exported").at(5, 20)(Sample(oblong)).image.equal(255 - oblong)
 
 

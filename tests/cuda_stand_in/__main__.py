@@ -193,7 +193,8 @@ def no_knob_waits(_):
     images = images.to(GPU)
     pba.Augment("mild")(images, **targets)  # the first call is checked
     knobs = {name: knob.usual or 0.1 for name, knob in SEARCHED_KNOBS.items() if name != "jpeg"}
-    with patch.object(card, "sync_debug_mode", 2):
+    on_the_host = patch("torch.Generator", return_value=torch.Generator())  # for want of a driver
+    with patch.object(card, "sync_debug_mode", 2), on_the_host:
         for elastic in (0, 0.1):
             policy = pba.Policy(**knobs | {"elastic": elastic}, share=1)
             pba.Augment(policy, 0)(images, **targets)

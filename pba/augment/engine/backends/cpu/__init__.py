@@ -89,7 +89,7 @@ def convolved(images: Tensor, weights: np.ndarray) -> Tensor:
 
 def _on_planes(kernel: Callable[..., None], images: Tensor, *others: np.ndarray) -> Tensor:
     """Each of the `others` has a row for each image."""
-    arrays = [np.require(each, requirements="CW") for each in (images.numpy(), *others)]
+    arrays = [np.require(each, requirements=["C", "W"]) for each in (images.numpy(), *others)]
     out = np.empty_like(arrays[0])
 
     def run(part: slice) -> None:

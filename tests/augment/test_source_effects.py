@@ -1,5 +1,6 @@
 """Gamma, defocus, motion blur, JPEG and stain, each against another library's answer."""
 
+import io
 import os
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ import torch
 from engine import noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 from torchvision.transforms.v2 import functional as TF
 
@@ -56,6 +58,23 @@ def test_jpeg(channels):
     assert gap(once(effects.jpeg, 0.8, 1, image=image), TF.jpeg(image, 24)) <= 1
 
 
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.tuples(st.integers(1, 70), st.integers(1, 70)),
+    st.sampled_from([1, 3]),
+    st.integers(5, 100),
+    st.sampled_from([2, 256]),
+)
+def test_jpeg_gives_the_pixels_of_a_file_that_pillow_saved(size, channels, quality, greys):
+    pixels = np.random.default_rng(quality).integers(greys, size=(*size, 3)) * (255 // (greys - 1))
+    picture = Image.fromarray(pixels.astype(np.uint8)).convert("RGB" if channels == 3 else "L")
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=quality)
+    with patch.dict(os.environ, PBA_BACKEND="cpu"):
+        found = once(effects.jpeg, 1, (100 - quality) / 95, image=pba.to_tensor(picture))
+    assert found.equal(pba.to_tensor(Image.open(file)))
+
+
 def test_stain_changes_the_amount_of_each_stain():
     """By Beer and Lambert, twice the haematoxylin lets through the square of its light."""
     haematoxylin, eosin = np.exp(-np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]]) / 2)
@@ -64,7 +83,7 @@ def test_stain_changes_the_amount_of_each_stain():
         assert gap(once(effects.stain, 1, *draws, image=image).flatten(), 255 * wanted) < 1.5
 
 
-_STRONGEST = {"gamma": 3, "band_gain": 1, "defocus": 0.2, "motion_blur": 0.4}
+_STRONGEST = {"gamma": 3, "band_gain": 1, "defocus": 0.2, "motion_blur": 0.4, "jpeg": 1}
 _SIMPLE = {
     "saturation": 1,
     "brightness": 1,
@@ -76,13 +95,18 @@ _SIMPLE = {
     "scale": 1,
     "shrink": 0.9,
     "reflect": True,
+    "rotate": 180,
+    "shift": 1,
+    "grey": 0.5,
+    "blur": 1,
+    "noise": 0.1,
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=300)
 @given(
-    st.sets(st.sampled_from([*_STRONGEST, *_SIMPLE]), min_size=1, max_size=3),
-    st.sampled_from([(1, 1), (3, 50), (33, 17), (129, 131)]),
+    st.sets(st.sampled_from([*_STRONGEST, *_SIMPLE]), min_size=1, max_size=6),
+    st.sampled_from([(1, 1), (3, 50), (33, 17), (40, 40), (9, 450), (129, 131)]),
     st.sampled_from([1, 3]),
     st.sampled_from([0.5, 1]),
     st.sampled_from([torch.contiguous_format, torch.channels_last]),

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pba.augment.engine.plan import more_draws
-from pba.images.conversion import through_8_bits
+from pba.images.conversion import through_8_bits, to_pil, to_tensor
 from pba.images.devices import upload
 
 Effect = Callable[[Tensor, np.ndarray, np.ndarray], Tensor]
@@ -24,6 +24,7 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _WEIGHT_STEPS = 16  # a filter's weights are whole numbers, so that its sums are exact
 WORST_QUALITY = 5
 _GREYS = np.arange(256)
+_LOGARITHMS = np.r_[-np.inf, np.log(_GREYS[1:] / 255)].astype(np.float32)
 _VALUES_AT_ONCE = {"cpu": 1 << 18}
 _FFT_STEP = 16  # cuFFT makes a plan for each size
 
@@ -32,7 +33,9 @@ def gamma(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     exponents = (1 + levels) ** (2 * draws[:, 0] - 1)
     if images.is_floating_point():
         return images.clamp(min=0) ** _for_each(exponents, images)
-    return _looked_up(images, 255 * (_GREYS / 255) ** exponents[:, None, None])
+    return _looked_up(
+        images, 255 * np.exp(_LOGARITHMS * exponents[:, None, None].astype(np.float32))
+    )
 
 
 def defocus(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
@@ -60,20 +63,18 @@ def band_gain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
 def jpeg(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
     if images.is_floating_point():
         return through_8_bits(lambda pixels: jpeg(pixels, levels, draws), images)
-    qualities = 100 - (100 - WORST_QUALITY) * levels * draws[:, 0]
-    pixels = images.contiguous().cpu().numpy()
-    _, channels, height, width = pixels.shape
-    mode, lines = ("RGB", "RGB;L") if channels == 3 else ("L", "L")
-    result = np.empty_like(pixels)
-    for image, out, quality in zip(pixels, result, qualities.round().tolist(), strict=True):
-        planes = [Image.frombuffer("L", (width, height), plane) for plane in image]
-        picture = Image.merge(mode, planes)
-        file = io.BytesIO()
-        picture.save(file, "JPEG", quality=int(quality))
-        picture.frombytes(file.getvalue(), "jpeg", mode, "")  # without parsing its header twice
-        decoded = np.frombuffer(picture.tobytes("raw", lines), np.uint8)
-        out[:] = decoded.reshape(height, channels, width).swapaxes(0, 1)
-    return upload(result, images.device)
+    qualities = (100 - (100 - WORST_QUALITY) * levels * draws[:, 0]).round().astype(int)
+    pixels = images.cpu()
+    found = _by_numba("compressed", pixels, qualities)
+    if found is None:
+        found = torch.stack(list(map(_saved_and_opened, pixels, qualities.tolist())))
+    return upload(found.numpy(), images.device)
+
+
+def _saved_and_opened(image: Tensor, quality: int) -> Tensor:
+    file = io.BytesIO()
+    to_pil(image, layout="CHW").save(file, "JPEG", quality=quality)
+    return to_tensor(Image.open(file))
 
 
 def stain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pba.augment.engine.backends.cpu import planes
+from pba.augment.engine.backends.cpu import jpeg, planes
 from pba.augment.engine.backends.cpu.kernel import UNPADDED, augment_images, move_masks, new_scratch
 from pba.augment.engine.backends.interface import Inputs, Outputs, dense
 from pba.augment.engine.colours import constants
@@ -85,6 +85,11 @@ def looked_up(images: Tensor, tables: np.ndarray) -> Tensor:
 def convolved(images: Tensor, weights: np.ndarray) -> Tensor:
     steps = -np.diff(weights.astype(np.int32), axis=2, prepend=0, append=0)
     return _on_planes(planes.convolve, images, steps.astype(np.int32), weights.sum((1, 2)))
+
+
+def compressed(images: Tensor, qualities: np.ndarray) -> Tensor:
+    tables = np.array([jpeg.tables_of(quality) for quality in qualities.tolist()], np.int32)
+    return _on_planes(jpeg.compress, images, tables)
 
 
 def _on_planes(kernel: Callable[..., None], images: Tensor, *others: np.ndarray) -> Tensor:

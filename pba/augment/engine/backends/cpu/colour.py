@@ -16,6 +16,7 @@ from pba.augment.engine.plan import (
 from pba.policy.operations import Primitive
 
 Weights = tuple[int, int, int, int]  # of red, green and blue, and an offset
+RowSums = tuple[Lanes, Lanes]  # of red with blue, and of green
 
 TABLE_WORDS = 3 * 256
 
@@ -71,8 +72,10 @@ def recolour(image: int, frame: Frame, row: np.ndarray, channels: int) -> None:
 
 
 @inline
-def _row_sums(at: int, x: int, width: int, centre: int) -> tuple[Lanes, Lanes]:
-    """Each pixel, times `centre`, and its two neighbours: red with blue, and green."""
+def _row_sums(source: int, frame: Frame, y: int, x: int, centre: int) -> RowSums:
+    """Each pixel, times `centre`, and its two neighbours. The edge of the image is repeated."""
+    _, width, stride = frame
+    at = source + 4 * (y * stride + x)
     own = load(at)
     left = where(lanes() == -x, own, load(at - 4))
     right = where(lanes() == width - 1 - x, own, load(at + 4))
@@ -81,30 +84,28 @@ def _row_sums(at: int, x: int, width: int, centre: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _sums(source: int, frame: Frame, y: int, x: int, centre: int) -> tuple[Lanes, Lanes, Lanes]:
-    """The same over 3 x 3 pixels, for each channel. The edge of the image is repeated."""
-    height, width, stride = frame
-    above = _row_sums(source + 4 * (max(y - 1, 0) * stride + x), x, width, centre)
-    own = _row_sums(source + 4 * (y * stride + x), x, width, centre)
-    below = _row_sums(source + 4 * (min(y + 1, height - 1) * stride + x), x, width, centre)
+def _sums(above: RowSums, own: RowSums, below: RowSums, centre: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The same over 3 x 3 pixels, for each channel."""
     outer = above[0] + own[0] * centre + below[0]
     return outer & 0xFFFF, above[1] + own[1] * centre + below[1] >> 8, outer >> 16
 
 
 @inline
 def _blurred(value: Lanes, sums: Lanes, weight: int) -> Lanes:
-    return (value << BLUR_BITS + 4) + (sums - (value << 4)) * weight + (8 << BLUR_BITS) >> (
-        BLUR_BITS + 4
-    )
+    rest = (1 << BLUR_BITS) - weight
+    return value * (16 * rest) + sums * weight + (8 << BLUR_BITS) >> BLUR_BITS + 4
 
 
 @stage
 def blur(source: int, target: int, frame: Frame, weight: int) -> None:
-    for y in range(frame[0]):
-        for x in range(0, frame[1], LANES):
+    for x in range(0, frame[1], LANES):
+        above = own = _row_sums(source, frame, 0, x, 2)
+        for y in range(frame[0]):
             at = 4 * (y * frame[2] + x)
-            (red, green, blue) = split(load(source + at))
-            sums = _sums(source, frame, y, x, 2)
+            below = _row_sums(source, frame, min(y + 1, frame[0] - 1), x, 2)
+            sums = _sums(above, own, below, 2)
+            above, own = own, below
+            red, green, blue = split(load(source + at))
             red = _blurred(red, sums[0], weight)
             green = _blurred(green, sums[1], weight)
             store(target + at, join(red, green, _blurred(blue, sums[2], weight)))
@@ -158,11 +159,14 @@ def _sharpened(value: Lanes, sums: Lanes, factor: float) -> Lanes:
 @stage
 def sharpen(source: int, target: int, frame: Frame, factor: float) -> None:
     inner = (frame[0] - 2, frame[1] - 2, 0)
-    for y in range(frame[0]):
-        for x in range(0, frame[1], LANES):
+    for x in range(0, frame[1], LANES):
+        above = own = _row_sums(source, frame, 0, x, 1)
+        for y in range(frame[0]):
             at = 4 * (y * frame[2] + x)
-            (red, green, blue) = split(load(source + at))
-            sums = _sums(source, frame, y, x, 1)
+            below = _row_sums(source, frame, min(y + 1, frame[0] - 1), x, 1)
+            sums = _sums(above, own, below, 1)
+            above, own = own, below
+            red, green, blue = split(load(source + at))
             red = _sharpened(red, sums[0], factor)
             green = _sharpened(green, sums[1], factor)
             pixel = join(red, green, _sharpened(blue, sums[2], factor))

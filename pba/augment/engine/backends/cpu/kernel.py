@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from pba.augment.engine import plan
-from pba.augment.engine.backends.cpu import colour, warping
+from pba.augment.engine.backends.cpu import bilinear, colour, warping
 from pba.augment.engine.backends.cpu.colour import TABLE_WORDS
 from pba.augment.engine.backends.cpu.packing import OPTIONS, Canvas, Frame, inline, pack, unpack
 from pba.augment.engine.backends.cpu.simd import LANES
@@ -74,10 +74,9 @@ def _copies(scratch: np.ndarray, canvas: Frame) -> tuple[int, int, int]:
 
 
 @inline
-def _reads_other_pixels(row: np.ndarray) -> bool:
-    """Whether a stage between the warp and the finish may read other pixels than its own."""
+def _goes_from_warp_to_finish(row: np.ndarray) -> bool:
     has_transform = row[Column.TRANSFORM.value] > 0 or row[Column.TRANSFORM + 1] > 0
-    return has_transform or row[Column.BLUR.value] > 0
+    return not (has_transform or row[Column.BLUR.value] > 0 or row[Column.NOISE.value] > 0)
 
 
 @entry
@@ -113,11 +112,14 @@ def augment_images(
         if row[Column.WARPED.value]:
             shown = (0, 0, frame[1], frame[0])
             hidden = warping.NO_BOX
-            if not reflects and not _reads_other_pixels(row):
-                shown = warping.source_of(shown, finish)
-                hidden = warping.source_of(cutout, finish)
             warp = map_of(row[Column.WARP.value :], frame)
-            warping.bilinear(image, spare, frame, warp, fill, reflects, shown, hidden)
+            if not reflects and _goes_from_warp_to_finish(row):
+                warp = warping.with_finish(warp, finish)
+                shown = warping.covered_by(finish, frame)
+                hidden = cutout
+                finish = IDENTITY
+            bilinear.warp(image, spare, frame, warp, fill, reflects, shown, hidden, tables)
+            warping.fill_around(spare, frame, shown, fill)
             image, spare = spare, image
         if row[Column.BLUR.value]:
             colour.blur(image, spare, frame, int(row[Column.BLUR.value]))

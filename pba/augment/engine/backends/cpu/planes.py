@@ -5,7 +5,7 @@ or Numba's check for negative ones would keep the loops from being vectorised.
 """
 
 import numpy as np
-from numpy import int32, uintp
+from numpy import int32, uint64, uintp
 
 from pba.augment.engine.backends.cpu import packing, simd
 from pba.augment.engine.backends.cpu.colour import Weights, colour_row, mixed
@@ -13,10 +13,13 @@ from pba.augment.engine.backends.cpu.kernel import entry
 from pba.augment.engine.backends.cpu.packing import inline, load_plane, stage
 from pba.augment.engine.backends.cpu.simd import LANES, load, store
 from pba.augment.engine.backends.cpu.warping import share_of, square
-from pba.augment.engine.plan import Column
+from pba.augment.engine.plan import COLOUR_BITS, Column
 
 _FEWEST_FOR_PAIRS = 1 << 14
 _BLOCK = 2 * LANES  # pixels whose sums stay in registers
+_ONE = 1 << COLOUR_BITS
+_WHITE = 255 * _ONE + _ONE // 2
+_NEGATIVE = (-_ONE, 0, 0, _WHITE), (0, -_ONE, 0, _WHITE), (0, 0, -_ONE, _WHITE)
 
 
 @entry
@@ -24,7 +27,7 @@ def look_up(images: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
     """`images` are (N, C, pixels), and `tables` (N, C, 256)."""
     of_pairs = np.empty((256, 256), np.uint16)
     # A table for two pixels at once halves the work, if there are enough to pay for it.
-    paired = images.shape[2] // 2 * 2 if images.shape[2] >= _FEWEST_FOR_PAIRS else 0
+    paired = images.shape[2] // 8 * 8 if images.shape[2] >= _FEWEST_FOR_PAIRS else 0
     for number in range(len(images)):
         for channel in range(images.shape[1]):
             plane = images[number, channel]
@@ -32,7 +35,7 @@ def look_up(images: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
             own = out[number, channel]
             if paired and (not channel or (table != tables[number, channel - 1]).any()):
                 _pair_up(table, of_pairs)
-            _look_up(plane[:paired].view(np.uint16), of_pairs.ravel(), own[:paired].view(np.uint16))
+            _look_up_pairs(plane[:paired].view(uint64), of_pairs.ravel(), own[:paired].view(uint64))
             _look_up(plane[paired:], table, own[paired:])
 
 
@@ -43,6 +46,15 @@ def _pair_up(table: np.ndarray, of_pairs: np.ndarray) -> None:
         shifted = np.uint16(table[high] << 8)
         for low in range(uintp(256)):
             own[low] = shifted | table[low]
+
+
+@stage
+def _look_up_pairs(words: np.ndarray, of_pairs: np.ndarray, out: np.ndarray) -> None:
+    for at in range(uintp(len(words))):
+        found = uint64(0)
+        for shift in range(uint64(0), uint64(64), uint64(16)):
+            found |= uint64(of_pairs[np.uint16(words[at] >> shift)]) << shift
+        out[at] = found
 
 
 @stage
@@ -128,9 +140,20 @@ def _mix(source: int, target: int, area: int, red: Weights, green: Weights, blue
 
 
 @stage
-def _recolour(source: int, target: int, area: int, row: np.ndarray) -> None:
+def _invert(values: np.ndarray, out: np.ndarray) -> None:
+    for at in range(uintp(len(values))):
+        out[at] = ~values[at]
+
+
+@stage
+def _recolour(image: np.ndarray, out: np.ndarray, row: np.ndarray) -> None:
+    source, target, area = np.intp(image.ctypes.data), np.intp(out.ctypes.data), image[0].size
     red, green, blue = colour_row(row, 0, 0), colour_row(row, 1, 0), colour_row(row, 2, 0)
-    if red[1] or red[2] or green[0] or green[2] or blue[0] or blue[1]:
+    if (red, green, blue) == _NEGATIVE:
+        _invert(image.ravel(), out.ravel())
+    elif red == green == blue:  # LLVM then mixes once
+        _mix(source, target, area, red, red, red)
+    elif red[1] or red[2] or green[0] or green[2] or blue[0] or blue[1]:
         _mix(source, target, area, red, green, blue)
     else:  # constant zeros spare two thirds of the products
         red = (red[0], 0, 0, red[3])
@@ -166,7 +189,7 @@ def apply_plain(images: np.ndarray, rows: np.ndarray, fills: np.ndarray, out: np
         is_flipped = is_mirrored or is_upside_down
         if row[Column.RECOLOURED.value]:
             target = spare if is_flipped else out[number]
-            _recolour(np.intp(image.ctypes.data), np.intp(target.ctypes.data), height * width, row)
+            _recolour(image, target, row)
             image = target
         for channel in range(3 if is_flipped or not row[Column.RECOLOURED.value] else 0):
             _flip(image[channel], out[number, channel], is_mirrored, is_upside_down)

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 _GROUP = 8  # LLVM finds the byte shuffles for this many lanes, and gives up on more
-_I32 = ir.IntType(32)
+_I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
 
 
 class Vector(types.Type):
@@ -31,6 +31,8 @@ INTS = Vector(types.int32)
 FLOATS = Vector(types.float32)
 _INTS = ir.VectorType(_I32, LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_HALVES = ir.VectorType(_I16, 2 * LANES)
+_WIDE_HALVES = ir.VectorType(_I32, 2 * LANES)
 
 
 @register_model(Vector)
@@ -141,6 +143,18 @@ total = _unary(
 
 
 @intrinsic
+def dot_halves(_: Any, a: Any, b: Any) -> Any:
+    """Sees each lane as two signed numbers of 16 bits, and gives the sum of their products."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = (builder.bitcast(vector, _HALVES) for vector in values)
+        products = builder.mul(*(builder.sext(vector, _WIDE_HALVES) for vector in halves))
+        return builder.add(*(_shuffle(builder, products, range(n, 2 * LANES, 2)) for n in (0, 1)))
+
+    return INTS(INTS, INTS), emit
+
+
+@intrinsic
 def lanes(_: Any) -> Any:
     """The vector 0, 1, 2 and so on."""
     return INTS(), lambda *_: _constant(range(LANES))
@@ -180,7 +194,7 @@ def _gathered(builder: Any, address: Any, index: Any, item: Any, kind: Any) -> A
     items = _pointer(builder, address, item)
     result = ir.VectorType(kind, LANES)(None)
     for lane in map(_I32, range(LANES)):
-        at = builder.zext(builder.extract_element(index, lane), ir.IntType(64))
+        at = builder.zext(builder.extract_element(index, lane), _I64)
         pointer = builder.bitcast(builder.gep(items, [at]), kind.as_pointer())
         result = builder.insert_element(result, builder.load(pointer, align=1), lane)
     return result
@@ -205,7 +219,7 @@ def gather_pairs(_: Any, address: Any, index: Any) -> Any:
     """The words at `index`, and those after them, for the price of one gather."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = _gathered(builder, values[0], values[1], _I32, ir.IntType(64))
+        pairs = _gathered(builder, values[0], values[1], _I32, _I64)
         words = builder.bitcast(pairs, ir.VectorType(_I32, 2 * LANES))
         halves = [_shuffle(builder, words, range(first, 2 * LANES, 2)) for first in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
@@ -213,10 +227,60 @@ def gather_pairs(_: Any, address: Any, index: Any) -> Any:
     return types.UniTuple(INTS, 2)(types.intp, INTS), emit
 
 
+def _listed_pairs(builder: Any, address: Any, listed: Any, places: Sequence[int]) -> Any:
+    """As bytes: two words for each of the indices that lie at these `places` of a list."""
+    indices = _pointer(builder, listed, _I32)
+    words = _pointer(builder, address, _I32)
+    pairs = ir.VectorType(_I64, len(places))(None)
+    for lane, place in enumerate(places):
+        at = builder.zext(builder.load(builder.gep(indices, [_I32(place)])), _I64)
+        pointer = builder.bitcast(builder.gep(words, [at]), _I64.as_pointer())
+        pairs = builder.insert_element(pairs, builder.load(pointer, align=1), _I32(lane))
+    return builder.bitcast(pairs, ir.VectorType(_I8, 8 * len(places)))
+
+
+def _weave(builder: Any, a: Any, b: Any, runs: Sequence[Sequence[int]]) -> Any:
+    """These runs of bytes, from `a` and `b` in turn. Only shuffles within 16 bytes are cheap."""
+    order = [half + of + n for half in (0, 16) for run in runs for of in (0, 32) for n in run]
+    return _shuffle(builder, a, order, b)
+
+
+@intrinsic
+def gather_corners(_: Any, address: Any, listed: Any) -> Any:
+    """`listed` is the address of two vectors of indices: of upper and of lower left pixels.
+
+    Gives red, green and blue. A lane's bytes are upper left, lower left, upper right, lower right.
+    """
+
+    def of_a_group(builder: Any, values: Any, first: int) -> list[Any]:
+        quarters = []
+        for pixels in ((0, 1, 4, 5), (2, 3, 6, 7)):
+            upper = _listed_pairs(builder, values[0], values[1], [first + n for n in pixels])
+            lower = _listed_pairs(
+                builder, values[0], values[1], [LANES + first + n for n in pixels]
+            )
+            orders = (
+                [[c + word] for c in two for word in (0, 4, 8, 12)] for two in ((0, 1), (2, 3))
+            )
+            quarters.append([_weave(builder, upper, lower, order) for order in orders])
+        red_and_green, blue = zip(*quarters, strict=True)
+        parts = (red_and_green, range(8)), (red_and_green, range(8, 16)), (blue, range(8))
+        return [_weave(builder, a, b, [run]) for (a, b), run in parts]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        groups = zip(
+            of_a_group(builder, values, 0), of_a_group(builder, values, _GROUP), strict=True
+        )
+        joined = [builder.bitcast(_shuffle(builder, a, range(64), b), _INTS) for a, b in groups]
+        return context.make_tuple(builder, signature.return_type, joined)
+
+    return types.UniTuple(INTS, 3)(types.intp, types.intp), emit
+
+
 def _whole_or_part(builder: Any, memory: Any, count: Any, access: Any, stores: bool) -> None:
     """Call `access` with `memory`, or at the end of a row with a spare that stands in for it."""
     kind = memory.type.pointee
-    byte = ir.IntType(8).as_pointer()
+    byte = _I8.as_pointer()
     with builder.goto_entry_block():
         spare = builder.alloca(kind)
     is_whole = builder.icmp_signed(">=", count, count.type(LANES))
@@ -243,7 +307,7 @@ def _part(builder: Any, memory: Any, number: int, kind: Any) -> Any:
 
 def byte_loader(channels: int) -> Any:
     """`load(address, count)` gives up to `count` pixels of `channels` bytes, one in each lane."""
-    packed, group = (ir.VectorType(ir.IntType(8), channels * n) for n in (LANES, _GROUP))
+    packed, group = (ir.VectorType(_I8, channels * n) for n in (LANES, _GROUP))
     zero = group.count
     order = [n * channels + c if c < channels else zero for n in range(_GROUP) for c in range(4)]
 

@@ -8,10 +8,8 @@ from pba.augment.engine.backends.cpu import packing, simd
 from pba.augment.engine.backends.cpu.packing import (
     Frame,
     Lanes,
-    clamp,
     contains,
     inline,
-    join,
     stage,
 )
 from pba.augment.engine.backends.cpu.simd import LANES, gather, lanes, load, minimum, store, where
@@ -86,31 +84,43 @@ def finish_map(row: np.ndarray, frame: Frame) -> Map:
 
 
 @inline
-def _along(start: int, step: int) -> tuple[Lanes, Lanes]:
+def along(start: int, step: int) -> tuple[Lanes, Lanes]:
     """The whole and the fractional parts of LANES fixed-point values, free of overflow."""
     fraction = lanes() * step + (start & 0xFFFF)
     return (fraction >> 16) + (start >> 16), fraction & 0xFFFF
 
 
 @inline
-def _folded(index: Lanes, side: int) -> Lanes:
+def folded(index: Lanes, side: int) -> Lanes:
     index = index ^ index >> 31
     if simd.any_lane(index >= 2 * side):
         index = index % (2 * side)
     return minimum(index, 2 * side - 1 - index)
 
 
+@inline
+def folded_row(row: int, height: int) -> int:
+    if 0 <= row < height:
+        return row
+    row %= 2 * height
+    return min(row, 2 * height - 1 - row)
+
+
 @stage
-def _slide(source: int, target: int, frame: Frame, map: Map, fill: int) -> None:
+def _slide(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
     """A map that keeps rows whole: they are copied, forwards or backwards."""
     height, width, stride = frame
     xx, _, x0, _, yy, y0 = map
     for y in range(height):
         from_y = yy * y + y0 >> 16
+        if reflects:
+            from_y = folded_row(from_y, height)
         for x in range(0, width, LANES):
             left = (xx * x + x0 >> 16) - (LANES - 1 if xx < 0 else 0)
             pixel = lanes() * 0 + fill
-            if 0 <= from_y < height and -LANES < left < width:
+            if reflects and not 0 <= left <= width - LANES:
+                pixel = gather(source + 4 * from_y * stride, folded(lanes() + left, width))
+            elif 0 <= from_y < height and -LANES < left < width:
                 from_x = lanes() + left
                 found = load(source + 4 * (from_y * stride + left))
                 pixel = where((from_x >= 0) & (from_x < width), found, fill)
@@ -121,19 +131,19 @@ def _slide(source: int, target: int, frame: Frame, map: Map, fill: int) -> None:
 def _sources(frame: Frame, map: Map, y: int, x: int, reflects: bool) -> tuple[Lanes, Lanes, Lanes]:
     """The nearest source pixels of a vector, as y and x, and whether they exist."""
     xx, xy, x0, yx, yy, y0 = map
-    from_y = _along(yx * x + yy * y + y0, yx)[0]
-    from_x = _along(xx * x + xy * y + x0, xx)[0]
+    from_y = along(yx * x + yy * y + y0, yx)[0]
+    from_x = along(xx * x + xy * y + x0, xx)[0]
     if reflects:
-        from_y = _folded(from_y, frame[0])
-        from_x = _folded(from_x, frame[1])
+        from_y = folded(from_y, frame[0])
+        from_x = folded(from_x, frame[1])
     return from_y, from_x, contains(frame, from_y, from_x)
 
 
 @stage
 def nearest(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
     height, width, stride = frame
-    if abs(map[0]) == ONE and map[1] == map[3] == 0 and not reflects:
-        _slide(source, target, frame, map, fill)
+    if abs(map[0]) == ONE and map[1] == map[3] == 0:
+        _slide(source, target, frame, map, fill, reflects)
         return
     for y in range(height):
         for x in range(0, width, LANES):
@@ -152,145 +162,37 @@ def trace(target: int, frame: Frame, map: Map, columns: int, reflects: bool) -> 
 
 
 @inline
-def _between(near: Lanes, far: Lanes, weight: Lanes) -> Lanes:
-    return (near << 8) + (far - near) * weight
-
-
-@inline
-def _across(source: int, index: Lanes, weight: Lanes) -> Lanes:
-    """Red, green and blue between two neighbours, times 256. Red and blue share their sums."""
-    near, far = simd.gather_pairs(source, index)
-    outer = _between(near & 0xFF00FF, far & 0xFF00FF, weight)
-    return outer & 0xFFFF, _between(near >> 8 & 255, far >> 8 & 255, weight), outer >> 16 & 0xFFFF
-
-
-@inline
-def _down(upper: Lanes, lower: Lanes, weight: Lanes) -> Lanes:
-    return _between(upper, lower, weight) + 32768 >> 16
-
-
-@inline
-def _is_inner(first: int, step: int, side: int) -> bool:
-    """Whether both neighbours of every lane exist."""
-    last = first + step * (LANES - 1)
-    return min(first, last) >= 0 and max(first, last) < (side - 1) * ONE
-
-
-@inline
-def _in_order(left: Lanes, right: Lanes, across: Lanes) -> tuple[Lanes, Lanes]:
-    """In a reflection two neighbours change places, and at an edge they are one."""
-    return minimum(left, right), where(left < right, across, 256 - across & (right < left))
-
-
-@inline
-def _row_within(row: int, height: int, reflects: bool) -> int:
-    if not reflects:
-        return min(max(row, 0), height - 1)
-    row %= 2 * height
-    return min(row, 2 * height - 1 - row)
-
-
-@stage
-def _stretch(source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool) -> None:
-    """A map that keeps rows level. It goes down strips, in which a row serves several others."""
-    height, width, stride = frame
-    xx, _, x0, _, yy, y0 = map
-    for x in range(0, width, LANES):
-        left, across = _along(xx * x + x0 - ONE // 2, xx)
-        covered = contains(frame, lanes() * 0, left + (across >> 15))
-        if reflects:
-            covered = lanes() >= 0
-            left, across = _in_order(_folded(left, width), _folded(left + 1, width), across >> 8)
-        else:
-            left, across = _in_order(
-                clamp(left, width - 1), clamp(left + 1, width - 1), across >> 8
-            )
-        upper = lower = _across(source, left, across)
-        upper_row = lower_row = 0
-        for y in range(height):
-            from_y = yy * y + y0 - ONE // 2
-            top = _row_within(from_y >> 16, height, reflects)
-            bottom = _row_within((from_y >> 16) + 1, height, reflects)
-            if top != upper_row:
-                upper = (
-                    lower if top == lower_row else _across(source + 4 * top * stride, left, across)
-                )
-            if bottom != lower_row:
-                lower = _across(source + 4 * bottom * stride, left, across)
-            upper_row, lower_row = top, bottom
-            down = from_y >> 8 & 255
-            pixel = join(
-                _down(upper[0], lower[0], down),
-                _down(upper[1], lower[1], down),
-                _down(upper[2], lower[2], down),
-            )
-            is_inside = reflects or 0 <= from_y + ONE // 2 >> 16 < height
-            store(target + 4 * (y * stride + x), where(covered & -int(is_inside), pixel, fill))
-
-
-@stage
-def bilinear(
-    source: int, target: int, frame: Frame, map: Map, fill: int, reflects: bool,
-    shown: Box, hidden: Box,
-) -> None:  # fmt: skip
-    """Pixels outside `shown` or inside `hidden` may be left out."""
-    height, width, stride = frame
-    xx, xy, x0, yx, yy, y0 = map
-    if xy == yx == 0:
-        _stretch(source, target, frame, map, fill, reflects)
-        return
-    for y in range(max(shown[1], 0), min(shown[3], height)):
-        for x in range(max(shown[0], 0) // LANES * LANES, min(shown[2], width), LANES):
-            if hidden[1] <= y < hidden[3] and hidden[0] <= x <= hidden[2] - LANES:
-                continue
-            from_x = xx * x + xy * y + x0 - ONE // 2
-            from_y = yx * x + yy * y + y0 - ONE // 2
-            (left, across) = _along(from_x, xx)
-            (top, down) = _along(from_y, yx)
-            covered = lanes() >= 0
-            bottom = top + 1
-            across = across >> 8
-            if not (_is_inner(from_x, xx, width) and _is_inner(from_y, yx, height)):
-                if reflects:
-                    left, right = _folded(left, width), _folded(left + 1, width)
-                    top = _folded(top, height)
-                    bottom = _folded(bottom, height)
-                else:
-                    covered = contains(frame, top + (down >> 15), left + (across >> 7))
-                    left, right = clamp(left, width - 1), clamp(left + 1, width - 1)
-                    top = clamp(top, height - 1)
-                    bottom = clamp(bottom, height - 1)
-                left, across = _in_order(left, right, across)
-            upper = _across(source, top * stride + left, across)
-            lower = _across(source, bottom * stride + left, across)
-            pixel = join(
-                _down(upper[0], lower[0], down >> 8),
-                _down(upper[1], lower[1], down >> 8),
-                _down(upper[2], lower[2], down >> 8),
-            )
-            store(target + 4 * (y * stride + x), where(covered, pixel, fill))
-
-
-@inline
 def square(frame: Frame, side: int, centre_x: float, centre_y: float) -> Box:
     left = int(centre_x * frame[1]) - side // 2
     top = int(centre_y * frame[0]) - side // 2
     return left, top, left + side, top + side
 
 
-@stage
-def source_of(box: Box, finish: Map) -> Box:
-    """Where the pixels of a box lie before they are shifted and flipped."""
-    left, top, right, bottom = box
-    if left == right:
-        return NO_BOX
+@inline
+def with_finish(map: Map, finish: Map) -> Map:
+    """One map for both, which is exact since the finish moves by whole pixels."""
+    xx, xy, x0, yx, yy, y0 = map
+    ax, ay, a0 = finish[0] >> 16, finish[1] >> 16, finish[2] >> 16
+    bx, by, b0 = finish[3] >> 16, finish[4] >> 16, finish[5] >> 16
+    return (
+        xx * ax + xy * bx, xx * ay + xy * by, xx * a0 + xy * b0 + x0,
+        yx * ax + yy * bx, yx * ay + yy * by, yx * a0 + yy * b0 + y0,
+    )  # fmt: skip
+
+
+@inline
+def _span(step: int, start: int, side: int) -> tuple[int, int]:
+    """Where along an axis of the output a shifted and maybe flipped side lies."""
+    first = -(start >> 16) if step > 0 else (start >> 16) + 1 - side
+    return first, first + side
+
+
+@inline
+def covered_by(finish: Map, frame: Frame) -> Box:
+    """Where the image lies once it is shifted and flipped."""
     xx, xy, x0, yx, yy, y0 = finish
-    first_x = xx * left + xy * top + x0 >> 16
-    first_y = yx * left + yy * top + y0 >> 16
-    last_x = xx * (right - 1) + xy * (bottom - 1) + x0 >> 16
-    last_y = yx * (right - 1) + yy * (bottom - 1) + y0 >> 16
-    left, right = min(first_x, last_x), max(first_x, last_x) + 1
-    top, bottom = min(first_y, last_y), max(first_y, last_y) + 1
+    left, right = _span(xx, x0, frame[1]) if xx else _span(yx, y0, frame[0])
+    top, bottom = _span(yy, y0, frame[0]) if yy else _span(xy, x0, frame[1])
     return left, top, right, bottom
 
 
@@ -303,6 +205,16 @@ def fill_box(image: int, frame: Frame, box: Box, fill: int) -> None:
             at = image + 4 * (y * stride + x)
             column = lanes() + x
             store(at, where((column >= left) & (column < right), fill, load(at)))
+
+
+@inline
+def fill_around(image: int, frame: Frame, box: Box, fill: int) -> None:
+    height, width, _ = frame
+    left, top, right, bottom = box
+    fill_box(image, frame, (0, 0, width, top), fill)
+    fill_box(image, frame, (0, bottom, width, height), fill)
+    fill_box(image, frame, (0, top, left, bottom), fill)
+    fill_box(image, frame, (right, top, width, bottom), fill)
 
 
 @stage

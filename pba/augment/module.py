@@ -35,6 +35,7 @@ from pba.policy.policy import NAMED_POLICIES, Policy, whole_number
 from pba.policy.schedule import MAX_EPOCHS, Schedule, as_schedule
 
 _MAX_SEED = 2**64 - 1
+_HAS_DISTRIBUTED = torch.distributed.is_available()
 
 
 def mixture_at(schedule: Schedule, epoch: int, epochs: int, flatten: bool = False) -> Mixture:
@@ -157,7 +158,7 @@ class Augment(nn.Module):
         """
         named = {"masks": masks, "boxes": boxes, "keypoints": keypoints}
         if images is None or keywords:
-            is_named = bool(keywords.keys() & {"image", "images"})
+            is_named = "image" in keywords or "images" in keywords
             if images is not None or not is_named or boxes is not None or sizes is not None:
                 unknown = keywords.keys() - {"image", "images"} if images is not None else ()
                 raise PBAError(
@@ -165,11 +166,12 @@ class Augment(nn.Module):
                     + "Give the images first, with masks=, boxes= or keypoints=. Or, as to "
                     "albumentations, give image=, with mask=, bboxes= or keypoints=."
                 )
-            given = keywords | _given(named)
+            if masks is not None or keypoints is not None:
+                keywords |= _given(named)
             return call_as_albumentations(
-                self._by_name, given, self._box_format, self._label_fields
+                self._by_name, keywords, self._box_format, self._label_fields
             )
-        if is_tracing() and not self.training and type(images) is not list:
+        if not self.training and is_tracing() and type(images) is not list:
             is_alone = not others and not _given(named)
             if is_alone and isinstance(images, Tensor) and images.ndim == 4:
                 return self._only_normalised(images)
@@ -287,7 +289,7 @@ class Augment(nn.Module):
     def _current_stream(self) -> PlanStream:
         clock = self._clock.read()
         worker = get_worker_info()
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
+        if _HAS_DISTRIBUTED and torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
         key: tuple[int, ...] = (self._seed, clock[0], self._rank)
         if worker:
@@ -343,6 +345,6 @@ def _given(named: dict[str, Any]) -> dict[str, Any]:
 
 
 def _distributed_rank() -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if _HAS_DISTRIBUTED and torch.distributed.is_initialized():
         return int(torch.distributed.get_rank())
     return int(os.environ.get("RANK", "0"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain, compress
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ _BOX_FORMATS = {
     "coco": ("xywh", False),
     "yolo": ("cxcywh", True),
 }
+_TARGETS = ("mask", "masks", "bboxes", "keypoints")
 _MOST_OVERHANG = 2  # no share of a side is larger
 _USUAL_LABELS = re.compile(r"(.+_)?(labels?|classes|categories|(class|category)_(ids?|names?))")
 _OF_THE_IMAGE = re.compile("size|shape|scale|pad|mean|std")
@@ -49,9 +51,11 @@ def call_as_albumentations(
             "image= takes one NumPy array with its channels last, and images= the frames of a "
             "clip. Give a batch or a tensor unnamed."
         )
-    height, width = image.shape[is_clip:][:2]
     columns, is_in_shares = _BOX_FORMATS[box_format]
-    unit = np.array((width, height) * 2) if is_in_shares else None
+    unit = None
+    if is_in_shares:
+        height, width = image.shape[is_clip:][:2]
+        unit = np.array((width, height) * 2)
     named: dict[str, Any] = {}
     if given.get("masks") is not None:
         named["masks"] = [given.get("mask"), *given["masks"]]
@@ -65,10 +69,10 @@ def call_as_albumentations(
         points = _leading_numbers(given, "keypoints", 2)
         _refuse_angles(given["keypoints"])
         named["keypoints"] = np.column_stack([points, np.ones(len(points))])
-    owners = {
-        name: _owner(name, given, label_fields)
-        for name in given.keys() - {key, "mask", "masks", "bboxes", "keypoints"}
-    }
+    owners = {}
+    for name in given:
+        if name != key and name not in _TARGETS:
+            owners[name] = _owner(name, given, label_fields)
 
     image, *targets = augment(image, named, is_clip) if named else [augment(image, {}, is_clip)]
     moved = dict(zip(named, targets, strict=True))
@@ -81,22 +85,24 @@ def call_as_albumentations(
         mask, *masks = moved["masks"]
         if isinstance(given["masks"], np.ndarray):
             masks = np.array(masks, given["masks"].dtype).reshape(given["masks"].shape)
-        result |= {"mask": mask, "masks": masks}
+        result["masks"] = masks
+        if "mask" in given:
+            result["mask"] = mask
     elif "masks" in moved:
         result["mask"] = moved["masks"]
     if "boxes" in moved:
-        kept["bboxes"] = moved["boxes"][:, 2] > 0  # a dropped one is zeros
+        kept["bboxes"] = [x2 > 0 for _, _, x2, _ in moved["boxes"].tolist()]  # else it was dropped
         boxes = _converted(moved["boxes"], "xyxy", columns)
         boxes = boxes if unit is None else boxes / unit
         result["bboxes"] = _kept_rows(given["bboxes"], boxes, kept["bboxes"])
     if "keypoints" in moved:
         points = moved["keypoints"]
-        kept["keypoints"] = points[:, 2] > 0
+        kept["keypoints"] = (points[:, 2] > 0).tolist()
         result["keypoints"] = _kept_rows(given["keypoints"], points[:, :2], kept["keypoints"])
     for name, owner in owners.items():
         if owner:
-            result[name] = _kept_labels(given[name], kept[owner])
-    return {name: result[name] for name in given}
+            result[name] = _kept(given[name], kept[owner])
+    return result
 
 
 def _converted(boxes: np.ndarray, old: str, new: str) -> np.ndarray:
@@ -116,8 +122,8 @@ def _frames(given: Any) -> np.ndarray | None:
 def _leading_numbers(given: dict[str, Any], key: str, count: int) -> np.ndarray:
     rows = given[key]
     try:
-        if isinstance(rows, np.ndarray) and rows.ndim == 2:
-            return rows[:, :count].astype(float).reshape(len(rows), count)
+        if isinstance(rows, np.ndarray) and rows.shape[1:] == (count,):
+            return rows.astype(float, order="C")
         return np.array([row[:count] for row in rows], float).reshape(len(rows), count)
     except (TypeError, ValueError, IndexError):
         raise PBAError(f"Each of {key}= must start with {count} numbers.") from None
@@ -127,7 +133,7 @@ def _check_boxes(boxes: np.ndarray, columns: str, is_in_shares: bool) -> None:
     if not len(boxes):
         return
     rows = boxes.tolist()  # on a few boxes, each of NumPy's reductions takes longer than this
-    highest = max(map(max, rows))
+    highest = max(chain(*rows))
     if is_in_shares and highest > _MOST_OVERHANG:
         raise PBAError(
             f"In this bbox_format, bboxes run from 0 to 1, but these reach {highest:g}. For "
@@ -137,8 +143,9 @@ def _check_boxes(boxes: np.ndarray, columns: str, is_in_shares: bool) -> None:
         raise PBAError(
             "The bboxes are all from 0 to 1. Give Augment their bbox_format, such as yolo."
         )
-    if columns == "xyxy" and any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in rows):
-        raise PBAError("Some bboxes end before they begin. Give Augment their bbox_format.")
+    for x1, y1, x2, y2 in rows if columns == "xyxy" else ():
+        if x2 < x1 or y2 < y1:
+            raise PBAError("Some bboxes end before they begin. Give Augment their bbox_format.")
 
 
 def _refuse_angles(points: Any) -> None:
@@ -150,14 +157,15 @@ def _refuse_angles(points: Any) -> None:
             )
 
 
-def _kept_rows(given: Any, values: np.ndarray, is_kept: np.ndarray) -> Any:
+def _kept_rows(given: Any, values: np.ndarray, is_kept: list[bool]) -> Any:
     """The rows that are kept, with new leading `values`, as an array if they were one."""
     count = values.shape[1]
     if isinstance(given, np.ndarray) and given.ndim == 2:
         dtype = np.float32 if given.dtype.kind in "biuf" else object
-        kept = given.astype(dtype)
-        kept[:, :count] = values
-        return kept.compress(is_kept, 0)
+        if given.shape[1] > count:
+            values = np.hstack([values, given[:, count:].astype(dtype)])
+        values = values.astype(dtype)
+        return values if all(is_kept) else _kept(values, is_kept)
     rows = zip(values.tolist(), given, is_kept, strict=True)
     return [[*new, *old[count:]] for new, old, keeps in rows if keeps]
 
@@ -165,9 +173,12 @@ def _kept_rows(given: Any, values: np.ndarray, is_kept: np.ndarray) -> Any:
 def _owner(name: str, given: dict[str, Any], label_fields: Sequence[str] | None) -> str | None:
     """Which of bboxes and keypoints a keyword labels, if any. It refuses what might be tied."""
     value = given[name]
+    is_label = name in label_fields if label_fields is not None else _USUAL_LABELS.fullmatch(name)
+    has_only_boxes = given.get("bboxes") is not None and given.get("keypoints") is None
+    if is_label and has_only_boxes and type(value) is list and len(value) == len(given["bboxes"]):
+        return "bboxes"  # the commonest case, in short
     counts = {key: len(given[key]) for key in _OWNER_BY_NAME if given.get(key) is not None}
     is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    is_label = name in label_fields if label_fields is not None else _USUAL_LABELS.fullmatch(name)
     if not (is_label and is_list and counts):
         ambiguity.refuse_keyword(name, value)
         may_be_labels = is_list and label_fields is None and not _OF_THE_IMAGE.search(name)
@@ -191,7 +202,7 @@ def _owner(name: str, given: dict[str, Any], label_fields: Sequence[str] | None)
     return owners[0]
 
 
-def _kept_labels(labels: Any, is_kept: np.ndarray) -> Any:
-    if isinstance(labels, list | tuple):
-        return [label for label, keeps in zip(labels, is_kept.tolist(), strict=True) if keeps]
-    return labels[is_kept]
+def _kept(entries: Any, is_kept: list[bool]) -> Any:
+    if isinstance(entries, list | tuple):
+        return list(compress(entries, is_kept))
+    return entries[np.array(is_kept, bool)]

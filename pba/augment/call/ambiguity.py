@@ -36,6 +36,7 @@ _TIED_WORDS = {
 }
 _COUNTS = ("n", "num", "has", "is", "max", "min")
 _MOST_COLUMNS = 6  # of a row that may be a point or a box
+_FEW_BOXES = 16  # which Python goes through faster than NumPy starts
 _KIND_BY_COLUMNS = {4: "boxes", 2: "keypoints"}
 _MOST_MASK_VALUES = 32
 _LONGEST_SAMPLE = 3  # a longer list is taken for images without a check
@@ -165,15 +166,22 @@ def check_units(coordinates: np.ndarray) -> None:
         if len(coordinates) > 1 or kind == "boxes":
             raise PBAError(message)
         warnings.warn(message, stacklevel=2)  # a single point may just lie there
-    if kind == "boxes" and np.count_nonzero(coordinates[:, 2:] < coordinates[:, :2]):
+    if kind == "boxes" and _are_reversed(coordinates):
         raise PBAError(
             "Some boxes end before they begin. Augment takes x1, y1, x2, y2. Give any other form "
             "as torchvision's BoundingBoxes, with its format."
         )
 
 
+def _are_reversed(boxes: np.ndarray) -> bool:
+    """Whether any of these XYXY boxes ends before it begins."""
+    if len(boxes) > _FEW_BOXES:
+        return bool((boxes[:, 2:] < boxes[:, :2]).any())
+    return any(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes.tolist())
+
+
 def _are_fractions(coordinates: np.ndarray) -> bool:
-    if not len(coordinates) or coordinates[0, -1] > 1:  # settles nearly every call
+    if not len(coordinates) or coordinates.item(-1) > 1:  # settles nearly every call
         return False
     return coordinates.max() <= 1 and coordinates.min() >= 0 and (coordinates % 1).any()
 

@@ -12,7 +12,6 @@ import torch
 
 from pba.augment.engine import backends
 from pba.augment.engine.colours import Colours, constants
-from pba.augment.engine.coordinates import moved_by_numba
 from pba.augment.engine.moving import bits_of
 from pba.augment.engine.stream import PlanStream
 from pba.augment.engine.transforms import all_transforms
@@ -65,11 +64,17 @@ def _run_kernels(
         kernel.move_masks(*addresses, (1, height, width), mask.itemsize, mask_fill, *plan)
         results.append(moved)
     if boxes is not None:
-        owners = np.zeros(len(boxes), np.int64)
-        sizes = np.array([[height, width]])
-        moved = moved_by_numba("move_boxes", boxes, owners, rows, sizes, float(min_visibility))
-        results.append(moved.astype(boxes.dtype))
+        owners, sizes = _in_one_image(len(boxes), height, width)
+        moved = boxes.astype(np.float64)
+        move_boxes = backends.module("cpu.coordinate_kernels").move_boxes
+        move_boxes(moved, owners, rows, transforms.rows, sizes, float(min_visibility))
+        results.append(moved.astype(boxes.dtype, copy=False))
     return results
+
+
+@lru_cache(maxsize=256)
+def _in_one_image(boxes: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(boxes, np.int64), np.array([[height, width]], np.int64)
 
 
 def _address(array: np.ndarray) -> int:

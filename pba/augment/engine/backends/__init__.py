@@ -75,7 +75,7 @@ def name_for(device: torch.device) -> str:
 
 def is_numba_checked() -> bool:
     """Whether Numba serves the CPU, and has passed its check or needs none."""
-    return (_forced(CPU) or _chosen.get(CPU)) == NUMBA
+    return (os.environ.get("PBA_BACKEND") or _chosen.get(CPU)) == NUMBA
 
 
 def fall_back(device: torch.device, error: Exception) -> None:

@@ -15,7 +15,7 @@ from pba.augment.engine import geometry
 from pba.augment.engine.backends.interface import Inputs, Outputs
 from pba.augment.engine.colours import normalise
 from pba.augment.engine.deep import detail, tones
-from pba.augment.engine.deep.levels import Levels, as_dtype
+from pba.augment.engine.deep.levels import Levels, as_dtype, as_floats
 from pba.augment.engine.deep.resampling import Route, resample
 from pba.augment.engine.plan import Column
 from pba.augment.engine.source_stage import DrawnEffect, apply_effects
@@ -59,7 +59,7 @@ def _unpadded(inputs: Inputs, rows: np.ndarray, effects: list[DrawnEffect]) -> O
     images = inputs.images
     is_volume = images.ndim == 5
     masks = inputs.masks
-    values = images if images.dtype == torch.float64 else images.float()
+    values = as_floats(images)
     if not is_volume:
         values = values.unsqueeze(2)
         masks = None if masks is None else masks.unsqueeze(2)

@@ -72,4 +72,17 @@ class Levels:
 def as_dtype(values: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.is_floating_point:
         return values.to(dtype)
-    return values.round_().to(dtype)
+    return _converted(values.round_(), dtype)
+
+
+def as_floats(images: Tensor) -> Tensor:
+    if images.is_floating_point():
+        return images if images.dtype == torch.float64 else images.float()
+    return _converted(images, torch.float32)
+
+
+def _converted(values: Tensor, dtype: torch.dtype) -> Tensor:
+    if not values.is_cpu:
+        return values.to(dtype)
+    # NumPy asks for huge pages, which makes this several times as fast.
+    return torch.from_numpy(values.numpy().astype(str(dtype).removeprefix("torch.")))

@@ -36,15 +36,16 @@ class Route(NamedTuple):
         never = np.zeros_like(reflects)  # the paper's operations always fill
         maps = geometry.volume_maps(rows, size, is_volume)
         unmoved = np.broadcast_to(np.eye(3, 4), (len(rows), 3, 4))
+        is_finished = (maps[:, 3] != unmoved).any((1, 2))
         # Each stage has its maps, who reflects, and who drew it.
         stages = [
             (unmoved, reflects, is_bent),
-            (maps[:, 3], reflects, ~never),
+            (maps[:, 3], reflects, is_finished),
             (maps[:, 2], never, is_affine[:, 1]),
             (maps[:, 1], never, is_affine[:, 0]),
             (maps[:, 0], reflects, is_warped),
         ]
-        drawn = [stage for stage in stages if stage[2].any()]
+        drawn = [stage for stage in stages if stage[2].any()] or stages[:1]
         return cls(
             elastic.fields_of(rows, np.array([size]), is_volume).astype(np.float32),
             np.stack([stage[0] for stage in drawn], 1).astype(np.float32),

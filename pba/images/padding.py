@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from pba.core.errors import PBAError
 from pba.images.nesting import map_leaves
+
+_HOST_COPIES = WeakTensorKeyDictionary()
 
 
 class Batch(NamedTuple):
@@ -29,7 +32,19 @@ class Batch(NamedTuple):
                 return leaf.to(device, non_blocking=non_blocking)
             return leaf
 
-        return map_leaves(moved, self)
+        batch = map_leaves(moved, self)
+        has_left = batch.sizes is not self.sizes and self.sizes.is_cpu
+        if has_left and not batch.sizes.is_inference():  # such a tensor counts no changes
+            _HOST_COPIES[batch.sizes] = self.sizes.clone(), batch.sizes._version
+        return batch
+
+
+def on_the_host_if_known(sizes: torch.Tensor) -> torch.Tensor:
+    """The sizes that `Batch.to` moved, unless they have changed since. That spares a wait."""
+    if sizes not in _HOST_COPIES:
+        return sizes
+    copy, version = _HOST_COPIES[sizes]
+    return copy if sizes._version == version else sizes
 
 
 def padded(

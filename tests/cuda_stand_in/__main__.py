@@ -202,6 +202,24 @@ def no_knob_waits(_):
             pba.Augment(pba.Policy(jpeg=0.5, share=1))(images)
 
 
+def a_moved_batch_does_not_wait(_):
+    """Unless its sizes change on the device, and then the new ones hold."""
+    policy = pba.Policy(gamma=1, defocus=0.1, mirror=True, share=1)
+    images = torch.rand(3, 3, 9, 9, generator=torch.Generator().manual_seed(0))
+    for pixels in (images, (255 * images).byte()):
+        batch = pba.pad_collate([image[:, n:] for n, image in enumerate(pixels)])
+        moved = batch.to(GPU)
+        pba.Augment(policy, 0)(moved)  # the first call is checked
+        with patch.object(card, "sync_debug_mode", 2):
+            found = pba.Augment(policy, 0)(moved)
+        assert found.sizes.is_cuda
+        torch.testing.assert_close(found.images.cpu(), pba.Augment(policy, 0)(batch).images)
+        batch.sizes.sub_(2)
+        moved.sizes.sub_(2)
+        found = pba.Augment(policy, 0)(moved)
+        torch.testing.assert_close(found.images.cpu(), pba.Augment(policy, 0)(batch).images)
+
+
 def known_faults(_):
     """The stand-in refuses what a GPU would."""
     ones = torch.ones(3, device="cuda")
@@ -225,6 +243,7 @@ for check in (
     a_program,
     doctors_checks,
     no_knob_waits,
+    a_moved_batch_does_not_wait,
 ):
     CASES[check.__name__] = check
 for task in TASKS:

@@ -72,6 +72,7 @@ def test_a_task_trains_and_predicts_on_the_fast_paths(outcome, task, weights):
         "a_program",
         "doctors_checks",
         "no_knob_waits",
+        "a_moved_batch_does_not_wait",
     ],
 )
 def test_the_other_users_of_the_kernel(outcome, case):

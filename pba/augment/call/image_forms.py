@@ -10,6 +10,7 @@ from torch import Tensor
 from pba.core.errors import PBAError
 from pba.images.conversion import as_uint8, opaque, tensor_of_array
 from pba.images.nesting import like, tv_kind
+from pba.images.padding import on_the_host_if_known
 
 _WHOLE_NUMBERS = (torch.uint8, torch.uint16, torch.int16)
 _MOST_USUAL_CHANNELS = 4
@@ -72,7 +73,7 @@ def as_given(batch: Tensor, given: Any) -> Any:
 def checked_sizes(sizes: Any, batch: Tensor) -> Tensor | None:
     if sizes is None:
         return None
-    checked = torch.as_tensor(sizes)
+    checked = on_the_host_if_known(torch.as_tensor(sizes))
     if checked.shape != (len(batch), batch.ndim - 2) or checked.is_floating_point():
         sides = "depth, height, width" if batch.ndim == 5 else "height, width"
         raise PBAError(

@@ -139,7 +139,7 @@ def main() -> None:
     batch = torch.stack([photos[number % len(photos)][0] for number in range(IMAGES)])
     images = [np.ascontiguousarray(image) for image in batch.permute(0, 2, 3, 1).numpy()]
     batch = batch.to(given.device)
-    print("| Knob | Ours, in images a second | The fastest peer | Ours is |\n|---|---|---|---|")
+    print("| Knob | Ours, in images a second | The peers | Ours is |\n|---|---|---|---|")
     for knob in given.knobs:
         ours = pba.Augment(pba.Policy(share=1).with_level(knob, LEVELS[knob]), seed=0)
         names, calls = zip(
@@ -147,8 +147,12 @@ def main() -> None:
         )
         rounds = [list(map(seconds, calls)) for _ in range(1 + given.repeats)][1:]
         own, *others = map(statistics.median, zip(*rounds, strict=True))
-        fastest, name = min(zip(others, names[1:], strict=True))
-        cells = f"`{knob}`", f"{IMAGES / own:,.0f}", f"{name}: {IMAGES / fastest:,.0f}"
+        best: dict[str, float] = {}
+        for taken, name in sorted(zip(others, names[1:], strict=True)):
+            best.setdefault(name, taken)
+        fastest = min(others)
+        rates = ", ".join(f"{name} {IMAGES / taken:,.0f}" for name, taken in best.items())
+        cells = f"`{knob}`", f"{IMAGES / own:,.0f}", rates
         print(f"| {' | '.join(cells)} | {fastest / own:.1f}x |", flush=True)
 
 

@@ -140,9 +140,9 @@ def _mix(source: int, target: int, area: int, red: Weights, green: Weights, blue
 
 
 @stage
-def _invert(values: np.ndarray, out: np.ndarray) -> None:
+def _copy(values: np.ndarray, out: np.ndarray, inverted_bits: np.uint8) -> None:
     for at in range(uintp(len(values))):
-        out[at] = ~values[at]
+        out[at] = values[at] ^ inverted_bits
 
 
 @stage
@@ -150,7 +150,7 @@ def _recolour(image: np.ndarray, out: np.ndarray, row: np.ndarray) -> None:
     source, target, area = np.intp(image.ctypes.data), np.intp(out.ctypes.data), image[0].size
     red, green, blue = colour_row(row, 0, 0), colour_row(row, 1, 0), colour_row(row, 2, 0)
     if (red, green, blue) == _NEGATIVE:
-        _invert(image.ravel(), out.ravel())
+        _copy(image.ravel(), out.ravel(), np.uint8(255))
     elif red == green == blue:  # LLVM then mixes once
         _mix(source, target, area, red, red, red)
     elif red[1] or red[2] or green[0] or green[2] or blue[0] or blue[1]:
@@ -191,7 +191,9 @@ def apply_plain(images: np.ndarray, rows: np.ndarray, fills: np.ndarray, out: np
             target = spare if is_flipped else out[number]
             _recolour(image, target, row)
             image = target
-        for channel in range(3 if is_flipped or not row[Column.RECOLOURED.value] else 0):
+        elif not is_flipped:
+            _copy(image.ravel(), out[number].ravel(), np.uint8(0))
+        for channel in range(3 if is_flipped else 0):
             _flip(image[channel], out[number, channel], is_mirrored, is_upside_down)
         side = share_of(row[Column.CUTOUT.value], min(height, width))
         centre = row[Column.CUTOUT_XY.value], row[Column.CUTOUT_XY + 1]

@@ -99,6 +99,22 @@ def test_elastic_displacements_are_smooth_and_have_the_deviation_asked_for(size)
     assert inner.diff(n=2).abs().max() < 0.15
 
 
+@pytest.mark.parametrize("reflect", [False, True])
+def test_8_bits_bend_as_floats_do_on_every_back_end(monkeypatch, reflect):
+    policy = pba.Policy(elastic=0.1, mirror=True, shift=0.1, cutout=0.3, reflect=reflect)
+    ys, xs = torch.meshgrid(torch.arange(50), torch.arange(230), indexing="ij")
+    images = torch.stack([5 * ys, xs, 2 * ys + xs // 2]).byte().expand(12, -1, -1, -1)
+    given = {"masks": images[:, 1] // 20, "sizes": torch.tensor([[50, 230], [31, 47]] * 6)}
+    floats, masks = pba.Augment(policy, 0)(images / 255, **given)
+    results = []
+    for backend in ("cpu", "torch", "triton"):
+        monkeypatch.setenv("PBA_BACKEND", backend)
+        results.append(pba.Augment(policy, 0)(images, **given))
+    assert all(map(torch.equal, results[0] * 2, results[1] + results[2]))
+    assert ((results[0][0] - 255 * floats).abs() > 1).float().mean() < 0.01  # the fill's edge
+    assert (results[0][1] != masks).float().mean() < 0.001
+
+
 @settings(max_examples=15)
 @given(st.integers(0, 10_000), st.sampled_from([torch.uint8, torch.float32]))
 def test_masks_boxes_and_points_stay_on_their_object_under_elastic(seed, dtype):

@@ -96,6 +96,7 @@ _SIMPLE = {
     "shrink": 0.9,
     "reflect": True,
     "rotate": 180,
+    "elastic": 0.3,
     "shift": 1,
     "grey": 0.5,
     "blur": 1,

@@ -15,7 +15,7 @@ from pba.augment.engine.plan import Column, more_draws
 from pba.images.devices import upload
 
 WAVES = 4
-_FREQUENCIES = (0.5 * math.pi, 1.5 * math.pi)  # over one side
+FREQUENCIES = (0.5 * math.pi, 1.5 * math.pi)  # over one side
 _STEPS = 30
 _DAMPING = 0.6  # without which the steps would not settle where the warp stretches most
 _POINTS_ON_A_SIDE = 9
@@ -35,11 +35,18 @@ def fields_of(rows: np.ndarray, sizes: np.ndarray, is_volume: bool = False) -> n
     return weights * deviations[..., None, None, None]
 
 
+def flat_fields(rows: np.ndarray) -> np.ndarray:
+    """(n, 2, 4, 4): the same for images, in shares of their sides, and without z."""
+    along_z = waves_along(1, torch.device("cpu"))[0].double().numpy()
+    fields = np.moveaxis(fields_of(rows, np.ones((1, 3)))[:, :2], 2, -1) @ along_z
+    return np.ascontiguousarray(fields)
+
+
 def waves(shares: Tensor) -> Tensor:
     """The four waves at places from 0 to 1 along an axis. Their squares sum to 1."""
-    angles = [shares * frequency for frequency in _FREQUENCIES]
+    angles = [shares * frequency for frequency in FREQUENCIES]
     both = [wave for angle in angles for wave in (angle.cos(), angle.sin())]
-    return torch.stack(both, -1) / math.sqrt(len(_FREQUENCIES))
+    return torch.stack(both, -1) / math.sqrt(len(FREQUENCIES))
 
 
 def waves_along(length: int, device: torch.device | None = None) -> Tensor:
@@ -86,9 +93,7 @@ def bent_boxes(
 
 def _bent(points: Tensor, owners: Tensor, rows: np.ndarray, sizes: Tensor) -> Tensor:
     """Solves p + d(p) = point for (k, m, 2) points, of which each row is in one image."""
-    of_unit_images = fields_of(rows, np.ones((1, 3)))[:, :2].astype(np.float32)
-    fields = upload(of_unit_images, points.device).to(points.dtype)
-    fields = (fields.movedim(2, -1) @ waves_along(1, points.device)[0].to(points.dtype))[owners]
+    fields = upload(flat_fields(rows).astype(np.float32), points.device).to(points.dtype)[owners]
     extent = sizes[owners].flip(1)[:, None]
     wanted = points / extent
     found = wanted

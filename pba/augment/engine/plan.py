@@ -52,7 +52,6 @@ class Column(IntEnum):
     WARP = 20  # twelve columns: an Affine
     RECOLOURED = 32
     COLOUR = 33  # fifteen columns: the first three rows of a colour matrix
-    # The 8-bit back ends read none of the rest.
     ELLIPSE = 48
     MOSAIC = 49  # the seed of the image's mosaic, or 0 for none
     POLICY = 50  # which of a mixture's the image follows
@@ -78,7 +77,8 @@ def blank_plan(count: int) -> np.ndarray:
 
 def is_plain(plan: np.ndarray) -> bool:
     """Whether it only recolours each pixel on its own, flips without transposing, and cuts out."""
-    others = [Column.SHIFT, Column.TRANSPOSE, Column.BLUR, Column.NOISE, Column.WARPED]
+    moves = [Column.SHIFT, Column.TRANSPOSE, Column.WARPED, Column.ELASTIC]
+    others = [*moves, Column.BLUR, Column.NOISE]
     of_the_mean = plan[:, Column.COLOUR + 4 : Column.ELLIPSE : 5]
     return not (transforms_of(plan).any() or plan[:, others].any() or of_the_mean.any())
 

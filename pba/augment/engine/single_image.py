@@ -53,7 +53,8 @@ def _run_kernels(
     kernel = backends.module("cpu.kernel")
     transforms = all_transforms()
     may_reflect = boxes is None
-    plan = kernel.UNPADDED, rows, transforms.rows, may_reflect, kernel.new_scratch(height, width)
+    scratch = kernel.new_scratch(height, width)
+    plan = kernel.UNPADDED, rows, transforms.rows, may_reflect, scratch, None
     out = np.empty(image.shape, _OUTPUTS[colours.dtype])
     tables = transforms.tables, constants(colours, channels)
     kernel.augment_images(_address(image), _address(out), canvas, out.itemsize, *tables, *plan)

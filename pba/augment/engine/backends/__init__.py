@@ -19,10 +19,11 @@ class Backend(NamedTuple):
     title: str
     devices: tuple[str, ...]
     module: str  # of this package; it has `apply`
+    bends: bool = True  # or it leaves elastic warps to the reference
 
 
 BACKENDS = {
-    "triton": Backend("The Triton kernel", ("cuda",), "triton"),
+    "triton": Backend("The Triton kernel", ("cuda",), "triton", bends=False),
     "cpu": Backend("The Numba kernel", ("cpu",), "cpu"),
     "torch": Backend("The reference", (), "reference"),  # it serves every other device
 }
@@ -47,7 +48,7 @@ def apply_plan(inputs: Inputs) -> Outputs:
     """The back ends take 8-bit pictures. All else is done in floats."""
     device = inputs.images.device
     is_8_bit = inputs.images.dtype == torch.uint8 and is_picture(inputs.images)
-    if not is_8_bit or inputs.window.plan.is_elastic:
+    if not is_8_bit:
         return import_module("pba.augment.engine.deep").apply(inputs)
     if inputs.window.plan.effects:
         count = len(inputs.images)
@@ -58,7 +59,7 @@ def apply_plan(inputs: Inputs) -> Outputs:
             return Outputs(images, None)
         inputs = inputs._replace(images=images)
     name = name_for(device)
-    if name != REFERENCE:
+    if name != REFERENCE and (BACKENDS[name].bends or not inputs.window.plan.is_elastic):
         try:
             if device not in _chosen and not _forced(device):
                 module("self_check").check(load(name), inputs)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.augment.engine import geometry, plan
+from pba.augment.engine import elastic, geometry, plan
 from pba.augment.engine.backends.interface import Inputs, Outputs
 from pba.augment.engine.colours import constants_on, normalise
 from pba.augment.engine.plan import BLUR_BITS, COLOUR_BITS, NOISE_BITS, Column
@@ -111,6 +111,10 @@ def apply(inputs: Inputs) -> Outputs:
     finishes = rows[:, Column.SHIFT : Column.TRANSPOSE + 1].sum(1) > 0
     for on_masks in (False, True):
         update(finishes, _nearest, maps[:, 3], on_masks=on_masks)
+    if inputs.window.plan.is_elastic:
+        fields = here(elastic.flat_fields(rows).astype(np.float32 if images.is_mps else float))
+        update(rows[:, Column.ELASTIC] > 0, partial(_bent, _between), fields)
+        update(rows[:, Column.ELASTIC] > 0, partial(_bent, _closest), fields, on_masks=True)
     update(rows[:, Column.CUTOUT] > 0, _box, cutouts[:, 2])
     return Outputs(normalise(pixels, inputs.colours), moved)
 
@@ -130,18 +134,22 @@ def _folded(index: Tensor, side: Tensor) -> Tensor:
     return torch.minimum(index, 2 * side - 1 - index)
 
 
-def _sources(group: Group, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Where each pixel's centre comes from, as y and x in fixed point, and if anything is there."""
+def _sources(group: Group, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pixel's centre comes from, as y and x in fixed point."""
     xx, xy, x0, yx, yy, y0 = _columns(maps)
-    y = yx * group.x + yy * group.y + y0
-    x = xx * group.x + xy * group.y + x0
-    covered = group._replace(y=y >> 16, x=x >> 16).inside() | group.reflects
-    return y, x, covered
+    return yx * group.x + yy * group.y + y0, xx * group.x + xy * group.y + x0
+
+
+def _is_covered(group: Group, y: Tensor, x: Tensor) -> Tensor:
+    return group._replace(y=y >> 16, x=x >> 16).inside() | group.reflects
+
+
+def _closest(group: Group, y: Tensor, x: Tensor) -> Tensor:
+    return torch.where(_is_covered(group, y, x), group.at(y >> 16, x >> 16), group.fill)
 
 
 def _nearest(group: Group, maps: Tensor) -> Tensor:
-    y, x, covered = _sources(group, maps)
-    return torch.where(covered, group.at(y >> 16, x >> 16), group.fill)
+    return _closest(group, *_sources(group, maps))
 
 
 def _transform(group: Group, maps: Tensor) -> Tensor:
@@ -150,8 +158,29 @@ def _transform(group: Group, maps: Tensor) -> Tensor:
 
 
 def _bilinear(group: Group, maps: Tensor) -> Tensor:
+    return _between(group, *_sources(group, maps))
+
+
+def _bent(
+    sample: Callable[[Group, Tensor, Tensor], Tensor], group: Group, fields: Tensor
+) -> Tensor:
+    """The displacements are in whole 1/256 of a pixel, and are summed along a row in float32."""
+    along_y = elastic.waves((group.y.to(fields.dtype) + 0.5) / group.height).float()
+    along_x = elastic.waves((group.x.to(fields.dtype) + 0.5) / group.width).float()
+    places = []
+    for axis, (index, side) in enumerate([(group.x, group.width), (group.y, group.height)]):
+        shares = along_y[:, 0].to(fields.dtype) @ fields[:, axis, None]
+        weights = (shares[:, None] * 256 * side[..., None]).float()
+        moves = weights.new_zeros(())
+        for wave in range(elastic.WAVES):
+            moves = moves + along_x[..., wave] * weights[..., wave]
+        places.append((moves.long() + (index << 8) << 8) + geometry.ONE // 2)
+    return sample(group, places[1], places[0])
+
+
+def _between(group: Group, y: Tensor, x: Tensor) -> Tensor:
     """Sample bilinearly, with weights out of 256."""
-    y, x, covered = _sources(group, maps)
+    covered = _is_covered(group, y, x)
     y = y - geometry.ONE // 2
     x = x - geometry.ONE // 2
     top = y >> 16

@@ -15,7 +15,7 @@ from pba.policy.policy import Policy
 _SIDE = 35  # more pixels than a kernel takes at once, and an odd number
 
 
-def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
+def every_path(count: int, rng: np.random.Generator, is_elastic: bool = False) -> np.ndarray:
     """A plan in which every knob is on, and the primitives take turns."""
     knobs: dict[str, float] = {}
     for name, knob in KNOBS.items():
@@ -24,6 +24,7 @@ def every_path(count: int, rng: np.random.Generator) -> np.ndarray:
         else:
             knobs[name] = (2 * knob.off + knob.most) / 3
     del knobs["borrow"]  # to a back end, one more colour matrix
+    knobs["elastic"] *= is_elastic
     rows = sample_plan(Policy.from_dict(knobs), count, rng)
     primitives = all_transforms().rows[:, 0]
     for number, row in enumerate(rows):
@@ -43,7 +44,8 @@ def check(apply: Apply, like: Inputs) -> None:
     _, channels_last = dense(like.images)
     if channels_last:
         images = images.contiguous(memory_format=torch.channels_last)
-    tiny = like._replace(images=images, window=Window(Plan(every_path(count, rng))))
+    rows = every_path(count, rng, like.window.plan.is_elastic)
+    tiny = like._replace(images=images, window=Window(Plan(rows)))
     if like.sizes is not None:
         sizes = torch.from_numpy(rng.integers(_SIDE // 2, _SIDE + 1, (count, 2)))
         tiny = tiny._replace(sizes=sizes.to(like.sizes.dtype))

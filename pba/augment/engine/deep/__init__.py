@@ -1,4 +1,4 @@
-"""The engine in floats: for depth beyond 8 bits, any bands, volumes, and elastic warps.
+"""The engine in floats: for depth beyond 8 bits, any bands, and volumes.
 
 It follows the same plan as the 8-bit back ends. Tones come first, then all geometry in one
 resampling, and then blur, noise and the cutout. Values keep their own units throughout, so that

@@ -13,6 +13,7 @@ from pba.augment.engine.backends.cpu import jpeg, planes
 from pba.augment.engine.backends.cpu.kernel import UNPADDED, augment_images, move_masks, new_scratch
 from pba.augment.engine.backends.interface import Inputs, Outputs, dense
 from pba.augment.engine.colours import constants
+from pba.augment.engine.elastic import flat_fields
 from pba.augment.engine.transforms import all_transforms
 
 _ITEMS = {torch.uint8: np.uint8, torch.bfloat16: np.int16}  # other floats are made from float32
@@ -59,7 +60,8 @@ def apply(inputs: Inputs) -> Outputs:
     def run(part: slice) -> None:
         scratch = new_scratch(height, width)
         first = part.start * values_per_image
-        plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch
+        fields = flat_fields(rows[part]) if inputs.window.plan.is_elastic else None
+        plan = sizes[part], rows[part], transforms.rows, inputs.may_reflect, scratch, fields
         addresses = source + first, target + first * pixels.itemsize
         augment_images(*addresses, canvas, pixels.itemsize, transforms.tables, colours, *plan)
         if masks is not None and moved is not None:

@@ -14,8 +14,10 @@ from pba.augment.engine.backends.cpu.packing import (
 from pba.augment.engine.backends.cpu.simd import LANES, lanes, load, minimum, store, where
 from pba.augment.engine.backends.cpu.warping import ONE, Box, Map, along, folded, folded_row
 
+Places = tuple[Lanes, Lanes]  # along one axis: the nearer pixel, and the other's weight out of 256
+
 _LONGEST = (1 << 15) - 1  # pixels that a lane holds in fixed point
-_RUN = TABLE_WORDS // 4  # pixels whose corners are listed at once, in four words each
+RUN = TABLE_WORDS // 4  # pixels whose corners are listed at once, in four words each
 _SIGNS = 0x80008000 - (1 << 32)  # flipping them takes 32,768 from each half of a lane
 
 
@@ -105,22 +107,21 @@ def _list(
 
 
 @inline
-def _list_at_the_edge(
-    at: int, frame: Frame, from_x: int, from_y: int, map: Map, reflects: bool
-) -> None:
+def list_anywhere(at: int, frame: Frame, xs: Places, ys: Places, reflects: bool) -> None:
+    """The same for places that may lie at the edge, or beyond it."""
     height, width, stride = frame
-    left, across = along(from_x, map[0])
-    top, down = along(from_y, map[3])
+    left, across = xs
+    top, down = ys
     covered = lanes() >= 0
     if reflects:
         left, right = folded(left, width), folded(left + 1, width)
         top, bottom = folded(top, height), folded(top + 1, height)
     else:
-        covered = contains(frame, top + (down >> 15), left + (across >> 15))
+        covered = contains(frame, top + (down >> 7), left + (across >> 7))
         left, right = clamp(left, width - 1), clamp(left + 1, width - 1)
         top, bottom = clamp(top, height - 1), clamp(top + 1, height - 1)
-    left, across = _in_order(left, right, across >> 8)
-    _list(at, top * stride + left, (bottom - top) * stride, across, down >> 8, covered)
+    left, across = _in_order(left, right, across)
+    _list(at, top * stride + left, (bottom - top) * stride, across, down, covered)
 
 
 @inline
@@ -138,7 +139,9 @@ def _list_corners(
             upper = (ys >> 16) * stride + (xs >> 16)
             _list(at, upper, stride, xs >> 8 & 255, ys >> 8 & 255, lanes() >= 0)
         else:
-            _list_at_the_edge(at, frame, from_x, from_y, map, reflects)
+            left, across = along(from_x, xx)
+            top, down = along(from_y, yx)
+            list_anywhere(at, frame, (left, across >> 8), (top, down >> 8), reflects)
         from_x += LANES * xx
         from_y += LANES * yx
 
@@ -151,7 +154,7 @@ def _weighed(corners: Lanes, across: Lanes, down: Lanes) -> Lanes:
 
 
 @inline
-def _interpolate(source: int, target: int, listed: int, count: int, fill: int) -> None:
+def interpolate(source: int, target: int, listed: int, count: int, fill: int) -> None:
     for x in range(0, count, LANES):
         at = listed + 16 * x
         red, green, blue = simd.gather_corners(source, at)
@@ -183,7 +186,7 @@ def warp(
         if hidden[1] <= y < hidden[3] and hidden[2] - hidden[0] > LANES:
             spans = (left, min(hidden[0], right)), (max(hidden[2], left), right)
         for start, stop in spans:
-            for x in range(start // LANES * LANES, stop, _RUN):
-                count = min(_RUN, stop - x)
+            for x in range(start // LANES * LANES, stop, RUN):
+                count = min(RUN, stop - x)
                 _list_corners(spare_words, frame, map, y, x, count, reflects)
-                _interpolate(source, target + 4 * (y * stride + x), spare_words, count, fill)
+                interpolate(source, target + 4 * (y * stride + x), spare_words, count, fill)

@@ -15,8 +15,8 @@ from numba import njit
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from pba.augment.engine import plan
-from pba.augment.engine.backends.cpu import bilinear, colour, warping
+from pba.augment.engine import elastic, plan
+from pba.augment.engine.backends.cpu import bending, bilinear, colour, warping
 from pba.augment.engine.backends.cpu.colour import TABLE_WORDS
 from pba.augment.engine.backends.cpu.packing import OPTIONS, Canvas, Frame, inline, pack, unpack
 from pba.augment.engine.backends.cpu.simd import LANES
@@ -47,7 +47,7 @@ class _QuickCache(FunctionCache):
 def entry(function: Callable[..., None]) -> Any:
     """Compile `function` on first use, and keep it beside this file or in the user's cache."""
     # Numba would miss a change in the modules whose constants and code are compiled in.
-    sources = [Path(str(module.__file__)) for module in (plan, matrices, operations)]
+    sources = [Path(str(module.__file__)) for module in (elastic, plan, matrices, operations)]
     sources += sorted(Path(__file__).parent.glob("*.py"))
     function.__qualname__ += hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     compiled = njit(nogil=True, **OPTIONS)(function)
@@ -83,9 +83,9 @@ def _goes_from_warp_to_finish(row: np.ndarray) -> bool:
 def augment_images(
     images: int, out: int, canvas: Canvas, item_size: int, transform_tables: np.ndarray,
     constants: np.ndarray, sizes: np.ndarray, rows: np.ndarray, transforms: np.ndarray,
-    may_reflect: bool, scratch: np.ndarray,
+    may_reflect: bool, scratch: np.ndarray, fields: np.ndarray | None,
 ) -> None:  # fmt: skip
-    """Augment one image for each of `rows`."""
+    """Augment one image for each of `rows`. Without `fields`, no elastic warp is compiled."""
     channels = canvas[0]
     whole = _frame(canvas[1], canvas[2])
     tables, image, spare = _copies(scratch, whole)
@@ -116,7 +116,7 @@ def augment_images(
             if not reflects and _goes_from_warp_to_finish(row):
                 warp = warping.with_finish(warp, finish)
                 shown = warping.covered_by(finish, frame)
-                hidden = cutout
+                hidden = warping.NO_BOX if row[Column.ELASTIC.value] else cutout
                 finish = IDENTITY
             bilinear.warp(image, spare, frame, warp, fill, reflects, shown, hidden, tables)
             warping.fill_around(spare, frame, shown, fill)
@@ -160,6 +160,9 @@ def augment_images(
         if finish != IDENTITY:
             nearest(image, spare, frame, finish, fill, reflects)
             image, spare = spare, image
+        if fields is not None and row[Column.ELASTIC.value]:
+            bending.bend(image, spare, frame, fields[number], fill, reflects, tables)
+            image, spare = spare, image
         fill_box(image, frame, cutout, fill)
         unpack(image, frame, out + start * item_size, canvas, item_size, constants)
 
@@ -168,6 +171,7 @@ def augment_images(
 def move_masks(
     masks: int, out: int, shape: tuple[int, int, int], item_size: int, fill: int, sizes: np.ndarray,
     rows: np.ndarray, transforms: np.ndarray, may_reflect: bool, scratch: np.ndarray,
+    fields: np.ndarray | None,
 ) -> None:  # fmt: skip
     """An image of indices goes through the maps, and then says where each plane's values lie."""
     planes, height, width = shape
@@ -190,6 +194,9 @@ def move_masks(
             if map != IDENTITY:
                 nearest(indices, spare, frame, map, np.intp(-1), reflects and nth == 2)
                 indices, spare = spare, indices
+        if fields is not None and row[Column.ELASTIC.value]:
+            bending.bend_indices(indices, spare, frame, fields[number], reflects)
+            indices, spare = spare, indices
         for plane in range(number * planes, (number + 1) * planes):
             start = plane * height * width * item_size
             warping.read_at(indices, frame, masks + start, out + start, width, item_size, fill)

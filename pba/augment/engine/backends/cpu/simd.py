@@ -134,6 +134,7 @@ def _any(builder: Any, mask: Any) -> Any:
 to_floats = _unary(FLOATS, lambda builder, vector: builder.sitofp(vector, _FLOATS))
 truncated = _unary(INTS, lambda builder, vector: builder.fptosi(vector, _INTS))
 bits_of = _unary(INTS, lambda builder, vector: builder.bitcast(vector, _INTS))
+as_floats = _unary(FLOATS, lambda builder, vector: builder.bitcast(vector, _FLOATS))
 backwards = _unary(INTS, lambda builder, vector: _shuffle(builder, vector, range(LANES)[::-1]))
 any_lane = _unary(types.boolean, _any)
 total = _unary(

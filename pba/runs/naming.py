@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from pba.core.importing import name_of
-from pba.core.settings import RunConfig, ScheduledConfig, TrainConfig
+from pba.core.settings import RunConfig, ScheduledConfig, SiteConfig, TrainConfig
 
 
 def out_folder(command: str, config: RunConfig) -> Path:
     name = f"{command}-{title_of(config)}"
+    if isinstance(config, SiteConfig) and config.site_images is not None:
+        name += f"-for-{short_name(config.site_images, 'site')}"
     if isinstance(config, ScheduledConfig):
         name += f"-{short_name(config.schedule, 'schedule')}"
     if isinstance(config, TrainConfig) and config.train_on_val:

@@ -18,6 +18,7 @@ from pba.cli.main import main
 from pba.core.settings import SiteConfig
 from pba.data import site_images
 from pba.data.sites import open_catalog
+from pba.runs.naming import out_folder
 
 QUICK = {"epochs": 30, "batch_size": 16, "device": "cpu"}
 
@@ -191,3 +192,9 @@ def test_validation_data_without_labels_is_pointed_here(task, data, tmp_path, ca
     data = MAKERS[task](tmp_path / "data") if task in MAKERS else data
     assert run("check", data, "--val-data", saved(tmp_path / "flat", pictures(12, 0))) == 2
     assert "give them as --site-images" in capsys.readouterr().err
+
+
+def test_a_run_for_a_site_does_not_take_the_folder_of_one_for_home(data, blue):
+    assert out_folder("screen", pba.ScreenConfig(data=data)).name == f"screen-{data.name}"
+    for_the_site = out_folder("search", pba.SearchConfig(data=data, site_images=blue))
+    assert for_the_site.name == f"search-{data.name}-for-{blue.name}"

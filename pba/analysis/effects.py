@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pba.core.records import Record
 
 CLEAN_FINISH = "clean_finish"
+ON_IMITATED_IMAGES = " on imitated images"  # after a score's name, in a search for another site
 Basis = Literal["training", "screen"]
 
 
@@ -51,8 +52,10 @@ def findings(effects: Mapping[str, Effect], score: str = "loss") -> dict[str, st
         if effect.verdict == "unclear":
             parts.append(effect.words)
             continue
-        unit = "" if parts else f" validation {score}"
-        where = " in the screen" if effect.basis == "screen" else ""
+        unit = "" if parts else f" validation {score.removesuffix(ON_IMITATED_IMAGES)}"
+        where = ON_IMITATED_IMAGES if score.endswith(ON_IMITATED_IMAGES) else ""
+        if effect.basis == "screen":
+            where = " in the screen"
         parts.append(f"{effect.words} ({_percent(effect.change)}{unit}{where})")
     return {verdict.title(): "; ".join(parts) for verdict, parts in lines.items() if parts}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pba.analysis.contrasts import measure_effects
-from pba.analysis.effects import findings
+from pba.analysis.effects import ON_IMITATED_IMAGES, findings
 from pba.commands.trainee import Trainee
 from pba.core.wording import duration
 from pba.evolution.budget import Budget
@@ -33,7 +33,7 @@ class SearchOutput:
         metric = pbt.metric
         scoring = trainee.profile.scoring
         score = scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
-        score += " on imitated images" * bool(pbt.imitation)
+        score += ON_IMITATED_IMAGES * bool(pbt.imitation)
         folder = self._run.folder.tensorboard
         self._board = SearchBoard(folder, trainee.portrait(), budget.population, score, metric)
         self.update()
@@ -76,9 +76,12 @@ class SearchOutput:
         trainee.keep_model(self._journal.checkpoint(winner))
         History(rounds=rounds).write(folder.path / "history.json")
 
+        comparison = trainee.next_command("compare")
+        if schedule.source.get("site_differs") and not {"val", "test"} & set(profile.away):
+            comparison += " --test-data LABELLED_IMAGES_OF_THE_SITE"
         commands = {
             "Retrain with it:": trainee.next_command("train"),
-            "Test it against the free policies:": trainee.next_command("compare"),
+            "Test it against the free policies:": comparison,
             "Inspect the trials:": as_typed(["tensorboard", "--logdir", folder.shown]),
         }
         home = rounds[-1].members[winner].home
@@ -108,7 +111,7 @@ class SearchOutput:
         if failure:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
-        score = profile.scoring.smooth_score(metric) + " on imitated images" * bool(estimate)
+        score = profile.scoring.smooth_score(metric) + ON_IMITATED_IMAGES * bool(estimate)
         answer = None if failure or not screening else _plain_answer(schedule)
         if isinstance(self._pbt, LabelledSiteSearch) and not failure:
             is_robust = set(ancestry(rounds, winner)) == {self._pbt.INCUMBENT}

@@ -92,7 +92,9 @@ def test_without_labels_the_search_gives_an_estimate(data, blue, screened, tmp_p
     with without_ray():
         found = pba.search(config)
     assert all(policy.borrow for _, policy in found.schedule.stages)
-    assert "That is an estimate" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "That is an estimate" in said and "imitated images in the screen" not in said
+    assert "--test-data" in record(found.out)["next"]["Test it against the free policies:"]
     history = json.loads((found.out / "history.json").read_text())["rounds"]
     assert pba.Policy.from_dict(history[0]["members"][0]["policy"]) == screened.schedule.at(0)
     assert curves(found.out)["winner", "site_estimate/error"][-1][1] == pytest.approx(

@@ -99,7 +99,10 @@ def _stretch(source: int, target: int, frame: Frame, map: Map, fill: int, reflec
 def _list(
     at: int, upper: Lanes, to_lower: Lanes, across: Lanes, down: Lanes, covered: Lanes
 ) -> None:
-    """Note two indices and two weights. `across` is noted with its rest, and as 0 if uncovered."""
+    """Note four vectors: the upper and lower left pixels, and the weights across and down.
+
+    That across has the left pixel's in its low half, and is 0 for a pixel that gets the fill.
+    """
     store(at, upper)
     store(at + 4 * LANES, upper + to_lower)
     store(at + 8 * LANES, across * 0xFFFF + 256 & covered)

@@ -28,7 +28,12 @@ _BACKWARD = np.ascontiguousarray(_FORWARD.T)
 _VECTOR = 4 * LANES  # bytes
 _ALONG_ROWS = (_VECTOR, 8 * _VECTOR)  # from one value to the next, and from one line to the next
 _ALONG_COLUMNS = (8 * _VECTOR, _VECTOR)
+# Between RGB and YCbCr, in 16 bits.
 _HALF = 1 << 15
+_TO_LUMA = (19595, 38470, 7471)
+_TO_BLUE = (-11059, -21709, 32768)
+_TO_RED = (32768, -27439, -5329)
+_OF_BLUE_AND_RED = ((0, 91881), (-22554, -46802), (116130, 0))
 
 
 @cache
@@ -103,10 +108,8 @@ def _convert(
     for y in range(height):
         red, green, blue, own = image[0, y], image[1, y], image[2, y], out[y]
         for x in range(uintp(width)):
-            own[x] = (
-                int32(red[x] * weights[0] + green[x] * weights[1] + blue[x] * weights[2] + offset)
-                >> 16
-            )
+            total = red[x] * weights[0] + green[x] * weights[1] + blue[x] * weights[2]
+            own[x] = int32(total + offset) >> 16
 
 
 @stage
@@ -117,16 +120,15 @@ def _halve(plane: np.ndarray, height: int, width: int, out: np.ndarray) -> None:
         upper, lower, own = plane[2 * y], plane[min(2 * y + 1, height - 1)], out[y]
         for x in range(len(own)):
             left, right = uintp(2 * x), uintp(2 * x + 1)
-            own[x] = (
-                int32(upper[left] + upper[right] + lower[left] + lower[right] + 1 + (x & 1)) >> 2
-            )
+            total = upper[left] + upper[right] + lower[left] + lower[right]
+            own[x] = int32(total + 1 + x % 2) >> 2  # halves round down and up in turn
 
 
 @stage
 def _double(half: np.ndarray, height: int, width: int, out: np.ndarray) -> None:
     """Linearly, or by repeating each value if there are too few."""
     rows, columns = (height + 1) // 2, (width + 1) // 2
-    sums = np.empty(columns + 2, int32)
+    sums = np.empty(columns + 2, int32)  # of two rows, with the first and the last repeated
     for y in range(height):
         near, own = half[y // 2], out[y]
         if columns < 3:
@@ -149,9 +151,8 @@ def _convert_back(planes: np.ndarray, of_blue: int, of_red: int, out: np.ndarray
     for y in range(height):
         luma, blue, red, own = planes[0, y], planes[1, y], planes[2, y], out[y]
         for x in range(uintp(width)):
-            value = int32(
-                luma[x] + 128 + (int32(blue[x] * of_blue + red[x] * of_red + _HALF) >> 16)
-            )
+            colour = int32(blue[x] * of_blue + red[x] * of_red + _HALF) >> 16
+            value = int32(luma[x] + 128 + colour)
             own[x] = min(max(value, int32(0)), int32(255))
 
 
@@ -169,14 +170,14 @@ def compress(images: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
                 for x in range(uintp(width)):
                     planes[0, y, x] = image[0, y, x] - 128
         else:
-            _convert(image, (19595, 38470, 7471), _HALF - (128 << 16), planes[0])
-            _convert(image, (-11059, -21709, 32768), _HALF - 1, planes[1])
-            _convert(image, (32768, -27439, -5329), _HALF - 1, planes[2])
+            _convert(image, _TO_LUMA, _HALF - (128 << 16), planes[0])
+            _convert(image, _TO_BLUE, _HALF - 1, planes[1])
+            _convert(image, _TO_RED, _HALF - 1, planes[2])
         _compress(planes[0], height, width, tables[number, 0])
         for channel in range(1, channels):
             _halve(planes[channel], height, width, half)
             _compress(half, (height + 1) // 2, columns // 2, tables[number, 1])
             _double(half, height, width, planes[channel])
         for channel in range(channels):
-            of_blue, of_red = ((0, 91881), (-22554, -46802), (116130, 0))[channel]
+            of_blue, of_red = _OF_BLUE_AND_RED[channel]
             _convert_back(planes, of_blue, of_red, out[number, channel])

@@ -246,6 +246,23 @@ def _weave(builder: Any, a: Any, b: Any, runs: Sequence[Sequence[int]]) -> Any:
     return _shuffle(builder, a, order, b)
 
 
+def _corners_of_a_group(builder: Any, address: Any, listed: Any, first: int) -> list[Any]:
+    """Pixels are fetched in the order from which no shuffle has to cross 16 bytes."""
+    by_channel = [[4 * word + channel] for channel in range(4) for word in range(4)]
+    red_and_green = []
+    blue = []
+    for pixels in ((0, 1, 4, 5), (2, 3, 6, 7)):
+        upper = _listed_pairs(builder, address, listed, [first + n for n in pixels])
+        lower = _listed_pairs(builder, address, listed, [LANES + first + n for n in pixels])
+        red_and_green.append(_weave(builder, upper, lower, by_channel[:8]))
+        blue.append(_weave(builder, upper, lower, by_channel[8:]))
+    return [
+        _weave(builder, red_and_green[0], red_and_green[1], [range(8)]),
+        _weave(builder, red_and_green[0], red_and_green[1], [range(8, 16)]),
+        _weave(builder, blue[0], blue[1], [range(8)]),
+    ]
+
+
 @intrinsic
 def gather_corners(_: Any, address: Any, listed: Any) -> Any:
     """`listed` is the address of two vectors of indices: of upper and of lower left pixels.
@@ -253,27 +270,12 @@ def gather_corners(_: Any, address: Any, listed: Any) -> Any:
     Gives red, green and blue. A lane's bytes are upper left, lower left, upper right, lower right.
     """
 
-    def of_a_group(builder: Any, values: Any, first: int) -> list[Any]:
-        quarters = []
-        for pixels in ((0, 1, 4, 5), (2, 3, 6, 7)):
-            upper = _listed_pairs(builder, values[0], values[1], [first + n for n in pixels])
-            lower = _listed_pairs(
-                builder, values[0], values[1], [LANES + first + n for n in pixels]
-            )
-            orders = (
-                [[c + word] for c in two for word in (0, 4, 8, 12)] for two in ((0, 1), (2, 3))
-            )
-            quarters.append([_weave(builder, upper, lower, order) for order in orders])
-        red_and_green, blue = zip(*quarters, strict=True)
-        parts = (red_and_green, range(8)), (red_and_green, range(8, 16)), (blue, range(8))
-        return [_weave(builder, a, b, [run]) for (a, b), run in parts]
-
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        groups = zip(
-            of_a_group(builder, values, 0), of_a_group(builder, values, _GROUP), strict=True
-        )
-        joined = [builder.bitcast(_shuffle(builder, a, range(64), b), _INTS) for a, b in groups]
-        return context.make_tuple(builder, signature.return_type, joined)
+        low = _corners_of_a_group(builder, values[0], values[1], 0)
+        high = _corners_of_a_group(builder, values[0], values[1], _GROUP)
+        joined = [_shuffle(builder, a, range(4 * LANES), b) for a, b in zip(low, high, strict=True)]
+        channels = [builder.bitcast(each, _INTS) for each in joined]
+        return context.make_tuple(builder, signature.return_type, channels)
 
     return types.UniTuple(INTS, 3)(types.intp, types.intp), emit
 

@@ -36,6 +36,7 @@ CAMERAS = {
     "same": lambda image: image,
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(1.2)),
     "blue": lambda image: image.convert("RGB", (0.7, 0, 0, 0, 0, 0.9, 0, 0, 0, 0, 1, 25)),
+    "yellow": lambda image: image.convert("RGB", (1, 0, 0, 60, 0, 1, 0, 50, 0, 0, 0.4, 0)),
     "dark": lambda image: image.point(lambda level: level // 2),
     "noisy": noisy,
     "sketched": sketched,

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from PIL import Image, ImageEnhance, ImageFilter
 from site_data import pictures, stacked
 
 from pba.analysis.site.cover import diagnose, imitated
@@ -31,6 +32,33 @@ def test_fifty_images_name_the_knob_and_the_look(camera, knob, word):
     assert knob in found.levels and word in found.looks
     assert found.explained > 0.6
     assert not {"blurrier", "noisier", "bluer"} & set(found.looks) - {word}
+
+
+@pytest.mark.parametrize(
+    ("camera", "knob"), [("blurred", "defocus"), ("yellow", "borrow"), ("noisy", "noise")]
+)
+def test_a_difference_in_half_of_the_images_is_found(camera, knob):
+    site = stacked(pictures(25, 2, camera) + pictures(25, 3))
+    found = diagnose(Samples(TRAINING, HELD_OUT, site))
+    assert knob in found.levels and found.explained > 0.5
+
+
+def test_colours_are_borrowed_though_that_brings_out_a_grain():
+    """At home colours are dull and grainy. At the site they are vivid, and smooth."""
+
+    def dull(images):
+        pixels = stacked([ImageEnhance.Color(image).enhance(0.2) for image in images])
+        grain = torch.randn(pixels.shape, generator=torch.Generator().manual_seed(0))
+        return (pixels + 3 * grain).clamp(0, 255).byte()
+
+    def vivid(image):
+        luma, *chroma = ImageEnhance.Color(image).enhance(3).convert("YCbCr").split()
+        smooth = [plane.filter(ImageFilter.GaussianBlur(1.5)) for plane in chroma]
+        return Image.merge("YCbCr", [luma, *smooth]).convert("RGB")
+
+    site = stacked([vivid(image) for image in pictures(50, 2, "blue")])
+    found = diagnose(Samples(dull(pictures(150, 0)), dull(pictures(60, 1)), site))
+    assert "borrow" in found.levels and found.explained > 0.6
 
 
 def test_the_match_repeats_a_cast_on_other_images():

@@ -4,11 +4,12 @@ if the site's images are no further from the training images than held-out ones 
 repeat:
     for each knob, raise it while that brings some changed image nearer to each of the site's
     keep the knob that gains the most, unless that gain is small or could be luck
+if that leaves much, start again from the site's colours, and take that if it leaves clearly less
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -52,6 +53,12 @@ _LEAST_SHARE_OF_THE_GAP = 0.03
 _LEAST_EXPLAINED = 0.1  # below which a match only fits a few of the images
 
 Step = dict[str, Any]  # fields of a policy
+_UNCHANGED = Policy(share=1, reflect=True)
+
+
+class _Match(NamedTuple):
+    policy: Policy
+    left: Tensor  # the distance for each image of the site
 
 
 def diagnose(samples: Samples, forbidden: Sequence[str] = ()) -> Diagnosis:
@@ -65,22 +72,16 @@ def diagnose(samples: Samples, forbidden: Sequence[str] = ()) -> Diagnosis:
     )
     if not found.differs:
         return found
-    ladders: dict[str, list[Step]] = {
-        knob: [{knob: level} for level in levels] for knob, levels in _LEVELS.items()
-    }
-    ladders["borrow"] = [{"borrow": 1, "palette": each} for each in _palettes(samples)]
-    if not is_more_tilted(samples.training, samples.site):  # or it would serve as a slight blur
-        del ladders["rotate"]
-    allowed = [ladder for knob, ladder in ladders.items() if knob not in forbidden]
-    start = Policy(share=1, reflect=True)
-    match = _cover(samples.training, distances, allowed, start)
     whole = distances.offset_from(samples.training)
-    rest = distances.offset_from(imitated(samples.training, match))
     found.rest = round(whole, 2)
-    if match != start and rest <= (1 - _LEAST_EXPLAINED) * whole:
-        found.match = match
-        found.explained = round(1 - rest / whole, 2) if whole else 1
-        found.rest = round(rest, 2)
+    for match in _matches(samples, distances, forbidden):
+        rest = distances.offset_from(imitated(samples.training, match))
+        if match != _UNCHANGED and rest <= (1 - _LEAST_EXPLAINED) * found.rest:
+            found.match = match
+            found.explained = round(1 - rest / whole, 2) if whole else 1
+            found.rest = round(rest, 2)
+        if not found.leaves_much:
+            break
     found.looks = looks_of(samples.training, samples.site, found.match)
     return found
 
@@ -91,31 +92,64 @@ def imitated(images: Tensor, match: Policy) -> Tensor:
     return Augment(match, 0, fill)(images)
 
 
-def _cover(
-    training: Tensor, distances: Distances, ladders: list[list[Step]], match: Policy
-) -> Policy:
-    least_gain = max(_LEAST_GAIN * distances.usual, _LEAST_SHARE_OF_THE_GAP * distances.gap)
-    left = distances.unchanged
+def _matches(samples: Samples, distances: Distances, forbidden: Sequence[str]) -> Iterator[Policy]:
+    """One that is grown from no change and, if that does not borrow colours, one that does."""
+    if not is_more_tilted(samples.training, samples.site):  # or it would serve as a slight blur
+        forbidden = [*forbidden, "rotate"]
+    ladders: list[list[Step]] = [
+        [{knob: level} for level in levels]
+        for knob, levels in _LEVELS.items()
+        if knob not in forbidden
+    ]
+    borrowings: list[Step] = []
+    if "borrow" not in forbidden:
+        borrowings = [{"borrow": 1, "palette": each} for each in _palettes(samples)]
+    # A palette may fit where one with fewer looks does harm, so each is a ladder of its own.
+    cover = _Cover(samples.training, distances, ladders + [[step] for step in borrowings])
+    match = cover.grown_from(cover.tried(_UNCHANGED))
+    yield match.policy
+    if borrowings and not match.policy.borrow:
+        # They may bring out a grain that the site lacks, and fit only along with a blur.
+        starts = [cover.tried(replace(_UNCHANGED, **step)) for step in borrowings]
+        yield cover.grown_from(min(starts, key=_distance)).policy
 
-    def climb(ladder: list[Step]) -> Iterator[tuple[Policy, Tensor]]:
+
+def _distance(match: _Match) -> float:
+    return float(match.left.mean())
+
+
+class _Cover:
+    def __init__(self, training: Tensor, distances: Distances, ladders: list[list[Step]]) -> None:
+        self._training = training
+        self._distances = distances
+        self._ladders = ladders
+        self._least_gain = max(
+            _LEAST_GAIN * distances.usual, _LEAST_SHARE_OF_THE_GAP * distances.gap
+        )
+
+    def tried(self, policy: Policy) -> _Match:
+        return _Match(policy, self._distances.to(imitated(self._training, policy)))
+
+    def grown_from(self, match: _Match) -> _Match:
+        while True:
+            tries = [each for ladder in self._ladders for each in self._climb(ladder, match)]
+            best = min(tries, key=_distance, default=match)
+            gains = match.left - best.left
+            if gains.mean() <= max(self._least_gain, _SURE_GAIN * standard_error(gains)):
+                return match
+            match = best
+
+    def _climb(self, ladder: list[Step], match: _Match) -> Iterator[_Match]:
         """The steps above the match's own, until one is clearly worse than the one before."""
-        taken = [n for n, step in enumerate(ladder) if replace(match, **step) == match]
-        before = left.mean()
-        for step in ladder[max(taken, default=-1) + 1 :]:
-            policy = replace(match, **step)
-            tried = distances.to(imitated(training, policy))
-            yield policy, tried
-            if tried.mean() > before + least_gain / 10:
+        policies = [replace(match.policy, **step) for step in ladder]
+        first = policies.index(match.policy) + 1 if match.policy in policies else 0
+        before = match
+        for policy in policies[first:]:
+            tried = self.tried(policy)
+            yield tried
+            if _distance(tried) > _distance(before) + self._least_gain / 10:
                 return
-            before = tried.mean()
-
-    while True:
-        tries = [each for ladder in ladders for each in climb(ladder)]
-        best, nearest = min(tries, key=lambda each: each[1].mean(), default=(match, left))
-        gains = left - nearest
-        if gains.mean() <= max(least_gain, _SURE_GAIN * standard_error(gains)):
-            return match
-        match, left = best, nearest
+            before = tried
 
 
 def _palettes(samples: Samples) -> Iterator[Palette]:

@@ -9,6 +9,8 @@ from pba.analysis.site.traits import traits_of
 
 _NEIGHBOURS = 3
 _RIDGE = 0.15  # keeps a direction in which the images hardly vary from deciding everything
+# Of the site's, in those at home. More would hide a difference that only some of its images have.
+_MOST_VARIANCE = 4
 
 
 class Distances:
@@ -78,8 +80,11 @@ def _traits(images: Tensor) -> Tensor:
     return torch.stack(list(traits_of(images).values()), 1).double()
 
 
-def _whitening(first: Tensor, second: Tensor) -> Tensor:
-    covariance = (torch.cov(first.T) + torch.cov(second.T)) / 2
+def _whitening(ours: Tensor, theirs: Tensor) -> Tensor:
+    """By the variance at home, and by the mean of both where the site's is larger."""
+    covariance = torch.cov(ours.T)
     spreads = covariance.diagonal().sqrt() + 1e-3
-    values, vectors = torch.linalg.eigh(covariance / spreads / spreads[:, None])
-    return vectors / (values + _RIDGE).sqrt() / spreads[:, None]
+    variances, axes = torch.linalg.eigh(covariance / spreads / spreads[:, None])
+    at_home = axes / (variances + _RIDGE).sqrt() / spreads[:, None]
+    variances, axes = torch.linalg.eigh(torch.cov((theirs @ at_home).T))
+    return at_home @ axes / ((1 + variances.clamp(1, _MOST_VARIANCE)) / 2).sqrt()

@@ -12,12 +12,19 @@ _OPPONENTS = torch.tensor([[0.299, 0.587, 0.114], [1, -1, 0], [0.5, 0.5, -1]])
 _FLOOR = 0.002  # half a grey level, below which a logarithm would only show rounding
 _SCALES = 3
 _LEAST_SIDE = 2**_SCALES
+_PIXELS_AT_ONCE = 2**17  # so that the work stays in the processor's cache
 _TILE = 4  # pixels
 _COARSE = 16  # the side at which colour is measured, which blur and noise hardly reach
 
 
 def traits_of(images: Tensor) -> dict[str, Tensor]:
     """Each trait has one value for each of the uint8 NCHW images."""
+    count = max(1, _PIXELS_AT_ONCE // images.shape[2:].numel())
+    parts = [_traits(part) for part in images.split(count)]
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def _traits(images: Tensor) -> dict[str, Tensor]:
     planes = (_OPPONENTS / 255 @ images.flatten(2).float()).view(images.shape)
     coarse = F.interpolate(planes, _COARSE, mode="bilinear", antialias=True)
     return _colour(coarse.flatten(2)) | _detail(planes) | _layout(coarse)

@@ -16,6 +16,8 @@ SHARE = _ROBUST.share  # of the images. The others keep the model good at home
 # colours get room too. All have the levels of `robust`.
 _NARROW_HEDGE = ("scale", "blur", "noise")
 _WIDE_HEDGE = (*_NARROW_HEDGE, "brightness", "contrast", "saturation", "hue", "tint", "grey")
+# Against a large difference that no knob imitates, only variety helps: that of the heavy starter.
+_VARIETY = ("trivial", "cutout")
 
 
 def wanted_levels(found: Diagnosis | None, usual: Starters) -> dict[str, float]:
@@ -26,6 +28,8 @@ def wanted_levels(found: Diagnosis | None, usual: Starters) -> dict[str, float]:
     levels = {name: _ROBUST.level(name) for name in hedge}
     if usual.medium.shrink:  # which stands in for scaling where nothing may leave the frame
         del levels["scale"]
+    if found and found.leaves_much:
+        levels |= {name: level for name, level in usual.heavy.knobs().items() if name in _VARIETY}
     for name, level in found.levels.items() if found else ():
         levels[name] = max(level, levels.get(name, 0))
     return levels

@@ -11,7 +11,7 @@ from pba.evolution.history import Outcome, Round
 from pba.evolution.scores import Scores
 from pba.evolution.site_search import LabelledSiteSearch, UnlabelledSiteSearch
 from pba.evolution.site_space import wanted_levels
-from pba.policy.starters import FOR_PICTURES, FOR_TEXT
+from pba.policy.starters import FOR_BOXES, FOR_PICTURES, FOR_TEXT
 
 BLURRED = Diagnosis(
     images=50, size=(32, 32), differs=True, match=pba.Policy(defocus=0.06, share=1), explained=0.9
@@ -78,3 +78,11 @@ def test_the_hedge_widens_with_what_is_unexplained_and_keeps_text_in_its_frame()
     assert wanted_levels(BLURRED, FOR_TEXT).keys() == {"defocus", "blur", "noise"}
     unexplained = BLURRED.model_copy(update={"explained": 0.2})
     assert wanted_levels(unexplained, FOR_PICTURES).keys() > {"defocus", "scale", "hue", "tint"}
+
+
+def test_a_large_rest_adds_the_variety_that_suits_the_task():
+    far = BLURRED.model_copy(update={"rest": 4})
+    added = wanted_levels(far, FOR_PICTURES).items() - wanted_levels(BLURRED, FOR_PICTURES).items()
+    assert dict(added) == {"trivial": 0.5, "cutout": 0.25}
+    assert wanted_levels(far, FOR_BOXES) == wanted_levels(BLURRED, FOR_BOXES)
+    assert "trivial" not in wanted_levels(far, FOR_PICTURES.for_bands())

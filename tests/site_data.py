@@ -38,6 +38,7 @@ CAMERAS = {
     "blue": lambda image: image.convert("RGB", (0.7, 0, 0, 0, 0, 0.9, 0, 0, 0, 0, 1, 25)),
     "yellow": lambda image: image.convert("RGB", (1, 0, 0, 60, 0, 1, 0, 50, 0, 0, 0.4, 0)),
     "dark": lambda image: image.point(lambda level: level // 2),
+    "negative": ImageOps.invert,
     "noisy": noisy,
     "sketched": sketched,
 }

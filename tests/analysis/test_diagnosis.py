@@ -25,6 +25,7 @@ def diagnosed(camera, forbidden=(), seed=2, **options):
         ("blue", "borrow", "bluer"),
         ("dark", "borrow", "darker"),
         ("noisy", "noise", "noisier"),
+        ("negative", "invert", "inverted"),
     ],
 )
 def test_fifty_images_name_the_knob_and_the_look(camera, knob, word):

@@ -37,7 +37,7 @@ _LEVELS = {
     "hue": (0.05, 0.15, 0.3),
     "tint": (0.15, 0.3, 0.5),
     "grey": (0.5, 1),
-    "invert": (0.5, 1),
+    "invert": (1,),  # on a share of the images it would stand in for darker backgrounds
     "rotate": (20, 45, 90),
     "scale": (0.25, 0.5, 1),
 }

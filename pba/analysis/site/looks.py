@@ -28,7 +28,7 @@ _OF_KNOBS = {
     "jpeg": "more compressed",
     "rotate": "more tilted",
     "scale": "more varied in scale",
-    "invert": "more often reversed in light and dark",
+    "invert": "inverted",
 }
 _LIGHT = _Scale("darker", "brighter", 0.15)
 _CONTRAST = _Scale("lower in contrast", "higher in contrast", 0.3)

@@ -38,7 +38,16 @@ class Standings:
         """The members that went on unchanged where this lineage mutated, and that it has not
         clearly beaten. The eldest comes first.
         """
-        return [parent for parent in self._parents(member) if not self.beats(member, parent)]
+        return [parent for parent in self._parents(member) if not self._outdoes(member, parent)]
+
+    def _outdoes(self, member: int, parent: int) -> bool:
+        """A gap between like policies is the surest. So the incumbent may be clearly beaten only by
+        its own child, and then whoever is ahead of that child has outdone it too.
+        """
+        if parent != self.incumbent:
+            return self.beats(member, parent)
+        from_here_on = self.ranking[self.ranking.index(member) :]
+        return any(self.beats(each, parent) for each in from_here_on)
 
     def beats(self, member: int, other: int) -> bool:
         """The member is clearly ahead, by more than the other could make up."""

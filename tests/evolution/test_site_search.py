@@ -52,6 +52,23 @@ def test_robust_is_replaced_only_by_a_clear_lead(lead, stays):
     assert (found == pba.Policy.named("robust")) is stays
 
 
+@pytest.mark.parametrize(("child", "winner"), [(0.8, 2), (1.0, 0)])
+def test_a_lead_over_one_that_clearly_beat_robust_counts_however_unsure(child, winner):
+    steady, uneven = [1, 1] * 10, [0, 2] * 10
+
+    def outcome(member, loss, blocks):
+        return Outcome(
+            parent=member,
+            policy=pba.Policy(),
+            scores=Scores(loss, 0.1, 0.1),
+            blocks=[loss * block for block in blocks],
+        )
+
+    members = [outcome(0, 1, steady), outcome(1, child, steady), outcome(2, 0.78, uneven)]
+    rounds = [Round(start=0, stop=100, epochs=100, members=members)]
+    assert search(LabelledSiteSearch).winner(rounds) == winner
+
+
 def test_robust_starts_where_the_sites_are_alike_too_but_never_with_a_harmful_mirror():
     alike = Diagnosis(images=50, size=(32, 32), differs=False)
     first = search(LabelledSiteSearch, alike, mirror="changes").next_round([])

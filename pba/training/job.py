@@ -67,6 +67,13 @@ class Job:
         return self.recipe.sizes.as_seen(self.catalog)
 
     @property
+    def least_width(self) -> int:
+        """Of the images that the network is given."""
+        if self.as_seen.canvas:
+            return self.as_seen.canvas[1]
+        return int(self.as_seen.sizes(self.catalog.sizes)[:, 1].min())
+
+    @property
     def samples_per_epoch(self) -> int:
         return samples_per_epoch(self.catalog, self.recipe.patch_size)
 

@@ -19,6 +19,8 @@ _MOST_PER_GPU = 2
 _USABLE = 0.9  # of a GPU's free memory
 MOST_THREADS = 8  # of one network that has the machine to itself
 BFLOAT16_GENERATION = 80
+# On a CPU, a strided convolution of features one pixel wide gets random gradients in bfloat16.
+_LEAST_BFLOAT16_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -156,12 +158,12 @@ def _gpu_workers(
     return Workers(count, math.floor(1000 / per_gpu) / 1000, spare, numbers, warning)
 
 
-def mixed_precision(device: torch.device) -> torch.dtype | None:
-    """The dtype of mixed precision: bfloat16 if the hardware has it."""
+def mixed_precision(device: torch.device, width: int) -> torch.dtype | None:
+    """The dtype of mixed precision for images this wide: bfloat16 if the hardware has it."""
     if device.type == "cuda":
         has_it = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if has_it else torch.float16
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    if device.type == "cpu" and has_instructions():
+    if device.type == "cpu" and has_instructions() and width >= _LEAST_BFLOAT16_WIDTH:
         return torch.bfloat16
     return None

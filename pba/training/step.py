@@ -37,7 +37,8 @@ class Step:
         self.learning = job.learning
         device = torch.device(job.device)
         self.device = device
-        self.mixed = mixed_precision(device) if self.learning.DEFAULTS.mixed_precision else None
+        may_mix = self.learning.DEFAULTS.mixed_precision
+        self.mixed = mixed_precision(device, job.least_width) if may_mix else None
         # float16 needs its loss scaled up. The exponent starts at 0, as all state does.
         self._scale_exponent = torch.zeros((), device=device)
         self._layout = job.footprint.layout

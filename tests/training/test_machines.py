@@ -17,7 +17,7 @@ from pba.tasks.classification import Classes, Classification
 from pba.training import machine
 from pba.training.machine import GPU, Node
 from pba.training.recipe import plan_recipe
-from pba.training.resources import choose_device, plan_workers
+from pba.training.resources import choose_device, mixed_precision, plan_workers
 
 T4 = GPU(0, "Tesla T4", 15.5e9, 15.8e9, 75)
 CONSUMER = GPU(0, "RTX 3060", 11.5e9, 12.5e9, 86)
@@ -189,3 +189,9 @@ def test_the_memory_estimate_is_one_to_two_times_the_peaks(name, side):
     assert 1 <= footprint.training_bytes(64, 256) / (step.most + evaluation.most) < 2.1
     if name == "timm:resnet50":
         assert footprint.multiplications == pytest.approx(4.1e9, rel=0.02)  # as published
+
+
+def test_a_cpu_keeps_narrow_images_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True, raising=False)
+    cpu = torch.device("cpu")
+    assert [mixed_precision(cpu, width) for width in (16, 32)] == [None, torch.bfloat16]

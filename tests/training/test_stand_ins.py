@@ -34,7 +34,7 @@ def job_for(data, **settings):
 def test_float16_scales_its_loss_and_skips_an_overflow(tmp_path, monkeypatch, optimizer):
     job, steps = job_for(make_folder(tmp_path, splits()), optimizer=optimizer), []
     for dtype in (torch.float16, None):
-        monkeypatch.setattr("pba.training.step.mixed_precision", lambda _, dtype=dtype: dtype)
+        monkeypatch.setattr("pba.training.step.mixed_precision", lambda *_, dtype=dtype: dtype)
         torch.manual_seed(0)
         steps.append(Step(tiny(2).eval(), job))
     half, full = steps

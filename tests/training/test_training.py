@@ -163,7 +163,7 @@ def test_every_back_end_trains_the_same_model(glyphs, tmp_path, monkeypatch):
     policy = pba.Policy(trivial=0.5, rotate=20, contrast=0.3, noise=0.05, shift=0.1, reflect=True)
     settings = {"model": "networks:tiny", "image_size": 16, "epochs": 1, "train_size": 16}
     # Triton's interpreter truncates to bfloat16, where a GPU rounds.
-    monkeypatch.setattr("pba.training.step.mixed_precision", lambda _: None)
+    monkeypatch.setattr("pba.training.step.mixed_precision", lambda *_: None)
     models, used, load = set(), [], backends.load
     monkeypatch.setattr(backends, "load", lambda name: used.append(name) or load(name))
     names = ["torch", "cpu"]

@@ -106,7 +106,7 @@ def _matches(samples: Samples, distances: Distances, forbidden: Sequence[str]) -
         borrowings = [{"borrow": 1, "palette": each} for each in _palettes(samples)]
     # A palette may fit where one with fewer looks does harm, so each is a ladder of its own.
     cover = _Cover(samples.training, distances, ladders + [[step] for step in borrowings])
-    match = cover.grown_from(cover.tried(_UNCHANGED))
+    match = cover.grown_from(_Match(_UNCHANGED, distances.unchanged))
     yield match.policy
     if borrowings and not match.policy.borrow:
         # They may bring out a grain that the site lacks, and fit only along with a blur.

@@ -143,7 +143,9 @@ def _check_boxes(boxes: np.ndarray, columns: str, is_in_shares: bool) -> None:
         raise PBAError(
             "The bboxes are all from 0 to 1. Give Augment their bbox_format, such as yolo."
         )
-    for x1, y1, x2, y2 in rows if columns == "xyxy" else ():
+    if columns != "xyxy":
+        return
+    for x1, y1, x2, y2 in rows:
         if x2 < x1 or y2 < y1:
             raise PBAError("Some bboxes end before they begin. Give Augment their bbox_format.")
 

@@ -7,7 +7,7 @@ from pba.analysis.effects import ON_IMITATED_IMAGES, findings
 from pba.commands.trainee import Trainee
 from pba.core.wording import duration
 from pba.evolution.budget import Budget
-from pba.evolution.history import History, ancestry, schedule_of
+from pba.evolution.history import History, schedule_of
 from pba.evolution.journal import Journal
 from pba.evolution.pbt import PBT
 from pba.evolution.scores import Scores, score_name
@@ -114,7 +114,7 @@ class SearchOutput:
         score = profile.scoring.smooth_score(metric) + ON_IMITATED_IMAGES * bool(estimate)
         answer = None if failure or not screening else _plain_answer(schedule)
         if isinstance(self._pbt, LabelledSiteSearch) and not failure:
-            is_robust = set(ancestry(rounds, winner)) == {self._pbt.INCUMBENT}
+            is_robust = self._pbt.is_robust(rounds, winner)
             answer = "Nothing clearly beat the free policy `robust`." if is_robust else answer
         description = trainee.portrait().description
         self._board.finish(rounds, winner, schedule, findings(effects, score), description)

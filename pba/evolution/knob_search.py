@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 from random import Random
-from typing import ClassVar
 
 from pba.evolution.history import Round, after_the_trunk
 from pba.evolution.knob_space import GENTLER, STRONGER, KnobSpace
@@ -22,7 +21,6 @@ from pba.policy.policy import Policy
 from pba.policy.strength import clean, is_clean, scaled, strength, with_smaller_shift
 
 _ROUND = 0.2  # of the epochs
-_LATE_SEATS = 0.75  # of the population
 _EASED = 0.8  # the strength of a finish that is not clean
 
 
@@ -31,7 +29,7 @@ class KnobSearch(PBT):
     IS_SMOOTH = True
     SCREENS = True
     HAS_TRUNK = True
-    INCUMBENT: ClassVar[int | None] = None  # a member that each other one must clearly beat
+    LATE_SEATS = 0.75  # of the population
 
     @staticmethod
     def usual_population(has_gpu: bool) -> int:
@@ -43,7 +41,7 @@ class KnobSearch(PBT):
 
     @classmethod
     def seats(cls, population: int) -> list[tuple[float, int]]:
-        late = math.ceil(_LATE_SEATS * population)
+        late = math.ceil(cls.LATE_SEATS * population)
         shared = TRUNK if cls.HAS_TRUNK else 0
         return [(FIRST_SELECTION - shared, population), (1 - FIRST_SELECTION, late)]
 
@@ -54,7 +52,7 @@ class KnobSearch(PBT):
         return self._space.starters(rng)
 
     def survivors(self, rounds: list[Round]) -> list[int]:
-        standings = Standings(rounds, self.metric, self.INCUMBENT)
+        standings = self._standings(rounds)
         phase = phase_after(rounds)
         if phase is Phase.WAIT:
             return standings.ranking
@@ -68,8 +66,7 @@ class KnobSearch(PBT):
                 continue
             # A child is of no use without the parents that it still has to beat.
             kept += [each for each in (*parents, member) if each not in kept]
-        # When to finish clean is worth a seat in any search, and so is an open flip.
-        reserved = phase is Phase.EARLY_FINISH or bool(self._flips_to_try(rounds))
+        reserved = self._needs_a_child(rounds, kept)
         return kept[: max(1, self._late_seats - reserved)]
 
     def children(
@@ -85,7 +82,19 @@ class KnobSearch(PBT):
         return policy
 
     def winner(self, rounds: list[Round]) -> int:
-        return Standings(rounds, self.metric, self.INCUMBENT).winner
+        return self._standings(rounds).winner
+
+    def _standings(self, rounds: list[Round]) -> Standings:
+        return Standings(rounds, self.metric, self._incumbents)
+
+    @property
+    def _incumbents(self) -> tuple[int, ...]:
+        """The starters that the others must clearly beat."""
+        return ()
+
+    def _needs_a_child(self, rounds: list[Round], kept: list[int]) -> bool:
+        """When to finish clean is worth a seat in any search, and so is an open flip."""
+        return phase_after(rounds) is Phase.EARLY_FINISH or bool(self._flips_to_try(rounds))
 
     def _new_questions(
         self, rounds: list[Round], survivors: list[int], rng: Random
@@ -133,7 +142,7 @@ class KnobSearch(PBT):
         """First the way that the evidence points: past the end of those tried if the donor stands
         there, or else toward the better of its neighbours.
         """
-        standings = Standings(rounds, self.metric)
+        standings = self._standings(rounds)
         members = rounds[-1].members
         ladder = sorted(standings.ranking, key=lambda member: strength(members[member].policy))
         rung = ladder.index(donor)

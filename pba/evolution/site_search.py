@@ -1,7 +1,8 @@
 """The default preset for another site. The first member holds the place that the others must earn.
 
-With labels there it is `robust`, and members are ranked at the site. Without, it is the screen's
-schedule, and members are ranked on images from home that are changed to look like the site's.
+With labels there it is `robust`, with the screen's schedule next in line, and members are ranked at
+the site. Without, it is the screen's schedule, and members are ranked on images from home that are
+changed to look like the site's.
 
 A wide policy needs all epochs, so there is no trunk. Nor does it finish clean: a few clean epochs
 undo what protects a model elsewhere.
@@ -12,16 +13,25 @@ from dataclasses import replace
 from itertools import cycle
 from random import Random
 
+from pba.evolution.history import Round, ancestry
 from pba.evolution.knob_search import KnobSearch
 from pba.evolution.knob_space import GENTLER, STRONGER
+from pba.evolution.pbt import Assignment
+from pba.evolution.phases import Phase, phase_after
 from pba.evolution.site_space import SHARE, SiteSpace
 from pba.policy.policy import Policy
 from pba.policy.strength import clean
 
+_FIRST, _SECOND = 0, 1  # of the starters
+_SEATS_FOR_A_DUEL = 3  # `robust`, its rival, and the child of both
+
 
 class SiteSearch(KnobSearch):
     HAS_TRUNK = False
-    INCUMBENT = 0
+
+    @property
+    def _incumbents(self) -> tuple[int, ...]:
+        return (_FIRST,)
 
     def _finishes_clean(self, policy: Policy) -> bool:
         """No mutation changes the share, so it marks the lineages that started wide."""
@@ -34,6 +44,8 @@ class SiteSearch(KnobSearch):
 
 
 class LabelledSiteSearch(SiteSearch):
+    LATE_SEATS = 1  # since two of them may go to incumbents
+
     def starters(self, rng: Random) -> Iterator[Policy]:
         site = self._site
         yield site.robust()
@@ -49,6 +61,39 @@ class LabelledSiteSearch(SiteSearch):
             yield replace(first, operations=())
         for factor in cycle([STRONGER, GENTLER]):
             yield self._mutated(first, factor, rng)
+
+    def is_robust(self, rounds: list[Round], member: int) -> bool:
+        return set(ancestry(rounds, member)) == {_FIRST}
+
+    @property
+    def _incumbents(self) -> tuple[int, ...]:
+        """A few labels must not talk us out of what would be exported without any."""
+        return (_FIRST, _SECOND) if self._site.screening.site_levels else (_FIRST,)
+
+    def _needs_a_child(self, rounds: list[Round], kept: list[int]) -> bool:
+        if self.population < _SEATS_FOR_A_DUEL:  # the child would cost `robust` its only rival
+            return False
+        return bool(self._duel(rounds, kept)) or super()._needs_a_child(rounds, kept)
+
+    def _new_questions(
+        self, rounds: list[Round], survivors: list[int], rng: Random
+    ) -> Iterator[Assignment]:
+        duel = self._duel(rounds, survivors)
+        if duel:
+            yield duel
+        yield from super()._new_questions(rounds, survivors, rng)
+
+    def _duel(self, rounds: list[Round], kept: list[int]) -> Assignment | None:
+        """If `robust` still stands before the last round, a copy of it takes its rival's policy.
+
+        Two whole trainings make different mistakes, which on few images can hide a large gap.
+        Two that part this late differ by little but their policies.
+        """
+        robust = [member for member in kept if self.is_robust(rounds, member)]
+        rivals = [member for member in kept if member not in robust]
+        if phase_after(rounds) is not Phase.LATE or not robust or not rivals:
+            return None
+        return Assignment(robust[0], rounds[-1].members[rivals[0]].policy)
 
     def _mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
         if self._site.screening.site_levels:

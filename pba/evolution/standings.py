@@ -7,6 +7,7 @@ is taken to be the leader's or a stronger one, and a lead over a stronger member
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from pba.evolution.history import Round, after_the_trunk, ancestry
 from pba.evolution.phases import has_finished_clean
@@ -21,7 +22,7 @@ _CATCH_UP = 0.5  # the gap to a gentler member that can still be made up
 class Standings:
     rounds: list[Round]
     metric: str
-    incumbent: int | None = None  # a member that counts as a parent of all others
+    incumbents: tuple[int, ...] = ()  # starters that count as parents of all who come after them
 
     @cached_property
     def by_promise(self) -> list[int]:
@@ -41,13 +42,21 @@ class Standings:
         return [parent for parent in self._parents(member) if not self._outdoes(member, parent)]
 
     def _outdoes(self, member: int, parent: int) -> bool:
-        """A gap between like policies is the surest. So the incumbent may be clearly beaten only by
-        its own child, and then whoever is ahead of that child has outdone it too.
-        """
-        if parent != self.incumbent:
+        """Once any member has clearly beaten an incumbent, being ahead of that is enough."""
+        if parent not in self.reigning:
             return self.beats(member, parent)
-        from_here_on = self.ranking[self.ranking.index(member) :]
-        return any(self.beats(each, parent) for each in from_here_on)
+        is_beaten = any(self.beats(each, parent) for each in self.ranking)
+        return is_beaten and self.is_ahead(member, parent)
+
+    @cached_property
+    def reigning(self) -> list[int]:
+        """The incumbents that still train, each for as long as it is ahead of those before it."""
+        found: list[int] = []
+        for member in self.incumbents:
+            is_left = member in self.ranking and set(self._line(member)) == {member}
+            if is_left and all(self.is_ahead(member, elder) for elder in found):
+                found.append(member)
+        return found
 
     def beats(self, member: int, other: int) -> bool:
         """The member is clearly ahead, by more than the other could make up."""
@@ -70,11 +79,7 @@ class Standings:
     def _parents(self, member: int) -> list[int]:
         line = self._line(member)
         first = len(self.rounds) - len(after_the_trunk(self.rounds))  # the round of the starters
-        parents = [
-            each
-            for each in self.ranking
-            if each == self.incumbent != member and set(self._line(each)) == {each}
-        ]
+        parents = list(takewhile(lambda each: each != member, self.reigning))
         for number in range(first + 1, len(line)):
             donor = line[number - 1]
             is_a_copy = line[number] != donor

@@ -7,10 +7,11 @@ from screenings import screening
 
 import pba
 from pba.evolution.diagnosis import Diagnosis
-from pba.evolution.history import Outcome, Round
+from pba.evolution.history import Outcome, Round, ancestry
 from pba.evolution.scores import Scores
 from pba.evolution.site_search import LabelledSiteSearch, UnlabelledSiteSearch
 from pba.evolution.site_space import wanted_levels
+from pba.evolution.standings import Standings
 from pba.policy.starters import FOR_BOXES, FOR_PICTURES, FOR_TEXT
 
 BLURRED = Diagnosis(
@@ -18,21 +19,27 @@ BLURRED = Diagnosis(
 )
 
 
-def search(kind, site=BLURRED, seed=0, **verdicts):
+def search(kind, site=BLURRED, seed=0, population=4, **verdicts):
     found = screening(**verdicts)
     found.site = site
     found.site_levels = wanted_levels(site, FOR_PICTURES)
-    return kind(4, seed, screening=found)
+    return kind(population, seed, screening=found)
 
 
-def played(pbt, loss):
-    """All rounds of a search in which a policy's loss is known."""
+def played(pbt, loss, luck=0):
+    """All rounds of a search in which a policy's loss is known.
+
+    `luck` is how unevenly that falls on the images, in a way that a copy of the weights inherits.
+    """
     rounds = []
     start = 0
     while start < 100:
-        members = [Outcome.idle(n) for n in range(4)]
+        members = [Outcome.idle(n) for n in range(pbt.population)]
         for n, (parent, policy) in pbt.next_round(rounds).items():
-            blocks = [loss(policy) * (1 + Random(n + 9 * k).gauss(0, 0.01)) for k in range(20)]
+            starter = ancestry(rounds, parent)[0] if rounds else n
+            uneven = Random(starter).sample([-luck, luck] * 10, 20)
+            noise = [Random(n + 9 * k).gauss(0, 0.01) for k in range(20)]
+            blocks = [loss(policy) * (1 + a + b) for a, b in zip(uneven, noise, strict=True)]
             scores = Scores(loss(policy), 0.1, 0.1)
             members[n] = Outcome(parent=parent, policy=policy, scores=scores, blocks=blocks)
         stop = min(start + 21, pbt.latest_stop(start, 100))
@@ -41,8 +48,8 @@ def played(pbt, loss):
     return rounds
 
 
-def winning_policy(pbt, loss):
-    rounds = played(pbt, loss)
+def winning_policy(pbt, loss, luck=0):
+    rounds = played(pbt, loss, luck)
     return rounds[-1].members[pbt.winner(rounds)].policy
 
 
@@ -52,21 +59,40 @@ def test_robust_is_replaced_only_by_a_clear_lead(lead, stays):
     assert (found == pba.Policy.named("robust")) is stays
 
 
-@pytest.mark.parametrize(("child", "winner"), [(0.8, 2), (1.0, 0)])
-def test_a_lead_over_one_that_clearly_beat_robust_counts_however_unsure(child, winner):
-    steady, uneven = [1, 1] * 10, [0, 2] * 10
+@pytest.mark.parametrize("population", [3, 4, 8])
+def test_a_gap_that_luck_hides_between_two_trainings_shows_in_a_copy_of_robust(population):
+    pbt = search(LabelledSiteSearch, population=population)
+    rounds = played(pbt, lambda p: 1 - 0.2 * bool(p.defocus), luck=1)
+    standings = Standings(rounds, "accuracy")
+    assert pbt.is_robust(rounds, 0) and not standings.beats(1, 0)
+    assert ancestry(rounds, pbt.winner(rounds)) == [1] * len(rounds)
 
-    def outcome(member, loss, blocks):
-        return Outcome(
-            parent=member,
-            policy=pba.Policy(),
-            scores=Scores(loss, 0.1, 0.1),
-            blocks=[loss * block for block in blocks],
-        )
 
-    members = [outcome(0, 1, steady), outcome(1, child, steady), outcome(2, 0.78, uneven)]
-    rounds = [Round(start=0, stop=100, epochs=100, members=members)]
-    assert search(LabelledSiteSearch).winner(rounds) == winner
+@pytest.mark.parametrize(
+    ("lead", "luck", "stays"), [(0.02, 0, True), (0.2, 1, True), (0.2, 0, False)]
+)
+def test_the_screens_schedule_is_replaced_only_by_a_clear_lead(lead, luck, stays):
+    def loss(policy):
+        return (1 - 0.5 * bool(policy.defocus)) * (1 - lead * (not policy.noise))
+
+    pbt = search(LabelledSiteSearch)
+    screens = pbt.next_round([])[1].policy
+    assert (winning_policy(pbt, loss, luck) == screens) is stays
+
+
+def test_the_screens_schedule_has_no_claim_once_it_is_behind_robust():
+    def loss(policy):
+        if not policy.defocus:
+            return 1
+        return 1.05 if policy.noise else 0.8
+
+    assert not winning_policy(search(LabelledSiteSearch), loss).noise
+
+
+def test_a_population_of_two_keeps_robusts_rival_to_the_end():
+    pbt = search(LabelledSiteSearch, population=2)
+    rounds = played(pbt, lambda p: 1 - 0.2 * bool(p.defocus))
+    assert ancestry(rounds, pbt.winner(rounds)) == [1] * len(rounds)
 
 
 def test_robust_starts_where_the_sites_are_alike_too_but_never_with_a_harmful_mirror():

@@ -6,7 +6,6 @@ from typing import Literal, Self
 from pba.core.records import Record
 
 CLEAN_FINISH = "clean_finish"
-ON_IMITATED_IMAGES = " on imitated images"  # after a score's name, in a search for another site
 Basis = Literal["training", "screen"]
 
 
@@ -44,7 +43,14 @@ def distinct(effects: Mapping[str, Effect]) -> list[Effect]:
     return sorted(by_words.values(), key=lambda effect: -effect.change)
 
 
-def findings(effects: Mapping[str, Effect], score: str = "loss") -> dict[str, str]:
+def measured_on(is_imitated: bool) -> str:
+    """What follows a score's name if images from home stood in for another site's."""
+    return " on imitated images" if is_imitated else ""
+
+
+def findings(
+    effects: Mapping[str, Effect], score: str = "loss", is_imitated: bool = False
+) -> dict[str, str]:
     """The lines Harms, Helps and Unclear; those with nothing to say are left out."""
     lines: dict[str, list[str]] = {"harms": [], "helps": [], "unclear": []}
     for effect in sorted(distinct(effects), key=lambda effect: -abs(effect.change)):
@@ -52,10 +58,8 @@ def findings(effects: Mapping[str, Effect], score: str = "loss") -> dict[str, st
         if effect.verdict == "unclear":
             parts.append(effect.words)
             continue
-        unit = "" if parts else f" validation {score.removesuffix(ON_IMITATED_IMAGES)}"
-        where = ON_IMITATED_IMAGES if score.endswith(ON_IMITATED_IMAGES) else ""
-        if effect.basis == "screen":
-            where = " in the screen"
+        unit = "" if parts else f" validation {score}"
+        where = " in the screen" if effect.basis == "screen" else measured_on(is_imitated)
         parts.append(f"{effect.words} ({_percent(effect.change)}{unit}{where})")
     return {verdict.title(): "; ".join(parts) for verdict, parts in lines.items() if parts}
 

@@ -22,7 +22,8 @@ def search_since(started: float, config: SearchConfig) -> SearchResult:
     out, summary = command.search(config, started)
     if summary.answer:
         say(summary.answer)
-    for verdict, line in findings(summary.effects, summary.effects_on).items():
+    is_imitated = summary.site_estimate is not None
+    for verdict, line in findings(summary.effects, summary.effects_on, is_imitated).items():
         if verdict != "Unclear":  # those are in the report
             say(line, heading=f"{verdict}:".ljust(9))
     schedule = Schedule.load(out)

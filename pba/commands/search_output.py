@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pba.analysis.contrasts import measure_effects
-from pba.analysis.effects import ON_IMITATED_IMAGES, findings
+from pba.analysis.effects import findings, measured_on
 from pba.commands.trainee import Trainee
 from pba.core.wording import duration
 from pba.evolution.budget import Budget
@@ -33,7 +33,7 @@ class SearchOutput:
         metric = pbt.metric
         scoring = trainee.profile.scoring
         score = scoring.smooth_score(metric) if pbt.IS_SMOOTH else score_name(metric)
-        score += ON_IMITATED_IMAGES * bool(pbt.imitation)
+        score += measured_on(bool(pbt.imitation))
         folder = self._run.folder.tensorboard
         self._board = SearchBoard(folder, trainee.portrait(), budget.population, score, metric)
         self.update()
@@ -111,13 +111,14 @@ class SearchOutput:
         if failure:
             message = failure
             effects = {knob: effect.without_verdict() for knob, effect in effects.items()}
-        score = profile.scoring.smooth_score(metric) + ON_IMITATED_IMAGES * bool(estimate)
+        score = profile.scoring.smooth_score(metric)
         answer = None if failure or not screening else _plain_answer(schedule)
         if isinstance(self._pbt, LabelledSiteSearch) and not failure:
             is_robust = self._pbt.is_robust(rounds, winner)
             answer = "Nothing clearly beat the free policy `robust`." if is_robust else answer
         description = trainee.portrait().description
-        self._board.finish(rounds, winner, schedule, findings(effects, score), description)
+        lines = findings(effects, score, is_imitated=bool(estimate))
+        self._board.finish(rounds, winner, schedule, lines, description)
         page = trainee.page(schedule, commands)
         write_search_report(page, rounds, winner, answer, message, effects, score, screening)
         return SearchSummary(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pba.analysis.effects import Effect, distinct, findings
+from pba.analysis.effects import Effect, distinct, findings, measured_on
 from pba.evolution.history import Round, after_the_trunk, ancestry
 from pba.evolution.screening import Screening
 from pba.report import plots
@@ -24,14 +24,16 @@ def write_search_report(
     screening: Screening | None,
 ) -> None:
     measured = [effect for effect in distinct(effects) if not effect.is_only_a_bound]
+    is_imitated = bool(rounds[-1].members[winner].estimate)
+    axis = score + measured_on(is_imitated)
     write_schedule_report(
         page,
         verdict="untested",
         headline=answer or "Not yet compared with the free policies",
         message=message,
         arms=None,
-        findings=findings(effects, score),
-        effects=plots.effect_intervals(measured, score) if measured else None,
+        findings=findings(effects, score, is_imitated),
+        effects=plots.effect_intervals(measured, axis) if measured else None,
         screen=screen_section(page, screening) if screening else None,
         starters=[describe_policy(each.policy) for each in after_the_trunk(rounds)[0].members],
         tree=plots.family_tree(rounds, winner, page.frame.is_share),

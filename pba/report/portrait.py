@@ -24,10 +24,14 @@ class Portrait(NamedTuple):
     def of(cls, learner: BuiltInLearner | ProgramLearner) -> Self:
         if isinstance(learner, BuiltInLearner):
             return cls.of_job(learner.job)
-        images = [as_picture(image).expand(3, -1, -1) for image in learner.samples[:COUNT]]
-        operations = learner.program.operations
+        pictures = [as_picture(image) for image in learner.samples[:COUNT]]
         previews = Previews(
-            images, Cells(), [None] * len(images), [""] * len(images), (), operations
+            [picture.expand(3, -1, -1) for picture in pictures],
+            Cells(),
+            shapes=[None] * len(pictures),
+            labels=[""] * len(pictures),
+            operations=learner.program.operations,
+            has_one_band=all(len(picture) == 1 for picture in pictures),
         )
         names = list(learner.profile.operations)
         return cls(previews, _only_the_error, names, f"The program {learner.program}")

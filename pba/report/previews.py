@@ -42,6 +42,10 @@ def loaded(catalog: Catalog, index: int, resize: Resize) -> tuple[torch.Tensor, 
     return image, catalog.kind.shape(row, resize, (height, width))
 
 
+def _has_one_band(resize: Resize) -> bool:
+    return resize.bands is not None and resize.bands.channels == 1
+
+
 @dataclass(frozen=True)
 class Previews:
     images: list[torch.Tensor]
@@ -50,6 +54,7 @@ class Previews:
     labels: list[str]
     fill: tuple[float, ...] = ()
     operations: Sequence[Any] = ()  # the user's, as they were given
+    has_one_band: bool = False  # then noise, for one, has no colour
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
@@ -69,7 +74,8 @@ class Previews:
         for patch, label, (height, width) in zip(chunk.images, chunk.targets, sizes, strict=False):
             images.append(torch.tensor(catalog.levels.picture(patch[:, :height, :width].numpy())))
             shapes.append(catalog.kind.shape_in(label, (height, width)))
-        return cls(images, catalog.kind, shapes, [""] * len(images))
+        labels = [""] * len(images)
+        return cls(images, catalog.kind, shapes, labels, has_one_band=_has_one_band(job.resize))
 
     @classmethod
     def of_data(cls, data: str) -> Self:
@@ -93,7 +99,8 @@ class Previews:
             resize = Resize("none", resize.size or _LARGEST, resize.levels)
         images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
         labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
-        return cls(list(images), catalog.kind, list(shapes), labels)
+        has_one_band = _has_one_band(resize)
+        return cls(list(images), catalog.kind, list(shapes), labels, has_one_band=has_one_band)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:
@@ -107,18 +114,22 @@ class Previews:
         images = [torch.from_numpy(pixels) for _, pixels in found]
         if not images:
             raise failures[0]
-        return cls(images, Cells(), [None] * len(images), [""] * len(images))
+        shapes = [None] * len(images)
+        return cls(images, Cells(), shapes, [""] * len(images), has_one_band=_has_one_band(resize))
 
     def under(self, policy: Policy, seed: int = 0) -> list[Image.Image]:
+        channels = 1 if self.has_one_band else 3
         augment = Augment(
             replace(policy, mosaic=0),  # each preview shows one image
             seed,
-            self.fill or self._mean_colour(),
+            self.fill or self._mean_colour()[:channels],
             mask_fill=UNLABELLED,
             min_visibility=MIN_VISIBILITY,
             operations=self.operations,
         )
-        images, shapes = self.kind.transform.by_augment(augment, self.images, self.shapes)
+        images = [image[:channels] for image in self.images]
+        images, shapes = self.kind.transform.by_augment(augment, images, self.shapes)
+        images = [image.expand(3, -1, -1) for image in images]
         return [to_pil(image, layout="CHW") for image in map(self.kind.drawn, images, shapes)]
 
     def _mean_colour(self) -> list[float]:

@@ -36,7 +36,7 @@ LEVELS = {
     "contrast": 0.35, "brightness": 0.35, "saturation": 0.5, "hue": 0.05, "channel_order": 1,
     "grey": 1, "tint": 0.1, "invert": 1, "zoom": 0.5, "shear": 0.1, "scale": 0.25, "shrink": 0.2,
     "rotate": 20, "blur": 1, "noise": 0.04, "shift": 1 / 8, "mirror": True, "turn": True,
-    "elastic": 0.05, "cutout": 0.25,
+    "elastic": 0.05, "cutout": 0.25, "vignetting": 0.75,
 }  # fmt: skip
 
 
@@ -53,6 +53,7 @@ def like_albumentations(knob: str, side: int) -> list[list[tuple[str, dict]]]:
         "stain": [("HEStain", {})],
         "defocus": [("Defocus", {"radius": (1, max(1, round(0.03 * side)))})],
         "motion_blur": [("MotionBlur", {"blur_limit": (3, max(3, odd))})],
+        "vignetting": [("Illumination", {"mode": mode}) for mode in ("corner", "gaussian")],
         "gamma": [("RandomGamma", {"gamma_limit": (67, 150)})],
         "jpeg": [("ImageCompression", {"quality_range": (33, 100)})],
         "band_gain": [("MultiplicativeNoise", gains)],

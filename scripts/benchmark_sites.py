@@ -39,6 +39,11 @@ def vignette(image: Image.Image) -> Image.Image:
     return ImageChops.multiply(image, light.resize(image.size).convert("RGB"))
 
 
+def side_light(image: Image.Image) -> Image.Image:
+    light = Image.linear_gradient("L").rotate(90).point(lambda level: 255 - 0.6 * level)
+    return ImageChops.multiply(image, light.resize(image.size).convert("RGB"))
+
+
 def low_resolution(image: Image.Image) -> Image.Image:
     return image.reduce(3).resize(image.size, Image.Resampling.BILINEAR)
 
@@ -52,6 +57,7 @@ PLANTED: dict[str, tuple[str, Change]] = {
     "eurosat-defocus-and-noise": ("eurosat", by_knobs(defocus=0.08, noise=0.06)),
     "spots-colour-cast": ("spots", colour_cast),
     "spots-vignette": ("spots", vignette),
+    "spots-side-light": ("spots", side_light),
     "chars-low-resolution": ("chars", low_resolution),
     "polyps-colour-cast": ("polyps", colour_cast),
 }

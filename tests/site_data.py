@@ -32,6 +32,13 @@ def sketched(image):
     return ImageOps.invert(edges.point(lambda level: 255 * (level > 70))).convert("RGB")
 
 
+def through_a_tube(image):
+    opening = Image.new("L", image.size)
+    ImageDraw.Draw(opening).ellipse((0, 0, 31, 31), 255)
+    black = Image.new("RGB", image.size)
+    return Image.composite(image, black, opening.filter(ImageFilter.GaussianBlur(4)))
+
+
 CAMERAS = {
     "same": lambda image: image,
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(1.2)),
@@ -41,6 +48,7 @@ CAMERAS = {
     "negative": ImageOps.invert,
     "noisy": noisy,
     "sketched": sketched,
+    "tube": through_a_tube,
 }
 
 

@@ -87,8 +87,8 @@ class Screening(Record):
 
     @property
     def searched(self) -> list[str]:
-        borrowed = ["borrow"] if "borrow" in self.site_levels else []
-        return [*borrowed, *SEARCHED_KNOBS, *self.operations]
+        only_for_the_site = [name for name in self.site_levels if name not in SEARCHED_KNOBS]
+        return [*only_for_the_site, *SEARCHED_KNOBS, *self.operations]
 
     def finding(self, knob: str) -> Finding | None:
         """The one that decides: a flip's worst, or another knob's gentlest."""

@@ -96,6 +96,8 @@ class Knobs:
                                  words="defocus", usual=0.03)
     motion_blur: float =   _knob(0.0, 0.4, "source",
                                  words="motion blur", usual=0.1)
+    vignetting: float =    _knob(0.0, 2, "source",
+                                 words="dark corners")
     gamma: float =         _knob(0.0, 3, "source",
                                  words="gamma", usual=0.5)
     jpeg: float =          _knob(0.0, 1, "source",

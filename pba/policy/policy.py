@@ -17,7 +17,7 @@ from pba.policy.palette import ROW_LENGTH, Palette
 MAX_SLOTS = 200
 _USUAL_SHARE = 0.5
 _LONGEST_NAME = 60
-_OF_VERSION_4 = ("borrow", "band_gain", "elastic")
+_OF_VERSION_4 = ("borrow", "band_gain", "elastic", "vignetting")
 _RESERVED = ("none", "share", "clean_finish")
 VECTOR_LENGTH = 4 * len(PAPER_OPERATIONS)
 _VERSION_1_FIELDS = (

@@ -26,6 +26,7 @@ def diagnosed(camera, forbidden=(), seed=2, **options):
         ("dark", "borrow", "darker"),
         ("noisy", "noise", "noisier"),
         ("negative", "invert", "inverted"),
+        ("tube", "vignetting", "darker toward the edges"),
     ],
 )
 def test_fifty_images_name_the_knob_and_the_look(camera, knob, word):

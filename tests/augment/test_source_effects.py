@@ -1,4 +1,4 @@
-"""Gamma, defocus, motion blur, JPEG and stain, each against another library's answer."""
+"""The source knobs, each against another library's answer."""
 
 import io
 import os
@@ -52,6 +52,18 @@ def test_motion_blur_is_a_mean_along_a_line(draw, axis):
     assert gap(once(effects.motion_blur, 0.15, 1, draw), wanted) < 0.51
 
 
+@pytest.mark.parametrize("level", [0.6, 2])
+def test_vignetting_takes_its_level_from_the_corners_and_nothing_from_the_centre(level):
+    image = pba.to_tensor(noise(41, 51))
+    is_off_centre = np.ones((41, 51))
+    is_off_centre[20, 25] = 0
+    distances = ndimage.distance_transform_edt(is_off_centre)
+    wanted = image.numpy() * (1 - level * (distances / distances[0, 0]) ** 2).clip(min=0)
+    assert gap(once(effects.vignetting, level, 1, image=image), wanted) < 0.6
+    volume = torch.stack([image / 255] * 2, 1)
+    assert gap(255 * once(effects.vignetting, level, 1, image=volume)[:, 1], wanted) < 0.1
+
+
 @pytest.mark.parametrize("channels", [1, 3])
 def test_jpeg(channels):
     image = IMAGE[:channels].contiguous()
@@ -83,7 +95,14 @@ def test_stain_changes_the_amount_of_each_stain():
         assert gap(once(effects.stain, 1, *draws, image=image).flatten(), 255 * wanted) < 1.5
 
 
-_STRONGEST = {"gamma": 3, "band_gain": 1, "defocus": 0.2, "motion_blur": 0.4, "jpeg": 1}
+_STRONGEST = {
+    "gamma": 3,
+    "band_gain": 1,
+    "defocus": 0.2,
+    "motion_blur": 0.4,
+    "jpeg": 1,
+    "vignetting": 2,
+}
 _SIMPLE = {
     "saturation": 1,
     "brightness": 1,
@@ -136,7 +155,7 @@ def test_it_acts_on_its_share_whatever_the_batch_and_its_padding(name):
     assert pba.pad_collate([alone(image) for image in images], fill=7).images.equal(together.images)
     changed = (together.images != batch.images).flatten(1).any(1)
     assert changed.float().mean() == pytest.approx(0.3, abs=0.08)
-    version = 4 if name == "band_gain" else 3
+    version = 4 if name in ("band_gain", "vignetting") else 3
     assert f'"version": {version}' in pba.Schedule.constant(policy).to_json()
 
 

@@ -88,6 +88,7 @@ def test_stages_stretch_and_sizes_stay(library, tmp_path):
     everything = pba.Policy.from_vector(np.random.default_rng(0).integers(10, size=60))
     for name, knob in SEARCHED_KNOBS.items():
         everything = everything.with_level(name, knob.usual or 0.2)
+    everything = everything.with_level("vignetting", 0.5)
     stages = [(0, pba.Policy(invert=1)), (3, everything), (7, pba.Policy())]
     schedule = pba.Schedule(10, stages, {"model": '"""\nraise SystemExit'})
     transform, text = loaded(schedule, library, tmp_path)
@@ -95,7 +96,9 @@ def test_stages_stretch_and_sizes_stay(library, tmp_path):
     assert draws(transform(5, 20), library, 1, oblong).equal(255 - oblong[None])
     assert draws(transform(6, 20), library, 40, oblong).shape == (40, *oblong.shape)
     assert draws(transform(14, 20), library, 1, oblong).equal(oblong[None])
-    assert all(f"{name} is left out" in text for name in ("mosaic", "elastic", "band_gain"))
+    assert all(
+        f"{name} is left out" in text for name in ("mosaic", "elastic", "band_gain", "vignetting")
+    )
     assert Rival(transform, "exported").at(5, 20)(Sample(oblong)).image.equal(255 - oblong)
 
 

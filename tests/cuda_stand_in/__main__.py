@@ -44,7 +44,15 @@ ALL_MAKERS = MAKERS | {
 SIDES = {"text": None, "detection": 32}
 # Each kind of stage: before the kernel, in it and after it.
 POLICY = pba.Policy(
-    gamma=0.3, jpeg=0.5, motion_blur=0.2, rotate=10, trivial=0.5, cutout=0.2, shift=0.1, share=1
+    gamma=0.3,
+    jpeg=0.5,
+    motion_blur=0.2,
+    vignetting=0.5,
+    rotate=10,
+    trivial=0.5,
+    cutout=0.2,
+    shift=0.1,
+    share=1,
 )
 
 

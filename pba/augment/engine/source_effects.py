@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from pba.augment.engine.plan import more_draws
+from pba.augment.engine.plan import COLOUR_BITS, more_draws
 from pba.images.conversion import through_8_bits, to_pil, to_tensor
 from pba.images.devices import upload
 
@@ -22,6 +22,7 @@ Effect = Callable[[Tensor, np.ndarray, np.ndarray], Tensor]
 # Ruifrok and Johnston 2001: the optical densities of haematoxylin, eosin and DAB.
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _WEIGHT_STEPS = 16  # a filter's weights are whole numbers, so that its sums are exact
+_FULL_LIGHT = 1 << COLOUR_BITS
 WORST_QUALITY = 5
 _GREYS = np.arange(256)
 _LOGARITHMS = np.r_[-np.inf, np.log(_GREYS[1:] / 255)].astype(np.float32)
@@ -51,6 +52,25 @@ def motion_blur(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor
     along = np.abs(xs * np.cos(angles) + ys * np.sin(angles))
     across = np.abs(ys * np.cos(angles) - xs * np.sin(angles))
     return _filtered(images, (reaches + 1 - along).clip(0, 1) * (1 - across).clip(0, 1))
+
+
+def vignetting(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
+    """The light falls with the square of the distance from the centre, so by row plus by column."""
+    ys, xs = (np.arange(side) - (side - 1) / 2 for side in images.shape[-2:])
+    squares = np.r_[ys, xs] ** 2 / (ys[0] ** 2 + xs[0] ** 2 or 1)
+    losses = (_FULL_LIGHT * (levels * draws[:, 0])[:, None] * squares).round().astype(np.int32)
+    found = _by_numba("dimmed", images, losses)
+    return _in_slices(_dimmed, images, losses) if found is None else found
+
+
+def _dimmed(images: Tensor, losses: np.ndarray) -> Tensor:
+    height, width = images.shape[-2:]
+    of_rows, of_columns = upload(losses, images.device).split([height, width], 1)
+    light = (_FULL_LIGHT - of_rows[:, :, None] - of_columns[:, None]).clamp_(min=0)
+    light = light.view(len(images), *[1] * (images.ndim - 3), height, width)
+    if images.is_floating_point():
+        return _like(images * (light / _FULL_LIGHT), images)
+    return ((images * light + _FULL_LIGHT // 2) >> COLOUR_BITS).to(images.dtype)
 
 
 def band_gain(images: Tensor, levels: np.ndarray, draws: np.ndarray) -> Tensor:
@@ -98,7 +118,8 @@ def _restained(images: Tensor, mixing: np.ndarray, offsets: np.ndarray) -> Tenso
 
 
 EFFECTS: dict[str, Effect] = {
-    effect.__name__: effect for effect in (stain, defocus, motion_blur, gamma, jpeg, band_gain)
+    effect.__name__: effect
+    for effect in (stain, defocus, motion_blur, vignetting, gamma, jpeg, band_gain)
 }
 
 

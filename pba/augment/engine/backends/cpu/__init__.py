@@ -84,6 +84,10 @@ def looked_up(images: Tensor, tables: np.ndarray) -> Tensor:
     return _on_planes(planes.look_up, images.flatten(2), tables).view(images.shape)
 
 
+def dimmed(images: Tensor, losses: np.ndarray) -> Tensor:
+    return _on_planes(planes.dim, images, losses)
+
+
 def convolved(images: Tensor, weights: np.ndarray) -> Tensor:
     steps = -np.diff(weights.astype(np.int32), axis=2, prepend=0, append=0)
     return _on_planes(planes.convolve, images, steps.astype(np.int32), weights.sum((1, 2)))

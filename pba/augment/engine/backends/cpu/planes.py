@@ -63,6 +63,22 @@ def _look_up(values: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
         out[at] = table[values[at]]
 
 
+@entry
+def dim(images: np.ndarray, losses: np.ndarray, out: np.ndarray) -> None:
+    """`losses` are (N, height + width): the light that each row loses, and each column."""
+    count, channels, height, width = images.shape
+    for number in range(count):
+        of_columns = losses[number, height:]
+        for channel in range(channels):
+            for y in range(height):
+                left = int32(_ONE - losses[number, y])
+                row = images[number, channel, y]
+                own = out[number, channel, y]
+                for x in range(uintp(width)):
+                    light = max(int32(left - of_columns[x]), int32(0))
+                    own[x] = int32(row[x] * light + _ONE // 2) >> COLOUR_BITS
+
+
 @stage
 def _running_sums(plane: np.ndarray, reach: int, sums: np.ndarray) -> None:
     """Along each row, whose ends are repeated: sums[y, x] is that of all before x."""

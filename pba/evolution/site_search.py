@@ -102,14 +102,14 @@ class LabelledSiteSearch(SiteSearch):
 
 
 class UnlabelledSiteSearch(SiteSearch):
-    """An imitation cannot show what the hedge is worth, so every member keeps all of it."""
+    """An imitation cannot show what the hedge or varied colours are worth, so all keep them."""
 
     def starters(self, rng: Random) -> Iterator[Policy]:
-        return map(self._site.covering, self._space.starters(rng))
+        return map(self._site.hedged, self._space.starters(rng))
 
     @property
     def imitation(self) -> Policy | None:
         return self._site.imitation()
 
     def _mutated(self, policy: Policy, factor: float, rng: Random) -> Policy:
-        return self._site.covering(super()._mutated(policy, factor, rng))
+        return self._site.hedged(super()._mutated(policy, factor, rng))

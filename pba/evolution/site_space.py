@@ -58,6 +58,12 @@ class SiteSpace:
     def first_guess(self) -> Policy:
         return self.covering(self.screening.with_operations(self.usual.medium))
 
+    def hedged(self, policy: Policy) -> Policy:
+        """Covering the site, and with colours at least as varied as the first guess has them."""
+        first = self.first_guess().knobs()
+        colours = {name: first[name] for name in first if knob_named(name).group == "colour"}
+        return self.covering(policy, self.screening.site_levels | colours)
+
     def found_levels(self) -> dict[str, float]:
         """Those of the match, as far as they keep the label."""
         found = self.screening.site.levels if self.screening.site else {}

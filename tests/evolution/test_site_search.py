@@ -115,6 +115,7 @@ def test_an_imitation_cannot_talk_the_search_out_of_its_hedge(seed):
     for finished in played(pbt, lambda p: 1 + p.scale + p.blur + p.brightness):
         for policy in (each.policy for each in finished.active.values()):
             assert policy.defocus >= 0.06 and policy.scale >= 0.5 and policy.blur == 1
+            assert policy.brightness >= 0.35 and policy.hue >= 0.05
 
 
 def test_the_hedge_widens_with_what_is_unexplained_and_keeps_text_in_its_frame():

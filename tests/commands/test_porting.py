@@ -71,6 +71,17 @@ def test_each_knob_changes_images_about_as_much_as_ours_or_is_listed(library, tm
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("knob", [{"defocus": 0.1}, {"vignetting": 1.5}])
+def test_a_sites_lens_gives_our_pixels_on_average(knob, library, tmp_path):
+    policy = pba.Policy(**knob, share=1)
+    transform, text = loaded(policy, library, tmp_path)
+    ours = pba.Augment(policy, seed=0)(IMAGE.expand(2000, -1, -1, -1)).float().mean(0)
+    theirs = draws(transform(0, 1), library, 300).float().mean(0)
+    assert "left out" not in text
+    assert (theirs - ours).abs().mean() < 0.15 * (IMAGE - ours).abs().mean()
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_borrowed_colours_are_ours(library, tmp_path):
     palette = [
         [120, 110, 100, 50, 40, 30, 0.8, 0.5, 0.6],
@@ -96,9 +107,7 @@ def test_stages_stretch_and_sizes_stay(library, tmp_path):
     assert draws(transform(5, 20), library, 1, oblong).equal(255 - oblong[None])
     assert draws(transform(6, 20), library, 40, oblong).shape == (40, *oblong.shape)
     assert draws(transform(14, 20), library, 1, oblong).equal(oblong[None])
-    assert all(
-        f"{name} is left out" in text for name in ("mosaic", "elastic", "band_gain", "vignetting")
-    )
+    assert all(f"{name} is left out" in text for name in ("mosaic", "elastic", "band_gain"))
     assert Rival(transform, "exported").at(5, 20)(Sample(oblong)).image.equal(255 - oblong)
 
 

@@ -119,7 +119,7 @@ def python_file(schedule: Schedule, library: Library) -> Ported:
 
 
 def _steps(policy: Policy, library: Library) -> Iterator[str]:
-    for name in ("vignetting", "band_gain", "elastic", "mosaic"):
+    for name in ("band_gain", "elastic", "mosaic"):
         if policy.level(name):
             library.lacks(name)
     yield from library.before_slots(policy)

@@ -73,6 +73,32 @@ _BORROW = '''class Borrow(A.ImageOnlyTransform):
     def apply(self, image, matrix, **params):
         return cv2.transform(image, matrix)
 '''
+_LENS = '''class Lens(A.ImageOnlyTransform):
+    """Does `effect` to an image, by any amount up to `most`."""
+
+    def __init__(self, effect, most, p=1):
+        super().__init__(p=p)
+        self.effect = effect
+        self.most = most
+
+    def get_params(self):
+        return {"amount": self.py_random.uniform(0, self.most)}
+
+    def apply(self, image, amount, **params):
+        return self.effect(image, amount).reshape(image.shape)
+'''
+_DEFOCUS = """def defocus(image, share_of_the_side):
+    radius = share_of_the_side * min(image.shape[:2])
+    steps = np.arange(-np.ceil(radius), np.ceil(radius) + 1)
+    disc = (radius + 1 - np.hypot(steps[:, None], steps)).clip(0, 1)
+    return cv2.filter2D(image, -1, disc / disc.sum(), borderType=cv2.BORDER_REPLICATE)
+"""
+_VIGNETTING = """def vignetting(image, loss):
+    ys, xs = (np.arange(side) - (side - 1) / 2 for side in image.shape[:2])
+    squares = ys[:, None] ** 2 + xs**2
+    light = (1 - loss * squares / (squares.max() or 1)).clip(min=0)
+    return (np.atleast_3d(image) * light[..., None]).astype(image.dtype)
+"""
 _GAMMA = '''def gamma(most, p=1):
     """It brightens as often as it darkens."""
     halves = [A.RandomGamma((100 / most, 100)), A.RandomGamma((100, 100 * most))]
@@ -117,15 +143,21 @@ class Albumentations(Library):
         "Cutout(": _CUTOUT,
         "TransposeSquares(": _TRANSPOSED,
         "Borrow(": _BORROW,
+        "Lens(": _LENS,
+        "Lens(defocus": _DEFOCUS,
+        "Lens(vignetting": _VIGNETTING,
         "gamma(": _GAMMA,
         "jitter(": _JITTER,
         "stretch(": _STRETCH,
     }
 
     def before_slots(self, policy: Policy) -> Iterator[str]:
-        for name in ("stain", "defocus", "motion_blur"):  # its own are in pixels, or other stains
+        for name in ("stain", "motion_blur"):  # its own are other stains, and in pixels
             if policy.level(name):
                 self.lacks(name)
+        for name in ("defocus", "vignetting"):
+            if policy.level(name):
+                yield from _sometimes([f"Lens({name}, {number(policy.level(name))}"], policy.share)
         if policy.gamma:
             yield from _sometimes([f"gamma({number(1 + policy.gamma)}"], policy.share)
         if policy.jpeg:

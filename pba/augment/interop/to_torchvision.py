@@ -70,6 +70,27 @@ _BORROW = """def borrow(matrices):
 
     return v2.Lambda(recoloured, tv_tensors.Image)
 """
+_DEFOCUS = """def defocus(most):
+    def blurred(image):
+        radius = most * torch.rand(()) * min(image.shape[1:])
+        reach = int(radius.ceil())
+        steps = torch.arange(-reach, reach + 1.0)
+        disc = (radius + 1 - steps[:, None].hypot(steps)).clamp(0, 1)
+        framed = torch.nn.functional.pad(image.float(), [reach] * 4, "replicate")
+        sums = torch.conv2d(framed[:, None], disc[None, None])[:, 0]
+        return tv_tensors.Image((sums / disc.sum()).round().byte())
+
+    return v2.Lambda(blurred, tv_tensors.Image)
+"""
+_VIGNETTING = """def vignetting(most):
+    def dimmed(image):
+        ys, xs = (torch.arange(side) - (side - 1) / 2 for side in image.shape[1:])
+        squares = ys[:, None] ** 2 + xs**2
+        light = (1 - most * torch.rand(()) * squares / (squares.max() or 1)).clamp(min=0)
+        return tv_tensors.Image((image * light).round().byte())
+
+    return v2.Lambda(dimmed, tv_tensors.Image)
+"""
 _AFFINE = """def affine(*arguments, **options):
     return v2.RandomAffine(*arguments, fill={tv_tensors.Mask: MASK_FILL, "others": FILL}, **options)
 """
@@ -119,6 +140,8 @@ class Torchvision(Library):
         "Reflected(": _REFLECTED,
         "TransposeSquares(": _TRANSPOSED,
         "Cutout(": _CUTOUT,
+        "defocus(": _DEFOCUS,
+        "vignetting(": _VIGNETTING,
         "jpeg(": _JPEG,
         "borrow(": _BORROW,
         "affine(": _AFFINE,
@@ -128,9 +151,12 @@ class Torchvision(Library):
 
     def before_slots(self, policy: Policy) -> Iterator[str]:
         yield "v2.ToImage()"
-        for name in ("stain", "defocus", "motion_blur", "gamma", "tint", "ellipse"):
+        for name in ("stain", "motion_blur", "gamma", "tint", "ellipse"):
             if policy.level(name):
                 self.lacks(name)
+        for name in ("defocus", "vignetting"):
+            if policy.level(name):
+                yield from _sometimes([f"{name}({number(policy.level(name))})"], policy.share)
         if policy.jpeg:
             yield from _sometimes([f"jpeg({round(100 - 95 * policy.jpeg)})"], policy.share)
         if policy.borrow:

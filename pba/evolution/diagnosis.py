@@ -19,6 +19,7 @@ class Diagnosis(Record):
     size: tuple[int, int]  # at which
     differs: bool
     looks: list[str] = []  # such as "blurrier"
+    colours_differ: bool = False
     match: StoredPolicy = Policy()
     explained: float = 0
     rest: float = 0

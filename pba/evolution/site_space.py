@@ -13,19 +13,19 @@ from pba.policy.strength import scaled_value
 _ROBUST = NAMED_POLICIES["robust"]
 SHARE = _ROBUST.share  # of the images. The others keep the model good at home
 # The diagnosis often misses a change of scale, and a little blur or noise. If it explains little,
-# colours get room too. All have the levels of `robust`.
+# light gets room too. So do colours, but only if they differ: they often carry the label.
 _NARROW_HEDGE = ("scale", "blur", "noise")
-_WIDE_HEDGE = (*_NARROW_HEDGE, "brightness", "contrast", "saturation", "hue", "tint", "grey")
+_LIGHT_HEDGE = (*_NARROW_HEDGE, "brightness", "contrast")
+_WIDE_HEDGE = (*_LIGHT_HEDGE, "saturation", "hue", "tint", "grey")
 # Against a large difference that no knob imitates, only variety helps: that of the heavy starter.
 _VARIETY = ("trivial", "cutout")
 
 
 def wanted_levels(found: Diagnosis | None, usual: Starters) -> dict[str, float]:
-    """The levels that a site calls for. One that could not be measured gets the wide hedge."""
+    """The levels that a site calls for. Those of the hedge are the levels of `robust`."""
     if found and not found.differs:
         return {}
-    hedge = _NARROW_HEDGE if found and found.explains_most else _WIDE_HEDGE
-    levels = {name: _ROBUST.level(name) for name in hedge}
+    levels = {name: _ROBUST.level(name) for name in _hedge(found)}
     if usual.medium.shrink:  # which stands in for scaling where nothing may leave the frame
         del levels["scale"]
     if found and found.leaves_much:
@@ -33,6 +33,14 @@ def wanted_levels(found: Diagnosis | None, usual: Starters) -> dict[str, float]:
     for name, level in found.levels.items() if found else ():
         levels[name] = max(level, levels.get(name, 0))
     return levels
+
+
+def _hedge(found: Diagnosis | None) -> tuple[str, ...]:
+    if not found:  # the site could not be measured
+        return _WIDE_HEDGE
+    if found.explains_most:
+        return _NARROW_HEDGE
+    return _WIDE_HEDGE if found.colours_differ else _LIGHT_HEDGE
 
 
 def with_levels(policy: Policy, levels: dict[str, float], found: Diagnosis | None) -> Policy:

@@ -6,8 +6,10 @@ from PIL import Image, ImageEnhance, ImageFilter
 from site_data import pictures, stacked
 
 from pba.analysis.site.cover import diagnose, imitated
+from pba.analysis.site.looks import colours_differ
 from pba.analysis.site.samples import Samples
 from pba.analysis.site.traits import traits_of
+from pba.policy.policy import Policy
 from pba.report.site_words import diagnosis_lines
 
 TRAINING, HELD_OUT = stacked(pictures(150, 0)), stacked(pictures(60, 1))
@@ -79,6 +81,15 @@ def test_home_is_no_other_site_whatever_its_mix_of_classes(shapes):
 def test_sketches_cannot_be_mended_and_a_cast_can():
     assert "will not mend" in diagnosis_lines(diagnosed("sketched"))[-1]
     assert "will not mend" not in " ".join(diagnosis_lines(diagnosed("blue")))
+
+
+@pytest.mark.parametrize(
+    ("cameras", "differ"),
+    [(["dark"], False), (["tube"], False), (["blue"], True), (["blue", "yellow"], True)],
+)
+def test_other_light_is_told_from_other_colours(cameras, differ):
+    site = stacked([image for each in cameras for image in pictures(50, 2, each)])
+    assert colours_differ(TRAINING, site, Policy()) is differ
 
 
 def test_other_knobs_stand_in_for_a_forbidden_one():

@@ -121,7 +121,10 @@ def test_an_imitation_cannot_talk_the_search_out_of_its_hedge(seed):
 def test_the_hedge_widens_with_what_is_unexplained_and_keeps_text_in_its_frame():
     assert wanted_levels(BLURRED, FOR_TEXT).keys() == {"defocus", "blur", "noise"}
     unexplained = BLURRED.model_copy(update={"explained": 0.2})
-    assert wanted_levels(unexplained, FOR_PICTURES).keys() > {"defocus", "scale", "hue", "tint"}
+    levels = wanted_levels(unexplained, FOR_PICTURES)
+    assert levels.keys() > {"defocus", "scale", "brightness"} and "hue" not in levels
+    unexplained.colours_differ = True
+    assert wanted_levels(unexplained, FOR_PICTURES).keys() > {*levels, "hue", "tint"}
 
 
 def test_a_large_rest_adds_the_variety_that_suits_the_task():

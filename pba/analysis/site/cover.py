@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pba.analysis.site.distance import Distances, standard_error
-from pba.analysis.site.looks import is_more_tilted, looks_of
+from pba.analysis.site.looks import colours_differ, is_more_tilted, looks_of
 from pba.analysis.site.samples import Samples
 from pba.augment.module import Augment
 from pba.evolution.diagnosis import Diagnosis
@@ -84,6 +84,7 @@ def diagnose(samples: Samples, forbidden: Sequence[str] = ()) -> Diagnosis:
         if not found.leaves_much:
             break
     found.looks = looks_of(samples.training, samples.site, found.match)
+    found.colours_differ = colours_differ(samples.training, samples.site, found.match)
     return found
 
 

@@ -11,6 +11,7 @@ from pba.analysis.site.traits import traits_of
 from pba.policy.policy import Policy
 
 _SURE = 3  # standard errors
+_MORE_VARIED = 2  # times the deviation at home
 _DARKEST = 0.05  # below which a brightness is no longer divided by
 
 
@@ -66,6 +67,18 @@ def looks_of(training: Tensor, site: Tensor, match: Policy) -> list[str]:
     rim = shifts(_RIM)
     light = [words for words in light if not any(each.startswith(words) for each in rim)]
     return list(dict.fromkeys([*looks, *light, *colour, *rim]))
+
+
+def colours_differ(training: Tensor, site: Tensor, match: Policy) -> bool:
+    """Whether the site has other colours, or far more varied ones, whatever its light."""
+    if match.knobs().keys() & _COLOUR_KNOBS:
+        return True
+    ours, theirs = _measures(training), _measures(site)
+    for scale in (_RED, _YELLOW, _SATURATION):
+        is_shifted = any(_shift(scale, ours[scale], theirs[scale]))
+        if is_shifted or theirs[scale].std() > _MORE_VARIED * ours[scale].std():
+            return True
+    return False
 
 
 def is_more_tilted(training: Tensor, site: Tensor) -> bool:

@@ -2,6 +2,8 @@
 
 import io
 import os
+import subprocess
+import sys
 from unittest.mock import patch
 
 import cv2
@@ -36,6 +38,27 @@ def gap(found, wanted):
 @pytest.mark.parametrize(("draw", "exponent"), [(0, 0.4), (0.5, 1), (1, 2.5)])
 def test_gamma(draw, exponent):
     assert gap(once(effects.gamma, 1.5, draw), 255 * TF.adjust_gamma(IMAGE / 255, exponent)) < 0.51
+
+
+_LOOK_UP = """
+import numpy as np
+from pba.augment.engine.backends.cpu.planes import look_up
+
+rng = np.random.default_rng(0)
+tables = rng.integers(256, size=(2, 3, 256), dtype=np.uint8)
+for pixels in (5, 64, 1000, 129 * 131):
+    images = rng.integers(256, size=(2, 3, pixels), dtype=np.uint8)
+    found = np.empty_like(images)
+    look_up(images, tables, found)
+    assert (found == np.take_along_axis(tables, images.astype(int), 2)).all()
+"""
+
+
+@pytest.mark.slow
+def test_tables_are_looked_up_alike_with_and_without_avx_512(tmp_path):
+    exec(_LOOK_UP)
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", _LOOK_UP], env=os.environ | plain, check=True)
 
 
 def test_defocus_spreads_a_point_over_a_disc():

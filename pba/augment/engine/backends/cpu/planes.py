@@ -33,10 +33,19 @@ def look_up(images: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
             plane = images[number, channel]
             table = tables[number, channel]
             own = out[number, channel]
-            if paired and (not channel or (table != tables[number, channel - 1]).any()):
-                _pair_up(table, of_pairs)
-            _look_up_pairs(plane[:paired].view(uint64), of_pairs.ravel(), own[:paired].view(uint64))
-            _look_up(plane[paired:], table, own[paired:])
+            done = simd.look_up_bytes(_address(plane), _address(table), _address(own), len(plane))
+            if paired and not done:
+                if not channel or (table != tables[number, channel - 1]).any():
+                    _pair_up(table, of_pairs)
+                words = plane[:paired].view(uint64)
+                _look_up_pairs(words, of_pairs.ravel(), own[:paired].view(uint64))
+                done = paired
+            _look_up(plane[done:], table, own[done:])
+
+
+@inline
+def _address(values: np.ndarray) -> np.intp:
+    return np.intp(values.ctypes.data)
 
 
 @stage

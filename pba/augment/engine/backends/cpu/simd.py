@@ -13,11 +13,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
+from numba.core.cgutils import for_range, get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _GROUP = 8  # LLVM finds the byte shuffles for this many lanes, and gives up on more
+_PERMUTE_BYTES = "llvm.x86.avx512.vpermi2var.qi.512"
 _I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
 
 
@@ -226,6 +227,43 @@ def gather_pairs(_: Any, address: Any, index: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(INTS, 2)(types.intp, INTS), emit
+
+
+def _can_permute_bytes(context: Any) -> bool:
+    _, _, features = context.codegen().magic_tuple()
+    return "+avx512vbmi" in features.split(",")
+
+
+@intrinsic
+def look_up_bytes(_: Any, source: Any, table: Any, target: Any, count: Any) -> Any:
+    """Maps whole vectors of bytes by a table of 256, and gives the number of bytes done.
+
+    That takes an instruction of AVX-512 which LLVM does not pick itself. Without it, none is done.
+    """
+    kind = ir.VectorType(_I8, 4 * LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, table, target, count = values
+        if not _can_permute_bytes(context):
+            return count.type(0)
+        table = _pointer(builder, table, kind)
+        quarters = [builder.load(_part(builder, table, n, kind), align=1) for n in range(4)]
+        vectors = builder.udiv(count, count.type(kind.count))
+        with for_range(builder, vectors) as loop:
+            given, found = (
+                builder.gep(_pointer(builder, each, kind), [loop.index])
+                for each in (source, target)
+            )
+            index = builder.load(given, align=1)
+            low, high = (
+                _call(builder, _PERMUTE_BYTES, kind, quarters[n], index, quarters[n + 1])
+                for n in (0, 2)
+            )
+            is_high = builder.icmp_signed("<", index, kind(None))
+            builder.store(builder.select(is_high, high, low), found, align=1)
+        return builder.mul(vectors, count.type(kind.count))
+
+    return types.intp(types.intp, types.intp, types.intp, types.intp), emit
 
 
 def _listed_pairs(builder: Any, address: Any, listed: Any, places: Sequence[int]) -> Any:

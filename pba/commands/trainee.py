@@ -143,7 +143,7 @@ class Trainee(ABC):
         settings = dict(about)
         for name, value in written_settings(config, self.recipe()).items():
             if value not in (None, []) and name not in about:
-                settings[name] = value
+                settings[name] = ", ".join(map(str, value)) if isinstance(value, list) else value
         title = f"{NOUNS[folder.command].title()}: {title_of(config)}"
         path = folder.path / "report.html"
         return Frame(

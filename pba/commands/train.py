@@ -74,7 +74,7 @@ def _train(run: Run[TrainConfig]) -> TrainSummary:
     which = IMAGES_OF[split]
     if split in catalog.away:
         which += " from another site"
-    if home:
+    if home and split in catalog.away:
         which += f", and {home.shown(run.config.metric, scoring.IS_SHARE)} at home"
     write_model_report(frame, job.task, found, which, curve)
     return TrainSummary(

@@ -141,6 +141,7 @@ def test_both_errors_are_shown_and_the_sites_are_inherited(sites, tmp_path, caps
 
     pba.train(pba.TrainConfig(**following, out=tmp_path / "train"))
     assert "Error at home" in capsys.readouterr().err
+    assert "test images, and" not in (tmp_path / "train/report.html").read_text()  # both at home
     with pytest.raises(pba.PBAError, match=r"12 of the 12 images of test.*Give another site"):
         pba.train(pba.TrainConfig(**following, test_data=sites["val_data"], out=tmp_path / "t"))
 

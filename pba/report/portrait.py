@@ -31,7 +31,7 @@ class Portrait(NamedTuple):
             shapes=[None] * len(pictures),
             labels=[""] * len(pictures),
             operations=learner.program.operations,
-            has_one_band=all(len(picture) == 1 for picture in pictures),
+            bands=max(map(len, pictures), default=1),
         )
         names = list(learner.profile.operations)
         return cls(previews, _only_the_error, names, f"The program {learner.program}")

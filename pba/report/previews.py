@@ -42,10 +42,6 @@ def loaded(catalog: Catalog, index: int, resize: Resize) -> tuple[torch.Tensor, 
     return image, catalog.kind.shape(row, resize, (height, width))
 
 
-def _has_one_band(resize: Resize) -> bool:
-    return resize.bands is not None and resize.bands.channels == 1
-
-
 @dataclass(frozen=True)
 class Previews:
     images: list[torch.Tensor]
@@ -54,7 +50,7 @@ class Previews:
     labels: list[str]
     fill: tuple[float, ...] = ()
     operations: Sequence[Any] = ()  # the user's, as they were given
-    has_one_band: bool = False  # then noise, for one, has no colour
+    bands: int = 3  # that a training sees. With only one, noise has no colour
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
@@ -74,8 +70,7 @@ class Previews:
         for patch, label, (height, width) in zip(chunk.images, chunk.targets, sizes, strict=False):
             images.append(torch.tensor(catalog.levels.picture(patch[:, :height, :width].numpy())))
             shapes.append(catalog.kind.shape_in(label, (height, width)))
-        labels = [""] * len(images)
-        return cls(images, catalog.kind, shapes, labels, has_one_band=_has_one_band(job.resize))
+        return cls(images, catalog.kind, shapes, [""] * len(images), bands=catalog.levels.channels)
 
     @classmethod
     def of_data(cls, data: str) -> Self:
@@ -99,8 +94,7 @@ class Previews:
             resize = Resize("none", resize.size or _LARGEST, resize.levels)
         images, shapes = zip(*(loaded(catalog, index, resize) for index in indices), strict=True)
         labels = [catalog.task.labels.caption(target) for target in catalog.targets[indices]]
-        has_one_band = _has_one_band(resize)
-        return cls(list(images), catalog.kind, list(shapes), labels, has_one_band=has_one_band)
+        return cls(list(images), catalog.kind, list(shapes), labels, bands=resize.levels.channels)
 
     @classmethod
     def of_files(cls, files: Source) -> Self:
@@ -115,10 +109,10 @@ class Previews:
         if not images:
             raise failures[0]
         shapes = [None] * len(images)
-        return cls(images, Cells(), shapes, [""] * len(images), has_one_band=_has_one_band(resize))
+        return cls(images, Cells(), shapes, [""] * len(images), bands=resize.levels.channels)
 
     def under(self, policy: Policy, seed: int = 0) -> list[Image.Image]:
-        channels = 1 if self.has_one_band else 3
+        channels = 1 if self.bands == 1 else 3
         augment = Augment(
             replace(policy, mosaic=0),  # each preview shows one image
             seed,

@@ -130,10 +130,8 @@ def convolve(images: np.ndarray, steps: np.ndarray, totals: np.ndarray, out: np.
             for y in range(height):
                 for tap in range(len(ys)):
                     from_y = min(max(y + ys[tap] - reach, 0), height - 1)
-                    addresses[tap] = (
-                        np.intp(sums.ctypes.data) + from_y * sums.strides[0] + 4 * xs[tap]
-                    )
-                _weigh(addresses, factors, np.intp(weighted.ctypes.data), width)
+                    addresses[tap] = _address(sums) + from_y * sums.strides[0] + 4 * xs[tap]
+                _weigh(addresses, factors, _address(weighted), width)
                 own = out[number, channel, y]
                 for x in range(uintp(width)):
                     own[x] = int32(np.rint(weighted[x] / total))
@@ -172,7 +170,7 @@ def _copy(values: np.ndarray, out: np.ndarray, inverted_bits: np.uint8) -> None:
 
 @stage
 def _recolour(image: np.ndarray, out: np.ndarray, row: np.ndarray) -> None:
-    source, target, area = np.intp(image.ctypes.data), np.intp(out.ctypes.data), image[0].size
+    source, target, area = _address(image), _address(out), image[0].size
     red, green, blue = colour_row(row, 0, 0), colour_row(row, 1, 0), colour_row(row, 2, 0)
     if (red, green, blue) == _NEGATIVE:
         _copy(image.ravel(), out.ravel(), np.uint8(255))
